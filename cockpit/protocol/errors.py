@@ -1,0 +1,11 @@
+"""Failures that a person can act on. Each message is one line: the cause, then the mend."""
+
+
+class CockpitError(Exception):
+    exit_code = 1
+
+
+class UsageError(CockpitError):
+    """A bad option, setting or file."""
+
+    exit_code = 2

@@ -1,0 +1,381 @@
+"""Events: what happened in a session, in order. Every one is stored.
+
+Bulky data travels beside an event as its *body*, so that folding a session never reads it.
+An event that has a body says so. Type names and fields are a stored format: add, never change.
+"""
+
+import re
+from typing import Any, Literal
+
+import msgspec
+
+from cockpit.protocol.values import (
+    Budget,
+    ChangeSummary,
+    Claim,
+    DecidedBy,
+    EndState,
+    Finding,
+    Grant,
+    Judgement,
+    Level,
+    Mode,
+    PauseCause,
+    Sample,
+    SandboxInfo,
+    Scope,
+    Source,
+    Status,
+    Stop,
+    ToolCall,
+    TraceStatus,
+    Usage,
+)
+
+
+def snake_case(name: str) -> str:
+    return re.sub(r"(?<!^)(?=[A-Z])", "_", name).lower()
+
+
+class BaseEvent(msgspec.Struct, frozen=True, kw_only=True, gc=False, tag=snake_case):
+    seq: int = 0
+    """From 1 within a session, without gaps. The store stamps this and `at`."""
+    at: float = 0.0
+    """Seconds since the epoch."""
+
+
+class SessionStarted(BaseEvent, frozen=True):
+    session: str
+    title: str
+    workspace: str
+    model: str
+    mode: Mode = "guarded"
+    budget: Budget = Budget()
+    settings: dict[str, Any] = {}
+    """What a resume starts from."""
+    forked_from: str = ""
+    imported_from: str = ""
+    version: str = ""
+
+
+class SessionResumed(BaseEvent, frozen=True):
+    workspace: str
+    model: str
+    mode: Mode
+    budget: Budget
+    settings: dict[str, Any]
+
+
+class SessionRenamed(BaseEvent, frozen=True):
+    title: str
+
+
+class SessionPaused(BaseEvent, frozen=True):
+    cause: PauseCause
+    detail: str
+    undo_to: int | None = None
+    """The command that the person is offered to undo."""
+
+
+class SessionClosed(BaseEvent, frozen=True):
+    pass
+
+
+class StatusChanged(BaseEvent, frozen=True):
+    status: Status
+    detail: str = ""
+
+
+class BudgetExtended(BaseEvent, frozen=True):
+    """The person chose to go on, which also restarts the count of turns."""
+
+    budget: Budget
+
+
+class ModeChanged(BaseEvent, frozen=True):
+    mode: Mode
+
+
+class ModelChanged(BaseEvent, frozen=True):
+    model: str
+
+
+class NoticeRaised(BaseEvent, frozen=True):
+    source: Source
+    text: str
+    level: Level = "info"
+
+
+class ProgressReported(BaseEvent, frozen=True):
+    job: Literal["image", "checkpoint"]
+    text: str
+    """Empty once the job is over."""
+
+
+class SandboxStarted(BaseEvent, frozen=True):
+    info: SandboxInfo
+
+
+class ResourcesSampled(BaseEvent, frozen=True):
+    sample: Sample
+
+
+class PromptFixed(BaseEvent, frozen=True):
+    """Body: JSON with `system`, `tools` and `native_shell`, sent unchanged with every later request."""
+
+
+class MessageQueued(BaseEvent, frozen=True):
+    """The person spoke. The model gets it when the next turn starts."""
+
+    text: str
+
+
+class NoteQueued(BaseEvent, frozen=True):
+    """Cockpit has something to tell the model when the next turn starts."""
+
+    text: str
+
+
+class TurnStarted(BaseEvent, frozen=True):
+    pass
+
+
+class TextStreamed(BaseEvent, frozen=True):
+    text: str
+    reasoning: bool = False
+
+
+class RetryScheduled(BaseEvent, frozen=True):
+    """The request failed and will be sent again. What it had streamed is void."""
+
+    attempt: int
+    delay: float
+    reason: str
+
+
+class ModelReplied(BaseEvent, frozen=True):
+    """Body: the provider's own items as a JSON array, to be sent back verbatim."""
+
+    model: str
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    stop: Stop = "done"
+    usage: Usage = Usage()
+    cost: float | None = None
+    """US dollars; None when the price is unknown."""
+
+
+class TurnAborted(BaseEvent, frozen=True):
+    reason: str
+
+
+class HistorySummarised(BaseEvent, frozen=True):
+    """From here the model sees this summary in place of all earlier turns."""
+
+    summary: str
+    usage: Usage = Usage()
+    cost: float | None = None
+
+
+class CommandProposed(BaseEvent, frozen=True):
+    n: int
+    call_id: str
+    command: str
+    tool: str = "run_command"
+    purpose: str = ""
+    claim: Claim | None = None
+    cwd: str | None = None
+    timeout: float | None = None
+    step: str = ""
+
+
+class CommandJudged(BaseEvent, frozen=True):
+    n: int
+    judgement: Judgement
+
+
+class CommandEdited(BaseEvent, frozen=True):
+    n: int
+    command: str
+
+
+class ApprovalRequested(BaseEvent, frozen=True):
+    n: int
+    suggestions: tuple[str, ...] = ()
+    """Narrow rule patterns that would allow this command, for "always"."""
+
+
+class PreviewStarted(BaseEvent, frozen=True):
+    n: int
+
+
+class PreviewFinished(BaseEvent, frozen=True):
+    """Body: `Evidence` as JSON."""
+
+    n: int
+    changes: ChangeSummary = ChangeSummary()
+    findings: tuple[Finding, ...] = ()
+    trace: TraceStatus = "not_traced"
+    exit_code: int | None = None
+    output: str = ""
+    """The end of what it printed."""
+    incomplete: str = ""
+    """Why the real run may do more than this shows."""
+
+
+class PreviewDiscarded(BaseEvent, frozen=True):
+    n: int
+    reason: str
+
+
+class FindingRaised(BaseEvent, frozen=True):
+    n: int
+    finding: Finding
+
+
+class CommandDecided(BaseEvent, frozen=True):
+    n: int
+    approved: bool
+    by: DecidedBy
+    reason: str = ""
+
+
+class CommandStarted(BaseEvent, frozen=True):
+    n: int
+    timeout: float
+    read_only: bool = False
+
+
+class TimeoutExtended(BaseEvent, frozen=True):
+    n: int
+    timeout: float
+
+
+class OutputReceived(BaseEvent, frozen=True):
+    """Body: the next piece of output as valid UTF-8, control codes and all. It may end mid-line."""
+
+    n: int
+    size: int
+    lines: int
+    """How many newlines it holds."""
+    gap: int = 0
+    """Bytes that were left out just before it, because the output passed the cap."""
+
+
+class OutputOverflowed(BaseEvent, frozen=True):
+    """The output is past the cap and still flowing; its true tail is stored when it ends."""
+
+    n: int
+    total: int
+    tail: str
+
+
+class EffectsRecorded(BaseEvent, frozen=True):
+    """Body: `Evidence` as JSON."""
+
+    n: int
+    changes: ChangeSummary = ChangeSummary()
+    findings: tuple[Finding, ...] = ()
+    trace: TraceStatus = "not_traced"
+
+
+class CommandEnded(BaseEvent, frozen=True):
+    """Exactly one for each command, run or not. Body: the result that the model is given, as UTF-8."""
+
+    n: int
+    state: EndState
+    exit_code: int | None = None
+    duration: float | None = None
+    note: str = ""
+
+
+class GrantAdded(BaseEvent, frozen=True):
+    grant: Grant
+
+
+class GrantRevoked(BaseEvent, frozen=True):
+    grant: Grant
+
+
+class ConnectionRequested(BaseEvent, frozen=True):
+    id: int
+    n: int | None
+    host: str
+    port: int
+    asks: bool = False
+
+
+class ConnectionDecided(BaseEvent, frozen=True):
+    id: int
+    allowed: bool
+    by: DecidedBy
+    scope: Scope = "once"
+    reason: str = ""
+
+
+class ConnectionClosed(BaseEvent, frozen=True):
+    id: int
+    sent: int
+    received: int
+    error: str = ""
+
+
+class UndoApplied(BaseEvent, frozen=True):
+    commands: tuple[int, ...]
+    paths: int
+    reverted: bool = False
+    """This took back an earlier undo, so the commands' changes are in place again."""
+
+
+class CheckFinished(BaseEvent, frozen=True):
+    passed: bool
+    output: str
+
+
+Event = (
+    SessionStarted
+    | SessionResumed
+    | SessionRenamed
+    | SessionPaused
+    | SessionClosed
+    | StatusChanged
+    | BudgetExtended
+    | ModeChanged
+    | ModelChanged
+    | NoticeRaised
+    | ProgressReported
+    | SandboxStarted
+    | ResourcesSampled
+    | PromptFixed
+    | MessageQueued
+    | NoteQueued
+    | TurnStarted
+    | TextStreamed
+    | RetryScheduled
+    | ModelReplied
+    | TurnAborted
+    | HistorySummarised
+    | CommandProposed
+    | CommandJudged
+    | CommandEdited
+    | ApprovalRequested
+    | PreviewStarted
+    | PreviewFinished
+    | PreviewDiscarded
+    | FindingRaised
+    | CommandDecided
+    | CommandStarted
+    | TimeoutExtended
+    | OutputReceived
+    | OutputOverflowed
+    | EffectsRecorded
+    | CommandEnded
+    | GrantAdded
+    | GrantRevoked
+    | ConnectionRequested
+    | ConnectionDecided
+    | ConnectionClosed
+    | UndoApplied
+    | CheckFinished
+)

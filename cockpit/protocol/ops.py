@@ -1,0 +1,116 @@
+"""Ops: what a person asks of a session. One that comes too late or cannot be done raises a notice."""
+
+from typing import Literal
+
+import msgspec
+
+from cockpit.protocol.events import snake_case
+from cockpit.protocol.values import Grant, Mode, Scope
+
+
+class BaseOp(msgspec.Struct, frozen=True, tag=snake_case):
+    pass
+
+
+class SendMessage(BaseOp, frozen=True):
+    text: str
+
+
+class Interrupt(BaseOp, frozen=True):
+    """Stop the stream and the running command; what is queued does not run."""
+
+
+class GoOn(BaseOp, frozen=True):
+    """Carry on after a pause, a stop or a failure."""
+
+
+class ApproveCommand(BaseOp, frozen=True):
+    """For the waiting command, or ahead of time for one that is queued behind it."""
+
+    n: int
+
+
+class DenyCommand(BaseOp, frozen=True):
+    n: int
+    reason: str = ""
+
+
+class EditCommand(BaseOp, frozen=True):
+    """Replace the waiting command's text. It is judged again and goes on waiting."""
+
+    n: int
+    command: str
+
+
+class AllowAlways(BaseOp, frozen=True):
+    """Approve the waiting command and add allow rules."""
+
+    n: int
+    patterns: tuple[str, ...]
+    scope: Literal["session", "always"]
+
+
+class RevokeGrant(BaseOp, frozen=True):
+    grant: Grant
+
+
+class PreviewCommand(BaseOp, frozen=True):
+    n: int
+
+
+class KillCommand(BaseOp, frozen=True):
+    n: int
+
+
+class ExtendTimeout(BaseOp, frozen=True):
+    n: int
+    seconds: float
+
+
+class KillBackgroundJob(BaseOp, frozen=True):
+    pid: int
+
+
+class DecideConnection(BaseOp, frozen=True):
+    id: int
+    allow: bool
+    scope: Scope = "once"
+
+
+class Undo(BaseOp, frozen=True):
+    to: int | None
+    """The first command to take back; None takes back the latest undo."""
+    force: bool = False
+
+
+class SetMode(BaseOp, frozen=True):
+    mode: Mode
+
+
+class SetModel(BaseOp, frozen=True):
+    model: str
+
+
+class Rename(BaseOp, frozen=True):
+    title: str
+
+
+Op = (
+    SendMessage
+    | Interrupt
+    | GoOn
+    | ApproveCommand
+    | DenyCommand
+    | EditCommand
+    | AllowAlways
+    | RevokeGrant
+    | PreviewCommand
+    | KillCommand
+    | ExtendTimeout
+    | KillBackgroundJob
+    | DecideConnection
+    | Undo
+    | SetMode
+    | SetModel
+    | Rename
+)

@@ -1,0 +1,198 @@
+"""The plain values that ops and events carry.
+
+These are stored, so a field is never renamed or removed, and a new one needs a default.
+Every string is valid Unicode: bytes of a file name that are not are spelled as `\\xNN`.
+"""
+
+from typing import Literal
+
+import msgspec
+
+Mode = Literal["manual", "guarded", "effects", "auto"]
+SandboxKind = Literal["docker", "local", "host"]
+Network = Literal["off", "ask", "on"]
+Verdict = Literal["allow", "ask", "deny"]
+Claim = Literal["read", "write", "network"]
+DecidedBy = Literal["policy", "preview", "mode", "user", "headless"]
+EndState = Literal["finished", "denied", "not_run", "killed", "timed_out", "interrupted"]
+CommandState = Literal["queued", "waiting", "running"] | EndState
+Scope = Literal["once", "session", "always"]
+Level = Literal["info", "warning", "error"]
+Source = Literal["agent", "policy", "sandbox", "network", "effects", "cockpit"]
+Status = Literal["starting", "idle", "working", "stopped", "paused", "failed"]
+PauseCause = Literal["turns", "tokens", "cost", "time", "repetition", "preview_mismatch"]
+Stop = Literal["done", "calls", "continue", "cut_off", "refusal"]
+ChangeKind = Literal["created", "modified", "deleted"]
+AccessKind = Literal["read", "write", "exec", "connect", "probe", "signal"]
+TraceStatus = Literal["complete", "cut_short", "not_traced"]
+FindingKind = Literal[
+    "claim_mismatch",
+    "outside_workspace",
+    "network",
+    "secret",
+    "preview_mismatch",
+    "steers_host",
+    "not_undoable",
+]
+
+
+class Value(msgspec.Struct, frozen=True, gc=False):
+    """Immutable and free of cycles, so the garbage collector need not visit a long session."""
+
+
+class Usage(Value, frozen=True):
+    input_tokens: int = 0
+    """Includes the cached tokens, whichever way the API counts them."""
+    output_tokens: int = 0
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+
+
+class Budget(Value, frozen=True):
+    turns: int = 25
+    tokens: int | None = None
+    cost: float | None = None
+    seconds: float | None = None
+
+
+class ToolCall(Value, frozen=True):
+    id: str
+    name: str
+    arguments: str
+    """JSON text, as the model wrote it."""
+    error: str = ""
+    """Why the call must not run, such as a reply that was cut off."""
+
+
+class Judgement(Value, frozen=True):
+    verdict: Verdict
+    reason: str
+    part: str = ""
+    """The piece of the command that caused the verdict."""
+    span: tuple[int, int] = (0, 0)
+    """Where that piece stands in the command, in characters."""
+    rule: str = ""
+    """The pattern of the rule that decided, if one did."""
+    read_only: bool = False
+    """Allowed because it only reads, so it can run on the read-only view."""
+    insists: bool = False
+    """Asks because a rule says so, which a harmless preview does not override."""
+
+
+class Grant(Value, frozen=True):
+    kind: Literal["command", "host"]
+    pattern: str
+    scope: Literal["session", "always"]
+
+
+class Limits(Value, frozen=True):
+    cpus: float
+    memory: int
+    processes: int
+    tmp: int
+
+
+class SandboxInfo(Value, frozen=True):
+    kind: SandboxKind
+    network: Network
+    workspace_paths: tuple[str, ...]
+    """Where commands see the workspace; they start in the first."""
+    home: str
+    limits: Limits | None = None
+    enforcement: str = ""
+    """What holds the limits, such as "cgroup" or "rlimits and a watchdog"."""
+    image: str = ""
+    traced: bool = False
+    caveats: tuple[str, ...] = ()
+    """What does not work here, a sentence each, for the person and the model."""
+
+
+class BackgroundJob(Value, frozen=True):
+    pid: int
+    command: str
+    started_by: int | None = None
+
+
+class Sample(Value, frozen=True):
+    cpu: float
+    """Cores in use."""
+    memory: int
+    processes: int
+    background: tuple[BackgroundJob, ...] = ()
+
+
+class Change(Value, frozen=True):
+    path: str
+    """Relative to the workspace."""
+    change: ChangeKind
+    kind: Literal["file", "folder", "symlink", "other"] = "file"
+    size: int = 0
+    added: int = 0
+    removed: int = 0
+    preexisting: bool = False
+    """It was here before the session, or someone other than the agent made it."""
+    meanwhile: bool = False
+    """The trace does not explain it, so it may be the person's own edit."""
+    diff: str = ""
+    """A unified diff, or a remark such as "binary file". Empty in a summary."""
+
+
+class ChangeSummary(Value, frozen=True):
+    headline: str = ""
+    """Such as "deletes 15 files, among them notes.txt, which was here before this session"."""
+    created: int = 0
+    modified: int = 0
+    deleted: int = 0
+    added: int = 0
+    removed: int = 0
+    notable: tuple[Change, ...] = ()
+    """The few that matter most, the person's own files first."""
+
+
+class Finding(Value, frozen=True):
+    kind: FindingKind
+    detail: str
+
+
+class Access(Value, frozen=True):
+    kind: AccessKind
+    target: str
+    """An absolute path in the sandbox, "host:port", or a pid."""
+    call: str = ""
+    error: str = ""
+    """The errno name, if the attempt failed."""
+    program: str = ""
+    routine: bool = False
+    """Library and interpreter noise, which the screen folds away."""
+
+
+class Trace(Value, frozen=True):
+    accesses: tuple[Access, ...] = ()
+    complete: bool = True
+
+
+class Evidence(Value, frozen=True):
+    """All that is known of a run or a preview. It can be large, so it travels as an event's body."""
+
+    changes: tuple[Change, ...] = ()
+    trace: Trace | None = None
+
+
+class UndoStep(Value, frozen=True):
+    path: str
+    action: Literal["restore", "remove"]
+
+
+class UndoObstacle(Value, frozen=True):
+    path: str
+    why: str
+
+
+class UndoPlan(Value, frozen=True):
+    commands: tuple[int, ...]
+    """The commands whose changes go away, or come back when an undo is itself undone."""
+    steps: tuple[UndoStep, ...] = ()
+    conflicts: tuple[UndoObstacle, ...] = ()
+    """Changed since by someone else. Nothing is applied unless forced."""
+    lost: tuple[UndoObstacle, ...] = ()
+    """Never saved, so left as they are."""

@@ -1,0 +1,119 @@
+"""What every sandbox offers. One sandbox lives as long as its session."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.values import Level, Limits, Network, Sample, SandboxInfo
+
+PLUMBING = "/run/cockpit"
+"""All of Cockpit's own files in a confined sandbox lie here, so that a trace can leave them out."""
+
+Sink = Callable[[bytes], Awaitable[None]]
+"""Takes the next bytes of a stream. The sandbox reads no more until it returns."""
+
+
+class SandboxError(CockpitError):
+    pass
+
+
+@dataclass(frozen=True)
+class SandboxSpec:
+    workspace: Path
+    scratch: Path
+    """A private, empty host folder outside the workspace, for this sandbox alone."""
+    limits: Limits
+    network: Network = "off"
+    proxy_socket: Path | None = None
+    """With `network="ask"`: the proxy's unix socket, alone in its folder."""
+    image: str | None = None
+    base_image: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    hidden: tuple[str, ...] = ()
+    """Globs in the workspace to hide, beside untracked `.env` files."""
+    read_only_paths: tuple[Path, ...] = ()
+    trace: Literal["off", "on", "probes"] = "on"
+    """`probes` also records `stat` and `access` calls."""
+    home_files: Mapping[str, str] = field(default_factory=dict)
+    """Files to put in the scratch home, by relative path."""
+
+
+class SandboxListener(Protocol):
+    """Always called on the event loop."""
+
+    def noticed(self, text: str, level: Level) -> None: ...
+    def progressed(self, text: str) -> None: ...
+    def sampled(self, sample: Sample) -> None: ...
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    n: int
+    command: str
+    timeout: float
+    cwd: str | None = None
+    """For this command only; relative to the session's folder."""
+    read_only: bool = False
+    proxy_credential: str | None = None
+    """`user:password` for the proxy variables. Without it the proxy refuses the command."""
+    pristine: bool = False
+    """Start in the workspace with none of the carried-over variables, and carry nothing on."""
+
+
+@dataclass(frozen=True)
+class Outcome:
+    end: Literal["finished", "killed", "timed_out", "interrupted"]
+    """`interrupted`: the sandbox died under the command."""
+    exit_code: int | None
+    duration: float
+    traced: bool = False
+    out_of_memory: bool = False
+    note: str = ""
+
+
+class Running(Protocol):
+    async def wait(self) -> Outcome:
+        """Returns once the foreground has ended and both sinks have had all of its bytes."""
+
+    def kill(self) -> None:
+        """Ends the command's whole tree; `wait` then returns."""
+
+    def extend(self, seconds: float) -> None: ...
+
+
+@dataclass(frozen=True)
+class PreviewRun:
+    outcome: Outcome
+    tree: Path
+    """A host folder that holds the result until the preview's context ends."""
+    layout: Literal["overlay", "copy"]
+    """`overlay`: an upper folder, with 0:0 devices as whiteouts and `user.overlay.opaque` on replaced
+    folders. `copy`: the whole workspace as the command left it, with modification times kept."""
+
+
+class Sandbox(Protocol):
+    @property
+    def info(self) -> SandboxInfo: ...
+
+    @property
+    def cwd(self) -> str:
+        """Where the next command starts."""
+
+    @property
+    def hidden_paths(self) -> frozenset[str]:
+        """The workspace-relative paths that are masked now."""
+
+    async def run(self, request: RunRequest, output: Sink, trace: Sink) -> Running:
+        """Starts a command. `output` gets its stdout and stderr merged, `trace` gets strace's lines."""
+
+    def preview(
+        self, request: RunRequest, output: Sink, trace: Sink
+    ) -> AbstractAsyncContextManager[PreviewRun]:
+        """Runs a command on a throw-away view. Cancelling ends it and leaves nothing behind."""
+
+    async def kill_background(self, pid: int) -> None: ...
+
+    async def close(self) -> None: ...
