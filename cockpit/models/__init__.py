@@ -1,0 +1,22 @@
+"""One adapter for each API behind one Protocol, and the scripted model. Importing this loads no SDK."""
+
+import asyncio
+from pathlib import Path
+
+from cockpit.models.base import Model
+from cockpit.models.names import api_keys, choose_model, split_name
+from cockpit.models.prices import context_window, cost
+from cockpit.models.script import ScriptedModel, load_script
+
+__all__ = ["api_keys", "choose_model", "context_window", "cost", "open_model"]
+
+
+async def open_model(
+    name: str,
+    *,
+    base_url: str | None = None,
+    reasoning: str | None = None,
+    max_output_tokens: int | None = None,
+) -> Model:
+    _, model = split_name(name)
+    return ScriptedModel(name, await asyncio.to_thread(load_script, Path(model)))
