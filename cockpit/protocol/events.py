@@ -168,6 +168,8 @@ class ModelReplied(BaseEvent, frozen=True):
 
 class TurnAborted(BaseEvent, frozen=True):
     reason: str
+    unobserved: bool = False
+    """Noticed only at a resume, so how long the turn took is not known."""
 
 
 class HistorySummarised(BaseEvent, frozen=True):

@@ -1,0 +1,19 @@
+"""A session's state as a fold over its events."""
+
+from cockpit.state.describe import LogLine, describe
+from cockpit.state.fold import apply, fold
+from cockpit.state.records import Command, Connection, Message
+from cockpit.state.session import SessionState
+from cockpit.state.timeline import Timeline
+
+__all__ = [
+    "Command",
+    "Connection",
+    "LogLine",
+    "Message",
+    "SessionState",
+    "Timeline",
+    "apply",
+    "describe",
+    "fold",
+]

@@ -1,0 +1,163 @@
+"""An event in words, for the Log pane, headless progress and search.
+
+The words quote the model and commands, so they are untrusted text and may span lines.
+"""
+
+from typing import NamedTuple, assert_never
+
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import DecidedBy, Level, SandboxInfo, Source
+from cockpit.state import wording
+
+DECIDERS: dict[DecidedBy, str] = {
+    "policy": "the policy",
+    "preview": "its preview",
+    "mode": "the mode",
+    "user": "you",
+    "headless": "the headless run",
+}
+_VERDICTS = {"allow": "allowed", "ask": "asks", "deny": "denied"}
+_NETWORKS = {"off": "no network", "ask": "network by permission", "on": "open network"}
+_TRACES = {"complete": "", "cut_short": " (trace cut short)", "not_traced": " (not traced)"}
+
+
+class LogLine(NamedTuple):
+    source: Source
+    text: str
+    level: Level = "info"
+
+
+def describe_sandbox(info: SandboxInfo) -> str:
+    return "host, unconfined" if info.kind == "host" else f"{info.kind}, {_NETWORKS[info.network]}"
+
+
+def describe_end(event: ev.CommandEnded) -> str:
+    words = event.state.replace("_", " ")
+    if event.state == "finished" and event.exit_code is not None:
+        words = f"exited {event.exit_code}"
+    if event.duration is not None:
+        words += f" after {wording.duration(event.duration)}"
+    return _with_reason(words, event.note)
+
+
+def describe(event: ev.Event) -> LogLine | None:
+    """None for an event that has no line: those in `fold.UNLOGGED`. Output's text is in its body."""
+    match event:
+        case ev.SessionStarted():
+            return LogLine("cockpit", f"session {event.session} started in {event.workspace}")
+        case ev.SessionResumed():
+            return LogLine("cockpit", f"resumed with {event.model} in {event.mode} mode")
+        case ev.SessionRenamed():
+            return LogLine("cockpit", f"renamed to {event.title}")
+        case ev.SessionPaused():
+            return LogLine("cockpit", f"paused: {event.detail}", "warning")
+        case ev.SessionClosed():
+            return LogLine("cockpit", "session closed")
+        case ev.StatusChanged():
+            level: Level = "error" if event.status == "failed" else "info"
+            return LogLine("agent", _with_reason(event.status, event.detail), level)
+        case ev.BudgetExtended():
+            return LogLine("cockpit", "you chose to go on")
+        case ev.ModeChanged():
+            return LogLine("policy", f"mode is now {event.mode}")
+        case ev.ModelChanged():
+            return LogLine("agent", f"model is now {event.model}")
+        case ev.NoticeRaised():
+            return LogLine(event.source, event.text, event.level)
+        case ev.SandboxStarted():
+            held = f"; limits held by {event.info.enforcement}" if event.info.enforcement else ""
+            return LogLine("sandbox", f"ready: {describe_sandbox(event.info)}{held}")
+        case ev.MessageQueued():
+            return LogLine("agent", f"you: {event.text}")
+        case ev.NoteQueued():
+            return LogLine("agent", f"told the agent: {event.text}")
+        case ev.RetryScheduled():
+            wait = wording.duration(event.delay)
+            return LogLine("agent", f"{event.reason}; retry {event.attempt} in {wait}", "warning")
+        case ev.ModelReplied():
+            said = event.text or f"proposes {wording.count(len(event.calls), 'call')}"
+            return LogLine("agent", f"agent: {said}")
+        case ev.TurnAborted():
+            return LogLine("agent", f"turn cut short: {event.reason}", "warning")
+        case ev.HistorySummarised():
+            return LogLine("agent", f"goes on from a summary: {event.summary}")
+        case ev.CommandProposed():
+            return LogLine("agent", f"#{event.n} $ {event.command}")
+        case ev.CommandJudged():
+            judgement = event.judgement
+            rule = f" (rule: {judgement.rule})" if judgement.rule else ""
+            return LogLine("policy", f"#{event.n} {_VERDICTS[judgement.verdict]}: {judgement.reason}{rule}")
+        case ev.CommandEdited():
+            return LogLine("policy", f"#{event.n} edited by you: {event.command}")
+        case ev.PreviewFinished():
+            gap = f" (incomplete: {event.incomplete})" if event.incomplete else ""
+            return _effects_line(event, f"preview: {event.changes.headline}{gap}")
+        case ev.PreviewDiscarded():
+            return LogLine("effects", f"#{event.n} no preview: {event.reason}")
+        case ev.FindingRaised():
+            return LogLine("effects", f"#{event.n} finding: {event.finding.detail}", "warning")
+        case ev.CommandDecided():
+            words = f"#{event.n} {'approved' if event.approved else 'denied'} by {DECIDERS[event.by]}"
+            return LogLine(
+                "policy", _with_reason(words, event.reason), "info" if event.approved else "warning"
+            )
+        case ev.CommandStarted():
+            return LogLine("sandbox", f"#{event.n} started{' on the read-only view' * event.read_only}")
+        case ev.TimeoutExtended():
+            return LogLine("sandbox", f"#{event.n} may now take {wording.duration(event.timeout)}")
+        case ev.OutputReceived():
+            return LogLine("sandbox", f"#{event.n} printed {wording.size(event.size)}")
+        case ev.EffectsRecorded():
+            return _effects_line(event, event.changes.headline + _TRACES[event.trace])
+        case ev.CommandEnded():
+            went_well = event.state == "finished" and not event.exit_code
+            return LogLine("sandbox", f"#{event.n} {describe_end(event)}", "info" if went_well else "warning")
+        case ev.GrantAdded():
+            lasting = "for good" if event.grant.scope == "always" else "for this session"
+            return LogLine("policy", f"allowed {lasting}: {event.grant.pattern}")
+        case ev.GrantRevoked():
+            return LogLine("policy", f"no longer allowed: {event.grant.pattern}")
+        case ev.ConnectionRequested():
+            who = "a read" if event.n is None else f"#{event.n}"
+            return LogLine("network", f"connection {event.id}: {who} wants {event.host}:{event.port}")
+        case ev.ConnectionDecided():
+            words = (
+                f"connection {event.id} {'allowed' if event.allowed else 'refused'} by {DECIDERS[event.by]}"
+            )
+            return LogLine(
+                "network", _with_reason(words, event.reason), "info" if event.allowed else "warning"
+            )
+        case ev.ConnectionClosed():
+            traffic = f"sent {wording.size(event.sent)}, received {wording.size(event.received)}"
+            words = _with_reason(f"connection {event.id} closed, {traffic}", event.error)
+            return LogLine("network", words, "warning" if event.error else "info")
+        case ev.UndoApplied():
+            did = "brought back the changes of" if event.reverted else "undid"
+            paths = wording.count(event.paths, "path")
+            return LogLine("effects", f"{did} {wording.command_numbers(event.commands)}: {paths}")
+        case ev.CheckFinished():
+            if event.passed:
+                return LogLine("cockpit", "the task's check passed")
+            return LogLine("cockpit", _with_reason("the task's check failed", event.output), "error")
+        case (
+            ev.ProgressReported()
+            | ev.ResourcesSampled()
+            | ev.PromptFixed()
+            | ev.TurnStarted()
+            | ev.TextStreamed()
+            | ev.PreviewStarted()
+            | ev.OutputOverflowed()
+            | ev.ApprovalRequested()
+        ):
+            return None
+        case _:
+            assert_never(event)
+
+
+def _with_reason(words: str, reason: str) -> str:
+    return f"{words}: {reason}" if reason else words
+
+
+def _effects_line(event: ev.PreviewFinished | ev.EffectsRecorded, words: str) -> LogLine:
+    findings = "".join(f"; finding: {finding.detail}" for finding in event.findings)
+    return LogLine("effects", f"#{event.n} {words}{findings}", "warning" if findings else "info")

@@ -1,0 +1,358 @@
+"""The one fold from events to state, behind the live view, replay, resume and the exports.
+
+It reads nothing but its arguments. It works in place, because copying for each event would make
+a long session quadratic.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, Literal, TypeVar, get_type_hints
+
+from msgspec.structs import replace
+
+from cockpit.protocol import events as ev
+from cockpit.state.records import Command, Connection, Message
+from cockpit.state.session import SessionState
+
+SAMPLES_KEPT = 120
+
+UNLOGGED = frozenset(
+    {
+        ev.ProgressReported,
+        ev.ResourcesSampled,
+        ev.PromptFixed,
+        ev.TurnStarted,
+        ev.TextStreamed,
+        ev.PreviewStarted,
+        ev.OutputOverflowed,
+        ev.ApprovalRequested,
+    }
+)
+
+_Handler = Callable[[SessionState, Any], None]
+_H = TypeVar("_H", bound=_Handler)
+# A table and not a `match`, which would try forty patterns for each of a hundred thousand events.
+_HANDLERS: dict[type, _Handler] = {}
+
+
+def apply(state: SessionState, event: ev.Event) -> None:
+    state.seq = event.seq
+    state.at = event.at
+    kind = type(event)
+    if kind not in UNLOGGED:
+        state.log.append(event)
+    if handler := _HANDLERS.get(kind):
+        handler(state, event)
+
+
+def fold(events: Iterable[ev.Event]) -> SessionState:
+    state = SessionState()
+    for event in events:
+        apply(state, event)
+    return state
+
+
+def _handles(handler: _H) -> _H:
+    _HANDLERS[get_type_hints(handler)["event"]] = handler
+    return handler
+
+
+def _update(state: SessionState, n: int, **fields: Any) -> None:
+    state.commands[n - 1] = replace(state.commands[n - 1], **fields)
+
+
+def _remark(
+    state: SessionState, event: ev.Event, text: str, status: Literal["done", "error"] = "done"
+) -> None:
+    state.messages.append(Message(event.seq, event.at, "cockpit", text, status=status))
+
+
+def _end_turn(state: SessionState, at: float) -> None:
+    if state.turn_started_at is not None:
+        state.worked += at - state.turn_started_at
+    state.turn_started_at = state.streaming = state.retry = None
+
+
+def _cut_stream_short(state: SessionState) -> None:
+    if state.streaming is not None:
+        state.messages[state.streaming] = replace(state.messages[state.streaming], status="cut_short")
+        state.streaming = None
+
+
+def _spend(state: SessionState, event: ev.ModelReplied | ev.HistorySummarised) -> None:
+    state.input_tokens += event.usage.input_tokens
+    state.output_tokens += event.usage.output_tokens
+    if event.cost is None:
+        state.unpriced = True
+    else:
+        state.known_cost += event.cost
+
+
+@_handles
+def _session_started(state: SessionState, event: ev.SessionStarted) -> None:
+    state.started, state.title = event, event.title
+    state.workspace, state.model = event.workspace, event.model
+    state.mode, state.budget = event.mode, event.budget
+
+
+@_handles
+def _session_resumed(state: SessionState, event: ev.SessionResumed) -> None:
+    state.workspace, state.model = event.workspace, event.model
+    state.mode, state.budget = event.mode, event.budget
+    state.closed, state.pause, state.check = False, None, None
+    state.status, state.status_detail = "starting", ""
+    state.turns, state.samples, state.progress = 0, (), {}
+
+
+@_handles
+def _session_renamed(state: SessionState, event: ev.SessionRenamed) -> None:
+    state.title = event.title
+
+
+@_handles
+def _session_paused(state: SessionState, event: ev.SessionPaused) -> None:
+    state.pause, state.status, state.status_detail = event, "paused", event.detail
+
+
+@_handles
+def _session_closed(state: SessionState, event: ev.SessionClosed) -> None:
+    state.closed, state.progress = True, {}
+
+
+@_handles
+def _status_changed(state: SessionState, event: ev.StatusChanged) -> None:
+    state.status, state.status_detail, state.pause = event.status, event.detail, None
+    if event.status == "failed":
+        _remark(state, event, event.detail, "error")
+
+
+@_handles
+def _budget_extended(state: SessionState, event: ev.BudgetExtended) -> None:
+    state.budget, state.turns = event.budget, 0
+
+
+@_handles
+def _mode_changed(state: SessionState, event: ev.ModeChanged) -> None:
+    state.mode = event.mode
+
+
+@_handles
+def _model_changed(state: SessionState, event: ev.ModelChanged) -> None:
+    state.model = event.model
+
+
+@_handles
+def _progress_reported(state: SessionState, event: ev.ProgressReported) -> None:
+    if event.text:
+        state.progress[event.job] = event.text
+    else:
+        state.progress.pop(event.job, None)
+
+
+@_handles
+def _sandbox_started(state: SessionState, event: ev.SandboxStarted) -> None:
+    state.sandbox = event.info
+
+
+@_handles
+def _resources_sampled(state: SessionState, event: ev.ResourcesSampled) -> None:
+    state.samples = (*state.samples[1 - SAMPLES_KEPT :], event.sample)
+
+
+@_handles
+def _message_queued(state: SessionState, event: ev.MessageQueued) -> None:
+    state.pending += (len(state.messages),)
+    state.messages.append(Message(event.seq, event.at, "user", event.text, status="pending"))
+    state.turns = 0
+
+
+@_handles
+def _turn_started(state: SessionState, event: ev.TurnStarted) -> None:
+    for index in state.pending:
+        state.messages[index] = replace(state.messages[index], status="done")
+    state.pending = ()
+    state.turns += 1
+    state.turn_started_at = event.at
+
+
+@_handles
+def _text_streamed(state: SessionState, event: ev.TextStreamed) -> None:
+    state.retry = None
+    if state.streaming is None:
+        state.streaming = len(state.messages)
+        state.messages.append(Message(event.seq, event.at, "agent", status="streaming"))
+    message = state.messages[state.streaming]
+    if event.reasoning:
+        state.messages[state.streaming] = replace(message, reasoning=message.reasoning + event.text)
+    else:
+        state.messages[state.streaming] = replace(message, text=message.text + event.text)
+
+
+@_handles
+def _retry_scheduled(state: SessionState, event: ev.RetryScheduled) -> None:
+    _cut_stream_short(state)
+    state.retry = event
+
+
+@_handles
+def _model_replied(state: SessionState, event: ev.ModelReplied) -> None:
+    status: Literal["done", "cut_short"] = "cut_short" if event.stop == "cut_off" else "done"
+    if state.streaming is None:
+        state.last_reply = len(state.messages)
+        state.messages.append(Message(event.seq, event.at, "agent", event.text, event.reasoning, status))
+    else:
+        state.last_reply = state.streaming
+        state.messages[state.streaming] = replace(
+            state.messages[state.streaming], text=event.text, reasoning=event.reasoning, status=status
+        )
+    state.replies += 1
+    state.context_tokens = event.usage.input_tokens + event.usage.output_tokens
+    _spend(state, event)
+    _end_turn(state, event.at)
+
+
+@_handles
+def _turn_aborted(state: SessionState, event: ev.TurnAborted) -> None:
+    _cut_stream_short(state)
+    if event.unobserved:
+        state.turn_started_at = None
+    _end_turn(state, event.at)
+
+
+@_handles
+def _history_summarised(state: SessionState, event: ev.HistorySummarised) -> None:
+    _spend(state, event)
+    state.context_tokens = 0
+    intro = "The context was nearly full, so the agent goes on from this summary."
+    _remark(state, event, f"{intro}\n\n{event.summary}")
+
+
+@_handles
+def _command_proposed(state: SessionState, event: ev.CommandProposed) -> None:
+    state.commands.append(Command(event, event.command))
+    state.open_commands += (event.n,)
+    if state.last_reply is not None:
+        reply = state.messages[state.last_reply]
+        state.messages[state.last_reply] = replace(reply, commands=(*reply.commands, event.n))
+
+
+@_handles
+def _command_judged(state: SessionState, event: ev.CommandJudged) -> None:
+    _update(state, event.n, judgement=event.judgement)
+
+
+@_handles
+def _command_edited(state: SessionState, event: ev.CommandEdited) -> None:
+    _update(state, event.n, text=event.command, preview=None, previewing=False, no_preview="")
+
+
+@_handles
+def _approval_requested(state: SessionState, event: ev.ApprovalRequested) -> None:
+    _update(state, event.n, state="waiting", request=event, decision=None)
+
+
+@_handles
+def _preview_started(state: SessionState, event: ev.PreviewStarted) -> None:
+    _update(state, event.n, previewing=True, preview=None, no_preview="")
+
+
+@_handles
+def _preview_finished(state: SessionState, event: ev.PreviewFinished) -> None:
+    _update(state, event.n, previewing=False, preview=event)
+
+
+@_handles
+def _preview_discarded(state: SessionState, event: ev.PreviewDiscarded) -> None:
+    _update(state, event.n, previewing=False, preview=None, no_preview=event.reason)
+
+
+@_handles
+def _finding_raised(state: SessionState, event: ev.FindingRaised) -> None:
+    _update(state, event.n, findings=(*state.command(event.n).findings, event.finding))
+    state.findings += 1
+
+
+@_handles
+def _command_decided(state: SessionState, event: ev.CommandDecided) -> None:
+    _update(state, event.n, decision=event, state="queued", previewing=False)
+    if event.by == "user":
+        state.turns = 0
+
+
+@_handles
+def _command_started(state: SessionState, event: ev.CommandStarted) -> None:
+    _update(state, event.n, state="running", started=event, timeout=event.timeout)
+
+
+@_handles
+def _timeout_extended(state: SessionState, event: ev.TimeoutExtended) -> None:
+    _update(state, event.n, timeout=event.timeout)
+
+
+@_handles
+def _output_received(state: SessionState, event: ev.OutputReceived) -> None:
+    _update(state, event.n, output=(*state.command(event.n).output, event), overflow=None)
+
+
+@_handles
+def _output_overflowed(state: SessionState, event: ev.OutputOverflowed) -> None:
+    _update(state, event.n, overflow=event)
+
+
+@_handles
+def _effects_recorded(state: SessionState, event: ev.EffectsRecorded) -> None:
+    _update(state, event.n, effects=event, findings=state.command(event.n).findings + event.findings)
+    state.findings += len(event.findings)
+
+
+@_handles
+def _command_ended(state: SessionState, event: ev.CommandEnded) -> None:
+    _update(state, event.n, state=event.state, ended=event, previewing=False)
+    state.open_commands = tuple([n for n in state.open_commands if n != event.n])
+    state.worked += event.duration or 0.0
+
+
+@_handles
+def _grant_added(state: SessionState, event: ev.GrantAdded) -> None:
+    if event.grant not in state.grants:
+        state.grants += (event.grant,)
+
+
+@_handles
+def _grant_revoked(state: SessionState, event: ev.GrantRevoked) -> None:
+    state.grants = tuple(grant for grant in state.grants if grant != event.grant)
+
+
+@_handles
+def _connection_requested(state: SessionState, event: ev.ConnectionRequested) -> None:
+    state.connections[event.id] = Connection(event)
+    if event.asks:
+        state.waiting_connections += (event.id,)
+
+
+@_handles
+def _connection_decided(state: SessionState, event: ev.ConnectionDecided) -> None:
+    state.connections[event.id] = replace(state.connections[event.id], decision=event)
+    state.waiting_connections = tuple(id for id in state.waiting_connections if id != event.id)
+    if event.by == "user":
+        state.turns = 0
+
+
+@_handles
+def _connection_closed(state: SessionState, event: ev.ConnectionClosed) -> None:
+    state.connections[event.id] = replace(state.connections[event.id], closed=event)
+
+
+@_handles
+def _undo_applied(state: SessionState, event: ev.UndoApplied) -> None:
+    for n in event.commands:
+        _update(state, n, undone=not event.reverted)
+    state.last_undo = event
+
+
+@_handles
+def _check_finished(state: SessionState, event: ev.CheckFinished) -> None:
+    state.check = event
+    if event.passed:
+        _remark(state, event, "The task's check passed.")
+    else:
+        _remark(state, event, f"The task's check failed.\n\n{event.output}".strip(), "error")

@@ -1,0 +1,59 @@
+"""The immutable parts of a session's state. A change replaces one, so identity says what to repaint."""
+
+from typing import Literal
+
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import CommandState, Finding, Judgement, Value
+
+
+class Message(Value, frozen=True):
+    seq: int
+    at: float
+    role: Literal["user", "agent", "cockpit"]
+    text: str = ""
+    reasoning: str = ""
+    status: Literal["pending", "streaming", "done", "cut_short", "error"] = "done"
+    """`pending`: the person's message has not reached the model yet."""
+    commands: tuple[int, ...] = ()
+
+
+class Command(Value, frozen=True):
+    proposal: ev.CommandProposed
+    text: str
+    """What runs: the proposal's text, or the person's edit of it."""
+    state: CommandState = "queued"
+    judgement: Judgement | None = None
+    request: ev.ApprovalRequested | None = None
+    previewing: bool = False
+    preview: ev.PreviewFinished | None = None
+    no_preview: str = ""
+    """Why the last preview was dropped or could not be made."""
+    decision: ev.CommandDecided | None = None
+    started: ev.CommandStarted | None = None
+    timeout: float | None = None
+    output: tuple[ev.OutputReceived, ...] = ()
+    overflow: ev.OutputOverflowed | None = None
+    effects: ev.EffectsRecorded | None = None
+    findings: tuple[Finding, ...] = ()
+    """Of the real run, or raised before it. A preview's findings stay in the preview."""
+    ended: ev.CommandEnded | None = None
+    undone: bool = False
+
+    @property
+    def n(self) -> int:
+        return self.proposal.n
+
+    @property
+    def edited(self) -> bool:
+        return self.text != self.proposal.command
+
+
+class Connection(Value, frozen=True):
+    request: ev.ConnectionRequested
+    decision: ev.ConnectionDecided | None = None
+    closed: ev.ConnectionClosed | None = None
+
+    @property
+    def address(self) -> str:
+        host = self.request.host
+        return f"[{host}]:{self.request.port}" if ":" in host else f"{host}:{self.request.port}"

@@ -1,0 +1,98 @@
+"""Everything that is known of a session at one moment."""
+
+import copy
+from dataclasses import dataclass, field
+
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import Budget, Grant, Mode, Sample, SandboxInfo, Status
+from cockpit.state.records import Command, Connection, Message
+
+
+@dataclass(slots=True)
+class SessionState:
+    """Only `fold.apply` changes it. Its lists never shrink, and their items are immutable."""
+
+    seq: int = 0
+    at: float = 0.0
+    started: ev.SessionStarted | None = None
+    title: str = ""
+    workspace: str = ""
+    model: str = ""
+    mode: Mode = "guarded"
+    sandbox: SandboxInfo | None = None
+    status: Status = "starting"
+    status_detail: str = ""
+    pause: ev.SessionPaused | None = None
+    retry: ev.RetryScheduled | None = None
+    closed: bool = False
+    check: ev.CheckFinished | None = None
+    progress: dict[str, str] = field(default_factory=dict)
+
+    budget: Budget = field(default_factory=Budget)
+    turns: int = 0
+    """Since the person last spoke or decided."""
+    replies: int = 0
+    input_tokens: int = 0
+    output_tokens: int = 0
+    context_tokens: int = 0
+    known_cost: float = 0.0
+    unpriced: bool = False
+    worked: float = 0.0
+    """Seconds spent on the model and on commands; waiting for the person does not count."""
+    turn_started_at: float | None = None
+    """Set while a request to the model is open."""
+
+    messages: list[Message] = field(default_factory=list)
+    pending: tuple[int, ...] = ()
+    """Indexes of the messages that the model has not had yet."""
+    streaming: int | None = None
+    """Index of the message that is being streamed."""
+    last_reply: int | None = None
+    commands: list[Command] = field(default_factory=list)
+    open_commands: tuple[int, ...] = ()
+    connections: dict[int, Connection] = field(default_factory=dict)
+    waiting_connections: tuple[int, ...] = ()
+    grants: tuple[Grant, ...] = ()
+    findings: int = 0
+    last_undo: ev.UndoApplied | None = None
+    samples: tuple[Sample, ...] = ()
+    """The most recent, oldest first."""
+    log: list[ev.Event] = field(default_factory=list)
+    """The events that have a line in the Log pane; see `describe`."""
+
+    @property
+    def id(self) -> str:
+        return self.started.session if self.started else ""
+
+    @property
+    def scripted(self) -> bool:
+        return self.model.startswith("script:")
+
+    @property
+    def tokens(self) -> int:
+        return self.input_tokens + self.output_tokens
+
+    @property
+    def cost(self) -> float | None:
+        return None if self.unpriced else self.known_cost
+
+    @property
+    def waiting(self) -> Command | None:
+        """Commands run in order, so at most one waits."""
+        return next((c for c in map(self.command, self.open_commands) if c.state == "waiting"), None)
+
+    @property
+    def running(self) -> Command | None:
+        return next((c for c in map(self.command, self.open_commands) if c.state == "running"), None)
+
+    def command(self, n: int) -> Command:
+        return self.commands[n - 1]
+
+    def copy(self) -> "SessionState":
+        twin = copy.copy(self)
+        twin.progress = self.progress.copy()
+        twin.messages = self.messages.copy()
+        twin.commands = self.commands.copy()
+        twin.connections = self.connections.copy()
+        twin.log = self.log.copy()
+        return twin

@@ -1,0 +1,39 @@
+"""Quantities as people read them."""
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def size(amount: float) -> str:
+    for unit in ("B", "KB", "MB"):
+        if amount < 1024:
+            break
+        amount /= 1024
+    else:
+        unit = "GB"
+    digits = f"{amount:.1f}".removesuffix(".0") if amount < 10 else f"{amount:.0f}"
+    return f"{digits} {unit}"
+
+
+def duration(seconds: float) -> str:
+    if seconds < 1:
+        return f"{seconds * 1000:.0f} ms"
+    if seconds < 60:
+        return f"{seconds:.1f}".removesuffix(".0") + " s"
+    minutes, rest = divmod(round(seconds), 60)
+    if minutes >= 60:
+        return f"{minutes // 60} h {minutes % 60} min"
+    return f"{minutes} min {rest} s" if rest else f"{minutes} min"
+
+
+def dollars(cost: float | None) -> str:
+    if cost is None:
+        return "cost unknown"
+    return f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:.2f}"
+
+
+def command_numbers(numbers: tuple[int, ...]) -> str:
+    if len(numbers) > 4:
+        return f"{len(numbers)} commands from #{min(numbers)} to #{max(numbers)}"
+    return ", ".join(f"#{n}" for n in numbers)
