@@ -4,9 +4,80 @@ The bindings of the screens and widgets are the only list of actions: the footer
 the `[keys]` table and docs/keys.md are all read from them.
 """
 
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from textual.actions import parse as parse_action
 from textual.binding import Binding
+from textual.dom import DOMNode
+from textual.keys import format_key
+from textual.screen import Screen
 
 
 def palette_only(id: str, action: str, description: str, tooltip: str = "") -> Binding:
     """An action with no key until the person gives it one. No terminal sends a key named like an id."""
     return Binding(id, action, description, show=False, tooltip=tooltip, id=id)
+
+
+@dataclass(frozen=True)
+class Action:
+    id: str
+    binding: Binding
+    keys: tuple[str, ...]
+
+    @property
+    def meaning(self) -> str:
+        words = self.binding.tooltip or self.binding.description
+        return words[:1].upper() + words[1:].rstrip(".")
+
+    @property
+    def spelled_keys(self) -> str:
+        return " ".join(map(spell, self.keys))
+
+
+def spell(key: str) -> str:
+    """A key as it is printed on a keyboard."""
+    *modifiers, name = key.split("+")
+    return "+".join([*modifiers, name if name in ("enter", "backspace") else format_key(name)])
+
+
+def abbreviate(key: str) -> str:
+    return spell(key).replace("ctrl+", "^")
+
+
+def declared_by(owner: type[DOMNode]) -> list[Action]:
+    """The actions in this class's own BINDINGS, with their default keys."""
+    actions: dict[str, Action] = {}
+    for binding in Binding.make_bindings(vars(owner).get("BINDINGS", ())):
+        if binding.id:
+            known = actions.get(binding.id, Action(binding.id, binding, ()))
+            keys = () if binding.key == binding.id else (binding.key,)
+            actions[binding.id] = replace(known, keys=known.keys + keys)
+    return list(actions.values())
+
+
+def actions_of(node: DOMNode, keymap: dict[str, str]) -> Iterator[Action]:
+    """Those that the node can carry out now, with the person's keys."""
+    for owner in type(node).__mro__:
+        if issubclass(owner, DOMNode):
+            for action in declared_by(owner):
+                if _is_possible(node, action.binding):
+                    rebound = keymap.get(action.id)
+                    yield replace(action, keys=tuple(rebound.split(","))) if rebound else action
+
+
+def _is_possible(node: DOMNode, binding: Binding) -> bool:
+    namespace, name, parameters = parse_action(binding.action)
+    target = {"app": node.app, "screen": node.screen}[namespace] if namespace in ("app", "screen") else node
+    return bool(target.check_action(name, parameters))
+
+
+def working_keys(screen: Screen[Any]) -> list[tuple[DOMNode, Action]]:
+    """The actions that a key would start right now, from the focused widget outwards."""
+    actions: dict[str, tuple[DOMNode, Action]] = {}
+    for key, (node, binding, enabled, _) in screen.active_bindings.items():
+        if enabled and binding.id and key != binding.id:
+            _, known = actions.get(binding.id, (node, Action(binding.id, binding, ())))
+            actions[binding.id] = (node, replace(known, keys=(*known.keys, key)))
+    return list(actions.values())

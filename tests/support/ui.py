@@ -1,0 +1,58 @@
+"""Drives a Textual app by keys, and reads its screen as text."""
+
+import asyncio
+import contextlib
+import time
+
+
+def screen_text(app):
+    """What a person would see, toasts and the screens behind a dialog included."""
+    frame = app.screen._compositor.render_update(full=True, screen_stack=app._background_screens)
+    return "\n".join("".join(strip.text for strip in line).rstrip() for line in frame.strips)
+
+
+async def until(pilot, condition, what="the condition", timeout=30):
+    deadline = time.monotonic() + timeout
+    while not (result := condition()):
+        if time.monotonic() > deadline or not pilot.app.is_running:
+            shown = screen_text(pilot.app) if pilot.app.is_running else "(the app has ended)"
+            raise AssertionError(f"Gave up waiting for {what}. The screen:\n{shown}")
+        await asyncio.sleep(0.02)
+    return result
+
+
+async def see(pilot, *texts):
+    """Waits until all these texts are on the screen at once, and returns the screen."""
+
+    def shown():
+        screen = screen_text(pilot.app)
+        return all(text in screen for text in texts) and screen
+
+    return await until(pilot, shown, repr(texts))
+
+
+async def see_no(pilot, text):
+    await until(pilot, lambda: text not in screen_text(pilot.app), f"{text!r} to go")
+
+
+async def type_text(pilot, text):
+    """As fast typing arrives: without waiting for the app between keys."""
+    from textual import events
+    from textual.keys import _character_to_key
+
+    for character in text:
+        pilot.app.post_message(events.Key(_character_to_key(character), character))
+    await pilot.pause()
+
+
+@contextlib.asynccontextmanager
+async def open_cockpit(start, size=(120, 36)):
+    """The whole app on a `Start`, as a Pilot. Its sessions are closed afterwards."""
+    from cockpit.ui.app import CockpitApp
+
+    app = CockpitApp(start)
+    try:
+        async with app.run_test(size=size, notifications=True) as pilot:
+            yield pilot
+    finally:
+        await app.agents.close()
