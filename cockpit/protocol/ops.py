@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from cockpit.protocol.events import snake_case
-from cockpit.protocol.values import Grant, Mode, Scope
+from cockpit.protocol.values import Grant, Mode, Scope, UndoPlan
 
 
 class BaseOp(msgspec.Struct, frozen=True, tag=snake_case):
@@ -81,6 +81,8 @@ class Undo(BaseOp, frozen=True):
     to: int | None
     """The first command to take back; None takes back the latest undo."""
     force: bool = False
+    shown: UndoPlan | None = None
+    """The plan that the person agreed to. If it no longer holds, nothing is done."""
 
 
 class SetMode(BaseOp, frozen=True):

@@ -56,7 +56,7 @@ def _handles(handler: _H) -> _H:
     return handler
 
 
-def _update(state: SessionState, n: int, **fields: Any) -> None:
+def _update(state: SessionState, n: int, /, **fields: Any) -> None:
     state.commands[n - 1] = replace(state.commands[n - 1], **fields)
 
 

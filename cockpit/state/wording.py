@@ -6,12 +6,8 @@ def count(number: int, noun: str) -> str:
 
 
 def size(amount: float) -> str:
-    for unit in ("B", "KB", "MB"):
-        if amount < 1024:
-            break
-        amount /= 1024
-    else:
-        unit = "GB"
+    power = sum(amount >= 1024**step for step in (1, 2, 3))
+    amount, unit = amount / 1024**power, ("B", "KB", "MB", "GB")[power]
     digits = f"{amount:.1f}".removesuffix(".0") if amount < 10 else f"{amount:.0f}"
     return f"{digits} {unit}"
 
