@@ -22,6 +22,15 @@ def data_dir() -> Path:
     return _home() or platformdirs.user_data_path(_APP)
 
 
+def user_config_file() -> Path:
+    return config_dir() / "config.toml"
+
+
+def scratch_dir() -> Path:
+    """Copies of tasks' workspaces, which `cockpit prune` removes with their sessions."""
+    return data_dir() / "scratch"
+
+
 def store_path() -> Path:
     return data_dir() / "sessions.db"
 

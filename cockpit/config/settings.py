@@ -1,68 +1,114 @@
 """Every setting, with its default. The names are the keys of the TOML files."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 import msgspec
+from msgspec import Meta
 
+from cockpit.config.quantities import GB, KB, MB
 from cockpit.config.rules import Rule
+from cockpit.config.schema import DURATION, SIZE
 from cockpit.config.steps import Tool
 from cockpit.protocol.values import Mode, Network
 
-MB = 1024**2
-GB = 1024**3
+__all__ = ["GB", "MB", "Price", "Settings"]
+
+Count = Annotated[int, Meta(gt=0)]
+Dollars = Annotated[float, Meta(ge=0)]
+Seconds = Annotated[float, Meta(gt=0, extra=DURATION)]
+Size = Annotated[int, Meta(ge=KB, extra=SIZE)]
 
 
 class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     """US dollars for a million tokens."""
 
-    input: float
-    output: float
-    cache_read: float | None = None
-    cache_write: float | None = None
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     model: str | None = None
+    """`openai:NAME`, `anthropic:NAME`, `chat:NAME` or `script:FILE`. None chooses by which key is set."""
     base_url: str | None = None
+    """The model server's address, as that SDK takes it."""
     reasoning: str | None = None
-    max_output_tokens: int | None = None
-    context_window: int | None = None
+    """How hard the model should think, in its API's own words, such as `low`."""
+    max_output_tokens: Count | None = None
+    """The most tokens in one reply."""
+    context_window: Count | None = None
+    """The model's context in tokens, where the price table does not know it."""
     prices: dict[str, Price] = {}
+    """By model name, where the price table has none or the wrong one."""
 
     workspace: str = "."
+    """The folder that the agent works in. Absolute once loaded."""
     allow_broad_workspace: bool = False
+    """Lets the workspace be `/`, the home folder or a folder above it."""
     sandbox: Literal["auto", "docker", "local", "host"] = "auto"
+    """Where commands run. `auto` is `docker` or else `local`, and never `host`."""
     image: str | None = None
+    """A Docker image with bash, in place of Cockpit's own."""
     base_image: str | None = None
-    timeout: float = 120.0
-    memory: int = 4 * GB
-    cpus: float = 2.0
-    processes: int = 1024
-    tmp_size: int = 1 * GB
+    """What Cockpit's own image is built from."""
+    timeout: Seconds = 120.0
+    """The most that one command may take."""
+    memory: Annotated[int, Meta(ge=16 * MB, extra=SIZE)] = 4 * GB
+    """The sandbox's memory, in bytes."""
+    cpus: Annotated[float, Meta(ge=0.01)] = 2.0
+    """The sandbox's cores."""
+    processes: Count = 1024
+    """The most processes and threads in the sandbox."""
+    tmp_size: Size = 1 * GB
+    """The size of the sandbox's `/tmp`, in bytes."""
     pass_env: tuple[str, ...] = ()
+    """Names of the host's variables that commands may see."""
     hide: tuple[str, ...] = ()
+    """Globs in the workspace that commands may not see, beside untracked `.env` files."""
     mounts: tuple[str, ...] = ()
+    """Host paths that commands may read."""
     network: Network = "off"
+    """`ask` goes through Cockpit's proxy, host by host; `on` is open access."""
     allow_host: tuple[str, ...] = ()
+    """`HOST`, `HOST:PORT` or `*.DOMAIN`, which the proxy lets through unasked."""
 
     mode: Mode = "guarded"
+    """What asks: everything, all but reads, what a preview shows to do harm, or nothing."""
     profile: str = "coding"
+    """The named set of rules to start from."""
     default: Literal["ask", "deny"] | None = None
+    """The verdict on what no rule covers. None leaves it to the profile."""
     rules: tuple[Rule, ...] = ()
+    """Allow, ask or deny by program and arguments."""
     shell: Literal["run_command", "native", "none"] = "run_command"
+    """The model's free shell: Cockpit's tool, the provider's own, or none."""
     tools: tuple[Tool, ...] = ()
+    """Named tools with declared steps."""
 
-    max_turns: int = 25
-    max_tokens: int | None = None
-    max_cost: float | None = None
-    max_time: float | None = None
+    max_turns: Count = 25
+    """Replies of the model since the person last spoke or decided, before the session pauses."""
+    max_tokens: Count | None = None
+    """Tokens in and out before the session pauses."""
+    max_cost: Annotated[float, Meta(gt=0)] | None = None
+    """US dollars before the session pauses."""
+    max_time: Seconds | None = None
+    """Seconds of work before the session pauses. Waiting for the person does not count."""
 
     trace: bool = True
-    preview_timeout: float = 15.0
-    max_output: int = 64 * MB
-    undo_file_size: int = 256 * MB
-    undo_storage: int = 10 * GB
+    """Whether commands run under strace. Debuggers need it off."""
+    preview_timeout: Seconds = 15.0
+    """The most that a preview may take."""
+    max_output: Size = 64 * MB
+    """Bytes of one command's output to keep: its head and its tail."""
+    undo_file_size: Size = 256 * MB
+    """The largest file that is saved for undo, in bytes."""
+    undo_storage: Size = 10 * GB
+    """The most bytes that saved files may take."""
     log: str | None = None
+    """A file that gets each command's audit record as it ends."""
 
     theme: str | None = None
+    """The screen's theme. None takes the one last chosen there."""
     keys: dict[str, str] = {}
+    """Keys by action id, such as `"command.approve" = "ctrl+a"`."""

@@ -1,0 +1,96 @@
+"""One source of settings: a file, a task or the options. Its values are checked and its paths absolute."""
+
+import os
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from cockpit.config.schema import convert, name_of
+from cockpit.config.settings import Settings
+from cockpit.config.toml_file import parse_toml, read_bytes
+from cockpit.config.trust import is_trusted
+from cockpit.protocol.errors import UsageError
+
+OPTIONS = "options"
+_NEEDS_TEXT = (
+    "model",
+    "base_url",
+    "reasoning",
+    "workspace",
+    "image",
+    "base_image",
+    "profile",
+    "log",
+    "theme",
+)
+_FORMS = {
+    "base_url": (r"(?i)https?://[^\s/]\S*", "an address such as http://localhost:11434/v1"),
+    "pass_env": (r"[^=\s]+", "a variable's name, without a value"),
+    "hide": (r"(?![/~])(?!(.*/)?\.\.(/|$)).+", "a glob inside the workspace, such as secrets/*"),
+    "mounts": (r".*\S.*", "a path"),
+    "allow_host": (r"(\*\.)?[\w.:\[\]-]+", "HOST, HOST:PORT or *.DOMAIN"),
+}
+
+
+@dataclass(frozen=True)
+class Layer:
+    origin: str
+    values: dict[str, Any]
+    trusted: bool = True
+
+
+def options_layer(options: Mapping[str, object]) -> Layer:
+    given = {key: os.fspath(value) if isinstance(value, Path) else value for key, value in options.items()}
+    data = {key: value for key, value in given.items() if value is not None}
+    return Layer(OPTIONS, _checked(data, convert(data, Settings, None), None))
+
+
+def file_layer(path: Path, *, foreign: bool = False) -> Layer:
+    content = read_bytes(path, foreign=foreign)
+    return content_layer(path, content, trusted=not foreign or is_trusted(path, content))
+
+
+def content_layer(path: Path, content: bytes, *, trusted: bool) -> Layer:
+    data = parse_toml(content, path)
+    return table_layer(path, data, convert(data, Settings, str(path)), trusted=trusted)
+
+
+def table_layer(path: Path, data: Mapping[str, object], settings: Settings, *, trusted: bool) -> Layer:
+    """`settings` is `data` converted, which has lost the knowledge of which keys were given."""
+    return Layer(str(path), _checked(data, settings, path), trusted)
+
+
+def absolute(path: str | Path, folder: Path | None = None) -> Path:
+    try:
+        return Path(os.path.abspath(os.path.join(folder or "", os.path.expanduser(path))))
+    except FileNotFoundError:
+        raise UsageError("The current folder is gone. Change to one that exists.") from None
+
+
+def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) -> dict[str, Any]:
+    values = {key: getattr(settings, key) for key in data}
+    for key, value in values.items():
+        for text in value if isinstance(value, tuple) else (value,):
+            if isinstance(text, str):
+                _check_text(key, text, str(file) if file else None)
+    folder = absolute(file).parent if file else None
+    for key in values.keys() & {"workspace", "log"}:
+        values[key] = str(absolute(values[key], folder))
+    if "mounts" in values:
+        values["mounts"] = tuple(str(absolute(mount, folder)) for mount in values["mounts"])
+    if "profile" in values:
+        values["profile"] = values["profile"].strip().lower()
+    if script := re.fullmatch(r"(?is)\s*script\s*:\s*(\S.*)", values.get("model", "")):
+        values["model"] = f"script:{absolute(script[1], folder)}"
+    return values
+
+
+def _check_text(key: str, text: str, file: str | None) -> None:
+    if key in _NEEDS_TEXT and not text.strip():
+        raise UsageError(f"{name_of(key, file)} is empty. Give it a value, or leave it out.")
+    if re.search("[\0\ud800-\udfff]", text):
+        raise UsageError(f"{name_of(key, file)} must be valid UTF-8 with no NUL, not {text!r}.")
+    if key in _FORMS and not re.fullmatch(_FORMS[key][0], text):
+        raise UsageError(f"{name_of(key, file)} must be {_FORMS[key][1]}, not {text!r}.")

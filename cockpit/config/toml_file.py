@@ -1,0 +1,126 @@
+"""The one reader and writer of TOML files.
+
+Reading takes a file as editors save it: any byte order mark, UTF-16, any line ending. Every failure
+is a `UsageError` that names the file, and the key or the line.
+"""
+
+import codecs
+import contextlib
+import fcntl
+import os
+import re
+import stat
+import tempfile
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from cockpit.config.schema import convert
+from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.state import wording
+
+T = TypeVar("T")
+
+LARGEST = 32 * 1024**2
+# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+)
+
+
+class NotAPlainFile(UsageError):
+    pass
+
+
+def read_toml(path: Path, type: type[T]) -> T:
+    return convert(parse_toml(read_bytes(path), path), type, str(path))
+
+
+def read_bytes(path: Path, *, foreign: bool = False) -> bytes:
+    """A `foreign` file comes from someone else, so it is never read through a symlink, a FIFO or a device."""
+    try:
+        if foreign and not stat.S_ISREG(path.lstat().st_mode):
+            raise NotAPlainFile(f"{path} is not a plain file. Put the file itself there.")
+        # The flags hold if the file is swapped after that look.
+        flags = os.O_NOFOLLOW | os.O_NONBLOCK if foreign else 0
+        with open(path, "rb", opener=lambda name, usual: os.open(name, usual | flags)) as file:
+            content = file.read(LARGEST + 1) or b""
+    except OSError as error:
+        raise UsageError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+    if len(content) > LARGEST:
+        raise UsageError(f"{path} is larger than {wording.size(LARGEST)}. Check that it is the right file.")
+    return content
+
+
+def decode_text(content: bytes, path: Path) -> str:
+    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
+    if encoding == "utf-8" and content[:2].count(0) == 1:
+        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
+    try:
+        text = content.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"{path}, line {line}: not valid {encoding.upper()}. Save it as UTF-8.") from None
+    return re.sub(r"\r+\n|\r", "\n", text.lstrip("\ufeff"))
+
+
+def parse_toml(content: bytes, path: Path) -> dict[str, Any]:
+    text = decode_text(content, path)
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(_syntax_error(str(error), text, path)) from None
+    except (RecursionError, ValueError):
+        raise UsageError(f"{path}: a value is too long or too deeply nested. Simplify it.") from None
+
+
+def _syntax_error(message: str, text: str, path: Path) -> str:
+    cause, _, place = message.rpartition(" (at ")
+    lines = text.rstrip("\n").split("\n")
+    found = re.match(r"line (\d+)", place)
+    number = min(int(found[1]), len(lines)) if found else len(lines)
+    line = lines[number - 1].strip(" \t")
+    if re.search("[“”‘’]", line):
+        mend = "Use straight quotes."
+    elif re.fullmatch(r"[\w-]+\s*=\s*[^\s\"'\[{].*", line) and "overwrite" not in cause:
+        mend = "Put text in quotes; true and false are lower case."
+    elif re.match(r"[\w-]+\s*:", line):
+        mend = "Write key = value."
+    else:
+        mend = "Mend that line."
+    return f"{path}, line {number}: not valid TOML ({cause or message}) in {line[:80]!r}. {mend}"
+
+
+@contextlib.contextmanager
+def rewriting(path: Path) -> Iterator[None]:
+    """Held around a read and a `write_toml`, so that two cockpits do not lose each other's change."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            fcntl.flock(folder, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(folder)
+    except OSError as error:
+        raise CockpitError(f"Cannot write {path}: {error.strerror}. Mend that and try again.") from None
+
+
+def write_toml(path: Path, value: msgspec.Struct) -> None:
+    """Whole or not at all, and private to the user. A symlink from a dotfiles folder stays one."""
+    target = path.resolve()
+    descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")
+    try:
+        with open(descriptor, "wb") as file:
+            file.write(msgspec.toml.encode(value))
+            file.flush()
+            os.fsync(descriptor)
+        os.replace(temporary, target)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
