@@ -1,0 +1,77 @@
+"""The audit record: one JSON object for each command."""
+
+import asyncio
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from cockpit.protocol.values import AccessKind, Evidence, Trace
+from cockpit.state import Command
+from cockpit.store.masking import mask, mask_pieces
+from cockpit.store.store import Store, decode_evidence
+
+BodyReader = Callable[[int], bytes]
+
+_TRACE_LISTS: dict[str, AccessKind] = {
+    "read": "read",
+    "written": "write",
+    "executed": "exec",
+    "connections": "connect",
+}
+
+
+async def audit_record(store: Store, id: str, command: Command) -> dict[str, Any]:
+    events = [*command.output, command.effects] if command.effects else command.output
+    bodies = await store.bodies(id, [event.seq for event in events])
+
+    def build() -> dict[str, Any]:
+        evidence = decode_evidence(id, bodies[command.effects.seq] if command.effects else b"")
+        return record_of(command, evidence) | {"output": "".join(output_of(command, bodies.__getitem__))}
+
+    return await asyncio.to_thread(build)
+
+
+def timestamp(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def record_of(command: Command, evidence: Evidence) -> dict[str, Any]:
+    """The record, masked, with an empty `output`. What is not known is null."""
+    judgement, decision, ended = command.judgement, command.decision, command.ended
+    record = {
+        "n": command.n,
+        "timestamp": timestamp(command.proposal.at),
+        "tool": command.proposal.tool,
+        "command": command.text,
+        "purpose": command.proposal.purpose,
+        "claim": command.proposal.claim,
+        "verdict": judgement.verdict if judgement else None,
+        "reason": judgement.reason if judgement else None,
+        "decided_by": decision.by if decision else None,
+        "state": command.state,
+        "exit_code": ended.exit_code if ended else None,
+        "duration_seconds": None if ended is None or ended.duration is None else round(ended.duration, 6),
+        "output": "",
+        "changes": [{"path": change.path, "change": change.change} for change in evidence.changes],
+        "trace": _trace_record(evidence.trace) if evidence.trace else None,
+        "findings": command.findings,
+        "undone": command.undone,
+    }
+    return msgspec.json.decode(mask(msgspec.json.encode(record).decode()), type=dict[str, Any])
+
+
+def output_of(command: Command, body: BodyReader) -> Iterator[str]:
+    """All that is stored of the command's output, masked, with a line where some was left out."""
+    pieces = mask_pieces(body(event.seq).decode(errors="replace") for event in command.output)
+    for event, piece in zip(command.output, pieces, strict=True):
+        yield f"\n[{event.gap:,} bytes left out]\n{piece}" if event.gap else piece
+
+
+def _trace_record(trace: Trace) -> dict[str, Any]:
+    record: dict[str, Any] = {
+        name: list(dict.fromkeys(access.target for access in trace.accesses if access.kind == kind))
+        for name, kind in _TRACE_LISTS.items()
+    }
+    return record if trace.complete else record | {"incomplete": True}

@@ -1,0 +1,99 @@
+"""Connections to the store's file.
+
+A unit of work is one function that runs whole on the connection's thread. A transaction therefore
+never waits for the event loop while it holds the lock that other cockpits need.
+"""
+
+import sqlite3
+import time
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from pathlib import Path
+from typing import Concatenate, ParamSpec, TypeVar
+
+import aiosqlite
+
+from cockpit.store.errors import explained, primary_code
+
+LOCK_PATIENCE = 30.0
+_WAL_KEPT = 8 * 1024**2
+
+_P = ParamSpec("_P")
+_T = TypeVar("_T")
+
+
+def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
+    return sqlite3.connect(
+        f"{path.absolute().as_uri()}?mode={mode}", uri=True, isolation_level=None, timeout=LOCK_PATIENCE
+    )
+
+
+class Database(aiosqlite.Connection):
+    def __init__(self, path: Path) -> None:
+        super().__init__(lambda: connect(path), iter_chunk_size=64)
+        self.path = path
+        # A store that is never closed must not keep the process alive; SQLite survives the cut.
+        self._thread.daemon = True
+
+    @classmethod
+    async def open(cls, path: Path) -> "Database":
+        database = cls(path)
+        with explained(path):
+            await database
+        return database
+
+    async def run(
+        self, work: Callable[Concatenate[sqlite3.Connection, _P], _T], *args: _P.args, **kwargs: _P.kwargs
+    ) -> _T:
+        with explained(self.path):
+            result: _T = await self._execute(work, self._conn, *args, **kwargs)  # type: ignore[no-untyped-call]
+        return result
+
+
+@asynccontextmanager
+async def own_connection(path: Path) -> AsyncIterator[Database]:
+    """For long work, which must not queue ahead of the screen's reads or a session's writes."""
+    database = await Database.open(path)
+    try:
+        yield database
+    finally:
+        await database.close()
+
+
+@contextmanager
+def snapshot(db: sqlite3.Connection) -> Iterator[None]:
+    db.execute("BEGIN")
+    try:
+        yield
+    finally:
+        db.rollback()
+
+
+@contextmanager
+def transaction(db: sqlite3.Connection, *, durable: bool = True) -> Iterator[None]:
+    db.execute(f"PRAGMA synchronous = {'FULL' if durable else 'NORMAL'}")
+    db.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT}")
+    _take_write_lock(db)
+    try:
+        yield
+        db.commit()
+    except BaseException:
+        db.rollback()
+        raise
+
+
+def _take_write_lock(db: sqlite3.Connection) -> None:
+    """Polls briskly. SQLite's own wait backs off to 100 ms, and a flood elsewhere would starve it."""
+    deadline = time.monotonic() + LOCK_PATIENCE
+    db.execute("PRAGMA busy_timeout = 0")
+    try:
+        while True:
+            try:
+                db.execute("BEGIN IMMEDIATE")
+                return
+            except sqlite3.OperationalError as error:
+                if primary_code(error) != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
+                    raise
+            time.sleep(0.0005)
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {LOCK_PATIENCE * 1000:.0f}")

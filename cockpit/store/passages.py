@@ -1,0 +1,52 @@
+"""What a search reads of each event, apart from output.
+
+Streamed text and the model's copy of a result are left out: they repeat what is found elsewhere.
+"""
+
+from typing import Literal
+
+from cockpit.protocol import events as ev
+from cockpit.state import describe
+
+Kind = Literal["message", "command", "decision", "output", "finding", "event"]
+
+_KINDS: dict[type, Kind] = {
+    ev.CommandJudged: "decision",
+    ev.CommandDecided: "decision",
+    ev.ConnectionDecided: "decision",
+    ev.GrantAdded: "decision",
+    ev.GrantRevoked: "decision",
+    ev.FindingRaised: "finding",
+}
+
+
+def passage(event: ev.Event) -> tuple[Kind, str] | None:
+    """The event's kind and text. The text has the lines of the event's entry in the log, then any more."""
+    match event:
+        case ev.OutputReceived():
+            return None
+        case ev.MessageQueued():
+            return "message", event.text
+        case ev.ModelReplied():
+            return "message", _lines(event.text, event.reasoning)
+        case ev.HistorySummarised():
+            return "message", event.summary
+        case ev.CommandProposed():
+            return "command", _lines(event.command, event.purpose)
+        case ev.CommandEdited():
+            return "command", event.command
+    if (line := describe(event)) is None:
+        return None
+    if isinstance(event, ev.EffectsRecorded | ev.PreviewFinished):
+        unnamed = [change.path for change in event.changes.notable if change.path not in line.text]
+        return "finding" if event.findings else "event", _lines(line.text, *unnamed)
+    return _KINDS.get(type(event), "event"), line.text
+
+
+def folded(text: str) -> str:
+    """Equal for any two spellings that a search takes to differ only in case."""
+    return text.casefold().replace("i\u0307", "i").replace("ı", "i")
+
+
+def _lines(*texts: str) -> str:
+    return "\n".join(filter(None, texts))

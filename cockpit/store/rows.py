@@ -1,0 +1,163 @@
+"""Sessions to rows and back. Everything here runs on a connection's thread."""
+
+import copy
+import json
+import sqlite3
+import time
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import msgspec
+
+from cockpit.protocol import events as ev
+from cockpit.store import chain
+from cockpit.store.database import transaction
+from cockpit.store.errors import StoreError
+from cockpit.store.passages import folded, passage
+from cockpit.store.summary import Tally
+
+# Decoding holds the interpreter's lock, so a page is what the screen can wait for.
+_EVENTS_IN_A_PAGE = 4096
+
+event_decoder: msgspec.json.Decoder[ev.Event] = msgspec.json.Decoder(ev.Event)
+
+
+class Entry(NamedTuple):
+    event: ev.Event
+    data: bytes
+    body: bytes
+
+    @classmethod
+    def of(cls, event: ev.Event, body: bytes) -> "Entry":
+        try:
+            data = msgspec.json.encode(event)
+        except UnicodeEncodeError:
+            # Half of a surrogate pair, as a model's JSON or a file name can yield.
+            spelled = json.dumps(msgspec.to_builtins(event), ensure_ascii=False)
+            data = spelled.encode(errors="replace")
+        # What could not be read back would spoil its whole session, so it fails here instead.
+        return cls(event_decoder.decode(data), data, body)
+
+    @property
+    def size(self) -> int:
+        return len(self.data) + len(self.body)
+
+
+@dataclass(frozen=True)
+class Head:
+    """Where a stored session ends."""
+
+    id: str
+    digest: bytes
+    key: int = 0
+    length: int = 0
+    size: int = 0
+    active: float = 0.0
+    """When it was last written to, or imported."""
+    tally: Tally = field(default_factory=Tally)
+
+    @classmethod
+    def empty(cls, session: str) -> "Head":
+        return cls(session, chain.origin(session))
+
+
+def unreadable(session: str, detail: str) -> StoreError:
+    return StoreError(f"Session {session} is damaged ({detail}). `cockpit verify {session}` says more.")
+
+
+def heads(db: sqlite3.Connection, session: str | None = None) -> list[Head]:
+    """Of one session or of all, the most recently active first."""
+    rows = db.execute(
+        "SELECT id, head, key, length, size, active, CAST(tally AS BLOB) FROM sessions "
+        f"{'' if session is None else 'WHERE id = :id'} ORDER BY active DESC, key DESC",
+        {"id": session},
+    )
+    return [
+        Head(id, digest, key, length, size, active, _tally(tally))
+        for id, digest, key, length, size, active, tally in rows
+    ]
+
+
+def _tally(data: bytes) -> Tally:
+    try:
+        return msgspec.json.decode(data, type=Tally)
+    except (msgspec.DecodeError, UnicodeError):
+        # One spoilt line must not hide the other sessions.
+        return Tally(title="(its summary is damaged)")
+
+
+def append(db: sqlite3.Connection, head: Head, entries: Sequence[Entry], *, durable: bool) -> Head:
+    """Stores all the entries or none. The hashing comes first, while other writers can have the lock."""
+    tally, digest = copy.copy(head.tally), head.digest
+    events, bodies, words = [], [], []
+    for event, data, body in entries:
+        tally.add(event)
+        digest = chain.link(digest, data, body)
+        events.append((event.seq, digest, data))
+        if body:
+            bodies.append((event.seq, *output_columns(event), body))
+        if (found := passage(event)) and found[1]:
+            words.append((event.seq, folded(found[1])))
+    length, size = head.length + len(entries), head.size + sum(entry.size for entry in entries)
+    active = time.time() if tally.imported else tally.updated
+    with transaction(db, durable=durable):
+        key = head.key or _register(db, head.id)
+        db.executemany(f"INSERT INTO events VALUES ({key}, ?, ?, CAST(? AS TEXT))", events)
+        db.executemany(f"INSERT INTO bodies VALUES ({key}, ?, ?, ?, ?)", bodies)
+        db.executemany(f"INSERT INTO words VALUES ({key}, ?, ?)", words)
+        # The count makes this a write even with no entries, and only a write syncs the earlier ones.
+        db.execute(
+            "UPDATE sessions SET active = ?, length = ?, head = ?, size = ?, tally = CAST(? AS TEXT), "
+            "commits = commits + 1 WHERE key = ?",
+            (active, length, digest, size, msgspec.json.encode(tally), key),
+        )
+    return Head(head.id, digest, key, length, size, active, tally)
+
+
+def output_columns(event: ev.Event) -> tuple[int | None, int | None]:
+    return (event.n, event.gap) if isinstance(event, ev.OutputReceived) else (None, None)
+
+
+def _register(db: sqlite3.Connection, session: str) -> int:
+    chain.enter_in_ledger(db, "created", session)
+    return db.execute("INSERT INTO sessions VALUES (NULL, ?, 0, 0, x'', 0, 0, '')", (session,)).lastrowid or 0
+
+
+def event_pages(db: sqlite3.Connection, head: Head, after: int = 0) -> Iterator[list[ev.Event]]:
+    for start in range(after, head.length, _EVENTS_IN_A_PAGE):
+        end = min(start + _EVENTS_IN_A_PAGE, head.length)
+        count, lines = db.execute(
+            "SELECT count(*), CAST(group_concat(data, char(10)) AS BLOB) "
+            "FROM (SELECT data FROM events WHERE session = ? AND seq > ? AND seq <= ? ORDER BY seq)",
+            (head.key, start, end),
+        ).fetchone()
+        if count != end - start:
+            raise unreadable(head.id, "events are missing")
+        yield decode_events(head, lines)
+
+
+def decode_events(head: Head, lines: bytes) -> list[ev.Event]:
+    try:
+        return event_decoder.decode_lines(lines)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise unreadable(head.id, f"an event cannot be read: {error}") from error
+
+
+def events(db: sqlite3.Connection, head: Head, after: int = 0) -> list[ev.Event]:
+    found: list[ev.Event] = []
+    for page in event_pages(db, head, after):
+        found += page
+    return found
+
+
+def body(db: sqlite3.Connection, session: str, seq: int) -> bytes:
+    row = db.execute(
+        "SELECT CAST(data AS BLOB) FROM bodies JOIN sessions ON key = session WHERE id = ? AND seq = ?",
+        (session, seq),
+    ).fetchone()
+    return row[0] if row else b""
+
+
+def bodies(db: sqlite3.Connection, session: str, seqs: Iterable[int]) -> dict[int, bytes]:
+    return {seq: body(db, session, seq) for seq in seqs}

@@ -1,0 +1,187 @@
+"""The store as its users see it: one file, shared by any number of cockpits."""
+
+import asyncio
+import secrets
+import sqlite3
+from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from contextlib import AsyncExitStack, suppress
+from pathlib import Path
+
+import msgspec
+
+from cockpit.protocol.errors import UsageError
+from cockpit.protocol.events import EffectsRecorded, Event, PreviewFinished
+from cockpit.protocol.values import Evidence
+from cockpit.store import rows, schema
+from cockpit.store.claims import Claim, Claims
+from cockpit.store.database import Database
+from cockpit.store.errors import SessionBusy, StoreError, explained
+from cockpit.store.rows import Entry, Head
+from cockpit.store.summary import SessionSummary
+from cockpit.store.writer import SessionWriter
+
+_FOLLOW_SECONDS = 0.1
+
+
+def fresh_id() -> str:
+    return secrets.token_hex(6)
+
+
+def decode_evidence(session: str, body: bytes) -> Evidence:
+    try:
+        return msgspec.json.decode(body, type=Evidence) if body else Evidence()
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise rows.unreadable(session, f"a command's effects cannot be read: {error}") from error
+
+
+class Store:
+    def __init__(self, path: Path, writing: Database, reading: Database) -> None:
+        self.path = path
+        self.claims = Claims(schema.locks_folder(path))
+        self._writing = writing
+        self._reading = reading
+        self._writers: dict[str, SessionWriter] = {}
+
+    @classmethod
+    async def open(cls, path: Path) -> "Store":
+        path = path.resolve()
+        await asyncio.to_thread(schema.prepare, path)
+        return cls(path, await Database.open(path), await Database.open(path))
+
+    async def close(self) -> None:
+        """Closes every writer too. Raises if one of them could not commit all that it held."""
+        async with AsyncExitStack() as steps:
+            steps.push_async_callback(self._writing.close)
+            steps.push_async_callback(self._reading.close)
+            for writer in self._writers.values():
+                steps.callback(writer.abandon)
+                steps.push_async_callback(writer.close)
+
+    async def __aenter__(self) -> "Store":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def create(self) -> SessionWriter:
+        """The session is stored with its first event."""
+        session = fresh_id()
+        return self._writer(Head.empty(session), self._take(session))
+
+    async def claim(self, id: str) -> SessionWriter:
+        if id not in self._writers:
+            await self.head(id)
+        claim = self._take(id)
+        try:
+            # Read again: the last writer may have committed more before it let go.
+            return self._writer(await self.head(id), claim)
+        except BaseException:
+            claim.release()
+            raise
+
+    async def add(self, session: str, events: Sequence[Event], bodies: Mapping[int, bytes]) -> None:
+        """Stores a whole new session, already stamped, or nothing."""
+
+        def write(db: sqlite3.Connection) -> None:
+            entries = [Entry.of(event, bodies.get(event.seq, b"")) for event in events]
+            rows.append(db, Head.empty(session), entries, durable=True)
+
+        await self._writing.run(write)
+
+    async def resolve(self, ref: str) -> str:
+        ids = [head.id for head in await self.heads()]
+        if not ids:
+            raise UsageError("There are no sessions yet. Start one with `cockpit` or `cockpit demo`.")
+        matches = ids[:1] if ref == "last" else [id for id in ids if ref and id.startswith(ref.lower())]
+        if not matches:
+            raise _unknown(ref)
+        if len(matches) > 1:
+            some = ", ".join(matches[:4])
+            raise UsageError(f"{len(matches)} sessions begin with {ref!r}, such as {some}. Give more of the id.")
+        return matches[0]
+
+    async def sessions(self) -> list[SessionSummary]:
+        # Looked at before and after, so that one which starts or ends meanwhile is not called crashed.
+        live = self._live()
+        heads = await self.heads()
+        live |= self._live()
+        return [head.tally.summary(head.id, head.id in live) for head in heads]
+
+    async def heads(self, id: str | None = None) -> list[Head]:
+        """Of one session or all, the most recently active first, with what this store's writers held."""
+        for writer in list(self._writers.values()):
+            if id in (None, writer.id):
+                # What is stored can still be read on a full disk.
+                with suppress(StoreError):
+                    await writer.flush()
+        return await self._reading.run(rows.heads, id)
+
+    async def head(self, id: str) -> Head:
+        if not (found := await self.heads(id)):
+            raise _unknown(id)
+        return found[0]
+
+    async def events(self, id: str, after: int = 0) -> list[Event]:
+        writer = self._writers.get(id)
+        # Taken first, so that an event which is committed during the read is in one list or both.
+        queued = writer.uncommitted(after) if writer else []
+        heads = await self._reading.run(rows.heads, id)
+        if not heads and not writer:
+            raise _unknown(id)
+        stored = await self._reading.run(rows.events, heads[0], after) if heads else []
+        end = after + len(stored)
+        stored += [event for event in queued if event.seq > end]
+        return stored
+
+    async def body(self, id: str, seq: int) -> bytes:
+        return (await self.bodies(id, [seq]))[seq]
+
+    async def bodies(self, id: str, seqs: Iterable[int]) -> dict[int, bytes]:
+        writer = self._writers.get(id)
+        queued = {seq: writer.uncommitted_body(seq) if writer else None for seq in seqs}
+        missing = [seq for seq, body in queued.items() if body is None]
+        stored = await self._reading.run(rows.bodies, id, missing) if missing else {}
+        return {seq: stored[seq] if body is None else body for seq, body in queued.items()}
+
+    async def evidence(self, id: str, event: PreviewFinished | EffectsRecorded) -> Evidence:
+        return await asyncio.to_thread(decode_evidence, id, await self.body(id, event.seq))
+
+    async def is_live(self, id: str) -> bool:
+        return id in self._live()
+
+    async def follow(self, id: str, after: int = 0) -> AsyncGenerator[list[Event]]:
+        """The events after `after` as they come, until no writer lives."""
+        while True:
+            live = await self.is_live(id)
+            if events := await self.events(id, after):
+                after = events[-1].seq
+                yield events
+            if not live:
+                return
+            await asyncio.sleep(_FOLLOW_SECONDS)
+
+    def _live(self) -> set[str]:
+        with explained(self.path):
+            return self.claims.taken()
+
+    def _take(self, session: str) -> Claim:
+        with explained(self.path):
+            claim = self.claims.take(session)
+        if claim is None:
+            raise SessionBusy(
+                f"Session {session} is open in another cockpit. "
+                f"Close it there, or watch it with `cockpit replay {session}`."
+            )
+        return claim
+
+    def _writer(self, head: Head, claim: Claim) -> SessionWriter:
+        def release() -> None:
+            del self._writers[head.id]
+            claim.release()
+
+        writer = self._writers[head.id] = SessionWriter(self._writing, head, release)
+        return writer
+
+
+def _unknown(ref: str) -> UsageError:
+    return UsageError(f"There is no session {ref!r}. `cockpit sessions` lists them.")

@@ -1,0 +1,108 @@
+"""What the list of sessions shows, kept up as events are stored so that listing folds nothing."""
+
+import msgspec
+
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import Status
+
+
+class SessionSummary(msgspec.Struct, frozen=True):
+    id: str
+    title: str
+    started: float
+    updated: float
+    workspace: str
+    model: str
+    outcome: str
+    """Live: `waiting` or its status. Over: `done`, `passed`, `check failed`, `failed`, `stopped`,
+    `paused`, `crashed`, or `imported` when the source does not say."""
+    commands: int
+    tokens: int
+    cost: float | None
+    findings: int
+    live: bool
+    imported: bool
+
+
+class Tally(msgspec.Struct):
+    """Stored with each session, so a new field needs a default."""
+
+    title: str = ""
+    started: float = 0.0
+    updated: float = 0.0
+    workspace: str = ""
+    model: str = ""
+    status: Status = "starting"
+    waiting: bool = False
+    passed: bool | None = None
+    closed: bool = False
+    commands: int = 0
+    tokens: int = 0
+    cost: float | None = 0.0
+    findings: int = 0
+    imported: bool = False
+
+    def add(self, event: ev.Event) -> None:
+        self.updated = max(self.updated, event.at)
+        match event:
+            case ev.SessionStarted():
+                self.title, self.started, self.imported = event.title, event.at, bool(event.imported_from)
+                self.workspace, self.model = event.workspace, event.model
+            case ev.SessionResumed():
+                self.workspace, self.model = event.workspace, event.model
+                self.status, self.closed, self.passed = "starting", False, None
+            case ev.SessionRenamed():
+                self.title = event.title
+            case ev.ModelChanged():
+                self.model = event.model
+            case ev.StatusChanged():
+                self.status = event.status
+            case ev.SessionPaused():
+                self.status = "paused"
+            case ev.SessionClosed():
+                self.closed = True
+            case ev.TurnStarted():
+                self.passed = None
+            case ev.CheckFinished():
+                self.passed = event.passed
+            case ev.ModelReplied() | ev.HistorySummarised():
+                self.tokens += event.usage.input_tokens + event.usage.output_tokens
+                self.cost = None if self.cost is None or event.cost is None else self.cost + event.cost
+            case ev.CommandProposed():
+                self.commands += 1
+            case ev.ApprovalRequested():
+                self.waiting = True
+            case ev.CommandDecided() | ev.CommandEnded():
+                self.waiting = False
+            case ev.FindingRaised():
+                self.findings += 1
+            case ev.EffectsRecorded():
+                self.findings += len(event.findings)
+
+    def outcome(self, live: bool) -> str:
+        if live and not self.closed:
+            return "waiting" if self.waiting else self.status
+        if self.imported and (not self.closed or self.status == "starting"):
+            return "imported"
+        if not self.closed:
+            return "crashed"
+        if self.status != "idle":
+            return self.status if self.status in ("failed", "paused") else "stopped"
+        return {None: "done", True: "passed", False: "check failed"}[self.passed]
+
+    def summary(self, session: str, live: bool) -> SessionSummary:
+        return SessionSummary(
+            id=session,
+            title=self.title,
+            started=self.started,
+            updated=self.updated,
+            workspace=self.workspace,
+            model=self.model,
+            outcome=self.outcome(live),
+            commands=self.commands,
+            tokens=self.tokens,
+            cost=self.cost,
+            findings=self.findings,
+            live=live,
+            imported=self.imported,
+        )
