@@ -151,6 +151,15 @@ def events(db: sqlite3.Connection, head: Head, after: int = 0) -> list[ev.Event]
     return found
 
 
+def event(db: sqlite3.Connection, head: Head, seq: int) -> ev.Event:
+    row = db.execute(
+        "SELECT CAST(data AS BLOB) FROM events WHERE session = ? AND seq = ?", (head.key, seq)
+    ).fetchone()
+    if not (found := decode_events(head, row[0] if row else b"")):
+        raise unreadable(head.id, "events are missing")
+    return found[0]
+
+
 def body(db: sqlite3.Connection, session: str, seq: int) -> bytes:
     row = db.execute(
         "SELECT CAST(data AS BLOB) FROM bodies JOIN sessions ON key = session WHERE id = ? AND seq = ?",

@@ -4,7 +4,7 @@ import asyncio
 import secrets
 import sqlite3
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path
 
 import msgspec
@@ -16,7 +16,9 @@ from cockpit.store import rows, schema
 from cockpit.store.claims import Claim, Claims
 from cockpit.store.database import Database
 from cockpit.store.errors import SessionBusy, StoreError, explained
+from cockpit.store.query import Hit, Query
 from cockpit.store.rows import Entry, Head
+from cockpit.store.search import search
 from cockpit.store.summary import SessionSummary
 from cockpit.store.writer import SessionWriter
 
@@ -97,7 +99,9 @@ class Store:
             raise _unknown(ref)
         if len(matches) > 1:
             some = ", ".join(matches[:4])
-            raise UsageError(f"{len(matches)} sessions begin with {ref!r}, such as {some}. Give more of the id.")
+            raise UsageError(
+                f"{len(matches)} sessions begin with {ref!r}, such as {some}. Give more of the id."
+            )
         return matches[0]
 
     async def sessions(self) -> list[SessionSummary]:
@@ -107,13 +111,16 @@ class Store:
         live |= self._live()
         return [head.tally.summary(head.id, head.id in live) for head in heads]
 
-    async def heads(self, id: str | None = None) -> list[Head]:
-        """Of one session or all, the most recently active first, with what this store's writers held."""
+    async def flush(self, id: str | None = None) -> None:
+        """Commits what this store's writers hold, if it can: on a full disk, reading must still work."""
         for writer in list(self._writers.values()):
             if id in (None, writer.id):
-                # What is stored can still be read on a full disk.
                 with suppress(StoreError):
                     await writer.flush()
+
+    async def heads(self, id: str | None = None) -> list[Head]:
+        """Of one session or of all, the most recently active first."""
+        await self.flush(id)
         return await self._reading.run(rows.heads, id)
 
     async def head(self, id: str) -> Head:
@@ -159,6 +166,14 @@ class Store:
             if not live:
                 return
             await asyncio.sleep(_FOLLOW_SECONDS)
+
+    async def search(self, query: Query) -> AsyncGenerator[Hit]:
+        """Sessions newest first, and each from its start. To stop it, cancel its task or close it."""
+        query.check()
+        await self.flush(query.session)
+        async with aclosing(search(self.path, query, self._live())) as hits:
+            async for hit in hits:
+                yield hit
 
     def _live(self) -> set[str]:
         with explained(self.path):

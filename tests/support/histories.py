@@ -1,13 +1,13 @@
 """Seeded builders of realistic, valid sessions of any length.
 
-    history = build_history(commands=200, seed=1)     # .events (stamped), .bodies (by seq)
-    id = await store_history(store, history)
+history = build_history(commands=200, seed=1)     # .events (stamped), .bodies (by seq)
+id = await store_history(store, history)
 
-    history = History()                               # or one step at a time
-    history.say("Fix the test")
-    history.run("pytest -q", output="1 passed\\n")
-    history.run("rm notes.txt", ask=True, approved=False)
-    history.close()
+history = History()                               # or one step at a time
+history.say("Fix the test")
+history.run("pytest -q", output="1 passed\\n")
+history.run("rm notes.txt", ask=True, approved=False)
+history.close()
 """
 
 import json
@@ -204,12 +204,16 @@ def _test(history, module, lines):
     passed = "".join(f"tests/test_{module}.py::test_{i} \x1b[32mPASSED\x1b[0m\n" for i in range(lines - 1))
     fails = history.commands % 2
     last = "\x1b[31m1 failed\x1b[0m: assert 10.01 == 10.0\n" if fails else "all passed\n"
-    history.run("pytest -v", [passed, last], ask=True, exit_code=fails, purpose="Run the tests", claim="write")
+    history.run(
+        "pytest -v", [passed, last], ask=True, exit_code=fails, purpose="Run the tests", claim="write"
+    )
 
 
 def _edit(history, module, lines):
     path = f"billing/{module}.py"
-    diff = f"--- a/{path}\n+++ b/{path}\n@@ -7,2 +7,2 @@\n def total(a):\n-    return round(a)\n+    return a\n"
+    diff = (
+        f"--- a/{path}\n+++ b/{path}\n@@ -7,2 +7,2 @@\n def total(a):\n-    return round(a)\n+    return a\n"
+    )
     return history.run(
         f"sed -i 's/round(a)/a/' {path}",
         ask=True,
