@@ -39,6 +39,9 @@ class SandboxSpec:
     """`probes` also records `stat` and `access` calls."""
     home_files: Mapping[str, str] = field(default_factory=dict)
     """Files to put in the scratch home, by relative path."""
+    allowed_hosts: tuple[str, ...] = ()
+    """With `network="ask"`: a loopback name or address among these goes to the proxy, and so to the
+    host's loopback. The others stay inside the sandbox."""
 
 
 class SandboxListener(Protocol):
