@@ -135,6 +135,8 @@ class Change(Value, frozen=True):
     """The trace does not explain it, so it may be the person's own edit."""
     diff: str = ""
     """A unified diff, or a remark such as "binary file". Empty in a summary."""
+    unsaved: str = ""
+    """Why undo cannot put back what was here, if it cannot."""
 
 
 class ChangeSummary(Value, frozen=True):
@@ -164,6 +166,8 @@ class Access(Value, frozen=True):
     program: str = ""
     routine: bool = False
     """Library and interpreter noise, which the screen folds away."""
+    in_passing: bool = False
+    """The program came across the path, as `grep -r` does; the command did not name it."""
 
 
 class Trace(Value, frozen=True):
