@@ -2,25 +2,35 @@
 
 from cockpit.store.audit import audit_record
 from cockpit.store.errors import SessionBusy, StoreError
+from cockpit.store.exporting import FORMATS, export
+from cockpit.store.formats.event_lines import event_line
+from cockpit.store.importing import import_file, load_recording
 from cockpit.store.pruning import prune
 from cockpit.store.query import KINDS, STATES, Hit, Query
+from cockpit.store.recording import Recording
 from cockpit.store.store import Store
 from cockpit.store.summary import SessionSummary
 from cockpit.store.verification import Problem, verify
 from cockpit.store.writer import SessionWriter
 
 __all__ = [
+    "FORMATS",
     "KINDS",
     "STATES",
     "Hit",
     "Problem",
     "Query",
+    "Recording",
     "SessionBusy",
     "SessionSummary",
     "SessionWriter",
     "Store",
     "StoreError",
     "audit_record",
+    "event_line",
+    "export",
+    "import_file",
+    "load_recording",
     "prune",
     "verify",
 ]

@@ -1,0 +1,100 @@
+"""The parts of ATIF that an import reads. Other fields are ignored, so later minor versions load."""
+
+from typing import Any, Literal
+
+import msgspec
+
+from cockpit.store.formats.atif_extra import CommandExtra
+
+
+class Media(msgspec.Struct):
+    path: str = ""
+
+
+class Part(msgspec.Struct):
+    type: str
+    text: str | None = None
+    source: Media | None = None
+
+
+Content = str | list[Part] | None
+
+
+def text_of(content: Content) -> str:
+    if not isinstance(content, list):
+        return content or ""
+    return "\n".join(
+        f"[{part.type}: {part.source.path}]" if part.source else part.text or "" for part in content
+    )
+
+
+class Call(msgspec.Struct):
+    tool_call_id: str
+    function_name: str
+    arguments: dict[str, Any]
+
+
+class ResultExtra(msgspec.Struct):
+    cockpit: CommandExtra | None = None
+
+
+class Subagent(msgspec.Struct):
+    trajectory_path: str | None = None
+    trajectory_id: str | None = None
+    session_id: str | None = None
+
+
+class Result(msgspec.Struct):
+    source_call_id: str | None = None
+    content: Content = None
+    subagent_trajectory_ref: list[Subagent] | None = None
+    extra: ResultExtra | None = None
+
+
+class Observation(msgspec.Struct):
+    results: list[Result]
+
+
+class Metrics(msgspec.Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+    cached_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+class Step(msgspec.Struct):
+    step_id: int
+    source: Literal["system", "user", "agent"]
+    message: Content
+    timestamp: str | None = None
+    model_name: str | None = None
+    reasoning_content: str | None = None
+    tool_calls: list[Call] | None = None
+    observation: Observation | None = None
+    metrics: Metrics | None = None
+    is_copied_context: bool | None = None
+
+
+class Agent(msgspec.Struct):
+    name: str
+    version: str
+    model_name: str | None = None
+
+
+class SessionExtra(msgspec.Struct):
+    title: str = ""
+    workspace: str = ""
+
+
+class RootExtra(msgspec.Struct):
+    cockpit: SessionExtra | None = None
+
+
+class Trajectory(msgspec.Struct):
+    agent: Agent
+    steps: list[Step]
+    schema_version: str = "ATIF-v1"
+    notes: str | None = None
+    continued_trajectory_ref: str | None = None
+    subagent_trajectories: list[msgspec.Raw] | None = None
+    extra: RootExtra | None = None
