@@ -1,0 +1,73 @@
+"""The dialogs of the panes. Each loads when it is first opened, so none of them delays the first frame."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from textual.widget import Widget
+
+    from cockpit.engine import Session
+    from cockpit.state import Command
+    from cockpit.ui.feed import Feed
+
+
+def details(over: Widget, feed: Feed, session: Session | None, n: int) -> None:
+    from cockpit.ui.dialogs.command_details import CommandDetails
+
+    over.app.push_screen(CommandDetails(feed, session, n))
+
+
+def session_diff(over: Widget, session: Session) -> None:
+    from cockpit.ui.dialogs.session_changes import SessionChanges
+
+    over.app.push_screen(SessionChanges(session))
+
+
+def deny_with_reason(over: Widget, session: Session, command: Command) -> None:
+    from cockpit.ui.dialogs.prompts import DenyWithReason
+
+    over.app.push_screen(DenyWithReason(session, command))
+
+
+def switch_model(over: Widget, session: Session) -> None:
+    from cockpit.ui.dialogs.prompts import SwitchModel
+
+    over.app.push_screen(SwitchModel(session))
+
+
+def switch_mode(over: Widget, session: Session) -> None:
+    from cockpit.ui.dialogs.choices import SwitchMode
+
+    over.app.push_screen(SwitchMode(session))
+
+
+def grants(over: Widget, session: Session) -> None:
+    from cockpit.ui.dialogs.choices import Grants
+
+    over.app.push_screen(Grants(session))
+
+
+def edit(over: Widget, session: Session, command: Command) -> None:
+    from cockpit.ui.dialogs.edit_command import EditCommand
+
+    over.app.push_screen(EditCommand(session, command))
+
+
+def allow_always(over: Widget, session: Session, command: Command) -> None:
+    from cockpit.ui.dialogs.always import AllowAlways
+
+    over.app.push_screen(AllowAlways(session, command))
+
+
+def decide_batch(over: Widget, session: Session, commands: Sequence[Command]) -> None:
+    from cockpit.ui.dialogs.batch import DecideBatch
+
+    over.app.push_screen(DecideBatch(session, commands))
+
+
+def undo(over: Widget, session: Session, to: int | None) -> None:
+    from cockpit.ui.dialogs.undo_plan import ConfirmUndo
+
+    over.app.push_screen(ConfirmUndo(session, to))

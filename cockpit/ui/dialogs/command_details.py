@@ -1,0 +1,192 @@
+"""All that is known of one command, a tab at a time. It keeps up with a command that is still going."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from cockpit.protocol import events as ev
+from cockpit.protocol import ops
+from cockpit.protocol.values import Evidence
+from cockpit.state import Command
+from cockpit.ui.dialogs.dialog import Reader
+from cockpit.ui.dialogs.evidence import changes_view, trace_view
+from cockpit.ui.feed import Feed
+from cockpit.ui.panes import clipboard
+from cockpit.ui.panes.excerpt import FEWEST_ROWS, FullText, excerpt
+from cockpit.ui.panes.facts import (
+    all_findings,
+    command_facts,
+    fact_rows,
+    finding_facts,
+    preview_facts,
+    standing,
+)
+from cockpit.ui.panes.guard import GuardedView, subject
+from cockpit.ui.panes.output import Output, output_rows
+from cockpit.ui.panes.pane import hints, key_for
+from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
+from cockpit.ui.panes.viewport import FRAME
+from cockpit.ui.panes.wrapping import BLANK
+from cockpit.ui.text import ACCENT, FAINT, MUTED, literal
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+
+_GAP = paragraphs(BLANK)
+
+
+def _tabs(command: Command) -> list[str]:
+    ran, tried = command.started is not None, command.preview is not None
+    offered = {"Command": True, "Changes": ran, "Output": ran, "Preview": tried, "Trace": ran or tried}
+    return [name for name, applies in offered.items() if applies]
+
+
+class _TabbedView(GuardedView):
+    def __init__(self, command: Command, changed: Callable[[], None]) -> None:
+        super().__init__()
+        self.command, self.tab = command, "Command"
+        self._changed = changed
+
+    def head(self, width: int, height: int) -> list[Content]:
+        names = (
+            literal(f" {name} ", f"bold reverse {ACCENT}" if name == self.tab else MUTED)
+            for name in _tabs(self.command)
+        )
+        text = excerpt(self.command, width, FEWEST_ROWS + 1)
+        return [*text, BLANK, Content.assemble(*names), Content.styled("─" * width, FAINT)]
+
+    def bodies_loaded(self) -> None:
+        super().bodies_loaded()
+        if self.tab != "Output":
+            self._changed()
+
+    def on_click(self, event: events.Click) -> None:
+        offset = event.get_content_offset(self)
+        if offset is not None and offset.y == self._head_rows - 2:
+            edge = 0
+            for name in _tabs(self.command):
+                if offset.x < (edge := edge + len(name) + 2):
+                    self.tab = name
+                    self._changed()
+                    return
+
+
+class CommandDetails(Reader):
+    DEFAULT_CLASSES = "full"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "ctrl+y", "decide(True)", "Approve", False, id="command.approve", tooltip="Approve what waits"
+        ),
+        Binding("ctrl+n", "decide(False)", "Deny", False, id="command.deny", tooltip="Deny what waits"),
+        Binding("tab,right,l", "turn(1)", "Next tab", id="details.next", priority=True),
+        Binding("shift+tab,left,h", "turn(-1)", "Previous tab", False, id="details.previous", priority=True),
+        Binding("t", "noise", "Noise", id="details.noise", tooltip="Show or fold the trace's routine calls"),
+        Binding("c", "copy", "Copy", id="details.copy", tooltip="Copy this tab's command, diff or output"),
+    ]
+
+    def __init__(self, feed: Feed, session: Session | None, n: int) -> None:
+        self._tabbed = _TabbedView(feed.state.command(n), self._show)
+        super().__init__("", self._tabbed)
+        self._feed, self._session = feed, session
+        self._with_noise = False
+        self._stale = False
+        self._unsubscribe = session.subscribe(self._heard) if session else None
+
+    def on_mount(self) -> None:
+        self._show()
+
+    def on_unmount(self) -> None:
+        if self._unsubscribe:
+            self._unsubscribe()
+
+    @property
+    def _command(self) -> Command:
+        """A replay can move to before this command, so there it stays as it was."""
+        shown = self._tabbed.command
+        return self._session.state.command(shown.n) if self._session else shown
+
+    def _heard(self, event: ev.Event) -> None:
+        if not self._stale and self._command is not self._tabbed.command:
+            self._stale = True
+            self.set_timer(FRAME, self._show)
+
+    def _show(self) -> None:
+        view, command, self._stale = self._tabbed, self._command, False
+        view.command = command
+        view.tab = view.tab if view.tab in _tabs(command) else "Command"
+        waits = self.check_action("decide", ())
+        view.guard.aim(subject(self._feed.state.id, command) if waits else None)
+        view.present(self._source(command), view.tab, follow=view.tab == "Output")
+        _, words, style = standing(command)
+        self.frame.border_title = Content.assemble(f"#{command.n} ", (words, style))
+        labels = {"command.approve": "approve", "command.deny": "deny"}
+        self.frame.border_subtitle = hints(self, labels, self.app.size.width) if waits else None
+        self.refresh_bindings()
+
+    def _source(self, command: Command) -> Source:
+        tab = self._tabbed.tab
+        if tab == "Command":
+            facts = Listing(command_facts(command, self._feed.state), fact_rows)
+            is_short = len(command.text) < 60 and "\n" not in command.text
+            return Chain(facts, NOTHING if is_short else Chain(heading("Full text"), FullText(command)))
+        if tab == "Output":
+            printed = command.output or command.overflow
+            return Output(command, self.view.bodies(self._feed)) if printed else remark("No output.")
+        event = command.preview if tab == "Preview" or not command.started else command.effects
+        if event is None:
+            return remark("Nothing was recorded." if command.ended else "This is known once it has ended.")
+        if (evidence := self.view.bodies(self._feed).evidence(event.seq)) is None:
+            return NOTHING
+        if tab == "Trace":
+            whose = NOTHING if command.started else remark("This is the trace of the preview.")
+            key = key_for(self, "details.noise")
+            return Chain(whose, trace_view(evidence.trace, with_noise=self._with_noise, noise_key=key))
+        if isinstance(event, ev.PreviewFinished):
+            return _preview(command, event, evidence)
+        findings = finding_facts(all_findings(command))
+        return Chain(
+            Listing(findings, fact_rows), _GAP if findings else NOTHING, changes_view(evidence.changes)
+        )
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "decide":
+            return self._session is not None and self._command.state == "waiting"
+        if action in ("noise", "copy"):
+            return (self._tabbed.tab == "Trace") == (action == "noise")
+        return True
+
+    def action_turn(self, step: int) -> None:
+        tabs = _tabs(self._tabbed.command)
+        self._tabbed.tab = tabs[(tabs.index(self._tabbed.tab) + step) % len(tabs)]
+        self._show()
+
+    def action_noise(self) -> None:
+        self._with_noise = not self._with_noise
+        self._show()
+
+    def action_decide(self, approve: bool) -> None:
+        command = self._command
+        if self._session and self.view.guard.admits(subject(self._session.id, command)):
+            self._session.submit(ops.ApproveCommand(command.n) if approve else ops.DenyCommand(command.n))
+            self.action_close()
+
+    async def action_copy(self) -> None:
+        command, tab = self._command, self._tabbed.tab
+        if tab == "Command":
+            clipboard.copy(self, f"command #{command.n}", command.text)
+        elif tab == "Output":
+            await clipboard.copy_output(self, self._feed, command)
+        else:
+            await clipboard.copy_diff(self, self._feed, command, preview=tab == "Preview")
+
+
+def _preview(command: Command, event: ev.PreviewFinished, evidence: Evidence) -> Source:
+    facts = [fact for fact in (*preview_facts(command), *finding_facts(event.findings)) if fact.text]
+    printed = event.output.removesuffix("\n").split("\n")
+    output = Chain(heading("It printed"), Listing(printed, output_rows)) if event.output else NOTHING
+    return Chain(Listing(facts, fact_rows), _GAP, changes_view(evidence.changes), output)

@@ -1,0 +1,123 @@
+"""The frame of every dialog, and the kinds of dialog that scroll or that are about one command."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.screen import ModalScreen
+from textual.widgets import Static
+
+from cockpit.state import Command
+from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.panes.excerpt import excerpt
+from cockpit.ui.panes.guard import GuardedView, subject
+from cockpit.ui.text import BAD, MUTED, literal
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+
+EXCERPT_ROWS = 6
+
+
+class Dialog(ModalScreen[None]):
+    SCOPED_CSS = False
+    DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "close", "Close", id="dialog.close", tooltip="Close the dialog", priority=True)
+    ]
+
+    def __init__(self, heading: str) -> None:
+        super().__init__()
+        self.frame = Vertical(id="dialog")
+        self.frame.border_title = literal(heading)
+
+    def compose(self) -> ComposeResult:
+        with self.frame:
+            yield from self.parts()
+        yield KeyBar()
+
+    def parts(self) -> ComposeResult:
+        return ()
+
+    def action_close(self) -> None:
+        """A second press can arrive before the first has taken the dialog away."""
+        if self.app.screen is self:
+            self.dismiss()
+
+
+class Remark(Static):
+    """A line of advice, which gives way to the reason when something is refused."""
+
+    def __init__(self, advice: str) -> None:
+        super().__init__(literal(advice, MUTED))
+
+    def advise(self, advice: str) -> None:
+        self.update(literal(advice, MUTED))
+
+    def refuse(self, why: str) -> None:
+        self.update(literal(why[:500], BAD))
+
+
+class Reader(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("down,j", "rows(1)", "Scroll down", False, id="dialog.down"),
+        Binding("up,k", "rows(-1)", "Scroll up", False, id="dialog.up"),
+        Binding("pagedown,space", "page(1)", "Scroll down a page", False, id="dialog.page_down"),
+        Binding("pageup", "page(-1)", "Scroll up a page", False, id="dialog.page_up"),
+        Binding("home,g", "start", "Go to the start", False, id="dialog.start"),
+        Binding("end,G", "end", "Go to the end", False, id="dialog.end"),
+    ]
+
+    def __init__(self, heading: str, view: GuardedView | None = None) -> None:
+        super().__init__(heading)
+        self.view = view or GuardedView()
+
+    def parts(self) -> ComposeResult:
+        yield self.view
+
+    def action_rows(self, rows: int) -> None:
+        self.view.scroll_rows(rows)
+
+    def action_page(self, pages: int) -> None:
+        self.view.scroll_pages(pages)
+
+    def action_start(self) -> None:
+        self.view.to_start()
+
+    def action_end(self) -> None:
+        self.view.to_end()
+
+
+class _Excerpt(GuardedView):
+    def __init__(self, command: Command) -> None:
+        super().__init__(id="excerpt")
+        self._command = command
+
+    def head(self, width: int, height: int) -> list[Content]:
+        rows = excerpt(self._command, width, EXCERPT_ROWS)
+        if len(rows) != height:
+            self.styles.height = len(rows)
+        return rows
+
+
+class Decision(Dialog):
+    """Shows the command that it decides, under the same guard as the Commands pane."""
+
+    def __init__(self, heading: str, session: Session, command: Command) -> None:
+        super().__init__(heading)
+        self.session, self.command = session, command
+        self.excerpt = _Excerpt(command)
+        self.excerpt.guard.aim(subject(session.id, command))
+
+    def has_been_seen(self) -> bool:
+        now = self.session.state.command(self.command.n)
+        if now.ended or now.decision:
+            self.notify(f"#{now.n} no longer waits for a decision.", severity="warning")
+            self.action_close()
+            return False
+        return self.app.screen is self and self.excerpt.guard.admits(subject(self.session.id, self.command))

@@ -1,0 +1,64 @@
+"""The changes and the trace of a run or a preview, in full."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+from textual.content import Content
+
+from cockpit.protocol.values import Access, AccessKind, Change, Trace
+from cockpit.state import wording
+from cockpit.ui.panes.diff import Diff, change_line, path_text
+from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
+from cockpit.ui.panes.wrapping import BLANK, Wrapped, dotted
+from cockpit.ui.text import BAD, MUTED, WARNING, literal, one_line
+
+_SECTIONS: dict[AccessKind, str] = {
+    "exec": "Programs",
+    "connect": "Connections",
+    "signal": "Signals",
+    "write": "Writes",
+    "read": "Reads",
+    "probe": "Looked at",
+}
+
+
+def changes_view(changes: Sequence[Change]) -> Source:
+    if not changes:
+        return remark("No file changed.")
+    kinds = Counter(change.change for change in changes)
+    tally = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
+    # The person's own files first; git's data and caches have no diff to read.
+    ordered = sorted(changes, key=lambda c: (".git" in c.path.split("/"), not c.preexisting, not c.diff))
+    index = Listing(ordered, lambda change, width: Wrapped(change_line(change), width))
+    with_text = [change for change in ordered if change.diff]
+    if len(changes) == 1:
+        return Diff(ordered)
+    if len(changes) > 20:
+        return Chain(paragraphs(literal(tally, "bold"), BLANK), Diff(ordered))
+    return Chain(paragraphs(literal(tally, "bold")), index, paragraphs(BLANK), Diff(with_text))
+
+
+def trace_view(trace: Trace | None, *, with_noise: bool, noise_key: str) -> Source:
+    if trace is None:
+        return remark("Not traced, so what it read, started or tried to reach is not known.", WARNING)
+    shown = [access for access in trace.accesses if with_noise or not access.routine]
+    folded = len(trace.accesses) - len(shown)
+    sections: list[Source] = []
+    for kind, title in _SECTIONS.items():
+        if accesses := [access for access in shown if access.kind == kind]:
+            sections += [heading(f"{title} ({len(accesses):,})"), Listing(accesses, _access_rows)]
+    noise = f"{wording.count(folded, 'routine call')} of libraries and interpreters folded away"
+    return Chain(
+        NOTHING if trace.complete else remark("The trace was cut short, so it may have done more.", WARNING),
+        remark(f"{noise}; {noise_key} shows them." if folded else "Every call is shown."),
+        *sections,
+    )
+
+
+def _access_rows(access: Access, width: int) -> Sequence[Content]:
+    notes = dotted(
+        one_line(f"failed: {access.error}", 40, MUTED if access.routine else BAD) if access.error else BLANK,
+        one_line(f"by {access.program.rpartition('/')[2]}", 40, MUTED) if access.program else BLANK,
+    )
+    line = Content.assemble(path_text(access.target, MUTED if access.routine else ""), "  ", notes)
+    return Wrapped(line.rstrip(), width, Content("  "), Content("    "))

@@ -1,0 +1,73 @@
+"""Dialogs that ask for one line."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.widgets import Input
+
+from cockpit.models import choose_model
+from cockpit.protocol import ops
+from cockpit.protocol.errors import CockpitError
+from cockpit.state import Command
+from cockpit.state.plain_text import visible
+from cockpit.ui.dialogs.dialog import Decision, Dialog, Remark
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+
+
+class DenyWithReason(Decision):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "deny", "Deny", id="reason.deny", tooltip="Deny with this reason", priority=True)
+    ]
+
+    def __init__(self, session: Session, command: Command) -> None:
+        super().__init__(f"Deny #{command.n}", session, command)
+        self._reason = Input(placeholder="Why not, or what to do instead")
+
+    def parts(self) -> ComposeResult:
+        yield self.excerpt
+        yield self._reason
+        yield Remark("The agent is told your reason, and goes on.")
+
+    def action_deny(self) -> None:
+        self._reason.call_later(self._deny)
+
+    def _deny(self) -> None:
+        if self.has_been_seen():
+            self.session.submit(ops.DenyCommand(self.command.n, self._reason.value.strip()))
+            self.action_close()
+
+
+class SwitchModel(Dialog):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "switch", "Switch", id="model.switch", tooltip="Switch to this model", priority=True)
+    ]
+
+    def __init__(self, session: Session) -> None:
+        super().__init__("Model")
+        self._session = session
+        self._model = Input(visible(session.state.model))
+        self._remark = Remark(
+            "anthropic:NAME, openai:NAME, chat:NAME or script:FILE. It takes over at the next turn."
+        )
+
+    def parts(self) -> ComposeResult:
+        yield self._model
+        yield self._remark
+
+    def action_switch(self) -> None:
+        self._model.call_later(self._switch)
+
+    def _switch(self) -> None:
+        try:
+            model = choose_model(self._model.value.strip() or self._session.state.model)
+        except CockpitError as error:
+            self._remark.refuse(str(error))
+            return
+        if model != self._session.state.model:
+            self._session.submit(ops.SetModel(model))
+        self.action_close()

@@ -1,0 +1,103 @@
+"""Shows what an undo would do before it does it. The engine applies only the plan that was shown."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import work
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from cockpit.protocol import ops
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
+from cockpit.state import wording
+from cockpit.ui.dialogs.dialog import Reader
+from cockpit.ui.panes.diff import path_text
+from cockpit.ui.panes.facts import command_line
+from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, remark
+from cockpit.ui.panes.wrapping import Wrapped
+from cockpit.ui.text import BAD, GOOD, MUTED, WARNING, literal
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+
+COMMANDS_LISTED = 5
+
+
+class ConfirmUndo(Reader):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y,enter", "apply", "Apply", id="undo.apply", tooltip="Apply this undo"),
+        Binding(
+            "F", "force", "Force", id="undo.force", tooltip="Save your versions of the files, then overwrite"
+        ),
+    ]
+
+    def __init__(self, session: Session, to: int | None) -> None:
+        super().__init__("Take back the latest undo" if to is None else f"Undo #{to} and later")
+        self._session, self._to = session, to
+        self._plan: UndoPlan | None = None
+
+    def on_mount(self) -> None:
+        self.view.present(remark("\nWorking out what would change…"), "planning")
+        self._make_plan()
+
+    @work
+    async def _make_plan(self) -> None:
+        try:
+            self._plan = await self._session.plan_undo(self._to)
+        except CockpitError as error:
+            self.view.present(remark(f"\n{error}", WARNING), "refused")
+            return
+        self.view.present(self._describe(self._plan), "plan")
+        self.view.guard.aim("plan")
+        self.refresh_bindings()
+
+    def _describe(self, plan: UndoPlan) -> Source:
+        does = "Brings back the changes of" if self._to is None else "Takes back"
+        rest = plan.commands[COMMANDS_LISTED:]
+        forcing = "Nothing is undone unless you force it. That saves these versions, then overwrites them."
+        return Chain(
+            heading(does) if plan.commands else NOTHING,
+            Listing(plan.commands[:COMMANDS_LISTED], self._command_row),
+            remark(f"  and {wording.command_numbers(rest)}") if rest else NOTHING,
+            _obstacles("Conflicts: changed since, and not by these commands", plan.conflicts),
+            remark(forcing, WARNING) if plan.conflicts else NOTHING,
+            _obstacles("Not undoable: left as they are", plan.lost),
+            heading(
+                f"Changes {wording.count(len(plan.steps), 'path')}" if plan.steps else "No file changes."
+            ),
+            Listing(plan.steps, _step_rows),
+        )
+
+    def _command_row(self, n: int, width: int) -> list[Content]:
+        number = literal(f"  #{n} ", MUTED)
+        return [number + command_line(self._session.state.command(n).text, width - len(number))]
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        plan = self._plan
+        if action == "apply":
+            return plan is not None and bool(plan.steps) and not plan.conflicts
+        return action != "force" or (plan is not None and bool(plan.conflicts))
+
+    def action_apply(self, force: bool = False) -> None:
+        if self.view.guard.admits("plan"):
+            self._session.submit(ops.Undo(self._to, force, shown=self._plan))
+            self.action_close()
+
+    def action_force(self) -> None:
+        self.action_apply(force=True)
+
+
+def _obstacles(title: str, obstacles: Sequence[UndoObstacle]) -> Source:
+    def rows(obstacle: UndoObstacle, width: int) -> Sequence[Content]:
+        line = path_text(obstacle.path) + literal(f"  {' '.join(obstacle.why.split())}", MUTED)
+        return Wrapped(line, width, literal("  ! ", f"bold {WARNING}"))
+
+    return Chain(heading(title), Listing(obstacles, rows)) if obstacles else NOTHING
+
+
+def _step_rows(step: UndoStep, width: int) -> Sequence[Content]:
+    verb = literal(f"  {step.action:9}", GOOD if step.action == "restore" else BAD)
+    return Wrapped(path_text(step.path), width, verb)

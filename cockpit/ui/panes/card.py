@@ -1,0 +1,124 @@
+"""One command or connection: what it is and why it asks stay put, while its diff or output scrolls."""
+
+import time
+from collections.abc import Hashable
+
+from textual.content import Content
+
+from cockpit.protocol import events as ev
+from cockpit.state import Command, Connection, wording
+from cockpit.ui.feed import Feed
+from cockpit.ui.panes.diff import Diff, change_line
+from cockpit.ui.panes.excerpt import FEWEST_ROWS, excerpt
+from cockpit.ui.panes.facts import Fact, can_be_decided, command_facts, connection_facts, fact_rows, standing
+from cockpit.ui.panes.guard import GuardedView, subject
+from cockpit.ui.panes.output import Output, output_rows
+from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, remark
+from cockpit.ui.panes.wrapping import BLANK, Wrapped, clip, dotted
+from cockpit.ui.text import FAINT, MUTED, WARNING, literal
+
+MOST_DIFFED = 200
+"""Files. Past this the card names the notable ones, and the details screen has them all."""
+ROOMY = 16
+
+
+class Card(GuardedView):
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._feed: Feed | None = None
+        self._record: Command | Connection | None = None
+        self._live = False
+
+    def show(self, feed: Feed, record: Command | Connection | None, *, live: bool = True) -> None:
+        self._feed, self._record, self._live = feed, record, live
+        undecided = record.decision is None if isinstance(record, Connection) else False
+        undecided |= isinstance(record, Command) and can_be_decided(record)
+        self.guard.aim(subject(feed.state.id, record) if record and undecided else None)
+        source, kind = self._below(feed, record) if isinstance(record, Command) else (NOTHING, "")
+        self.present(source, (feed.state.id, kind), follow=isinstance(source, Output))
+
+    def bodies_loaded(self) -> None:
+        super().bodies_loaded()
+        if self._feed and isinstance(self._record, Command) and not self._record.output:
+            self.show(self._feed, self._record, live=self._live)
+
+    def _below(self, feed: Feed, command: Command) -> tuple[Source, Hashable]:
+        if command.output or command.overflow:
+            return Output(command, self.bodies(feed)), (command.n, "output")
+        if command.effects and (changes := self._changes(feed, command.effects)).blocks():
+            return changes, command.effects.seq
+        if command.started:
+            return remark("No output." if command.ended else "No output yet."), command.n
+        if preview := command.preview:
+            printed = preview.output.removesuffix("\n").split("\n") if preview.output else []
+            output = Chain(heading("It printed"), Listing(printed, output_rows)) if printed else NOTHING
+            return Chain(self._changes(feed, preview), output), preview.seq
+        return NOTHING, command.n
+
+    def _changes(self, feed: Feed, event: ev.PreviewFinished | ev.EffectsRecorded) -> Source:
+        summary = event.changes
+        total = summary.created + summary.modified + summary.deleted
+        only_edits = 0 < total <= MOST_DIFFED and not summary.deleted
+        if only_edits and (evidence := self.bodies(feed).evidence(event.seq)) and evidence.changes:
+            return Diff(sorted(evidence.changes, key=lambda change: not change.preexisting))
+        names = Listing(summary.notable, lambda change, width: Wrapped(change_line(change), width))
+        rest = total - len(summary.notable)
+        return Chain(names, remark("  and more: see the details") if rest > 0 else NOTHING)
+
+    def head(self, width: int, height: int) -> list[Content]:
+        if self._feed is None or (record := self._record) is None:
+            return []
+        state = self._feed.state
+        if isinstance(record, Connection):
+            n = record.request.n
+            title = literal("connection waiting", f"bold {WARNING}")
+            command, facts = state.command(n) if n else None, connection_facts(record, state)
+        else:
+            title, command, facts = self._title(record, state.at), record, command_facts(record, state)
+        # Before a command runs the facts may take every row; afterwards its output needs half.
+        ran = isinstance(record, Command) and record.started is not None
+        room = max(height // 2 if ran else height - 1, FEWEST_ROWS + 1)
+        text_rows = len(excerpt(command, width, FEWEST_ROWS + 2)) if command else 0
+        told = _fitted(facts, width, room - min(text_rows, FEWEST_ROWS if room < 9 or ran else text_rows))
+        spare = room - len(told) - (height // 3 if height >= ROOMY and not ran else 0)
+        text = excerpt(command, width, spare) if command else []
+        gap = [BLANK] * (height >= ROOMY)
+        return [_rule(title, width), *text, *gap, *told, *gap]
+
+    def _title(self, command: Command, moment: float) -> Content:
+        _, words, style = standing(command)
+        taken = ""
+        if command.ended and command.ended.duration is not None:
+            taken = wording.duration(command.ended.duration)
+        elif command.started and command.timeout:
+            elapsed = int((time.time() if self._live else moment) - command.started.at)
+            so_far = wording.duration(elapsed) if elapsed > 0 else "0 s"
+            taken = f"{so_far} of {wording.duration(command.timeout)}"
+        return dotted(literal(f"#{command.n} {words}", style), literal(taken, MUTED))
+
+
+def _rule(title: Content, width: int) -> Content:
+    return Content.assemble(("── ", FAINT), title, (" " + "─" * (width - title.cell_length - 4), FAINT))
+
+
+def _fitted(facts: list[Fact], width: int, room: int) -> list[Content]:
+    """Minor facts go first, then the longest is shortened, and what still does not fit is counted."""
+    wrapped = [(fact, fact_rows(fact, width)) for fact in facts]
+    if sum(len(rows) for _, rows in wrapped) > room:
+        wrapped = [(fact, rows) for fact, rows in wrapped if not fact.minor]
+    if len(wrapped) > room:
+        # The model's own account is worth the least.
+        wrapped = [(fact, rows) for fact, rows in wrapped if fact.label != "Says"]
+    if len(wrapped) > room > 0:
+        rest = literal(f"⋯ {len(wrapped) - room + 1} more in the details", f"bold {WARNING}")
+        return [*(clip(rows, 1, width)[0] for _, rows in wrapped[: room - 1]), rest]
+    heights = [min(len(rows), max(room, 1)) for _, rows in wrapped]
+    while sum(heights) > max(room, len(heights)):
+        worth = [
+            height * (3 if fact.label == "Says" else 1)
+            for height, (fact, _) in zip(heights, wrapped, strict=True)
+        ]
+        heights[max((i for i, height in enumerate(heights) if height > 1), key=worth.__getitem__)] -= 1
+    return [
+        row for height, (_, rows) in zip(heights, wrapped, strict=True) for row in clip(rows, height, width)
+    ]

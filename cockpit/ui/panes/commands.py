@@ -1,0 +1,295 @@
+"""The Commands pane: the queue, the card of what is selected, and the keys that act on it.
+
+Every decision goes through a guard, so nothing is decided that has not been on screen.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from cockpit.protocol import ops
+from cockpit.protocol.values import Scope
+from cockpit.state import Command, Connection
+from cockpit.ui import dialogs
+from cockpit.ui.feed import Feed
+from cockpit.ui.panes import clipboard
+from cockpit.ui.panes.card import Card
+from cockpit.ui.panes.facts import can_be_decided
+from cockpit.ui.panes.guard import subject
+from cockpit.ui.panes.pane import Pane
+from cockpit.ui.panes.queue import Queue
+from cockpit.ui.panes.selection import Selection, awaited
+from cockpit.ui.panes.sources import remark
+from cockpit.ui.panes.viewport import Viewport
+from cockpit.ui.panes.wrapping import BLANK, dotted
+from cockpit.ui.text import BAD, WARNING, literal
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+
+MORE_TIME = 120
+
+
+def _key(keys: str, action: str, id: str, description: str, tooltip: str = "") -> Binding:
+    """One with a tooltip is worth a place in the footer."""
+    return Binding(keys, action, description, show=bool(tooltip), tooltip=tooltip, id=id)
+
+
+class QueueView(Viewport):
+    ALLOW_SELECT = False
+
+
+class CommandsPane(Pane, can_focus=True):
+    NAME = "Commands"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        _key("y", "decide(True)", "queue.approve", "Approve", "Approve the selected command or connection"),
+        _key("n", "decide(False)", "queue.deny", "Deny", "Deny the selected command or connection"),
+        _key("r", "deny_with_reason", "queue.deny_with_reason", "Reason", "Deny, and tell the agent why"),
+        _key("e", "edit", "queue.edit", "Edit", "Edit the waiting command"),
+        _key("s", "allow_host", "queue.allow_host", "Session", "Allow the host for this session"),
+        _key("a", "always", "queue.always", "Always", "Approve, and allow the same from now on"),
+        _key("b", "batch", "queue.batch", "Batch", "Decide all the queued commands together"),
+        _key("p", "preview", "queue.preview", "Preview", "Try the waiting command on a throw-away copy"),
+        _key("x", "kill", "queue.kill", "Kill", "Kill the running command"),
+        _key("t", "extend", "queue.extend", "More time", "Give the running command two more minutes"),
+        _key("enter", "details", "queue.details", "Details", "Open the full text, diff, trace and output"),
+        _key("u", "undo", "queue.undo", "Undo", "Undo the selected command and those after it"),
+        _key("U", "redo", "queue.redo", "Take back undo", "Take back the latest undo"),
+        _key("c", "copy('text')", "queue.copy", "Copy the selected command"),
+        _key("o", "copy('output')", "queue.copy_output", "Copy the selected command's output"),
+        _key("d", "copy('diff')", "queue.copy_diff", "Copy the selected command's diff"),
+        _key("down,j", "move(1)", "queue.down", "Select the next command"),
+        _key("up,k", "move(-1)", "queue.up", "Select the previous command"),
+        _key("J", "move(10)", "queue.leap_down", "Move ten commands down"),
+        _key("K", "move(-10)", "queue.leap_up", "Move ten commands up"),
+        _key("home,g", "first", "queue.first", "Select the first command"),
+        _key("end,G", "follow", "queue.follow", "Follow the current command"),
+        _key("pagedown", "page(1)", "queue.page_down", "Scroll the selected command's output down"),
+        _key("pageup", "page(-1)", "queue.page_up", "Scroll the selected command's output up"),
+    ]
+
+    def __init__(self, feed: Feed, session: Session | None) -> None:
+        super().__init__(feed, session)
+        self._list, self.card = QueueView(id="queue"), Card(id="card")
+        self._selection = Selection()
+        self._awaited: Hashable = None
+        self._possible: frozenset[str] = frozenset()
+
+    def compose(self) -> ComposeResult:
+        yield self._list
+        yield self.card
+
+    @property
+    def selected(self) -> Command | Connection | None:
+        return self._selection.of(self.state)
+
+    @property
+    def selected_n(self) -> int | None:
+        record = self.selected
+        return record.request.n if isinstance(record, Connection) else record.n if record else None
+
+    def attach(self, feed: Feed, session: Session | None) -> None:
+        super().attach(feed, session)
+        self._selection.follow()
+        self.card.guard.restart()
+
+    def select(self, n: int) -> None:
+        if 1 <= n <= len(self.state.commands):
+            self._selection.pick(self.state, self.state.command(n))
+            self.sync()
+
+    def sync(self) -> None:
+        state, waits = self.state, awaited(self.state)
+        if (now := waits and subject(state.id, waits)) != self._awaited:
+            self._awaited = now
+            if waits and not self.has_focus:
+                self._selection.follow()
+        record = self.selected
+        self._show_queue(record)
+        self.card.show(self.feed, record, live=self.session is not None)
+        self.set_class(waits is not None, "waiting")
+        self.label(self._counts(), self._border_keys(record, waits))
+        if (possible := self._possible_actions()) != self._possible:
+            self._possible = possible
+            self.refresh_bindings()
+
+    def _show_queue(self, record: Command | Connection | None) -> None:
+        queue = Queue(self.state)
+        if record is None:
+            self._list.present(remark("No commands yet. Those that need your say will wait here."), None)
+            return
+        queue.selected = queue.place(record)
+        self._list.present(queue, id(self.feed))
+        if self._list.cursor != queue.selected:
+            if awaited(self.state) is record:
+                # Shows as much as fits of what is queued behind it.
+                self._list.mark(queue.blocks() - 1)
+            self._list.mark(*queue.selected)
+
+    def on_resize(self) -> None:
+        self._list.cursor = None
+
+    def _counts(self) -> Content:
+        state = self.state
+        waiting = len(state.waiting_connections) + bool(state.waiting)
+        return dotted(
+            literal(f"{waiting} waiting" if waiting else "", f"bold {WARNING}"),
+            literal(f"⚑ {state.findings}" if state.findings else "", BAD),
+        )
+
+    def _border_keys(
+        self, record: Command | Connection | None, waits: Command | Connection | None
+    ) -> Content:
+        if self.session is None or waits is None:
+            return BLANK
+        if record is not waits:
+            return self.key_hints({"command.approve": "show what waits"})
+        once = "allow once" if isinstance(waits, Connection) else "approve"
+        return self.key_hints({"command.approve": once, "command.deny": "deny", "pane.next": "more"})
+
+    def _undecided(self) -> list[Command]:
+        return [c for c in map(self.state.command, self.state.open_commands) if can_be_decided(c)]
+
+    def _possible_actions(self) -> frozenset[str]:
+        record, state = self.selected, self.state
+        command = record if isinstance(record, Command) else None
+        waits = command is not None and command.state == "waiting"
+        undecided = command is not None and can_be_decided(command)
+        connection = isinstance(record, Connection)
+        reading = {"details": record, "copy": command, "move": record, "first": record, "follow": record}
+        acting = {
+            "decide": undecided or connection,
+            "deny_with_reason": undecided,
+            "edit": waits,
+            "always": waits or connection,
+            "allow_host": connection,
+            "batch": len(self._undecided()) > 1,
+            "preview": command and waits and not command.previewing and not _on_host(self),
+            "kill": command and command.state == "running",
+            "extend": command and command.state == "running",
+            "undo": command and command.started and command.ended and not command.undone,
+            "redo": state.last_undo and not state.last_undo.reverted,
+        }
+        actions = {"page": record, **reading, **(acting if self.session else {})}
+        return frozenset(name for name, possible in actions.items() if possible)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action in self._possible_actions()
+
+    def _seen(self) -> Command | Connection | None:
+        record = self.selected
+        return record if record and self.card.guard.admits(subject(self.state.id, record)) else None
+
+    def _decided(self, op: ops.Op) -> None:
+        self.submit(op)
+        self.card.guard.restart()
+        if self.selected is awaited(self.state):
+            self._selection.follow()
+
+    def decide_what_waits(self, approve: bool) -> None:
+        """If something else is selected, this only brings what waits into view."""
+        waits = awaited(self.state)
+        if self.selected is waits or isinstance(self.selected, Connection):
+            self.action_decide(approve)
+        else:
+            self.action_follow()
+
+    def action_decide(self, approve: bool, scope: Scope = "once") -> None:
+        match self._seen():
+            case Connection() as connection:
+                self._decided(ops.DecideConnection(connection.request.id, approve, scope))
+            case Command() as command:
+                self._decided(ops.ApproveCommand(command.n) if approve else ops.DenyCommand(command.n))
+
+    def action_allow_host(self) -> None:
+        self.action_decide(True, "session")
+
+    def action_always(self) -> None:
+        if isinstance(record := self.selected, Connection):
+            self.action_decide(True, "always")
+        elif record and self.session:
+            dialogs.allow_always(self, self.session, record)
+
+    def action_deny_with_reason(self) -> None:
+        if isinstance(command := self.selected, Command) and self.session:
+            dialogs.deny_with_reason(self, self.session, command)
+
+    def action_edit(self) -> None:
+        if isinstance(command := self.selected, Command) and self.session:
+            dialogs.edit(self, self.session, command)
+
+    def action_batch(self) -> None:
+        if self.session:
+            dialogs.decide_batch(self, self.session, self._undecided())
+
+    def action_preview(self) -> None:
+        if isinstance(command := self.selected, Command):
+            self.submit(ops.PreviewCommand(command.n))
+
+    def action_kill(self) -> None:
+        if isinstance(command := self.selected, Command):
+            self.submit(ops.KillCommand(command.n))
+
+    def action_extend(self) -> None:
+        if isinstance(command := self.selected, Command):
+            self.submit(ops.ExtendTimeout(command.n, MORE_TIME))
+
+    def action_undo(self) -> None:
+        if isinstance(command := self.selected, Command) and self.session:
+            dialogs.undo(self, self.session, command.n)
+
+    def action_redo(self) -> None:
+        if self.session:
+            dialogs.undo(self, self.session, None)
+
+    def action_details(self) -> None:
+        if n := self.selected_n:
+            dialogs.details(self, self.feed, self.session, n)
+
+    async def action_copy(self, part: str) -> None:
+        if not isinstance(command := self.selected, Command):
+            return
+        if part == "text":
+            clipboard.copy(self, f"command #{command.n}", command.text)
+        elif part == "output":
+            await clipboard.copy_output(self, self.feed, command)
+        else:
+            await clipboard.copy_diff(self, self.feed, command)
+
+    def action_move(self, steps: int) -> None:
+        if record := self.selected:
+            queue = Queue(self.state)
+            self._selection.pick(self.state, queue.record(queue.moved(queue.place(record), steps)))
+            self.sync()
+
+    def action_first(self) -> None:
+        self.select(1)
+
+    def action_follow(self) -> None:
+        self._selection.follow()
+        self.sync()
+
+    def action_page(self, pages: int) -> None:
+        self.card.scroll_pages(pages)
+
+    def on_viewport_picked(self, event: Viewport.Picked) -> None:
+        event.stop()
+        queue = Queue(self.state)
+        if (
+            event.view is self._list
+            and event.block < queue.blocks()
+            and event.line < queue.lines(event.block)
+        ):
+            self._selection.pick(self.state, queue.record((event.block, event.line)))
+            self.sync()
+            if event.twice:
+                self.action_details()
+
+
+def _on_host(pane: Pane) -> bool:
+    return pane.state.sandbox is not None and pane.state.sandbox.kind == "host"

@@ -1,0 +1,178 @@
+"""The Conversation pane: the transcript, the offer to go on after a pause, and the message box."""
+
+from __future__ import annotations
+
+from bisect import bisect_right
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Static
+
+from cockpit.protocol.ops import SendMessage
+from cockpit.ui.feed import Feed
+from cockpit.ui.keys import palette_only
+from cockpit.ui.panes.message_box import MessageBox
+from cockpit.ui.panes.pane import Pane, hints, key_for
+from cockpit.ui.panes.sources import Source, remark
+from cockpit.ui.panes.transcript import Transcript
+from cockpit.ui.panes.viewport import Viewport
+from cockpit.ui.panes.wrapping import BLANK
+from cockpit.ui.text import WARNING, one_line
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+
+LONGEST_BANNER = 200
+
+
+class ConversationPane(Pane):
+    NAME = "Conversation"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "pageup",
+            "page(-1)",
+            "Scroll the conversation up",
+            False,
+            id="conversation.page_up",
+            priority=True,
+        ),
+        Binding(
+            "pagedown",
+            "page(1)",
+            "Scroll the conversation down",
+            False,
+            id="conversation.page_down",
+            priority=True,
+        ),
+        Binding("up,k", "rows(-1)", "Scroll the conversation up a line", False, id="conversation.up"),
+        Binding("down,j", "rows(1)", "Scroll the conversation down a line", False, id="conversation.down"),
+        Binding("ctrl+home", "start", "Go to the start of the conversation", False, id="conversation.start"),
+        Binding("ctrl+end", "end", "Go to the end of the conversation", False, id="conversation.end"),
+        palette_only("conversation.copy", "copy_reply", "Copy the agent's last reply"),
+    ]
+
+    class CommandPicked(Message):
+        def __init__(self, n: int) -> None:
+            super().__init__()
+            self.n = n
+
+    def __init__(self, feed: Feed, session: Session | None, *, starting: bool) -> None:
+        super().__init__(feed, session)
+        self._view, self._banner = Viewport(id="transcript"), Static(id="banner")
+        self._box = MessageBox(self._deliver)
+        self._box.display = starting or session is not None
+        self._banner.display = False
+        self.can_focus = not self._box.display
+        self._offer = BLANK
+        self._drafts: dict[str, str] = {}
+        self._recalled: list[tuple[int, str]] = []
+        """The way back through the history: where each step was taken from, and the text there."""
+
+    def compose(self) -> ComposeResult:
+        yield self._view
+        yield self._banner
+        yield self._box
+
+    def entry(self) -> Widget:
+        return self._box if self._box.display else self
+
+    @property
+    def has_draft(self) -> bool:
+        return any(text.strip() for text in (self._box.text, *self._drafts.values()))
+
+    def attach(self, feed: Feed, session: Session | None) -> None:
+        if self.session is not None and session is not self.session:
+            self._drafts[self.session.id] = self._box.text
+            self._box.replace_text(self._drafts.pop(session.id, "") if session else "")
+        self._recalled = []
+        self._box.display = session is not None
+        self.can_focus = session is None
+        super().attach(feed, session)
+
+    def sync(self) -> None:
+        state = self.state
+        source = Transcript(state) if state.messages else self._empty()
+        self._view.present(source, (id(self.feed), bool(state.messages)), follow=bool(state.messages))
+        if not (offer := self._pause_offer()).is_same(self._offer):
+            self._offer, self._banner.display = offer, bool(offer)
+            self._banner.update(offer)
+        self.label(keys=BLANK if self._view.at_end else self.key_hints({"conversation.end": "latest"}))
+
+    def reveal(self, seq: int) -> None:
+        index = bisect_right(self.state.messages, seq, key=lambda message: message.seq) - 1
+        if index >= 0:
+            self._view.mark(index, min(index, 1), margin=1)
+            self._view.cursor = None
+            self._view.redraw()
+
+    def _empty(self) -> Source:
+        if not self._box.display:
+            return remark("Nothing has been said yet.")
+        return remark(
+            f"Tell the agent what to do, and press {key_for(self._box, 'message.send')}.\n\n"
+            "Each command that it wants to run appears under Commands, with what it would change."
+        )
+
+    def _pause_offer(self) -> Content:
+        state = self.state
+        if state.status not in ("paused", "stopped", "failed") or state.closed or not state.messages:
+            return BLANK
+        words = state.status.capitalize() + (f": {state.pause.detail}" if state.pause else ".")
+        banner = one_line(words, LONGEST_BANNER, f"bold {WARNING}")
+        if self.session is None:
+            return banner
+        offers = {"session.go_on": "try again" if state.status == "failed" else "go on"}
+        if state.pause and state.pause.undo_to:
+            offers["session.undo"] = f"undo #{state.pause.undo_to}"
+        return Content.assemble(banner, "\n" if state.pause else "  ", hints(self, offers, LONGEST_BANNER))
+
+    def _deliver(self, text: str) -> bool:
+        if self.session is None:
+            self.notify("The session is still starting. Your message is kept: send it in a moment.")
+            return False
+        self.submit(SendMessage(text))
+        self._recalled = []
+        self._view.to_end()
+        return True
+
+    def on_message_box_recalled(self, event: MessageBox.Recalled) -> None:
+        if event.step > 0:
+            if self._recalled:
+                self._box.replace_text(self._recalled.pop()[1])
+            return
+        messages = self.state.messages
+        for index in reversed(range(self._recalled[-1][0] if self._recalled else len(messages))):
+            if messages[index].role == "user" and messages[index].text != self._box.text:
+                self._recalled.append((index, self._box.text))
+                self._box.replace_text(messages[index].text)
+                return
+
+    def on_viewport_picked(self, event: Viewport.Picked) -> None:
+        event.stop()
+        if n := Transcript(self.state).command_at(event.block, event.line):
+            self.post_message(self.CommandPicked(n))
+
+    def action_page(self, pages: int) -> None:
+        self._view.scroll_pages(pages)
+        self.sync()
+
+    def action_rows(self, rows: int) -> None:
+        self._view.scroll_rows(rows)
+
+    def action_start(self) -> None:
+        self._view.to_start()
+        self.sync()
+
+    def action_end(self) -> None:
+        self._view.to_end()
+        self.sync()
+
+    def action_copy_reply(self) -> None:
+        from cockpit.ui.panes.clipboard import copy
+
+        replies = (m.text for m in reversed(self.state.messages) if m.role == "agent" and m.text)
+        copy(self, "the reply", next(replies, ""))

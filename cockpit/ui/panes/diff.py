@@ -1,0 +1,86 @@
+"""Changed files, as a list and as a highlighted diff."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+from textual.content import Content
+
+from cockpit.protocol.values import Change, ChangeSummary
+from cockpit.state import wording
+from cockpit.ui.panes.highlight import code, language_of
+from cockpit.ui.panes.wrapping import BLANK, Wrapped, dotted
+from cockpit.ui.text import BAD, FAINT, GOOD, MUTED, WARNING, literal
+
+_SIGNS = {"created": ("+ ", GOOD), "modified": ("~ ", WARNING), "deleted": ("− ", BAD)}
+_SIDES = {"+": (GOOD, "on $success 12%"), "-": (BAD, "on $error 12%")}
+
+
+def line_counts(change: Change | ChangeSummary) -> Content:
+    added = literal(f"+{change.added:,}", GOOD) if change.added else BLANK
+    removed = literal(f"−{change.removed:,}", BAD) if change.removed else BLANK
+    return Content(" ").join(part for part in (added, removed) if part)
+
+
+def path_text(path: str, style: str = "") -> Content:
+    return literal(path.replace("\n", "\\n"), style, exact=True)
+
+
+def change_line(change: Change, path_style: str = "") -> Content:
+    was_here = change.preexisting and change.change == "deleted"
+    notes = dotted(
+        literal("changed meanwhile", WARNING) if change.meanwhile else BLANK,
+        literal("was here before", WARNING) if was_here else BLANK,
+        literal(f"not undoable: {change.unsaved}", BAD) if change.unsaved else BLANK,
+        literal("symlink", MUTED) if change.kind == "symlink" else BLANK,
+        line_counts(change) or literal(wording.size(change.size) if change.size else "", MUTED),
+    )
+    name = path_text(change.path + "/" * (change.kind == "folder"), path_style)
+    return Content.assemble(_SIGNS[change.change], name, "  " if notes else "", notes)
+
+
+@lru_cache(32)
+def _hunks(diff: str) -> list[str]:
+    lines = diff.removesuffix("\n").split("\n") if diff else []
+    return lines[2:] if diff.startswith("--- ") else lines
+
+
+def as_patch(changes: Sequence[Change]) -> str:
+    return "".join(
+        change.diff.removesuffix("\n") + "\n"
+        if change.diff.startswith("--- ")
+        else f"{change.change} {change.path}\n{change.diff}".removesuffix("\n") + "\n"
+        for change in changes
+    )
+
+
+class Diff:
+    """A block for each file: its name, its hunks, and a blank line after hunks."""
+
+    def __init__(self, changes: Sequence[Change]) -> None:
+        self._changes = changes
+
+    def blocks(self) -> int:
+        return len(self._changes)
+
+    def lines(self, block: int) -> int:
+        hunks = _hunks(self._changes[block].diff)
+        return 1 + len(hunks) + (bool(hunks) and block + 1 < len(self._changes))
+
+    def rows(self, block: int, line: int, width: int) -> Sequence[Content]:
+        change = self._changes[block]
+        if line == 0:
+            return Wrapped(change_line(change, "bold"), width)
+        hunks = _hunks(change.diff)
+        if line > len(hunks):
+            return (BLANK,)
+        text = hunks[line - 1]
+        if text[:1] not in ("+", "-", " "):
+            return Wrapped(literal(text, FAINT if text.startswith("@@") else MUTED), width, Content("  "))
+        content = code(text[1:], language_of(change.path))
+        if text[0] == " ":
+            return Wrapped(content, width, Content("  "))
+        colour, tint = _SIDES[text[0]]
+        rows = Wrapped(content, width, Content.styled(f"{text[0]} ", f"bold {colour}"))
+        return (
+            rows if len(rows) > 50 else [row.truncate(width, pad=True).stylize_before(tint) for row in rows]
+        )

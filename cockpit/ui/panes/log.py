@@ -1,0 +1,197 @@
+"""The Log pane. While there is a search it lists the hits, from everything that the session stored."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from bisect import bisect_right
+from typing import TYPE_CHECKING, ClassVar
+
+from textual import work
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.message import Message
+from textual.widget import Widget
+from textual.widgets import Input
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.ui.feed import Feed
+from cockpit.ui.panes.log_lines import EventLines, hit_row
+from cockpit.ui.panes.pane import Pane
+from cockpit.ui.panes.sources import Listing, remark
+from cockpit.ui.panes.viewport import FRAME, Viewport
+from cockpit.ui.panes.wrapping import BLANK
+from cockpit.ui.text import MUTED, WARNING, literal
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+    from cockpit.store import Hit
+
+MOST_HITS = 2_000
+TYPING_PAUSE = 0.08
+
+
+class LogPane(Pane, can_focus=True):
+    NAME = "Log"
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "enter", "jump", "Jump", id="log.jump", tooltip="Go to the moment of this hit", priority=True
+        ),
+        Binding("down,j", "move(1)", "Next line or hit", False, id="log.down"),
+        Binding("up,k", "move(-1)", "Previous line or hit", False, id="log.up"),
+        Binding("pagedown", "page(1)", "Scroll the log down", False, id="log.page_down"),
+        Binding("pageup", "page(-1)", "Scroll the log up", False, id="log.page_up"),
+        Binding("home", "start", "Go to the start of the log", False, id="log.start"),
+        Binding("end", "end", "Follow the end of the log", False, id="log.end"),
+    ]
+
+    class Jumped(Message):
+        def __init__(self, hit: Hit) -> None:
+            super().__init__()
+            self.hit = hit
+
+    def __init__(self, feed: Feed, session: Session | None) -> None:
+        super().__init__(feed, session)
+        self._view = Viewport()
+        self._input = Input(placeholder="Search (re: kind: state: has:findings)", compact=True)
+        self._input.display = self._input.cursor_blink = False
+        self._typed = ""
+        self._hits: list[Hit] = []
+        self._chosen = 0
+        self._verdict = ""
+        """Once a search is over: why it found nothing, or that it is done."""
+
+    def compose(self) -> ComposeResult:
+        yield self._view
+        yield self._input
+
+    def entry(self) -> Widget:
+        return self._input if self.searching else self
+
+    @property
+    def searching(self) -> bool:
+        return self._input.display
+
+    def attach(self, feed: Feed, session: Session | None) -> None:
+        super().attach(feed, session)
+        self.close_search()
+
+    def sync(self) -> None:
+        if self._typed:
+            self._show_hits()
+            return
+        lines = EventLines(self.state, self._view.bodies(self.feed))
+        source = lines if lines.blocks() else remark("Events and output will appear here.")
+        self._view.present(source, id(self.feed), follow=True)
+        self.label(keys=BLANK if self._view.at_end else self.key_hints({"log.end": "latest"}))
+
+    def reveal(self, seq: int, line_in_body: int) -> None:
+        self.close_search()
+        log = self.state.log
+        if (index := bisect_right(log, seq, key=lambda event: event.seq) - 1) >= 0:
+            lines = EventLines(self.state, self._view.bodies(self.feed)).lines(index)
+            line = line_in_body + bool(getattr(log[index], "gap", 0))
+            if line >= lines and hasattr(log[index], "gap"):
+                # An unfinished line is drawn with the piece in which it ends.
+                self._view.mark(min(index + 1, len(log) - 1), margin=3)
+            else:
+                self._view.mark(index, line if line < lines else 0, margin=3)
+
+    def open_search(self) -> None:
+        self._input.display = True
+        self.screen.set_focus(self._input)
+        self._input.select_all()
+
+    def close_search(self) -> None:
+        if self._input.has_focus:
+            self.screen.set_focus(self)
+        self.workers.cancel_group(self, "search")
+        self._input.display, self._typed, self._hits = False, "", []
+        self._input.clear()
+        self.sync()
+        self.refresh_bindings()
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        event.stop()
+        self._typed = self._input.value if self._input.value.strip() else ""
+        self._hits, self._chosen, self._verdict = [], 0, ""
+        self.workers.cancel_group(self, "search")
+        if self._typed:
+            self._search(self._typed)
+        self.sync()
+
+    @work(group="search")
+    async def _search(self, typed: str) -> None:
+        await asyncio.sleep(TYPING_PAUSE)
+        from cockpit.store import Query
+
+        shown = 0.0
+        try:
+            async for hit in self.feed.search(Query.parse(typed, session=self.state.id)):
+                if len(self._hits) == MOST_HITS:
+                    self._verdict = "more"
+                    break
+                self._hits.append(hit)
+                if time.monotonic() - shown > FRAME:
+                    shown = time.monotonic()
+                    self.sync()
+            else:
+                self._verdict = "No match in this session."
+        except CockpitError as error:
+            self._verdict = str(error)
+        self.sync()
+        self.refresh_bindings()
+
+    def _show_hits(self) -> None:
+        hits = self._hits
+        if not hits:
+            self._view.present(remark(self._verdict or "Searching…"), "no hits")
+            self.label(literal("no match" if self._verdict else "", WARNING))
+            return
+
+        def row(index: int, width: int) -> list[Content]:
+            return [hit_row(hits[index], width, chosen=index == self._chosen)]
+
+        self._view.present(Listing(range(len(hits)), row), ("hits", self._typed))
+        if self._view.cursor != (self._chosen, 0):
+            self._view.mark(self._chosen)
+        more = "+" if self._verdict in ("", "more") else ""
+        self.label(literal(f"{self._chosen + 1:,} of {len(hits):,}{more}", MUTED))
+
+    def on_viewport_picked(self, event: Viewport.Picked) -> None:
+        event.stop()
+        if event.block < len(self._hits):
+            self._chosen = event.block
+            self.sync()
+            if event.twice:
+                self.action_jump()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "jump" or bool(self._hits)
+
+    def action_jump(self) -> None:
+        self.post_message(self.Jumped(self._hits[self._chosen]))
+
+    def action_move(self, step: int) -> None:
+        if self._hits:
+            self._chosen = (self._chosen + step) % len(self._hits)
+        else:
+            self._view.scroll_rows(step)
+        self.sync()
+
+    def action_page(self, pages: int) -> None:
+        if self._hits:
+            self._chosen = max(0, min(self._chosen + pages * self._view.size.height, len(self._hits) - 1))
+        else:
+            self._view.scroll_pages(pages)
+        self.sync()
+
+    def action_start(self) -> None:
+        self._view.to_start()
+        self.sync()
+
+    def action_end(self) -> None:
+        self._view.cursor = None
+        self._view.to_end()
+        self.sync()

@@ -1,0 +1,87 @@
+"""The lines of the Log pane: a session's events with their output, or the hits of a search."""
+
+from __future__ import annotations
+
+import time
+from bisect import bisect_left
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from textual.content import Content
+
+from cockpit.protocol import events as ev
+from cockpit.state import SessionState, describe
+from cockpit.ui.panes.bodies import Bodies
+from cockpit.ui.panes.output import Output
+from cockpit.ui.panes.wrapping import BLANK, Wrapped, clip
+from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal, one_line
+
+if TYPE_CHECKING:
+    from cockpit.store import Hit
+
+WIDE = 56
+MOST_ROWS = 3
+_LEVELS = {"info": "", "warning": WARNING, "error": BAD}
+
+
+def _stamp(at: float, source: str, width: int) -> Content:
+    clock = Content.styled(time.strftime("%H:%M:%S ", time.localtime(at)), FAINT)
+    return clock + literal(source.ljust(9), MUTED) if width >= WIDE else clock
+
+
+class EventLines:
+    def __init__(self, state: SessionState, bodies: Bodies) -> None:
+        self._state, self._count, self._bodies = state, len(state.log), bodies
+        self._outputs: dict[tuple[int, int], Output] = {}
+
+    def blocks(self) -> int:
+        return self._count
+
+    def lines(self, block: int) -> int:
+        event = self._state.log[block]
+        if isinstance(event, ev.OutputReceived):
+            output, index = self._output(event, 0)
+            return output.lines(index)
+        return 1
+
+    def rows(self, block: int, line: int, width: int) -> Sequence[Content]:
+        event = self._state.log[block]
+        if isinstance(event, ev.OutputReceived):
+            output, index = self._output(event, _stamp(event.at, "", width).cell_length)
+            return output.rows(index, line, width)
+        if (described := describe(event)) is None:
+            return (BLANK,)
+        style = _LEVELS[described.level]
+        text = one_line(described.text, width * MOST_ROWS, style)
+        marked = Content.styled("! ", f"bold {style}") + text if style else text
+        rows = Wrapped(marked, width, _stamp(event.at, described.source, width))
+        return clip(rows, MOST_ROWS if style else 1 + (width >= WIDE), width)
+
+    def _output(self, event: ev.OutputReceived, indent: int) -> tuple[Output, int]:
+        command = self._state.command(event.n)
+        index = bisect_left(command.output, event.seq, key=lambda piece: piece.seq)
+        output = self._outputs.get((event.n, indent))
+        if output is None:
+            if len(self._outputs) > 100:
+                self._outputs.clear()
+            prefix = Content.styled(f"#{event.n} │ ".rjust(indent + 2), FAINT)
+            output = self._outputs[event.n, indent] = Output(command, self._bodies, prefix)
+        return output, index
+
+
+def hit_row(hit: Hit, width: int, *, chosen: bool) -> Content:
+    """The match stays in view, however long its line is."""
+    start, end = hit.span
+    pointer = Content.styled("▌", ACCENT) if chosen else Content(" ")
+    left = pointer + _stamp(hit.at, hit.kind, width)
+    if hit.n and not hit.line.startswith(f"#{hit.n} "):
+        left += literal(f"#{hit.n} ", MUTED)
+    room = max(width - left.cell_length, 4)
+    skipped = max(start - room // 4, 0) if end > room - 1 else 0
+    return Content.assemble(
+        left,
+        "…" * bool(skipped),
+        one_line(hit.line[skipped:start], room),
+        one_line(hit.line[start:end], room, f"bold reverse {WARNING}"),
+        one_line(hit.line[end:], room),
+    ).truncate(width, ellipsis=True)

@@ -1,0 +1,69 @@
+"""Where the person writes to the agent."""
+
+from collections.abc import Callable
+from typing import ClassVar
+
+from textual import events
+from textual.binding import Binding, BindingType
+from textual.message import Message
+from textual.widgets import TextArea
+
+from cockpit.state.plain_text import visible
+
+
+class MessageBox(TextArea):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "send", "Send", id="message.send", tooltip="Send the message", priority=True),
+        Binding(
+            "ctrl+j,shift+enter,alt+enter",
+            "new_line",
+            "New line",
+            id="message.new_line",
+            tooltip="Start a new line in the message",
+            priority=True,
+        ),
+    ]
+
+    class Recalled(Message):
+        """The cursor was moved past the first line (-1) or the last (1)."""
+
+        def __init__(self, step: int) -> None:
+            super().__init__()
+            self.step = step
+
+    def __init__(self, deliver: Callable[[str], bool]) -> None:
+        """`deliver` says whether it took the message. If not, the text stays."""
+        super().__init__(placeholder="Message the agent", highlight_cursor_line=False)
+        self._deliver = deliver
+        # A blinking cursor would repaint an idle screen twice a second.
+        self.cursor_blink = False
+
+    def replace_text(self, text: str) -> None:
+        self.load_text(visible(text))
+        self.move_cursor(self.document.end)
+
+    # A priority binding overtakes letters that are still in this widget's queue, so these join the queue.
+    def action_send(self) -> None:
+        self.call_later(self._send)
+
+    def action_new_line(self) -> None:
+        self.call_later(self.insert, "\n")
+
+    def _send(self) -> None:
+        if self.text.strip() and self._deliver(self.text.strip("\n").rstrip()):
+            self.load_text("")
+
+    def action_cursor_up(self, select: bool = False) -> None:
+        if not select and self.navigator.is_first_wrapped_line(self.cursor_location):
+            self.post_message(self.Recalled(-1))
+        else:
+            super().action_cursor_up(select)
+
+    def action_cursor_down(self, select: bool = False) -> None:
+        if not select and self.navigator.is_last_wrapped_line(self.cursor_location):
+            self.post_message(self.Recalled(1))
+        else:
+            super().action_cursor_down(select)
+
+    def on_paste(self, event: events.Paste) -> None:
+        event.text = visible(event.text.replace("\r\n", "\n").replace("\r", "\n"))

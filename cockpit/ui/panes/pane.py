@@ -1,0 +1,88 @@
+"""What the four panes share: a session to draw, and a border that names it and its keys."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from textual import events
+from textual.binding import Binding
+from textual.content import Content
+from textual.dom import DOMNode
+from textual.widget import Widget
+
+from cockpit.protocol.ops import Op
+from cockpit.state import SessionState
+from cockpit.ui.feed import Feed
+from cockpit.ui.keys import abbreviate
+from cockpit.ui.panes.wrapping import BLANK
+from cockpit.ui.text import MUTED
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+
+
+def key_for(node: DOMNode, id: str) -> str:
+    """The first key of an action of this node or of one around it, after the person's rebinding."""
+    # Textual takes a keymap but offers no way to read it back.
+    if rebound := node.app._keymap.get(id):
+        return abbreviate(rebound.split(",")[0])
+    for owner in node.ancestors_with_self:
+        for ancestor in type(owner).__mro__:
+            for binding in vars(ancestor).get("BINDINGS", ()):
+                if isinstance(binding, Binding) and binding.id == id:
+                    return abbreviate(binding.key.split(",")[0])
+    return ""
+
+
+def hints(node: DOMNode, labels: dict[str, str], width: int) -> Content:
+    """As many as fit, for the actions with these ids."""
+    line = BLANK
+    for id, label in labels.items():
+        hint = Content.assemble("  " if line else "", (key_for(node, id), "bold"), (f" {label}", MUTED))
+        if line and line.cell_length + hint.cell_length > width:
+            break
+        line += hint
+    return line
+
+
+class Pane(Widget):
+    NAME = ""
+
+    def __init__(self, feed: Feed, session: Session | None) -> None:
+        super().__init__(id=self.NAME.lower())
+        self.feed, self.session = feed, session
+        self._labels = (BLANK, BLANK)
+
+    @property
+    def state(self) -> SessionState:
+        return self.feed.state
+
+    def attach(self, feed: Feed, session: Session | None) -> None:
+        self.feed, self.session = feed, session
+
+    def sync(self) -> None:
+        """Brings the pane up to date with the state."""
+
+    def entry(self) -> Widget:
+        """What takes the focus for this pane."""
+        return self
+
+    def submit(self, op: Op) -> None:
+        if self.session is not None:
+            self.session.submit(op)
+
+    def label(self, note: Content = BLANK, keys: Content = BLANK) -> None:
+        title = Content.assemble(self.NAME, "  " if note else "", note.stylize_before("not bold"))
+        if not (title.is_same(self._labels[0]) and keys.is_same(self._labels[1])):
+            self._labels = (title, keys)
+            self.border_title, self.border_subtitle = title, keys or None
+
+    def key_hints(self, labels: dict[str, str]) -> Content:
+        return hints(self, labels, self.outer_size.width - 6)
+
+    def on_resize(self) -> None:
+        self.sync()
+
+    def on_mouse_down(self, event: events.MouseDown) -> None:
+        if not self.has_focus_within:
+            self.entry().focus()

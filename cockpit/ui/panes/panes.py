@@ -1,0 +1,263 @@
+"""The header and the four panes, with the keys that work in all of them.
+
+Events only mark the panes as stale; they are redrawn at most once a frame. Nothing here moves the focus
+unless the person pressed a key or clicked.
+"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container
+from textual.timer import Timer
+from textual.widget import Widget
+
+from cockpit.protocol import events as ev
+from cockpit.protocol import ops
+from cockpit.state import Command
+from cockpit.state.plain_text import visible
+from cockpit.ui import dialogs
+from cockpit.ui.feed import Feed
+from cockpit.ui.keys import palette_only
+from cockpit.ui.panes.commands import CommandsPane
+from cockpit.ui.panes.conversation import ConversationPane
+from cockpit.ui.panes.header import Header
+from cockpit.ui.panes.log import LogPane
+from cockpit.ui.panes.pane import Pane
+from cockpit.ui.panes.sandbox import SandboxPane
+from cockpit.ui.panes.selection import awaited
+from cockpit.ui.panes.viewport import FRAME
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+
+WIDE, TALL = 130, 34
+LONGEST_NOTICE = 500
+
+
+def _anywhere(keys: str, action: str, id: str, description: str, tooltip: str, show: bool = True) -> Binding:
+    return Binding(keys, action, description, show=show, tooltip=tooltip, id=id, priority=True)
+
+
+class Panes(Widget):
+    DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
+    BINDINGS: ClassVar[list[BindingType]] = [
+        _anywhere("ctrl+y", "decide(True)", "command.approve", "Approve", "Approve what waits", show=False),
+        _anywhere("ctrl+n", "decide(False)", "command.deny", "Deny", "Deny what waits", show=False),
+        _anywhere("escape", "close", "pane.close", "Close", "Close the search, or leave the zoom"),
+        _anywhere("escape", "stop", "session.stop", "Stop", "Stop the agent and its running command"),
+        _anywhere("ctrl+g", "go_on", "session.go_on", "Go on", "Let the agent go on"),
+        _anywhere("f8", "undo", "session.undo", "Undo", "Undo the latest change", show=False),
+        _anywhere("tab", "turn(1)", "pane.next", "Panes", "Go to the next pane"),
+        _anywhere("shift+tab", "turn(-1)", "pane.previous", "Back", "Go to the previous pane", show=False),
+        _anywhere("ctrl+f", "search", "log.search", "Search", "Search this session"),
+        _anywhere("ctrl+s", "changes", "session.diff", "Diff", "Show the whole session's diff"),
+        _anywhere("f9,z", "zoom", "pane.zoom", "Zoom", "Give this pane the whole screen, or put it back"),
+        _anywhere("f5", "mode", "session.mode", "Mode", "Switch the approval mode"),
+        _anywhere("ctrl+l", "model", "session.model", "Model", "Switch the model", show=False),
+        palette_only("session.grants", "grants", "Grants", "List and revoke what you have always allowed"),
+    ]
+
+    def __init__(self, feed: Feed, session: Session | None, *, starting: bool = False) -> None:
+        """`starting` shows the message box before there is a session, for one that is about to attach."""
+        super().__init__()
+        self.feed, self.session = feed, session
+        self._header = Header(feed.state)
+        self._conversation = ConversationPane(feed, session, starting=starting)
+        self._commands, self._log_pane = CommandsPane(feed, session), LogPane(feed, session)
+        self._panes = (self._conversation, self._commands, SandboxPane(feed, session), self._log_pane)
+        self._zoomed: Pane | None = None
+        self._before_search: Widget | None = None
+        self._unsubscribe: Callable[[], None] | None = None
+        self._due: Timer | None = None
+        self._clock: Timer | None = None
+        self._synced_at = 0.0
+        self._possible: frozenset[str] = frozenset()
+
+    def compose(self) -> ComposeResult:
+        yield self._header
+        yield Container(*self._panes, id="grid")
+
+    def on_mount(self) -> None:
+        self._fit(*self.app.size)
+        self._clock = self.set_interval(1, self._commands.sync, pause=True)
+        self._subscribe()
+        self.sync()
+        self._go_to(self._commands if self._conversation.can_focus else self._conversation)
+
+    def on_unmount(self) -> None:
+        if self._unsubscribe:
+            self._unsubscribe()
+
+    def on_resize(self) -> None:
+        self._fit(*self.size)
+
+    def _fit(self, width: int, height: int) -> None:
+        self.set_class(width >= WIDE, "wide")
+        self.set_class(height >= TALL, "tall")
+
+    def attach(self, feed: Feed, session: Session | None) -> None:
+        """Shows another session in the same widgets. Each one keeps its draft."""
+        self.feed, self.session = feed, session
+        for pane in self._panes:
+            pane.attach(feed, session)
+        if self.is_mounted:
+            self._subscribe()
+            self.sync()
+
+    def _subscribe(self) -> None:
+        if self._unsubscribe:
+            self._unsubscribe()
+        self._unsubscribe = self.session.subscribe(self._heard) if self.session else None
+
+    def _heard(self, event: ev.Event) -> None:
+        match event:
+            case ev.NoticeRaised(level="error"):
+                self.notify(visible(event.text[:LONGEST_NOTICE]), severity="error", markup=False)
+            case ev.NoticeRaised(level="warning", source="cockpit"):
+                self.notify(visible(event.text[:LONGEST_NOTICE]), severity="warning", markup=False)
+        if self._due is None:
+            self._due = self.set_timer(max(self._synced_at + FRAME - time.monotonic(), 0.001), self.sync)
+
+    def sync(self) -> None:
+        self._due, self._synced_at = None, time.monotonic()
+        self._header.state = self.feed.state
+        self._header.redraw()
+        for pane in self._panes:
+            pane.sync()
+        if self._clock:
+            (self._clock.resume if self.session and self.feed.state.running else self._clock.pause)()
+        if (possible := self._possible_actions()) != self._possible:
+            self._possible = possible
+            self.refresh_bindings()
+
+    def reveal(self, seq: int, line_in_body: int = 0) -> None:
+        self._log_pane.reveal(seq, line_in_body)
+        self._conversation.reveal(seq)
+
+    @property
+    def selected(self) -> int | None:
+        return self._commands.selected_n
+
+    @property
+    def has_draft(self) -> bool:
+        """Whether there is unsent text for any session."""
+        return self._conversation.has_draft
+
+    def select(self, n: int) -> None:
+        self._commands.select(n)
+
+    def on_log_pane_jumped(self, event: LogPane.Jumped) -> None:
+        self.reveal(event.hit.seq, event.hit.line_in_body)
+        self.select(event.hit.n or 0)
+
+    def on_conversation_pane_command_picked(self, event: ConversationPane.CommandPicked) -> None:
+        self.select(event.n)
+
+    def _possible_actions(self) -> frozenset[str]:
+        state, session = self.feed.state, self.session
+        is_open = self._zoomed is not None or self._log_pane.searching
+        possible: dict[str, object] = {"close": is_open, "turn": True, "search": True, "zoom": True}
+        if session is not None:
+            possible |= {
+                "decide": awaited(state),
+                "stop": session.busy and not is_open,
+                "go_on": state.status in ("paused", "stopped", "failed") or self._was_left_mid_turn(),
+                **dict.fromkeys(("undo", "changes"), state.commands),
+                **dict.fromkeys(("mode", "model", "grants"), True),
+            }
+        return frozenset(name for name, can in possible.items() if can)
+
+    def _was_left_mid_turn(self) -> bool:
+        state = self.feed.state
+        last = state.messages[-1] if state.messages else None
+        return state.status == "idle" and last is not None and (last.role == "user" or bool(last.commands))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action in self._possible_actions()
+
+    def _focused_pane(self) -> Pane:
+        focused = self.screen.focused
+        around = focused.ancestors_with_self if focused else []
+        return next((pane for pane in self._panes if pane in around), self._conversation)
+
+    def _zoom(self, pane: Pane | None) -> None:
+        self._zoomed = pane
+        self.set_class(pane is not None, "zoomed")
+        for other in self._panes:
+            other.display = pane in (None, other)
+        self._commands.card.guard.restart()
+        self.sync()
+
+    def _go_to(self, pane: Pane) -> None:
+        if self._zoomed:
+            self._zoom(pane)
+        self.screen.set_focus(pane.entry(), scroll_visible=False)
+
+    def action_decide(self, approve: bool) -> None:
+        if self._zoomed not in (None, self._commands):
+            self._zoom(None)
+        self._commands.decide_what_waits(approve)
+
+    def action_turn(self, step: int) -> None:
+        self._go_to(self._panes[(self._panes.index(self._focused_pane()) + step) % len(self._panes)])
+
+    def action_zoom(self) -> None:
+        self._zoom(None if self._zoomed else self._focused_pane())
+
+    def action_search(self) -> None:
+        if not self._log_pane.searching:
+            self._before_search = self._focused_pane()
+        self._go_to(self._log_pane)
+        self._log_pane.open_search()
+        self.sync()
+
+    def action_close(self) -> None:
+        if not self._log_pane.searching or self._zoomed not in (None, self._log_pane):
+            self._zoom(None)
+            return
+        if isinstance(self._before_search, Pane) and self._focused_pane() is self._log_pane:
+            self._go_to(self._before_search)
+        self._log_pane.close_search()
+        self.sync()
+
+    def action_stop(self) -> None:
+        self._commands.submit(ops.Interrupt())
+
+    def action_go_on(self) -> None:
+        self._commands.submit(ops.GoOn())
+
+    def action_undo(self) -> None:
+        state = self.feed.state
+        changing = (c.n for c in reversed(state.commands) if _changed_files(c) and not c.undone)
+        n = (state.pause and state.pause.undo_to) or next(changing, None)
+        if n is None:
+            self.notify("No command has changed a file, so there is nothing to undo.")
+        elif self.session:
+            dialogs.undo(self, self.session, n)
+
+    def action_changes(self) -> None:
+        if self.session:
+            dialogs.session_diff(self, self.session)
+
+    def action_mode(self) -> None:
+        if self.session:
+            dialogs.switch_mode(self, self.session)
+
+    def action_model(self) -> None:
+        if self.session:
+            dialogs.switch_model(self, self.session)
+
+    def action_grants(self) -> None:
+        if self.session:
+            dialogs.grants(self, self.session)
+
+
+def _changed_files(command: Command) -> bool:
+    changes = command.effects.changes if command.effects else None
+    return changes is not None and bool(changes.created or changes.modified or changes.deleted)

@@ -1,0 +1,99 @@
+"""The list of commands, with each connection that waits under the command that wants it."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+
+from cockpit.state import Command, Connection, SessionState, wording
+from cockpit.ui.panes.diff import line_counts
+from cockpit.ui.panes.facts import all_findings, command_line, standing
+from cockpit.ui.panes.wrapping import BLANK, spread
+from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
+
+Place = tuple[int, int]
+"""A command's index, and 0 for the command itself or the count of a connection under it."""
+
+WIDE = 60
+_DECIDERS = {"policy": "policy", "preview": "preview", "mode": "mode", "user": "you", "headless": "script"}
+
+
+class Queue:
+    def __init__(self, state: SessionState, selected: Place | None = None) -> None:
+        self._commands, self._count = state.commands, len(state.commands)
+        self.selected = selected
+        self._connections: dict[int, list[Connection]] = {}
+        for id in state.waiting_connections:
+            connection = state.connections[id]
+            self._connections.setdefault((connection.request.n or self._count) - 1, []).append(connection)
+
+    def blocks(self) -> int:
+        return self._count
+
+    def lines(self, block: int) -> int:
+        return 1 + len(self._connections.get(block, ()))
+
+    def record(self, place: Place) -> Command | Connection:
+        block, line = place
+        return self._connections[block][line - 1] if line else self._commands[block]
+
+    def place(self, record: Command | Connection) -> Place:
+        if isinstance(record, Command):
+            return record.n - 1, 0
+        block = (record.request.n or self._count) - 1
+        return block, 1 + self._connections[block].index(record)
+
+    def moved(self, place: Place, steps: int) -> Place:
+        block, line = place
+        if abs(steps) == 1 and 0 <= line + steps < self.lines(block):
+            return block, line + steps
+        target = max(0, min(block + steps, self._count - 1))
+        return place if target == block else (target, self.lines(target) - 1 if steps == -1 else 0)
+
+    def rows(self, block: int, line: int, width: int) -> Sequence[Content]:
+        record = self.record((block, line))
+        pointer = Content.styled("▌", ACCENT) if (block, line) == self.selected else Content(" ")
+        digits = len(str(self._count))
+        if isinstance(record, Command):
+            return (pointer + _command_row(record, digits, width - 1),)
+        wants = one_line(f"{' ' * digits}  ↳ {record.address}", width, exact=True)
+        left = Content.styled("?", f"bold {WARNING}") + wants
+        return (pointer + spread(left, literal("waiting", f"bold {WARNING}"), width - 1),)
+
+
+def _command_row(command: Command, digits: int, width: int) -> Content:
+    sign, words, style = standing(command)
+    findings = len(all_findings(command))
+    flag = wording.count(findings, "finding") if width >= WIDE else str(findings)
+    taken = command.ended.duration if command.ended else None
+    if words == "finished":
+        words, style = "" if taken is None else wording.duration(taken), MUTED
+    marks = [
+        literal(f"⚑ {flag}", f"bold {BAD}") if findings else BLANK,
+        literal("undone", ACCENT) if command.undone else _changes(command),
+    ]
+    if width >= WIDE:
+        marks += [literal(_decider(command).ljust(7), MUTED), literal(words.rjust(9), style)]
+    elif command.state != "finished" or style != MUTED or not any(marks):
+        marks.append(literal(words, style))
+    right = Content("  " if width >= WIDE else " ").join(mark for mark in marks if mark)
+    left = Content.assemble((sign, style), (f" {command.n:>{digits}} ", MUTED))
+    text = command_line(command.text, width - left.cell_length - right.cell_length - 1)
+    if command.undone or command.state in ("denied", "not_run"):
+        text = text.without_spans.stylize(f"strike {MUTED}")
+    return spread(left + text, right, width)
+
+
+def _decider(command: Command) -> str:
+    if command.started and command.started.read_only:
+        return "read"
+    return _DECIDERS[command.decision.by] if command.decision else ""
+
+
+def _changes(command: Command) -> Content:
+    if command.effects is None:
+        return BLANK
+    changes = command.effects.changes
+    if changes.deleted:
+        return literal(f"{changes.deleted:,} deleted", BAD)
+    files = changes.created + changes.modified
+    return line_counts(changes) or literal(f"{files:,} changed" if files else "", WARNING)

@@ -1,0 +1,95 @@
+"""The conversation as a source: a block for each message, and a last one for what is going on now."""
+
+from collections.abc import Sequence
+
+from textual.content import Content
+
+from cockpit.state import Message, SessionState, wording
+from cockpit.ui.panes.facts import command_line, standing
+from cockpit.ui.panes.wrapping import BLANK, Wrapped
+from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal
+
+_SPEAKERS = {"user": ("you", ACCENT), "agent": ("agent", "$text-accent"), "cockpit": ("cockpit", MUTED)}
+_REMARKS = {"pending": "waits for the agent's next turn", "cut_short": "cut short"}
+_THOUGHT = Content.styled("┆ ", FAINT)
+
+_Line = Content | int | tuple[str, str] | tuple[str, str, str | None]
+"""Ready text, a command's number, or text with the way to draw it."""
+
+
+class Transcript:
+    def __init__(self, state: SessionState) -> None:
+        self._state = state
+        self._count = len(state.messages)
+        self._lines: dict[int, list[_Line]] = {}
+
+    def blocks(self) -> int:
+        return self._count + 1
+
+    def lines(self, block: int) -> int:
+        return len(self._lines_of(block))
+
+    def command_at(self, block: int, line: int) -> int | None:
+        lines = self._lines_of(block) if block <= self._count else []
+        return n if line < len(lines) and isinstance(n := lines[line], int) else None
+
+    def rows(self, block: int, line: int, width: int) -> Sequence[Content]:
+        match self._lines_of(block)[line]:
+            case int(n):
+                return (self._reference(n, width),)
+            case Content() as content:
+                return Wrapped(content, width)
+            case ("thought", text):
+                return Wrapped(literal(text.replace("**", ""), f"italic {MUTED}"), width, _THOUGHT, _THOUGHT)
+            case (style, text):
+                return Wrapped(literal(text, style), width)
+            case (_, text, language):
+                from cockpit.ui.panes.markdown import Piece, piece_rows
+
+                return piece_rows(Piece(text, language), width)
+
+    def _lines_of(self, block: int) -> list[_Line]:
+        if block not in self._lines:
+            if len(self._lines) > 200:
+                self._lines.clear()
+            self._lines[block] = self._activity() if block == self._count else self._message(block)
+        return self._lines[block]
+
+    def _message(self, index: int) -> list[_Line]:
+        message = self._state.messages[index]
+        lines: list[_Line] = [("thought", line) for line in message.reasoning.split("\n") if line.strip()]
+        lines += _text(message)
+        continues = index > 0 and message.role == self._state.messages[index - 1].role == "agent"
+        gap = [BLANK] * (index > 0 and (bool(lines) or not continues))
+        if continues and message.status != "cut_short":
+            return [*gap, *lines, *message.commands]
+        name, style = _SPEAKERS[message.role]
+        speaker = literal(name, f"bold {BAD if message.status == 'error' else style}")
+        if remark := _REMARKS.get(message.status):
+            speaker += literal(f"  {remark}", f"italic {WARNING}")
+        return [*gap, speaker, *lines, *message.commands]
+
+    def _activity(self) -> list[_Line]:
+        state = self._state
+        if retry := state.retry:
+            words = f"↻ {retry.reason}; retry {retry.attempt} in {wording.duration(retry.delay)}"
+            return [BLANK, *((WARNING, line) for line in words.split("\n"))]
+        if state.turn_started_at is not None and state.streaming is None and not state.closed:
+            return [BLANK, (f"italic {MUTED}", "thinking…")]
+        return []
+
+    def _reference(self, n: int, width: int) -> Content:
+        command = self._state.command(n)
+        sign, _, style = standing(command)
+        start = Content.assemble((sign, style), (f" #{n} ", FAINT))
+        return start + command_line(command.text, width - start.cell_length).without_spans.stylize(MUTED)
+
+
+def _text(message: Message) -> list[_Line]:
+    if not message.text.strip():
+        return []
+    if message.role != "agent":
+        return [(BAD if message.status == "error" else "", line) for line in message.text.split("\n")]
+    from cockpit.ui.panes.markdown import pieces
+
+    return [("markdown", *piece) for piece in pieces(message.text)]
