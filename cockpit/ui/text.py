@@ -22,7 +22,7 @@ SPELLED_OUT = "reverse $text-warning"
 MOST_STYLED = 20_000
 """Longer text is shown as safely, but without colours, which would cost more than a frame."""
 
-_UNUSUAL = re.compile(r"([^\n -~]+)")
+_UNUSUAL = re.compile(r"[^\n -~]+")
 _COLOUR_CODE = re.compile(r"\x1b\[([0-9;:]{0,64})m")
 # The theme's colours stand in for the program's, so that output is legible on any background.
 _HUES = (BAD, WARNING, GOOD, "$text-secondary", ACCENT, "$text-accent")
@@ -31,15 +31,14 @@ _BASIC_COLOURS = ("", BAD, GOOD, WARNING, ACCENT, "$text-accent", "$text-seconda
 
 def literal(text: str, style: str = "", *, exact: bool = False) -> Content:
     """`exact` is for a command or a path, where a look-alike space matters too."""
-    shown = visible(text, exact=exact)
-    if shown == text or len(text) > MOST_STYLED:
-        return Content.styled(shown.replace("\t", "    "), style, strip_control_codes=False)
-    parts: list[str | tuple[str, str]] = []
-    for index, run in enumerate(_UNUSUAL.split(text)):
-        for piece in run if index % 2 else (run,):
-            spelled = visible(piece, exact=exact)
-            parts.append(piece.replace("\t", "    ") if spelled == piece else (spelled, SPELLED_OUT))
-    content = Content.assemble(*parts)
+    text = text.replace("\t", "    ")
+    unusual = set("".join(_UNUSUAL.findall(text)))
+    spellings = {c: spelled for c in unusual if (spelled := visible(c, exact=exact)) != c}
+    if not spellings or len(text) > MOST_STYLED:
+        shown = text.translate(str.maketrans(spellings)) if spellings else text
+        return Content.styled(shown, style, strip_control_codes=False)
+    pieces = re.split(f"([{re.escape(''.join(spellings))}])", text)
+    content = Content.assemble(*((spellings[p], SPELLED_OUT) if p in spellings else p for p in pieces))
     return content.stylize_before(style) if style else content
 
 

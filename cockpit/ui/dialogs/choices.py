@@ -31,8 +31,15 @@ class Choices(OptionList):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "cursor_down", "Next choice", False, id="dialog.next_choice"),
         Binding("up,k", "cursor_up", "Previous choice", False, id="dialog.previous_choice"),
-        Binding("enter", "select", "Choose", False, id="dialog.choose"),
+        Binding("enter", "select", "Choose", id="dialog.choose"),
     ]
+
+    def __init__(self, *options: Option, choosable: bool = True) -> None:
+        super().__init__(*options)
+        self._choosable = choosable
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return self._choosable or action != "select"
 
 
 class SwitchMode(Dialog):
@@ -71,7 +78,7 @@ class Grants(Dialog):
         super().__init__("Grants")
         self._session = session
         self._listed: tuple[Grant, ...] = ()
-        self._choices, self._remark = Choices(), Remark("")
+        self._choices, self._remark = Choices(choosable=False), Remark("")
 
     def parts(self) -> ComposeResult:
         yield self._choices

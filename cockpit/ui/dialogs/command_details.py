@@ -42,7 +42,13 @@ _GAP = paragraphs(BLANK)
 
 def _tabs(command: Command) -> list[str]:
     ran, tried = command.started is not None, command.preview is not None
-    offered = {"Command": True, "Changes": ran, "Output": ran, "Preview": tried, "Trace": ran or tried}
+    offered = {
+        "Command": True,
+        "Changes": ran,
+        "Output": ran or command.output,
+        "Preview": tried,
+        "Trace": ran or tried,
+    }
     return [name for name, applies in offered.items() if applies]
 
 

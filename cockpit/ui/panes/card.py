@@ -20,6 +20,7 @@ from cockpit.ui.text import FAINT, MUTED, WARNING, literal
 MOST_DIFFED = 200
 """Files. Past this the card names the notable ones, and the details screen has them all."""
 ROOMY = 16
+_GUTTER = Content.styled("│ ", FAINT)
 
 
 class Card(GuardedView):
@@ -44,7 +45,7 @@ class Card(GuardedView):
 
     def _below(self, feed: Feed, command: Command) -> tuple[Source, Hashable]:
         if command.output or command.overflow:
-            return Output(command, self.bodies(feed)), (command.n, "output")
+            return Output(command, self.bodies(feed), _GUTTER), (command.n, "output")
         if command.effects and (changes := self._changes(feed, command.effects)).blocks():
             return changes, command.effects.seq
         if command.started:
@@ -76,14 +77,15 @@ class Card(GuardedView):
         else:
             title, command, facts = self._title(record, state.at), record, command_facts(record, state)
         # Before a command runs the facts may take every row; afterwards its output needs half.
-        ran = isinstance(record, Command) and record.started is not None
+        ran = isinstance(record, Command) and bool(record.started or record.output)
         room = max(height // 2 if ran else height - 1, FEWEST_ROWS + 1)
         text_rows = len(excerpt(command, width, FEWEST_ROWS + 2)) if command else 0
         told = _fitted(facts, width, room - min(text_rows, FEWEST_ROWS if room < 9 or ran else text_rows))
         spare = room - len(told) - (height // 3 if height >= ROOMY and not ran else 0)
         text = excerpt(command, width, spare) if command else []
         gap = [BLANK] * (height >= ROOMY)
-        return [_rule(title, width), *text, *gap, *told, *gap]
+        rule = [_rule(title, width)] * (height > len(text))
+        return [*rule, *text, *gap, *told, *gap]
 
     def _title(self, command: Command, moment: float) -> Content:
         _, words, style = standing(command)

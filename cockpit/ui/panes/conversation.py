@@ -15,6 +15,7 @@ from textual.widgets import Static
 from cockpit.protocol.ops import SendMessage
 from cockpit.ui.feed import Feed
 from cockpit.ui.keys import palette_only
+from cockpit.ui.panes.clipboard import copy
 from cockpit.ui.panes.message_box import MessageBox
 from cockpit.ui.panes.pane import Pane, hints, key_for
 from cockpit.ui.panes.sources import Source, remark
@@ -65,7 +66,7 @@ class ConversationPane(Pane):
         self._view, self._banner = Viewport(id="transcript"), Static(id="banner")
         self._box = MessageBox(self._deliver)
         self._box.display = starting or session is not None
-        self._banner.display = False
+        self._banner.display = self._banner.auto_links = False
         self.can_focus = not self._box.display
         self._offer = BLANK
         self._drafts: dict[str, str] = {}
@@ -158,21 +159,16 @@ class ConversationPane(Pane):
 
     def action_page(self, pages: int) -> None:
         self._view.scroll_pages(pages)
-        self.sync()
 
     def action_rows(self, rows: int) -> None:
         self._view.scroll_rows(rows)
 
     def action_start(self) -> None:
         self._view.to_start()
-        self.sync()
 
     def action_end(self) -> None:
         self._view.to_end()
-        self.sync()
 
     def action_copy_reply(self) -> None:
-        from cockpit.ui.panes.clipboard import copy
-
         replies = (m.text for m in reversed(self.state.messages) if m.role == "agent" and m.text)
         copy(self, "the reply", next(replies, ""))

@@ -80,7 +80,7 @@ def command_line(text: str, width: int) -> Content:
 
 def fact_rows(fact: Fact, width: int) -> list[Content]:
     text = fact.text[:LONGEST_FACT] + "…" * (len(fact.text) > LONGEST_FACT)
-    label = Content.styled(fact.label.ljust(LABEL_WIDTH), fact.style or MUTED)
+    label = Content.styled(fact.label.ljust(LABEL_WIDTH + 2 * (width >= 60)), fact.style or MUTED)
     return wrap(literal(text, fact.style), width, label)
 
 

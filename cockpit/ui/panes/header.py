@@ -52,6 +52,8 @@ def _confinement(state: SessionState) -> Content:
     mode = (
         literal(f"{state.mode} mode", WARNING if state.mode == "auto" else MUTED) if state.started else BLANK
     )
+    if state.started and state.started.imported_from and state.sandbox is None:
+        return literal("imported", MUTED)
     if (info := state.sandbox) is None:
         return mode
     if info.kind == "host" or info.network == "on":
@@ -73,7 +75,8 @@ def _spent(state: SessionState) -> Content:
     budget = state.budget
     tokens = _short(state.tokens) + (f"/{_short(budget.tokens)}" if budget.tokens else "")
     cost = wording.dollars(state.cost) + (f"/{wording.dollars(budget.cost)}" if budget.cost else "")
-    parts = (f"turn {state.turns}/{budget.turns}", f"{tokens} tokens", cost)
+    turn = "" if state.started.imported_from else f"turn {state.turns}/{budget.turns}"
+    parts = (turn, f"{tokens} tokens", cost)
     return dotted(*(literal(part, MUTED) for part in parts))
 
 

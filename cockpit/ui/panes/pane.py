@@ -8,6 +8,7 @@ from textual import events
 from textual.binding import Binding
 from textual.content import Content
 from textual.dom import DOMNode
+from textual.style import Style
 from textual.widget import Widget
 
 from cockpit.protocol.ops import Op
@@ -22,26 +23,32 @@ if TYPE_CHECKING:
 
 
 def key_for(node: DOMNode, id: str) -> str:
+    return abbreviate(_first_key(node, id))
+
+
+def _first_key(node: DOMNode, id: str) -> str:
     """The first key of an action of this node or of one around it, after the person's rebinding."""
     # Textual takes a keymap but offers no way to read it back.
     if rebound := node.app._keymap.get(id):
-        return abbreviate(rebound.split(",")[0])
+        return rebound.split(",")[0]
     for owner in node.ancestors_with_self:
         for ancestor in type(owner).__mro__:
             for binding in vars(ancestor).get("BINDINGS", ()):
                 if isinstance(binding, Binding) and binding.id == id:
-                    return abbreviate(binding.key.split(",")[0])
+                    return binding.key.split(",")[0]
     return ""
 
 
 def hints(node: DOMNode, labels: dict[str, str], width: int) -> Content:
-    """As many as fit, for the actions with these ids."""
+    """As many as fit, for the actions with these ids. A click on one presses its key."""
     line = BLANK
     for id, label in labels.items():
-        hint = Content.assemble("  " if line else "", (key_for(node, id), "bold"), (f" {label}", MUTED))
-        if line and line.cell_length + hint.cell_length > width:
+        key = _first_key(node, id)
+        hint = Content.assemble((abbreviate(key), "bold"), (f" {label}", MUTED))
+        if line and line.cell_length + 2 + hint.cell_length > width:
             break
-        line += hint
+        press = Style.from_meta({"@click": f"app.simulate_key({key!r})"})
+        line = Content.assemble(line, "  " if line else "", hint.stylize(press))
     return line
 
 
@@ -81,6 +88,9 @@ class Pane(Widget):
         return hints(self, labels, self.outer_size.width - 6)
 
     def on_resize(self) -> None:
+        self.sync()
+
+    def on_viewport_crossed_end(self) -> None:
         self.sync()
 
     def on_mouse_down(self, event: events.MouseDown) -> None:

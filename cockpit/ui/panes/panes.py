@@ -36,7 +36,7 @@ from cockpit.ui.panes.viewport import FRAME
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
-WIDE, TALL = 130, 34
+WIDE, TALL, SHORT = 130, 34, 20
 LONGEST_NOTICE = 500
 
 
@@ -70,7 +70,16 @@ class Panes(Widget):
         self._header = Header(feed.state)
         self._conversation = ConversationPane(feed, session, starting=starting)
         self._commands, self._log_pane = CommandsPane(feed, session), LogPane(feed, session)
-        self._panes = (self._conversation, self._commands, SandboxPane(feed, session), self._log_pane)
+        sandbox = SandboxPane(feed, session)
+        self._panes = (self._conversation, self._commands, sandbox, self._log_pane)
+        # The events that come in floods. Any other makes every pane stale.
+        self._concerned: dict[type, tuple[Pane, ...]] = {
+            ev.ResourcesSampled: (sandbox,),
+            ev.TextStreamed: (self._conversation,),
+            ev.OutputReceived: (self._commands, self._log_pane),
+            ev.OutputOverflowed: (self._commands,),
+        }
+        self._stale: set[Pane] = set()
         self._zoomed: Pane | None = None
         self._before_search: Widget | None = None
         self._unsubscribe: Callable[[], None] | None = None
@@ -100,6 +109,7 @@ class Panes(Widget):
     def _fit(self, width: int, height: int) -> None:
         self.set_class(width >= WIDE, "wide")
         self.set_class(height >= TALL, "tall")
+        self.set_class(height < SHORT, "short")
 
     def attach(self, feed: Feed, session: Session | None) -> None:
         """Shows another session in the same widgets. Each one keeps its draft."""
@@ -121,15 +131,21 @@ class Panes(Widget):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="error", markup=False)
             case ev.NoticeRaised(level="warning", source="cockpit"):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="warning", markup=False)
+        self._stale.update(self._concerned.get(type(event), self._panes))
         if self._due is None:
-            self._due = self.set_timer(max(self._synced_at + FRAME - time.monotonic(), 0.001), self.sync)
+            self._due = self.set_timer(max(self._synced_at + FRAME - time.monotonic(), 0.001), self._frame)
 
     def sync(self) -> None:
+        """Brings everything up to date with the feed's state."""
+        self._stale.update(self._panes)
+        self._frame()
+
+    def _frame(self) -> None:
         self._due, self._synced_at = None, time.monotonic()
         self._header.state = self.feed.state
         self._header.redraw()
-        for pane in self._panes:
-            pane.sync()
+        while self._stale:
+            self._stale.pop().sync()
         if self._clock:
             (self._clock.resume if self.session and self.feed.state.running else self._clock.pause)()
         if (possible := self._possible_actions()) != self._possible:

@@ -40,11 +40,16 @@ def _gauges(samples: Sequence[Sample], info: SandboxInfo) -> list[Gauge]:
         now = say(history[-1]) if history else "–"
         return Gauge(name, history, limit, f"{now} of {say(limit)}" if limit else now)
 
+    cpu = gauge("CPU", [s.cpu for s in samples], limits.cpus if limits else None, _cores)
     return [
-        gauge("CPU", [s.cpu for s in samples], limits.cpus if limits else None, "{:.0%}".format),
+        cpu._replace(reading=f"{cpu.reading} {'core' if cpu.limit == 1 else 'cores'}"),
         gauge("Memory", [s.memory for s in samples], limits.memory if limits else None, wording.size),
         gauge("Procs", [s.processes for s in samples], limits.processes if limits else None, "{:.0f}".format),
     ]
+
+
+def _cores(amount: float) -> str:
+    return f"{amount:.1f}".removesuffix(".0")
 
 
 def _gauge_row(gauge: Gauge, width: int) -> list[Content]:
@@ -104,7 +109,8 @@ class SandboxPane(Pane, can_focus=True):
     def sync(self) -> None:
         state, jobs, chosen = self.state, self._jobs, self._chosen
         if state.sandbox is None:
-            words = "Starting the sandbox…" if state.status == "starting" else "No sandbox is running."
+            starting = state.status == "starting" and not state.closed and not state.replies
+            words = "Starting the sandbox…" if starting else "This session has no sandbox."
             source = remark(state.progress.get("image", words))
         else:
             gauges = Listing(_gauges(state.samples, state.sandbox), _gauge_row)

@@ -1,11 +1,13 @@
 """The conversation as a source: a block for each message, and a last one for what is going on now."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from textual.content import Content
 
 from cockpit.state import Message, SessionState, wording
 from cockpit.ui.panes.facts import command_line, standing
+from cockpit.ui.panes.markdown import Piece, piece_rows, pieces
 from cockpit.ui.panes.wrapping import BLANK, Wrapped
 from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal
 
@@ -13,8 +15,15 @@ _SPEAKERS = {"user": ("you", ACCENT), "agent": ("agent", "$text-accent"), "cockp
 _REMARKS = {"pending": "waits for the agent's next turn", "cut_short": "cut short"}
 _THOUGHT = Content.styled("┆ ", FAINT)
 
-_Line = Content | int | tuple[str, str] | tuple[str, str, str | None]
-"""Ready text, a command's number, or text with the way to draw it."""
+
+class _Plain(NamedTuple):
+    text: str
+    style: str
+    margin: Content = BLANK
+
+
+_Line = Content | Piece | _Plain | int
+"""A number stands for that command."""
 
 
 class Transcript:
@@ -39,14 +48,10 @@ class Transcript:
                 return (self._reference(n, width),)
             case Content() as content:
                 return Wrapped(content, width)
-            case ("thought", text):
-                return Wrapped(literal(text.replace("**", ""), f"italic {MUTED}"), width, _THOUGHT, _THOUGHT)
-            case (style, text):
-                return Wrapped(literal(text, style), width)
-            case (_, text, language):
-                from cockpit.ui.panes.markdown import Piece, piece_rows
-
-                return piece_rows(Piece(text, language), width)
+            case Piece() as piece:
+                return piece_rows(piece, width)
+            case _Plain(text, style, margin):
+                return Wrapped(literal(text, style), width, margin, margin)
 
     def _lines_of(self, block: int) -> list[_Line]:
         if block not in self._lines:
@@ -57,7 +62,8 @@ class Transcript:
 
     def _message(self, index: int) -> list[_Line]:
         message = self._state.messages[index]
-        lines: list[_Line] = [("thought", line) for line in message.reasoning.split("\n") if line.strip()]
+        thoughts = filter(str.strip, message.reasoning.replace("**", "").split("\n"))
+        lines: list[_Line] = [_Plain(line, f"italic {MUTED}", _THOUGHT) for line in thoughts]
         lines += _text(message)
         continues = index > 0 and message.role == self._state.messages[index - 1].role == "agent"
         gap = [BLANK] * (index > 0 and (bool(lines) or not continues))
@@ -73,9 +79,9 @@ class Transcript:
         state = self._state
         if retry := state.retry:
             words = f"↻ {retry.reason}; retry {retry.attempt} in {wording.duration(retry.delay)}"
-            return [BLANK, *((WARNING, line) for line in words.split("\n"))]
+            return [BLANK, *(_Plain(line, WARNING) for line in words.split("\n"))]
         if state.turn_started_at is not None and state.streaming is None and not state.closed:
-            return [BLANK, (f"italic {MUTED}", "thinking…")]
+            return [BLANK, _Plain("thinking…", f"italic {MUTED}")]
         return []
 
     def _reference(self, n: int, width: int) -> Content:
@@ -89,7 +95,5 @@ def _text(message: Message) -> list[_Line]:
     if not message.text.strip():
         return []
     if message.role != "agent":
-        return [(BAD if message.status == "error" else "", line) for line in message.text.split("\n")]
-    from cockpit.ui.panes.markdown import pieces
-
-    return [("markdown", *piece) for piece in pieces(message.text)]
+        return [_Plain(line, BAD if message.status == "error" else "") for line in message.text.split("\n")]
+    return [*pieces(message.text)]

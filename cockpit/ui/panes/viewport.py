@@ -15,13 +15,12 @@ from cockpit.ui.feed import Feed
 from cockpit.ui.panes.bodies import Bodies
 from cockpit.ui.panes.canvas import Canvas
 from cockpit.ui.panes.sources import NOTHING, Position, Row, Source, rows_before, rows_from
-from cockpit.ui.panes.wrapping import BLANK
 
 FRAME = 0.05
 """Seconds between repaints while events stream in."""
 WHEEL_ROWS = 3
 _THUMB = Content.styled("▐", "$foreground 25%")
-_CURSOR = "on $primary 20%"
+_CURSOR = "bold on $primary 20%"
 
 
 class Viewport(Canvas):
@@ -29,6 +28,9 @@ class Viewport(Canvas):
         def __init__(self, view: "Viewport", position: Position, *, twice: bool) -> None:
             super().__init__()
             self.view, self.block, self.line, self.twice = view, position.block, position.line, twice
+
+    class CrossedEnd(Message):
+        """The end came into view, or went out of it."""
 
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
@@ -94,6 +96,8 @@ class Viewport(Canvas):
         self._head_rows, self._room = len(head), height - len(head)
         seen, more = self._window(width - 1)
         if not self._fetching:
+            if more[1] != self._more[1] and self._follows:
+                self.post_message(self.CrossedEnd())
             self._seen, self._more = seen, more
             if self._top is not None and not more[1] and self._follows and self.cursor is None:
                 self._top = None
@@ -116,7 +120,7 @@ class Viewport(Canvas):
         position, content = row
         if position[:2] != self.cursor:
             return content
-        return (content or BLANK).truncate(width, pad=True).stylize_before(_CURSOR)
+        return content.truncate(width, pad=True).stylize_before(_CURSOR)
 
     def _thumb(self, height: int) -> range:
         above, below = self._more
