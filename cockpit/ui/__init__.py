@@ -1,0 +1,17 @@
+"""The screen: Textual widgets that draw a session's state and send ops. Textual loads only in `run`."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from cockpit.ui.start import Start
+
+
+def run(start: Start, options: Mapping[str, object] | None = None, config_file: Path | None = None) -> int:
+    """Holds the terminal until the person quits, and gives the exit code. A failed start raises.
+
+    The options and the config file also apply to agents that are started later, on other folders.
+    """
+    from cockpit.ui.app import CockpitApp
+    from cockpit.ui.lifetime import run_to_the_end
+
+    return run_to_the_end(CockpitApp(start, options or {}, config_file))

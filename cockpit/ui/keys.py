@@ -4,6 +4,7 @@ The bindings of the screens and widgets are the only list of actions: the footer
 the `[keys]` table and docs/keys.md are all read from them.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,6 +14,8 @@ from textual.binding import Binding
 from textual.dom import DOMNode
 from textual.keys import format_key
 from textual.screen import Screen
+
+_PLACES = {"CockpitApp": "Anywhere", "Panes": "Any pane"}
 
 
 def palette_only(id: str, action: str, description: str, tooltip: str = "") -> Binding:
@@ -81,3 +84,9 @@ def working_keys(screen: Screen[Any]) -> list[tuple[DOMNode, Action]]:
             _, known = actions.get(binding.id, (node, Action(binding.id, binding, ())))
             actions[binding.id] = (node, replace(known, keys=(*known.keys, key)))
     return list(actions.values())
+
+
+def place_of(owner: type[DOMNode]) -> str:
+    """Where a class's keys work, in words: `CommandsPane` is "Commands"."""
+    name = re.sub("(Screen|Pane|Page|Dialog)$", "", owner.__name__) or "Screen"
+    return _PLACES.get(name) or re.sub("(?<=.)(?=[A-Z])", " ", name).capitalize()

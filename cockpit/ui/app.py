@@ -1,0 +1,241 @@
+"""The app: the keys that work anywhere, and the wiring between the screens and what they ask for."""
+
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from functools import partial
+from pathlib import Path
+from typing import ClassVar
+
+from textual.app import App
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.ui import requests
+from cockpit.ui.activity import activity_of
+from cockpit.ui.agents import Agents, name_of
+from cockpit.ui.appearance import Appearance
+from cockpit.ui.attention import Attention
+from cockpit.ui.keys import palette_only
+from cockpit.ui.launcher import Launcher
+from cockpit.ui.navigation import Navigation
+from cockpit.ui.opening import carry_out, draw_first_screen
+from cockpit.ui.rebinding import checked_keymap
+from cockpit.ui.screens.actions import ActionList, help_for, palette_for
+from cockpit.ui.screens.browser import BrowserScreen
+from cockpit.ui.screens.inbox import InboxScreen
+from cockpit.ui.screens.live import LiveScreen
+from cockpit.ui.screens.overview import OverviewScreen
+from cockpit.ui.screens.questions import Confirmation
+from cockpit.ui.screens.search import SearchScreen
+from cockpit.ui.screens.welcome import Way, WelcomeScreen
+from cockpit.ui.start import Start
+from cockpit.ui.terminal import TerminalDriver
+from cockpit.ui.text import literal, one_line
+from cockpit.ui.themes import colour_is_unwanted
+
+_SECOND_PRESS = 2.0
+
+
+class CockpitApp(App[None], inherit_bindings=False):
+    TITLE = "cockpit"
+    ENABLE_COMMAND_PALETTE = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("f2", "inbox", "Inbox", tooltip="Open the inbox of all that waits", id="app.inbox"),
+        Binding("f4", "next_agent(1)", "Next agent", tooltip="Show the next agent", id="agent.next"),
+        Binding("ctrl+o", "overview", "Agents", tooltip="Open the overview of agents", id="app.agents"),
+        Binding("ctrl+r", "browse", "Sessions", tooltip="Browse past sessions", id="app.sessions"),
+        Binding("ctrl+t", "new_agent", "Start another agent", show=False, id="agent.new"),
+        Binding("f3", "search_all", "Search all sessions", show=False, id="app.search"),
+        palette_only("agent.previous", "next_agent(-1)", "Show the previous agent"),
+        palette_only("agent.rename", "rename_agent", "Rename this agent"),
+        palette_only("agent.close", "close_agent", "Close this agent"),
+        palette_only("agent.replay", "replay_agent", "Replay this session"),
+        palette_only("agent.fork", "fork_agent", "Fork this session"),
+        palette_only("app.theme", "choose_theme", "Change the theme"),
+        Binding("ctrl+p", "palette", "Palette", priority=True, tooltip="Find any action", id="app.palette"),
+        Binding("f1", "help", "Help", priority=True, tooltip="Show the keys that work here", id="app.help"),
+        Binding("ctrl+q", "quit", "Quit", priority=True, id="app.quit"),
+        Binding("ctrl+c", "quit_if_repeated", "Quit, if pressed twice", show=False, id="app.interrupt"),
+    ]
+    CSS = """
+    Toast { width: 56; padding: 0 1; background: $panel; }
+    ToastRack { margin-bottom: 2; }
+    """
+
+    def __init__(
+        self, start: Start, options: Mapping[str, object] = {}, config_file: Path | None = None
+    ) -> None:
+        super().__init__(driver_class=TerminalDriver, ansi_color=colour_is_unwanted())
+        self.animation_level = "none"
+        self.failure: CockpitError | None = None
+        """Why the start failed, to be shown once the terminal is given back."""
+        self.agents = Agents(self._agents_changed)
+        self._start = start
+        self._navigation = Navigation(self, self.agents)
+        self._launcher = Launcher(self, self.agents, self._navigation, options, config_file)
+        self._attention = Attention(self.agents, self.bell, self._set_window_title)
+        self._appearance = Appearance(self, start.settings.theme)
+        self._appearance.put_on()
+        self._own_keys = checked_keymap(start.settings.keys)
+        self._quit_question: Confirmation | None = None
+        self._interrupted_at = -_SECOND_PRESS
+
+    async def on_mount(self) -> None:
+        self.set_keymap(self._own_keys)
+        await draw_first_screen(self._start, self, self.agents, self._navigation)
+        self._appearance.report_problems()
+        self.call_after_refresh(self.run_worker, self._carry_out_start)
+
+    async def _carry_out_start(self) -> None:
+        try:
+            await carry_out(self._start, self, self.agents, self._navigation, self._launcher)
+        except CockpitError as error:
+            self.failure = error
+            self.exit(return_code=error.exit_code)
+
+    def _attempt(self, step: Callable[..., Awaitable[object]], *arguments: object) -> None:
+        """Runs a step that may wait for the store or the person. Once started, a failure is only a notice."""
+
+        async def work() -> None:
+            try:
+                await step(*arguments)
+            except CockpitError as error:
+                self.notify(literal(str(error)).plain, severity="error", timeout=12, markup=False)
+
+        self.run_worker(work)
+
+    def _agents_changed(self) -> None:
+        if self.is_running and self.screen_stack:
+            self._navigation.sync()
+            self._attention.sync()
+
+    def _set_window_title(self, title: str) -> None:
+        if isinstance(self._driver, TerminalDriver):
+            self._driver.set_title(title)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        screen = self.screen
+        if action in ("rename_agent", "close_agent", "replay_agent", "fork_agent"):
+            return isinstance(screen, LiveScreen) and self.agents.current is not None
+        return {
+            "next_agent": isinstance(screen, LiveScreen) and len(self.agents.sessions) > 1,
+            "inbox": bool(self.agents.sessions) and not isinstance(screen, InboxScreen),
+            "overview": bool(self.agents.sessions) and not isinstance(screen, OverviewScreen),
+            "browse": not isinstance(screen, BrowserScreen),
+            "palette": not isinstance(screen, ActionList),
+            "choose_theme": not colour_is_unwanted(),
+        }.get(action, True)
+
+    def action_inbox(self) -> None:
+        self._attempt(self._open_with_store, partial(InboxScreen, self.agents))
+
+    def action_search_all(self) -> None:
+        self._attempt(self._open_with_store, SearchScreen)
+
+    async def _open_with_store(self, screen: Callable[..., InboxScreen | SearchScreen]) -> None:
+        self._navigation.open(screen((await self.agents.hub()).store))
+
+    def action_overview(self) -> None:
+        self._navigation.open(OverviewScreen(self.agents))
+
+    def action_browse(self) -> None:
+        self._navigation.open(BrowserScreen(self.agents))
+
+    def action_new_agent(self) -> None:
+        current = self.agents.current
+        self._attempt(self._launcher.start_another, (current or self._start).settings)
+
+    async def action_next_agent(self, steps: int) -> None:
+        if self.agents.current:
+            await self._navigation.show_agent(self.agents.after(self.agents.current, steps))
+
+    def action_rename_agent(self) -> None:
+        self._attempt(self._launcher.rename, self.agents.current)
+
+    def action_close_agent(self) -> None:
+        self._attempt(self._launcher.close, self.agents.current)
+
+    def action_replay_agent(self) -> None:
+        if self.agents.current:
+            self._attempt(self._navigation.replay, self.agents.current.id)
+
+    def action_fork_agent(self) -> None:
+        if self.agents.current and isinstance(self.screen, LiveScreen):
+            self._attempt(self._launcher.choose_fork, self.agents.current.id, self.screen.panes.selected)
+
+    def action_choose_theme(self) -> None:
+        self._attempt(self._appearance.choose)
+
+    def action_help(self) -> None:
+        if isinstance(self.screen, ActionList):
+            self.screen.finish(None)
+        else:
+            self._attempt(self._offer, help_for(self.screen))
+
+    def action_palette(self) -> None:
+        self._attempt(self._offer, palette_for(self.screen, self._own_keys))
+
+    async def _offer(self, actions: ActionList) -> None:
+        if offer := await self.push_screen_wait(actions):
+            node, action = offer
+            node.call_later(self.run_action, action.binding.action, node)
+
+    async def action_quit(self) -> None:
+        losses = self._lost_by_quitting()
+        if not losses or self.screen is self._quit_question:
+            self.exit()
+            return
+        self._quit_question = Confirmation("Quit?", Content("\n").join(losses))
+        self.push_screen(self._quit_question, lambda yes: self.exit() if yes else None)
+
+    def _lost_by_quitting(self) -> list[Content]:
+        lines = [
+            Content("  ") + activity_of(session.state).label + "  " + one_line(name_of(session.state), 52)
+            for session in self.agents.sessions
+            if session.busy
+        ]
+        if lines:
+            lines.insert(0, Content("Quitting stops this work. Each session can be resumed.\n"))
+        if any(isinstance(screen, LiveScreen) and screen.panes.has_draft for screen in self.screen_stack):
+            lines.append(Content("\n" * bool(lines) + "A message that you typed has not been sent."))
+        return lines
+
+    async def action_quit_if_repeated(self) -> None:
+        before, self._interrupted_at = self._interrupted_at, time.monotonic()
+        if self._interrupted_at - before < _SECOND_PRESS:
+            await self.action_quit()
+        else:
+            self.notify("Press it again to quit.", timeout=_SECOND_PRESS)
+
+    def on_show_agent(self, request: requests.ShowAgent) -> None:
+        self._attempt(self._navigation.show_agent, request.session)
+
+    def on_rename_agent(self, request: requests.RenameAgent) -> None:
+        self._attempt(self._launcher.rename, request.session)
+
+    def on_close_agent(self, request: requests.CloseAgent) -> None:
+        self._attempt(self._launcher.close, request.session)
+
+    def on_replay_session(self, request: requests.ReplaySession) -> None:
+        self._attempt(self._navigation.replay, request.id)
+
+    def on_resume_session(self, request: requests.ResumeSession) -> None:
+        self._attempt(self._launcher.resume, request.id)
+
+    def on_fork_session(self, request: requests.ForkSession) -> None:
+        self._attempt(self._launcher.choose_fork, request.id, request.near)
+
+    def on_jump_to(self, request: requests.JumpTo) -> None:
+        self._attempt(self._navigation.jump_to, request.hit)
+
+    def on_welcome_screen_chosen(self, request: WelcomeScreen.Chosen) -> None:
+        match request.way:
+            case Way.DEMO:
+                self._attempt(self._launcher.start_demo)
+            case Way.SERVER:
+                self._attempt(self._launcher.start_on_local_server)
+            case Way.SESSIONS:
+                self.action_browse()
+            case Way.QUIT:
+                self.exit()

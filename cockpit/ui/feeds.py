@@ -1,0 +1,47 @@
+"""Where the panes read a session from: a running one, one that is yet to start, or a replay."""
+
+from collections.abc import AsyncIterator
+from contextlib import aclosing
+from dataclasses import dataclass, replace
+
+from cockpit.state import SessionState
+from cockpit.store import Hit, Query, Store
+from cockpit.ui.playback import Playback
+
+
+@dataclass
+class LiveFeed:
+    state: SessionState
+    store: Store | None = None
+    """None until the session exists."""
+
+    async def body(self, seq: int) -> bytes:
+        return await self.store.body(self.state.id, seq) if self.store else b""
+
+    async def search(self, query: Query) -> AsyncIterator[Hit]:
+        if self.store:
+            async with aclosing(self.store.search(replace(query, session=self.state.id))) as hits:
+                async for hit in hits:
+                    yield hit
+
+
+@dataclass
+class ReplayFeed:
+    """Gives nothing from beyond the playhead."""
+
+    store: Store
+    id: str
+    playback: Playback
+
+    @property
+    def state(self) -> SessionState:
+        return self.playback.state
+
+    async def body(self, seq: int) -> bytes:
+        return await self.store.body(self.id, seq)
+
+    async def search(self, query: Query) -> AsyncIterator[Hit]:
+        async with aclosing(self.store.search(replace(query, session=self.id))) as hits:
+            async for hit in hits:
+                if hit.seq <= self.playback.position:
+                    yield hit

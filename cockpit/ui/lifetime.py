@@ -1,0 +1,35 @@
+"""However the app ends, the terminal is restored first and the sessions are closed after it."""
+
+import asyncio
+import contextlib
+import signal
+
+from cockpit.ui.app import CockpitApp
+
+INTERRUPTED = 130
+
+
+def run_to_the_end(app: CockpitApp) -> int:
+    asyncio.run(_serve(app))
+    with contextlib.suppress(OSError):
+        for line in app.agents.ways_back():
+            print(line, flush=True)
+    if app.failure:
+        raise app.failure
+    return app.return_code or 0
+
+
+async def _serve(app: CockpitApp) -> None:
+    loop = asyncio.get_running_loop()
+    # These stay in place while the sessions close, so that a second signal cannot cut that short.
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        loop.add_signal_handler(number, _interrupt, app)
+    try:
+        await app.run_async()
+    finally:
+        await app.agents.close()
+
+
+def _interrupt(app: CockpitApp) -> None:
+    if app.is_running:
+        app.exit(return_code=INTERRUPTED)

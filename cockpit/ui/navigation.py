@@ -1,0 +1,81 @@
+"""The stack of screens. While any agent is open the live screen is at the bottom."""
+
+from typing import Any
+
+from textual.app import App
+from textual.screen import Screen
+
+from cockpit.config import Settings
+from cockpit.engine import Session
+from cockpit.state import SessionState
+from cockpit.store import Hit
+from cockpit.ui.agents import Agents
+from cockpit.ui.screens.inbox import InboxScreen
+from cockpit.ui.screens.live import LiveScreen
+from cockpit.ui.screens.overview import OverviewScreen
+from cockpit.ui.screens.replay import ReplayScreen, load_replay
+
+
+class Navigation:
+    def __init__(self, app: App[Any], agents: Agents) -> None:
+        self._app, self._agents = app, agents
+        self._live: LiveScreen | None = None
+
+    async def expect_agent(self, settings: Settings, title: str = "") -> LiveScreen:
+        """Draws the panes, empty, before there is a session to put in them."""
+        if self._live is None:
+            expected = SessionState(
+                title=title, workspace=settings.workspace, model=settings.model or "", mode=settings.mode
+            )
+            self._live = LiveScreen(self._agents, expected)
+            self._clear_down_to(None)
+            await self._app.push_screen(self._live)
+        return self._live
+
+    async def show_agent(self, session: Session, *, in_front: bool = True) -> LiveScreen:
+        store = (await self._agents.hub()).store
+        self._agents.show(session)
+        live = await self.expect_agent(session.settings)
+        live.show(session, store)
+        if in_front:
+            self._clear_down_to(live)
+        return live
+
+    async def drop_agent(self, session: Session) -> None:
+        self._agents.remove(session)
+        if self._agents.current:
+            await self.show_agent(self._agents.current, in_front=False)
+        else:
+            self._live = None
+            self._clear_down_to(None)
+            await self._app.push_screen(OverviewScreen(self._agents))
+
+    def open(self, screen: Screen[Any]) -> None:
+        """Goes back to a screen of this kind if one is open, so that the stack cannot pile up."""
+        known = next((other for other in self._app.screen_stack if type(other) is type(screen)), None)
+        if known:
+            self._clear_down_to(known)
+        else:
+            self._app.push_screen(screen)
+
+    async def replay(self, id: str, at: Hit | None = None) -> None:
+        feed = await load_replay((await self._agents.hub()).store, id)
+        await self._app.push_screen(ReplayScreen(feed, at=at))
+
+    async def jump_to(self, hit: Hit) -> None:
+        if session := self._agents.find(hit.session):
+            live = await self.show_agent(session)
+            if hit.n:
+                live.panes.select(hit.n)
+            live.call_after_refresh(live.panes.reveal, hit.seq, hit.line_in_body)
+        else:
+            await self.replay(hit.session, hit)
+
+    def sync(self) -> None:
+        for screen in self._app.screen_stack:
+            if isinstance(screen, LiveScreen | InboxScreen | OverviewScreen) and screen.is_mounted:
+                screen.sync()
+
+    def _clear_down_to(self, kept: Screen[Any] | None) -> None:
+        while len(self._app.screen_stack) > 1 and (top := self._app.screen) is not kept:
+            top.dismiss(None)

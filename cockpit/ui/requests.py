@@ -1,0 +1,45 @@
+"""What a screen asks of the app, so that no screen needs to know another."""
+
+from dataclasses import dataclass
+
+from textual.message import Message
+
+from cockpit.engine import Session
+from cockpit.store import Hit
+
+
+@dataclass
+class ShowAgent(Message):
+    session: Session
+
+
+@dataclass
+class CloseAgent(Message):
+    session: Session
+
+
+@dataclass
+class RenameAgent(Message):
+    session: Session
+
+
+@dataclass
+class ReplaySession(Message):
+    id: str
+
+
+@dataclass
+class ResumeSession(Message):
+    id: str
+
+
+@dataclass
+class ForkSession(Message):
+    id: str
+    near: int | None = None
+    """The command to suggest; the last one if None."""
+
+
+@dataclass
+class JumpTo(Message):
+    hit: Hit

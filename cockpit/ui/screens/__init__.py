@@ -1,0 +1,1 @@
+"""The screens around the four panes: agents, past sessions, replay, search and small questions."""

@@ -1,0 +1,55 @@
+"""The help, which lists the keys that work now, and the palette, which lists every action within reach."""
+
+from typing import Any
+
+from textual.content import Content
+from textual.dom import DOMNode
+from textual.screen import Screen
+
+from cockpit.ui.keys import Action, actions_of, place_of, working_keys
+from cockpit.ui.rows import Column
+from cockpit.ui.screens.questions import Picker
+from cockpit.ui.text import ACCENT, MUTED
+
+Offer = tuple[DOMNode, Action]
+
+_KEYS = Column[Offer](
+    "", lambda offer: Content.styled(offer[1].spelled_keys, f"bold {ACCENT}"), 13, right=True
+)
+_MEANING = Column[Offer]("", lambda offer: Content(offer[1].meaning), grow=1)
+_ID = Column[Offer]("", lambda offer: Content.styled(offer[1].id, MUTED), 24, from_width=100)
+
+
+class ActionList(Picker[Offer]):
+    DEFAULT_CSS = """
+    ActionList.dialog .frame { width: 110; max-width: 96%; }
+    ActionList.dialog Rows { max-height: 70vh; }
+    """
+
+
+def help_for(screen: Screen[Any]) -> ActionList:
+    offers = working_keys(screen)
+    places = [place_of(type(node)) for node, _ in offers]
+    headings = {
+        id(offer): place
+        for offer, place, above in zip(offers, places, ["", *places], strict=False)
+        if place != above
+    }
+    place = Column[Offer]("", lambda offer: Content.styled(headings.get(id(offer), ""), "bold"), 13)
+    return ActionList("Keys that work here", offers, [place, _KEYS, _MEANING, _ID])
+
+
+def palette_for(screen: Screen[Any], keymap: dict[str, str]) -> ActionList:
+    """The focused widget's actions come first; those of the other panes are there too."""
+    nearest = (screen.focused or screen).ancestors_with_self
+    others = [node for node in screen.query("*") if node.is_on_screen and node.visible]
+    offers: dict[str, Offer] = {}
+    for node in (*nearest, *others):
+        for action in actions_of(node, keymap):
+            offers.setdefault(action.id, (node, action))
+    return ActionList(
+        "Actions",
+        [offer for id, offer in offers.items() if id != "app.palette"],
+        [_MEANING, _KEYS, _ID],
+        words=lambda offer: f"{offer[1].meaning} {offer[1].binding.description} {offer[1].id}",
+    )

@@ -1,0 +1,87 @@
+"""What the screens have in common: a way back, and the keys of a list."""
+
+from typing import Any, ClassVar, Generic, TypeVar
+
+from textual.binding import Binding, BindingType
+from textual.screen import Screen
+
+from cockpit.ui.rows import Rows
+
+T = TypeVar("T")
+Result = TypeVar("Result")
+
+
+class Page(Screen[Result | None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "back", "Back", tooltip="Close this screen", id="app.back"),
+    ]
+    DEFAULT_CSS = """
+    Page { background: $background; }
+    Page .frame {
+        border: round $border; border-title-color: $primary; border-title-style: bold;
+        border-subtitle-color: $text-muted;
+    }
+    Page Input, Page Input:focus {
+        height: 2; padding: 0 2; border: none; border-bottom: solid $border-blurred;
+        background: transparent; background-tint: transparent;
+    }
+    Page.dialog { align: center middle; background: $background 60%; }
+    Page.dialog .frame { width: 76; max-width: 100%; height: auto; max-height: 100%; background: $surface; }
+    Page.dialog Rows { height: auto; max-height: 60vh; background: $surface; }
+    Page .words { height: auto; padding: 1 2; }
+    """
+
+    @property
+    def is_modal(self) -> bool:
+        return self.has_class("dialog")
+
+    def action_back(self) -> None:
+        self.finish(None)
+
+    def finish(self, result: Result | None) -> None:
+        """Closes the screen, once. With no other screen beneath it, going back ends the app."""
+        if self.app.screen is not self:
+            return
+        # The first screen of the stack is Textual's own blank one.
+        if len(self.app.screen_stack) <= 2 and not self.is_modal:
+            self.app.exit()
+        else:
+            self.dismiss(result)
+
+
+class ListPage(Page[Result], Generic[T, Result]):
+    """The keys are the screen's, so that they work while a filter has the focus."""
+
+    SCOPED_CSS = False
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("enter", "choose", "Open", priority=True, tooltip="Take the selected row", id="list.choose"),
+        Binding("up,k", "move(-1)", "Previous row", show=False, id="list.up"),
+        Binding("down,j", "move(1)", "Next row", show=False, id="list.down"),
+        Binding("pageup", "turn(-1)", "Previous page", show=False, id="list.page_up"),
+        Binding("pagedown", "turn(1)", "Next page", show=False, id="list.page_down"),
+    ]
+
+    def __init__(self, rows: Rows[T], **options: Any) -> None:
+        super().__init__(**options)
+        self.rows = rows
+
+    def choose(self, item: T) -> None:
+        """What Enter does with the selected item."""
+
+    def action_choose(self) -> None:
+        if (item := self.rows.selected) is not None:
+            self.choose(item)
+
+    def on_rows_chosen(self) -> None:
+        self.action_choose()
+
+    def action_move(self, rows: int) -> None:
+        self.rows.move_to(self.rows.cursor + rows)
+
+    def action_turn(self, pages: int) -> None:
+        self.action_move(pages * max(1, self.rows.size.height - 1))
+
+
+def has_every_word(text: str, typed: str) -> bool:
+    text = text.casefold()
+    return all(word in text for word in typed.casefold().split())

@@ -1,0 +1,140 @@
+"""Past sessions, newest first, filtered as the person types."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+from textual.widgets import Input, Static
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.state import wording
+from cockpit.store import SessionSummary
+from cockpit.ui.agents import Agents
+from cockpit.ui.cells import cost_cell, line, model_cell, path_cell, time_cell
+from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.requests import ForkSession, ReplaySession, ResumeSession
+from cockpit.ui.rows import Column, Rows
+from cockpit.ui.screens.base import ListPage, has_every_word
+from cockpit.ui.screens.questions import frame
+from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING
+
+
+def _outcome(summary: SessionSummary) -> Content:
+    if summary.live:
+        return Content.styled("● live", ACCENT)
+    return line(summary.outcome, BAD if "failed" in summary.outcome else "")
+
+
+def _findings(summary: SessionSummary) -> Content:
+    return Content.styled(f"! {summary.findings}", f"bold {WARNING}") if summary.findings else Content()
+
+
+def _words(summary: SessionSummary) -> str:
+    shown = (_outcome(summary).plain, time_cell(summary.started).plain, model_cell(summary.model).plain)
+    flags = "findings " * bool(summary.findings) + "imported" * summary.imported
+    return " ".join((summary.id, summary.title, summary.workspace, *shown, flags))
+
+
+_COLUMNS: list[Column[SessionSummary]] = [
+    Column("Task", lambda summary: line(summary.title or "untitled"), 16, grow=5),
+    Column("Started", lambda summary: time_cell(summary.started), 12),
+    Column(
+        "Workspace", lambda summary: path_cell(summary.workspace), 12, grow=3, keep_end=True, from_width=96
+    ),
+    Column("Model", lambda summary: model_cell(summary.model), 12, grow=2, from_width=116),
+    Column("Outcome", _outcome, 12),
+    Column("Commands", lambda summary: Content(f"{summary.commands:,}"), 8, right=True, from_width=136),
+    Column("Cost", lambda summary: cost_cell(summary.cost), 7, right=True),
+    Column("Findings", _findings, 8, right=True),
+]
+
+
+class BrowserScreen(ListPage[SessionSummary, None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "enter",
+            "choose",
+            "Replay",
+            priority=True,
+            tooltip="Replay the selected session",
+            id="sessions.replay",
+        ),
+        Binding(
+            "ctrl+g", "resume", "Resume", tooltip="Go on with the selected session", id="sessions.resume"
+        ),
+        Binding("ctrl+f", "fork", "Fork", tooltip="Fork the selected session", id="sessions.fork"),
+    ]
+    DEFAULT_CSS = """
+    BrowserScreen #about { height: 3; padding: 0 2; border-top: solid $border-blurred; text-wrap: nowrap;
+        text-overflow: ellipsis; }
+    """
+
+    def __init__(self, agents: Agents) -> None:
+        super().__init__(Rows(_COLUMNS, lambda summary: summary.id, "Reading…"))
+        self._agents = agents
+        self._summaries: list[SessionSummary] | None = None
+        self._frame = frame("Sessions")
+        self._filter = Input(placeholder="Filter by task, workspace, model or outcome")
+        self._about = Static(id="about")
+
+    def compose(self) -> ComposeResult:
+        with self._frame:
+            yield self._filter
+            yield self.rows
+            yield self._about
+        yield KeyBar()
+
+    def on_screen_resume(self) -> None:
+        self.run_worker(self._read(), exclusive=True)
+
+    async def _read(self) -> None:
+        try:
+            self._summaries = await (await self._agents.hub()).store.sessions()
+        except CockpitError as error:
+            self.rows.empty = line(str(error)).plain
+            self.rows.refresh()
+        self._narrow(from_top=False)
+
+    def on_input_changed(self) -> None:
+        self._narrow(from_top=True)
+
+    def _narrow(self, *, from_top: bool) -> None:
+        if self._summaries is None:
+            return
+        typed, total = self._filter.value, len(self._summaries)
+        matches = [
+            summary for summary in self._summaries if not typed or has_every_word(_words(summary), typed)
+        ]
+        self.rows.empty = (
+            "No session matches." if total else "No sessions yet. `cockpit demo` makes a first one."
+        )
+        self.rows.show(matches, from_top=from_top)
+        self._frame.border_subtitle = f"{len(matches):,} of " * bool(typed) + wording.count(total, "session")
+
+    def on_rows_moved(self) -> None:
+        summary = self.rows.selected
+        if summary is None:
+            self._about.update()
+            return
+        facts = [
+            line(summary.id),
+            model_cell(summary.model),
+            line(wording.count(summary.commands, "command"), MUTED),
+            line(wording.count(summary.tokens, "token") + " · imported" * summary.imported, MUTED),
+        ]
+        self._about.update(Content.styled(" · ", MUTED).join(facts) + "\n" + path_cell(summary.workspace))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in ("choose", "resume", "fork") or bool(self.rows.items)
+
+    def choose(self, item: SessionSummary) -> None:
+        self.post_message(ReplaySession(item.id))
+
+    def action_resume(self) -> None:
+        if summary := self.rows.selected:
+            self.post_message(ResumeSession(summary.id))
+
+    def action_fork(self) -> None:
+        if summary := self.rows.selected:
+            self.post_message(ForkSession(summary.id))

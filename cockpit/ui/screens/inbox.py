@@ -1,0 +1,132 @@
+"""Everything that waits for the person, from every agent, oldest first.
+
+A key decides only the item on the card, and only once the card's guard says that it has been seen.
+"""
+
+import time
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Vertical
+from textual.content import Content
+from textual.widgets import Static
+
+from cockpit.protocol import events as ev
+from cockpit.protocol import ops
+from cockpit.state import Command, Connection, wording
+from cockpit.store import Store
+from cockpit.ui.agents import Agents, Waiting, name_of
+from cockpit.ui.cells import line, path_cell
+from cockpit.ui.feeds import LiveFeed
+from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.panes.card import Card
+from cockpit.ui.requests import ShowAgent
+from cockpit.ui.rows import Column, Rows
+from cockpit.ui.screens.base import ListPage
+from cockpit.ui.screens.questions import frame
+from cockpit.ui.text import MUTED, WARNING, literal
+
+
+def _wish(item: Waiting) -> Content:
+    match item.subject:
+        case Command() as command:
+            return line(f"#{command.n} {command.text}")
+        case Connection() as connection:
+            return line(f"connect to {connection.address}")
+        case pause:
+            return line(f"paused: {pause.detail}", WARNING)
+
+
+def _age(item: Waiting) -> Content:
+    seconds = max(1, int(time.time() - item.request.at))
+    return Content.styled(wording.duration(seconds if seconds < 60 else seconds - seconds % 60), MUTED)
+
+
+_COLUMNS: list[Column[Waiting]] = [
+    Column("Agent", lambda item: line(name_of(item.session.state)), 10, grow=2),
+    Column("Workspace", lambda item: path_cell(item.session.state.workspace), 10, grow=2, keep_end=True),
+    Column("Waits with", _wish, 16, grow=5),
+    Column("For", _age, 6, right=True),
+]
+
+
+class InboxScreen(ListPage[Waiting, None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding(
+            "y,ctrl+y", "decide(True)", "Approve", tooltip="Approve what the card shows", id="inbox.approve"
+        ),
+        Binding("n,ctrl+n", "decide(False)", "Deny", tooltip="Deny what the card shows", id="inbox.deny"),
+    ]
+    DEFAULT_CSS = """
+    InboxScreen #list { height: auto; }
+    InboxScreen Rows { height: auto; max-height: 30vh; }
+    InboxScreen #shown { height: 1fr; border: round $warning; border-title-color: $warning; }
+    InboxScreen #whose { height: auto; max-height: 3; padding: 0 1; }
+    InboxScreen Card { height: 1fr; }
+    """
+
+    def __init__(self, agents: Agents, store: Store) -> None:
+        empty = "Nothing waits for you. Commands, connections and pauses that do will be listed here."
+        super().__init__(Rows(_COLUMNS, lambda item: item.identity, empty))
+        self._agents, self._store = agents, store
+        self._card = Card()
+        self._whose = Static(id="whose")
+        self._pause = Static(classes="words")
+        self._shown = Vertical(self._whose, self._card, self._pause, id="shown", classes="frame")
+        self._on_card: Waiting | None = None
+
+    def compose(self) -> ComposeResult:
+        with frame("Inbox") as box:
+            box.id = "list"
+            yield self.rows
+        yield self._shown
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self.sync()
+        self.set_interval(1, self.rows.refresh)
+
+    def sync(self) -> None:
+        self.rows.show(self._agents.waiting())
+        self.on_rows_moved()
+
+    def on_rows_moved(self) -> None:
+        item, before = self.rows.selected, self._on_card
+        self._on_card = item
+        self._shown.display = item is not None
+        if item is None:
+            return
+        state, subject = item.session.state, item.subject
+        self._shown.border_title = line(name_of(state))
+        self._whose.update(Content.assemble(("In        ", MUTED), path_cell(state.workspace, "")))
+        paused = isinstance(subject, ev.SessionPaused)
+        self._card.display, self._pause.display = not paused, paused
+        if isinstance(subject, ev.SessionPaused):
+            self._pause.update(
+                literal(f"Paused: {subject.detail}\n\nOpen this agent to decide how it goes on.")
+            )
+        else:
+            self._card.show(LiveFeed(state, self._store), subject)
+        if before is None or before.identity != item.identity:
+            self._card.guard.restart()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        item = self.rows.selected
+        if action == "decide":
+            return item is not None and not isinstance(item.subject, ev.SessionPaused)
+        return action != "choose" or item is not None
+
+    def action_decide(self, approve: bool) -> None:
+        item = self._on_card
+        if item is None or item != self.rows.selected or not self._card.guard.ready:
+            return
+        match item.subject:
+            case Command() as command:
+                item.session.submit(ops.ApproveCommand(command.n) if approve else ops.DenyCommand(command.n))
+            case Connection() as connection:
+                item.session.submit(ops.DecideConnection(connection.request.id, approve))
+        self._card.guard.restart()
+
+    def choose(self, item: Waiting) -> None:
+        self.post_message(ShowAgent(item.session))

@@ -1,0 +1,95 @@
+"""The main screen: the four panes on the agent that is shown, under a tab for each when there are several."""
+
+from textual import events
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.screen import Screen
+from textual.widget import Widget
+
+from cockpit.engine import Session
+from cockpit.state import SessionState
+from cockpit.store import Store
+from cockpit.ui.activity import activity_of
+from cockpit.ui.agents import Agents, name_of
+from cockpit.ui.feeds import LiveFeed
+from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.panes import Panes
+from cockpit.ui.requests import ShowAgent
+from cockpit.ui.text import MUTED, WARNING, one_line
+
+_WIDEST_NAME = 28
+_AROUND_A_NAME = 4
+
+
+class AgentTabs(Widget):
+    ALLOW_SELECT = False
+    DEFAULT_CSS = "AgentTabs { height: 1; display: none; background: $surface; text-wrap: nowrap; }"
+
+    def __init__(self, agents: Agents) -> None:
+        super().__init__()
+        self._agents = agents
+        self._drawn: object = None
+
+    def sync(self) -> None:
+        self.display = len(self._agents.sessions) > 1
+        tabs = [(session.state.title, activity_of(session.state)) for session in self._agents.sessions]
+        facts = (tabs, self._agents.current, len(self._agents.waiting()))
+        if facts != self._drawn:
+            self._drawn = facts
+            self.refresh()
+
+    def _tally(self) -> Content:
+        waiting = len(self._agents.waiting())
+        return Content.styled(f" {waiting} waiting ", f"bold {WARNING}") if waiting else Content()
+
+    def _tabs(self) -> list[tuple[Session, Content]]:
+        """Names shrink to fit. If that is not enough, the first tabs give way to the one that is shown."""
+        sessions, current = self._agents.sessions, self._agents.current
+        room = self.size.width - self._tally().cell_length
+        width = max(3, min(_WIDEST_NAME, room // max(1, len(sessions)) - _AROUND_A_NAME))
+        fitting = max(1, room // (width + _AROUND_A_NAME))
+        first = max(0, sessions.index(current) + 1 - fitting) if current else 0
+        return [(session, self._tab(session, width)) for session in sessions[first : first + fitting]]
+
+    def _tab(self, session: Session, width: int) -> Content:
+        activity, shown = activity_of(session.state), session is self._agents.current
+        name = one_line(name_of(session.state), width, "bold underline" if shown else MUTED)
+        tab = Content.assemble(" ", (activity.sign, activity.style), " ", name, " ")
+        return tab.stylize_before("on $panel") if shown else tab
+
+    def render(self) -> Content:
+        tabs, tally = Content().join(tab for _, tab in self._tabs()), self._tally()
+        return tabs.truncate(max(0, self.size.width - tally.cell_length), pad=True) + tally
+
+    def on_click(self, event: events.Click) -> None:
+        edge = 0
+        for session, tab in self._tabs():
+            edge += tab.cell_length
+            if event.x < edge:
+                self.post_message(ShowAgent(session))
+                return
+
+
+class LiveScreen(Screen[None]):
+    DEFAULT_CSS = "LiveScreen Panes { height: 1fr; }"
+
+    def __init__(self, agents: Agents, expected: SessionState) -> None:
+        """`expected` stands in for the session, so that the first frame waits for nothing."""
+        super().__init__()
+        self.panes = Panes(LiveFeed(expected), None, starting=True)
+        self._tabs = AgentTabs(agents)
+        self._shown: Session | None = None
+
+    def compose(self) -> ComposeResult:
+        yield self._tabs
+        yield self.panes
+        yield KeyBar()
+
+    def show(self, session: Session, store: Store) -> None:
+        if session is not self._shown:
+            self._shown = session
+            self.panes.attach(LiveFeed(session.state, store), session)
+        self.sync()
+
+    def sync(self) -> None:
+        self._tabs.sync()

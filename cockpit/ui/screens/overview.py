@@ -1,0 +1,95 @@
+"""Every agent of this cockpit at a glance."""
+
+from typing import ClassVar
+
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.content import Content
+
+from cockpit.engine import Session
+from cockpit.state import SessionState, wording
+from cockpit.ui.activity import activity_of
+from cockpit.ui.agents import Agents, name_of
+from cockpit.ui.cells import cost_cell, line, path_cell
+from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.requests import CloseAgent, RenameAgent, ShowAgent
+from cockpit.ui.rows import Column, Rows
+from cockpit.ui.screens.base import ListPage
+from cockpit.ui.screens.questions import frame
+from cockpit.ui.text import MUTED
+
+
+def _cpu(session: Session) -> Content:
+    samples = session.state.samples
+    return Content(f"{samples[-1].cpu:.0%}") if samples else Content.styled("–", MUTED)
+
+
+def _memory(session: Session) -> Content:
+    samples = session.state.samples
+    return Content(wording.size(samples[-1].memory)) if samples else Content.styled("–", MUTED)
+
+
+def _doing(state: SessionState) -> str:
+    command = state.waiting or state.running
+    return command.text if command else state.status_detail
+
+
+_COLUMNS: list[Column[Session]] = [
+    Column("Agent", lambda session: line(name_of(session.state)), 12, grow=3),
+    Column("State", lambda session: activity_of(session.state).label, 10),
+    Column("On", lambda session: line(_doing(session.state), MUTED), 8, grow=3, from_width=110),
+    Column("Workspace", lambda session: path_cell(session.state.workspace), 10, grow=3, keep_end=True),
+    Column(
+        "Commands", lambda session: Content(f"{len(session.state.commands):,}"), 8, right=True, from_width=96
+    ),
+    Column("Cost", lambda session: cost_cell(session.state.cost), 7, right=True),
+    Column("CPU", _cpu, 4, right=True),
+    Column("Memory", _memory, 7, right=True),
+]
+
+
+class OverviewScreen(ListPage[Session, None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("n", "app.new_agent", "New", tooltip="Start another agent", id="overview.new"),
+        Binding("r", "rename", "Rename", tooltip="Rename the selected agent", id="overview.rename"),
+        Binding("x", "close", "Close", tooltip="Close the selected agent", id="overview.close"),
+    ]
+
+    def __init__(self, agents: Agents) -> None:
+        super().__init__(Rows(_COLUMNS, empty="No agent is open. Start a new one, or resume a past session."))
+        self._agents = agents
+        self._frame = frame("Agents")
+
+    def compose(self) -> ComposeResult:
+        with self._frame:
+            yield self.rows
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self.sync()
+        if self._agents.current:
+            self.rows.move_to(self._agents.sessions.index(self._agents.current))
+        self.set_interval(1, self.sync)
+
+    def sync(self) -> None:
+        sessions = list(self._agents.sessions)
+        self.rows.show(sessions)
+        spent = wording.dollars(sum(session.state.known_cost for session in sessions))
+        unpriced = any(session.state.unpriced for session in sessions)
+        self._frame.border_subtitle = (
+            f"{wording.count(len(sessions), 'agent')} · {'at least ' * unpriced}{spent}"
+        )
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action not in ("rename", "close", "choose") or bool(self.rows.items)
+
+    def choose(self, item: Session) -> None:
+        self.post_message(ShowAgent(item))
+
+    def action_rename(self) -> None:
+        if session := self.rows.selected:
+            self.post_message(RenameAgent(session))
+
+    def action_close(self) -> None:
+        if session := self.rows.selected:
+            self.post_message(CloseAgent(session))

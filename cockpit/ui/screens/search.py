@@ -1,0 +1,110 @@
+"""Search in all sessions, or in the whole of one. Hits stream in, and a new key or Escape cancels."""
+
+import asyncio
+from contextlib import aclosing
+
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.widgets import Input
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.state import wording
+from cockpit.store import Hit, Query, Store
+from cockpit.ui.cells import line, time_cell
+from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.requests import JumpTo
+from cockpit.ui.rows import Column, Rows
+from cockpit.ui.screens.base import ListPage
+from cockpit.ui.screens.questions import frame
+from cockpit.ui.text import MUTED, WARNING
+
+MOST_HITS = 5000
+_PAUSE_IN_TYPING = 0.15
+_BEFORE_THE_MATCH = 16
+_HINT = "Narrow with kind:output, state:denied or has:findings; re: is for a pattern."
+
+
+def _excerpt(hit: Hit) -> Content:
+    start, end = hit.span
+    before = hit.line[:start].lstrip()
+    if len(before) > _BEFORE_THE_MATCH:
+        before = "…" + before[1 - _BEFORE_THE_MATCH :]
+    return line(before) + line(hit.line[start:end], f"bold underline {WARNING}") + line(hit.line[end:])
+
+
+_SESSION = Column[Hit]("Session", lambda hit: line(hit.title or hit.session, MUTED), 12, grow=1)
+_COLUMNS: list[Column[Hit]] = [
+    Column("When", lambda hit: time_cell(hit.at), 12, from_width=100),
+    Column("In", lambda hit: line(hit.kind if hit.n is None else f"#{hit.n} {hit.kind}", MUTED), 14),
+    Column("Text", _excerpt, 24, grow=5),
+]
+
+
+class SearchScreen(ListPage[Hit, Hit]):
+    """Within one session it closes with the hit. Across all it stays, to come back to after the jump."""
+
+    def __init__(self, store: Store, session: str | None = None) -> None:
+        super().__init__(Rows(_COLUMNS if session else [_SESSION, *_COLUMNS], empty=_HINT))
+        self._store, self._session = store, session
+        self._frame = frame("Search this whole session" if session else "Search all sessions")
+        self._hits: list[Hit] = []
+        self._searching = False
+
+    def compose(self) -> ComposeResult:
+        with self._frame:
+            yield Input(placeholder="Messages, commands, decisions and output")
+            yield self.rows
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self._progress = self.set_interval(0.1, lambda: self._report("searching…"), pause=True)
+
+    def on_input_changed(self, event: Input.Changed) -> None:
+        self.workers.cancel_node(self)
+        self._hits = []
+        self._end("" if event.value.strip() else _HINT)
+        if event.value.strip():
+            self._searching = True
+            self._progress.resume()
+            self.run_worker(self._search(event.value))
+
+    async def _search(self, typed: str) -> None:
+        await asyncio.sleep(_PAUSE_IN_TYPING)
+        try:
+            async with aclosing(self._store.search(Query.parse(typed, self._session))) as hits:
+                async for hit in hits:
+                    if len(self._hits) == MOST_HITS:
+                        self._end("", "there are more: narrow the search")
+                        return
+                    self._hits.append(hit)
+        except CockpitError as error:
+            self._end(line(str(error)).plain, "failed")
+        else:
+            self._end("Nothing found.")
+
+    def _end(self, if_empty: str, remark: str = "") -> None:
+        self._searching = False
+        self._progress.pause()
+        self.rows.empty = if_empty
+        self._report(remark)
+
+    def _report(self, remark: str) -> None:
+        self.rows.show(list(self._hits))
+        found = wording.count(len(self._hits), "hit") if self._hits else ""
+        self._frame.border_subtitle = " · ".join(filter(None, (found, remark)))
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "choose" or bool(self.rows.items)
+
+    def action_back(self) -> None:
+        if self._searching:
+            self.workers.cancel_node(self)
+            self._end("Cancelled.", "cancelled")
+        else:
+            super().action_back()
+
+    def choose(self, item: Hit) -> None:
+        if self._session:
+            self.finish(item)
+        else:
+            self.post_message(JumpTo(item))

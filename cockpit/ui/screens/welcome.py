@@ -1,0 +1,64 @@
+"""A first run with no key: what Cockpit is, how to give it a model, and what works without one."""
+
+from enum import Enum
+
+from textual.app import ComposeResult
+from textual.content import Content
+from textual.message import Message
+from textual.widgets import Static
+
+from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.rows import Column, Rows
+from cockpit.ui.screens.base import ListPage
+from cockpit.ui.screens.questions import frame
+from cockpit.ui.text import MUTED
+
+_WORDS = """\
+Cockpit shows what an agent's command would do before you answer,
+records what it really did, and can take it back.
+
+[b]No API key is set.[/] For a hosted model, set one and start again:
+
+    [$text-primary]export ANTHROPIC_API_KEY=…[/]   or   [$text-primary]export OPENAI_API_KEY=…[/]
+
+[b]Without a key[/] you can:\
+"""
+
+
+class Way(Enum):
+    DEMO = ("Try the demo", "a scripted model, on a scratch project")
+    SERVER = ("Use a local server", "Ollama, llama.cpp, vLLM and the like")
+    SESSIONS = ("Browse past sessions", "replay and search need no model")
+    QUIT = ("Quit", "")
+
+
+class WelcomeScreen(ListPage[Way, None]):
+    DEFAULT_CSS = """
+    WelcomeScreen { align: center middle; }
+    WelcomeScreen .frame { width: 76; max-width: 100%; height: auto; }
+    WelcomeScreen Rows { height: auto; margin: 0 2 1 2; }
+    """
+
+    class Chosen(Message):
+        def __init__(self, way: Way) -> None:
+            super().__init__()
+            self.way = way
+
+    def __init__(self) -> None:
+        columns: list[Column[Way]] = [
+            Column("", lambda way: Content.styled(way.value[0], "bold"), 22),
+            Column("", lambda way: Content.styled(way.value[1], MUTED), grow=1),
+        ]
+        super().__init__(Rows(columns))
+
+    def compose(self) -> ComposeResult:
+        with frame("Welcome to Cockpit"):
+            yield Static(Content.from_markup(_WORDS), classes="words")
+            yield self.rows
+        yield KeyBar()
+
+    def on_mount(self) -> None:
+        self.rows.show(list(Way))
+
+    def choose(self, item: Way) -> None:
+        self.post_message(self.Chosen(item))
