@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
@@ -17,4 +17,4 @@ class Feed(Protocol):
 
     async def body(self, seq: int) -> bytes: ...
 
-    def search(self, query: Query) -> AsyncIterator[Hit]: ...
+    def search(self, query: Query) -> AsyncGenerator[Hit, None]: ...

@@ -30,7 +30,7 @@ from cockpit.ui.panes.guard import GuardedView, subject
 from cockpit.ui.panes.output import Output, output_rows
 from cockpit.ui.panes.pane import hints, key_for
 from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
-from cockpit.ui.panes.viewport import FRAME
+from cockpit.ui.panes.viewport import OUTPUT_FRAME
 from cockpit.ui.panes.wrapping import BLANK
 from cockpit.ui.text import ACCENT, FAINT, MUTED, literal
 
@@ -119,7 +119,7 @@ class CommandDetails(Reader):
     def _heard(self, event: ev.Event) -> None:
         if not self._stale and self._command is not self._tabbed.command:
             self._stale = True
-            self.set_timer(FRAME, self._show)
+            self.set_timer(OUTPUT_FRAME, self._show)
 
     def _show(self) -> None:
         view, command, self._stale = self._tabbed, self._command, False

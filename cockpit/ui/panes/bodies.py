@@ -11,7 +11,7 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Change, Evidence
 from cockpit.ui.feed import Feed
 
-MOST_BYTES = 2 * 1024**2
+MOST_BYTES = 1024**2
 MOST_BODIES = 4_096
 FEWEST_BODIES = 6
 """Kept whatever their size, so that the bodies of one frame never push each other out."""

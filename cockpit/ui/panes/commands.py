@@ -124,7 +124,7 @@ class CommandsPane(Pane, can_focus=True):
             self._list.present(remark("No commands yet. Those that need your say will wait here."), None)
             return
         queue.selected = queue.place(record)
-        self._list.present(queue, id(self.feed))
+        self._list.present(queue, self.state.id)
         if self._list.cursor != queue.selected:
             if awaited(self.state) is record:
                 # Shows as much as fits of what is queued behind it.

@@ -97,7 +97,7 @@ class ConversationPane(Pane):
     def sync(self) -> None:
         state = self.state
         source = Transcript(state) if state.messages else self._empty()
-        self._view.present(source, (id(self.feed), bool(state.messages)), follow=bool(state.messages))
+        self._view.present(source, (self.state.id, bool(state.messages)), follow=bool(state.messages))
         if not (offer := self._pause_offer()).is_same(self._offer):
             self._offer, self._banner.display = offer, bool(offer)
             self._banner.update(offer)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import time
 from bisect import bisect_right
+from contextlib import aclosing
 from typing import TYPE_CHECKING, ClassVar
 
 from textual import work
@@ -15,6 +16,7 @@ from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input
 
+from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui.feed import Feed
 from cockpit.ui.panes.log_lines import EventLines, hit_row
@@ -59,8 +61,7 @@ class LogPane(Pane, can_focus=True):
         self._typed = ""
         self._hits: list[Hit] = []
         self._chosen = 0
-        self._verdict = ""
-        """Once a search is over: why it found nothing, or that it is done."""
+        self._finished, self._failure = False, ""
 
     def compose(self) -> ComposeResult:
         yield self._view
@@ -75,7 +76,8 @@ class LogPane(Pane, can_focus=True):
 
     def attach(self, feed: Feed, session: Session | None) -> None:
         super().attach(feed, session)
-        self.close_search()
+        if self.searching:
+            self.close_search()
 
     def sync(self) -> None:
         if self._typed:
@@ -83,7 +85,7 @@ class LogPane(Pane, can_focus=True):
             return
         lines = EventLines(self.state, self._view.bodies(self.feed))
         source = lines if lines.blocks() else remark("Events and output will appear here.")
-        self._view.present(source, id(self.feed), follow=True)
+        self._view.present(source, self.state.id, follow=True)
         self.label(keys=BLANK if self._view.at_end else self.key_hints({"log.end": "latest"}))
 
     def reveal(self, seq: int, line_in_body: int) -> None:
@@ -91,12 +93,10 @@ class LogPane(Pane, can_focus=True):
         log = self.state.log
         if (index := bisect_right(log, seq, key=lambda event: event.seq) - 1) >= 0:
             lines = EventLines(self.state, self._view.bodies(self.feed)).lines(index)
-            line = line_in_body + bool(getattr(log[index], "gap", 0))
-            if line >= lines and hasattr(log[index], "gap"):
-                # An unfinished line is drawn with the piece in which it ends.
-                self._view.mark(min(index + 1, len(log) - 1), margin=3)
-            else:
-                self._view.mark(index, line if line < lines else 0, margin=3)
+            event = log[index]
+            line = line_in_body + (isinstance(event, ev.OutputReceived) and event.gap > 0)
+            # An unfinished line is drawn with the piece in which it ends, so its neighbour stands in.
+            self._view.mark(index, max(min(line, lines - 1), 0), margin=3)
 
     def open_search(self) -> None:
         self._input.display = True
@@ -104,7 +104,7 @@ class LogPane(Pane, can_focus=True):
         self._input.select_all()
 
     def close_search(self) -> None:
-        if self._input.has_focus:
+        if self.screen.focused is self._input:
             self.screen.set_focus(self)
         self.workers.cancel_group(self, "search")
         self._input.display, self._typed, self._hits = False, "", []
@@ -115,7 +115,7 @@ class LogPane(Pane, can_focus=True):
     def on_input_changed(self, event: Input.Changed) -> None:
         event.stop()
         self._typed = self._input.value if self._input.value.strip() else ""
-        self._hits, self._chosen, self._verdict = [], 0, ""
+        self._hits, self._chosen, self._finished, self._failure = [], 0, False, ""
         self.workers.cancel_group(self, "search")
         if self._typed:
             self._search(self._typed)
@@ -128,26 +128,26 @@ class LogPane(Pane, can_focus=True):
 
         shown = 0.0
         try:
-            async for hit in self.feed.search(Query.parse(typed, session=self.state.id)):
-                if len(self._hits) == MOST_HITS:
-                    self._verdict = "more"
-                    break
-                self._hits.append(hit)
-                if time.monotonic() - shown > FRAME:
-                    shown = time.monotonic()
-                    self.sync()
-            else:
-                self._verdict = "No match in this session."
+            async with aclosing(self.feed.search(Query.parse(typed, session=self.state.id))) as hits:
+                async for hit in hits:
+                    self._hits.append(hit)
+                    if len(self._hits) == MOST_HITS:
+                        break
+                    if time.monotonic() - shown > FRAME:
+                        shown = time.monotonic()
+                        self.sync()
         except CockpitError as error:
-            self._verdict = str(error)
+            self._failure = str(error)
+        self._finished = True
         self.sync()
         self.refresh_bindings()
 
     def _show_hits(self) -> None:
         hits = self._hits
         if not hits:
-            self._view.present(remark(self._verdict or "Searching…"), "no hits")
-            self.label(literal("no match" if self._verdict else "", WARNING))
+            words = "No match in this session." if self._finished else "Searching…"
+            self._view.present(remark(self._failure, WARNING) if self._failure else remark(words), "no hits")
+            self.label()
             return
 
         def row(index: int, width: int) -> list[Content]:
@@ -156,7 +156,7 @@ class LogPane(Pane, can_focus=True):
         self._view.present(Listing(range(len(hits)), row), ("hits", self._typed))
         if self._view.cursor != (self._chosen, 0):
             self._view.mark(self._chosen)
-        more = "+" if self._verdict in ("", "more") else ""
+        more = "+" if not self._finished or self._failure or len(hits) == MOST_HITS else ""
         self.label(literal(f"{self._chosen + 1:,} of {len(hits):,}{more}", MUTED))
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:

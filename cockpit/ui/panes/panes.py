@@ -31,7 +31,7 @@ from cockpit.ui.panes.log import LogPane
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.sandbox import SandboxPane
 from cockpit.ui.panes.selection import awaited
-from cockpit.ui.panes.viewport import FRAME
+from cockpit.ui.panes.viewport import FRAME, OUTPUT_FRAME
 
 if TYPE_CHECKING:
     from cockpit.engine import Session
@@ -133,7 +133,8 @@ class Panes(Widget):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="warning", markup=False)
         self._stale.update(self._concerned.get(type(event), self._panes))
         if self._due is None:
-            self._due = self.set_timer(max(self._synced_at + FRAME - time.monotonic(), 0.001), self._frame)
+            frame = OUTPUT_FRAME if isinstance(event, ev.OutputReceived) else FRAME
+            self._due = self.set_timer(max(self._synced_at + frame - time.monotonic(), 0.001), self._frame)
 
     def sync(self) -> None:
         """Brings everything up to date with the feed's state."""

@@ -1,7 +1,9 @@
 """The list of commands, with each connection that waits under the command that wants it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 
+from msgspec.structs import replace
 from textual.content import Content
 
 from cockpit.state import Command, Connection, SessionState, wording
@@ -54,13 +56,15 @@ class Queue:
         pointer = Content.styled("▌", ACCENT) if (block, line) == self.selected else Content(" ")
         digits = len(str(self._count))
         if isinstance(record, Command):
-            return (pointer + _command_row(record, digits, width - 1),)
+            return (pointer + _command_row(replace(record, output=(), overflow=None), digits, width - 1),)
         wants = one_line(f"{' ' * digits}  ↳ {record.address}", width, exact=True)
         left = Content.styled("?", f"bold {WARNING}") + wants
         return (pointer + spread(left, literal("waiting", f"bold {WARNING}"), width - 1),)
 
 
+@lru_cache(128)
 def _command_row(command: Command, digits: int, width: int) -> Content:
+    """Given a command without its output, so that a flood does not make the row anew."""
     sign, words, style = standing(command)
     findings = len(all_findings(command))
     flag = wording.count(findings, "finding") if width >= WIDE else str(findings)

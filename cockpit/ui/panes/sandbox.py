@@ -116,7 +116,7 @@ class SandboxPane(Pane, can_focus=True):
             gauges = Listing(_gauges(state.samples, state.sandbox), _gauge_row)
             source = Chain(gauges, Listing(jobs, self._job_row), _about(state.sandbox))
         self._view.cursor = None if chosen is None else (self.FIRST_JOB + chosen, 0)
-        self._view.present(source, id(self.feed))
+        self._view.present(source, self.state.id)
         self.label(literal(wording.count(len(jobs), "background job"), ACCENT) if jobs else BLANK)
         if self._could_kill != (chosen is not None):
             self._could_kill = chosen is not None

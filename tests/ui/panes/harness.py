@@ -1,0 +1,77 @@
+"""The panes alone in an app, on a stored history or on a real session."""
+
+import contextlib
+from dataclasses import dataclass
+
+from textual.app import App
+
+from cockpit.state import SessionState, fold
+from cockpit.store import Store
+from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.panes import Panes
+from cockpit.ui.panes.card import Card
+from cockpit.ui.panes.guard import GuardedView
+from tests.support.histories import store_history
+from tests.support.ui import screen_text, until
+
+SMALL, LARGE = (80, 24), (160, 48)
+
+
+@dataclass
+class StoredFeed:
+    store: Store
+    state: SessionState
+
+    async def body(self, seq):
+        return await self.store.body(self.state.id, seq)
+
+    def search(self, query):
+        return self.store.search(query)
+
+
+class Host(App):
+    ENABLE_COMMAND_PALETTE = False
+
+    def __init__(self, feed, session=None, keys=None):
+        super().__init__()
+        self.panes = Panes(feed, session)
+        self.keys = keys or {}
+
+    def on_load(self):
+        self.set_keymap(self.keys)
+
+    def compose(self):
+        yield self.panes
+        yield KeyBar()
+
+
+@contextlib.asynccontextmanager
+async def showing(history, tmp_path, size=LARGE):
+    async with await Store.open(tmp_path / "store.db") as store:
+        id = await store_history(store, history)
+        app = Host(StoredFeed(store, fold(await store.events(id))))
+        async with app.run_test(size=size, notifications=True) as pilot:
+            yield pilot
+
+
+def pane_text(pilot, name):
+    """What the screen shows inside one pane's border, the border included."""
+    x, y, width, height = pilot.app.panes.query_one(f"#{name}").region
+    return "\n".join(line[x : x + width] for line in screen_text(pilot.app).split("\n")[y : y + height])
+
+
+async def see_in(pilot, name, *texts):
+    def shown():
+        text = pane_text(pilot, name)
+        return all(wanted in text for wanted in texts) and text
+
+    return await until(pilot, shown, f"{texts} in {name}")
+
+
+async def look(pilot):
+    """Waits as a person must before deciding: until what is on top has been shown for long enough."""
+    await until(pilot, lambda: any(v.guard.ready for v in pilot.app.screen.query(GuardedView)), "the guard")
+
+
+def card(pilot):
+    return pilot.app.panes.query_one(Card)
