@@ -1,0 +1,157 @@
+"""The first process of the local sandbox. It builds the root, then forks a shell whenever Cockpit asks.
+
+It ends when Cockpit's socket closes, however that came about, and the kernel then ends all the rest.
+No signal from inside reaches it. Each shell gets a user namespace of its own, so none can reach into
+another, or into this process, through /proc. Nothing can be imported once the root has changed.
+"""
+
+import array  # noqa: F401  (socket imports it late)
+import itertools
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import warnings  # noqa: F401  (os.execvp imports it late)
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from . import forwarder, kernel, root
+from .plan import Launch, Plan
+
+_DESCRIPTORS = 1 << 16
+
+
+def main(control_descriptor: int) -> None:
+    control = socket.socket(fileno=control_descriptor)
+    plan: Plan = _receive(control)[0]["plan"]
+    namespaces = kernel.NEW_USER | kernel.NEW_MOUNTS | kernel.NEW_PIDS | kernel.NEW_IPC | kernel.NEW_HOSTNAME
+    try:
+        kernel.unshare(namespaces | (kernel.NEW_NETWORK if plan["own_network"] else 0))
+    except OSError as error:
+        raise SystemExit(error.strerror) from error
+    first = _fork(partial(_serve, control, plan))
+    control.close()
+    os.waitpid(first, 0)
+
+
+def _fork(work: Callable[[], None]) -> int:
+    if pid := os.fork():
+        return pid
+    try:
+        work()
+    except BaseException as error:
+        os.write(2, f"{getattr(error, 'strerror', None) or error}\n".encode(errors="replace"))
+    finally:
+        os._exit(1)
+
+
+def _receive(control: socket.socket) -> tuple[dict[str, Any], list[int]]:
+    header, descriptors, _, _ = socket.recv_fds(control, 8, 4)
+    size = int(header or 0)
+    body = control.recv(size, socket.MSG_WAITALL) if size else b""
+    if not body or len(body) < size:
+        os._exit(0)
+    return json.loads(body), descriptors
+
+
+def _serve(control: socket.socket, plan: Plan) -> None:
+    kernel.die_with_parent()
+    kernel.rename_process("cockpit-init")
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    socket.sethostname("cockpit")
+    sysctl = root.build(plan)
+    listener = forwarder.listen(plan["proxy_port"]) if plan["proxy_socket"] else None
+    child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    socket.send_fds(control, [b"ready"], [os.open("/proc", os.O_RDONLY)])
+    relay = None
+    while True:
+        if listener and relay is None:
+            relay = _fork(partial(_forward, listener, plan))
+        ready = select.select([control, child_ended], [], [])[0]
+        if child_ended in ready:
+            os.read(child_ended, 4096)
+            if relay in _reap():
+                relay = None
+        if control in ready:
+            _obey(*_receive(control), plan, sysctl)
+
+
+def _obey(order: dict[str, Any], descriptors: list[int], plan: Plan, sysctl: int) -> None:
+    for pid in order.get("kill", ()):
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    if "launch" in order:
+        with suppress(OSError):
+            _fork(partial(_launch, plan, order["launch"], descriptors, sysctl))
+    for descriptor in descriptors:
+        os.close(descriptor)
+
+
+def _reap() -> list[int]:
+    reaped = []
+    with suppress(ChildProcessError):
+        while pid := os.waitpid(-1, os.WNOHANG)[0]:
+            reaped.append(pid)
+    return reaped
+
+
+def _leave_init(*keep: int) -> None:
+    signal.set_wakeup_fd(-1)
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    edges = [2, *sorted(keep), _DESCRIPTORS]
+    for low, high in itertools.pairwise(edges):
+        os.closerange(low + 1, high)
+    os.setsid()
+
+
+def _forward(listener: socket.socket, plan: Plan) -> None:
+    _leave_init(listener.fileno())
+    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
+    kernel.rename_process("cockpit-proxy")
+    kernel.drop_privileges()
+    forwarder.serve(listener, f"{root.PLUMBING}/proxy/{os.path.basename(plan['proxy_socket'] or '')}")
+
+
+def _launch(plan: Plan, launch: Launch, descriptors: list[int], sysctl: int) -> None:
+    for standard, descriptor in enumerate(descriptors[:3]):
+        os.dup2(descriptor, standard)
+    _leave_init(sysctl, *descriptors[3:])
+    if launch["preview"] is None:
+        kernel.unshare(kernel.NEW_MOUNTS)
+        root.enter_view(plan, launch)
+        _become_shell(plan, launch, sysctl)
+    else:
+        kernel.unshare(kernel.NEW_MOUNTS | kernel.NEW_PIDS | kernel.NEW_NETWORK | kernel.NEW_IPC)
+        first = _fork(partial(_hold_preview, plan, launch, descriptors[3], sysctl))
+        os.closerange(0, 3)
+        os.waitpid(first, 0)
+
+
+def _hold_preview(plan: Plan, launch: Launch, leash: int, sysctl: int) -> None:
+    """The first process of a preview. It ends, and the preview with it, when Cockpit lets the leash go."""
+    root.enter_view(plan, launch)
+    _fork(partial(_become_shell, plan, launch, sysctl))
+    signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+    os.closerange(0, 3)
+    os.read(leash, 1)
+
+
+def _become_shell(plan: Plan, launch: Launch, sysctl: int) -> None:
+    os.sched_setaffinity(0, plan["cores"])
+    if plan["processes"]:
+        inherited = resource.getrlimit(resource.RLIMIT_NPROC)[1]
+        most = plan["processes"] if inherited < 0 else min(plan["processes"], inherited)
+        resource.setrlimit(resource.RLIMIT_NPROC, (most, most))
+    kernel.unshare(kernel.NEW_USER)
+    # This limit belongs to the namespace just made. A further one would bring capabilities back.
+    kernel.write("user/max_user_namespaces", "0", sysctl)
+    kernel.drop_privileges()
+    os.closerange(3, _DESCRIPTORS)
+    os.execve(launch["argv"][0], launch["argv"], launch["variables"])

@@ -1,0 +1,104 @@
+"""The Linux calls that Python 3.11 does not wrap."""
+
+import ctypes
+import errno
+import fcntl
+import os
+import socket
+import struct
+
+NEW_MOUNTS, NEW_HOSTNAME, NEW_IPC = 0x00020000, 0x04000000, 0x08000000
+NEW_USER, NEW_PIDS, NEW_NETWORK = 0x10000000, 0x20000000, 0x40000000
+READ_ONLY, NO_SETUID, NO_DEVICES, NO_EXEC = 1, 2, 4, 8
+_REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 32, 4096, 16384, 1 << 18
+_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE = 442, -100, 0x8000
+_SET_PDEATHSIG, _SET_NAME, _CAPBSET_DROP, _SET_NO_NEW_PRIVS = 1, 15, 24, 38
+
+_libc = ctypes.CDLL(None, use_errno=True)
+
+
+def _check(result: int, what: str) -> None:
+    if result < 0:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{what}: {os.strerror(number)}")
+
+
+def _prctl(option: int, value: int | bytes) -> int:
+    argument = value if isinstance(value, bytes) else ctypes.c_ulong(value)
+    return int(_libc.prctl(option, argument, *[ctypes.c_ulong(0)] * 3))
+
+
+def write(path: str, text: str, folder: int | None = None) -> None:
+    descriptor = os.open(path, os.O_WRONLY, dir_fd=folder)
+    try:
+        os.write(descriptor, text.encode())
+    finally:
+        os.close(descriptor)
+
+
+def unshare(namespaces: int) -> None:
+    """In a new user namespace the process keeps its ids, and has every capability until it drops them."""
+    uid, gid = os.geteuid(), os.getegid()
+    _check(_libc.unshare(namespaces), "unshare")
+    if namespaces & NEW_USER:
+        write("/proc/self/setgroups", "deny")
+        write("/proc/self/uid_map", f"{uid} {uid} 1")
+        write("/proc/self/gid_map", f"{gid} {gid} 1")
+    if namespaces & NEW_MOUNTS:
+        mount("none", "/", "", _RECURSIVE | _PRIVATE)
+    if namespaces & NEW_NETWORK:
+        with socket.socket() as any_socket:
+            set_flags, up = 0x8914, 0x1
+            fcntl.ioctl(any_socket, set_flags, struct.pack("16sH22x", b"lo", up))
+
+
+def mount(source: str, target: str, kind: str, flags: int = 0, options: str = "") -> None:
+    source_, target_, kind_, options_ = map(os.fsencode, (source, target, kind, options))
+    _check(_libc.mount(source_, target_, kind_, ctypes.c_ulong(flags), options_), f"mount {target}")
+
+
+def bind(source: str, target: str, *, read_only: bool) -> None:
+    mount(source, target, "", _BIND | _RECURSIVE)
+    if read_only:
+        make_read_only(target, recursive=True)
+
+
+def make_read_only(target: str, *, recursive: bool) -> None:
+    attributes = struct.pack("4Q", READ_ONLY, 0, 0, 0)
+    flags = _AT_RECURSIVE if recursive else 0
+    numbers = [ctypes.c_long(number) for number in (_MOUNT_SETATTR, _AT_FDCWD, flags, len(attributes))]
+    result = _libc.syscall(*numbers[:2], os.fsencode(target), numbers[2], attributes, numbers[3])
+    if result < 0 and ctypes.get_errno() == errno.ENOSYS:
+        raise OSError(errno.ENOSYS, "Linux 5.12 or later is needed")
+    _check(result, f"make {target} read-only")
+
+
+def detach(target: str) -> None:
+    lazily = 2
+    _check(_libc.umount2(os.fsencode(target), lazily), f"unmount {target}")
+
+
+def pivot_root(root: str) -> None:
+    os.chdir(root)
+    _check(_libc.pivot_root(b".", b"."), "pivot_root")
+    detach(".")
+    os.chdir("/")
+
+
+def die_with_parent() -> None:
+    _check(_prctl(_SET_PDEATHSIG, 9), "prctl")
+
+
+def rename_process(name: str) -> None:
+    _prctl(_SET_NAME, name.encode())
+
+
+def drop_privileges() -> None:
+    capability = 0
+    while _prctl(_CAPBSET_DROP, capability) == 0:
+        capability += 1
+    if ctypes.get_errno() != errno.EINVAL:
+        _check(-1, "drop capabilities")
+    _check(_prctl(_SET_NO_NEW_PRIVS, 1), "prctl")
+    header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
+    _check(_libc.capset(header, bytes(24)), "capset")

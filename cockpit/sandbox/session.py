@@ -1,0 +1,265 @@
+"""The one implementation of `Sandbox`, on top of any backend.
+
+Two shells wait at all times, one on the read-only view and one on the real workspace, so a command pays
+for no start-up. A waiting shell is used only if nothing that it was built from has changed.
+"""
+
+import asyncio
+import itertools
+import posixpath
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from shlex import quote
+
+import msgspec
+
+from cockpit.protocol.values import SandboxInfo
+from cockpit.sandbox import previews
+from cockpit.sandbox.backend import Backend, Layout, Setting, Stage
+from cockpit.sandbox.base import (
+    PreviewRun,
+    Running,
+    RunRequest,
+    SandboxError,
+    SandboxListener,
+    SandboxSpec,
+    Sink,
+)
+from cockpit.sandbox.carryover import Carryover
+from cockpit.sandbox.environment import home_files_script, proxy_variables
+from cockpit.sandbox.execution import Execution
+from cockpit.sandbox.guards import Guard, Surveyor, private_folders
+from cockpit.sandbox.host import NO_PREVIEWS
+from cockpit.sandbox.jobs import Jobs
+from cockpit.sandbox.shell import Shell
+from cockpit.sandbox.shells import Shells
+from cockpit.sandbox.tasks import Chores, to_the_end
+from cockpit.state.wording import size
+
+_SET_UP_SECONDS = 60
+_PREVIEW_SIZE_SECONDS = 0.25
+
+
+class SessionSandbox:
+    _setting: Setting
+    _shells: Shells
+    _start: Carryover
+    _carried: Carryover
+
+    def __init__(
+        self, backend: Backend, spec: SandboxSpec, listener: SandboxListener, *, confined: bool
+    ) -> None:
+        self._backend = backend
+        self._spec = spec
+        self._listener = listener
+        self._surveyor = Surveyor(spec) if confined else None
+        self._guards: tuple[Guard, ...] = ()
+        self._jobs = Jobs(backend, listener, spec.limits)
+        self._chores = Chores()
+        self._preparing = asyncio.Lock()
+        self._previews = itertools.count(1)
+        self._layout: Layout = "overlay"
+        self._started = self._closed = False
+
+    @property
+    def info(self) -> SandboxInfo:
+        return self._setting.info
+
+    @property
+    def cwd(self) -> str:
+        return self._carried.folder
+
+    @property
+    def hidden_paths(self) -> frozenset[str]:
+        return frozenset(guard.path for guard in self._guards if guard.action == "hide")
+
+    async def start(self) -> None:
+        """Returns once a command has really run."""
+        await self._survey(thorough=True)
+        self._setting = setting = await self._backend.start(self._guards)
+        self._shells = Shells(self._backend, setting, self._spec.trace)
+        self._started = True
+        self._start = self._carried = Carryover(setting.info.workspace_paths[0], setting.variables)
+        why_untraced = await self._shells.try_tracing()
+        caveats = (*setting.info.caveats, why_untraced) if why_untraced else setting.info.caveats
+        info = msgspec.structs.replace(setting.info, traced=self._shells.traced, caveats=caveats)
+        self._setting = replace(setting, info=info)
+        await self._set_up()
+        # The first command has found out what the image's environment adds.
+        self._start = self._carried = replace(
+            self._start, variables={**self._carried.variables, **self._spec.env}
+        )
+        self._shells.refill()
+        self._chores.start(self._jobs.watch(watchdog=info.kind == "local"))
+
+    async def run(self, request: RunRequest, output: Sink, trace: Sink) -> Running:
+        command = _encode(request.command)
+        await self._prepare(thorough=not request.read_only)
+        shell = await self._shells.take(read_only=request.read_only)
+        proxy = proxy_variables(self._spec, request.proxy_credential)
+
+        def conclude(finished: bool) -> str:
+            self._jobs.retire(shell.tag, request.n)
+            return self._carry_on(shell, request, proxy) if finished and not request.pristine else ""
+
+        stop = partial(self._jobs.end_command, shell.tag, shell.pid)
+        self._begin(shell, command, request, proxy, output, trace)
+        return self._supervise(shell, request, stop, conclude)
+
+    @asynccontextmanager
+    async def preview(self, request: RunRequest, output: Sink, trace: Sink) -> AsyncIterator[PreviewRun]:
+        if self._surveyor is None:
+            raise SandboxError(NO_PREVIEWS)
+        command = _encode(request.command)
+        await self._prepare(thorough=True)
+        async with AsyncExitStack() as stack:
+            try:
+                folder, stage, shell = await self._build_stage(stack, self._layout)
+            except SandboxError:
+                if self._layout == "copy" or self._closed:
+                    raise
+                await stack.aclose()
+                folder, stage, shell = await self._build_stage(stack, "copy")
+                self._layout = "copy"
+                self._listener.noticed("No overlay can be mounted here, so previews run on a copy.", "info")
+
+            def conclude(_: bool) -> str:
+                self._jobs.retire(shell.tag, None)
+                return f"The folder {self.cwd} is gone." if shell.folder_is_gone else ""
+
+            self._begin(shell, command, request, {}, output, trace)
+            execution = self._supervise(shell, request, stage.stop, conclude)
+            watcher = self._chores.start(self._cap_writes(folder, execution))
+            try:
+                outcome = await execution.wait()
+            finally:
+                watcher.cancel()
+                execution.kill()
+                await to_the_end(_wind_up(execution, stage))
+            yield PreviewRun(outcome, previews.result_tree(folder), self._layout)
+
+    async def kill_background(self, pid: int) -> None:
+        await self._jobs.end_job(pid)
+
+    async def close(self) -> None:
+        if not self._closed:
+            self._closed = True
+            await to_the_end(self._close())
+
+    async def _close(self) -> None:
+        running = list(self._jobs.running.values())
+        for execution in running:
+            execution.end("interrupted", "The sandbox was closed while the command ran.")
+        await asyncio.gather(*(execution.wait() for execution in running), return_exceptions=True)
+        await self._chores.cancel()
+        if self._started:
+            if self._surveyor is None:
+                await self._jobs.end_all()
+            await self._shells.close()
+        await self._backend.close()
+
+    async def _survey(self, *, thorough: bool) -> None:
+        if self._surveyor:
+            self._guards = await asyncio.to_thread(self._surveyor.survey, thorough=thorough)
+
+    async def _prepare(self, *, thorough: bool) -> None:
+        async with self._preparing:
+            await self._survey(thorough=thorough)
+            if self._closed:
+                raise SandboxError("The sandbox is closed.")
+            await self._backend.prepare(self._guards)
+
+    async def _set_up(self) -> None:
+        said = bytearray()
+
+        async def keep(data: bytes) -> None:
+            said.extend(data)
+
+        async def drop(_: bytes) -> None:
+            pass
+
+        request = RunRequest(0, home_files_script(self._spec.home_files), _SET_UP_SECONDS)
+        outcome = await (await self.run(request, keep, drop)).wait()
+        if outcome.exit_code != 0:
+            reason = said.decode(errors="replace").strip().rpartition("\n")[2] or outcome.note or outcome.end
+            raise SandboxError(f"The sandbox cannot run a command: {reason}")
+
+    def _begin(
+        self,
+        shell: Shell,
+        command: bytes,
+        request: RunRequest,
+        extra: Mapping[str, str],
+        output: Sink,
+        trace: Sink,
+    ) -> None:
+        carried = self._start if request.pristine else self._carried
+        setup = carried.script(self._start, extra)
+        folder = carried.folder
+        if request.cwd is not None:
+            wanted = posixpath.join(folder, request.cwd.replace("\0", ""))
+            folder, setup = "/", f"builtin cd -- {quote(wanted)} || exit; {setup}"
+        shell.begin(command, folder=folder, setup=setup, output=output, trace=trace)
+
+    def _supervise(
+        self,
+        shell: Shell,
+        request: RunRequest,
+        stop: Callable[[], Awaitable[None]],
+        conclude: Callable[[bool], str],
+    ) -> Execution:
+        execution = Execution(shell, self._backend, timeout=request.timeout, stop=stop, conclude=conclude)
+        self._jobs.running[shell.tag] = execution
+        return execution
+
+    def _carry_on(self, shell: Shell, request: RunRequest, proxy: Mapping[str, str]) -> str:
+        before = self._carried
+        if shell.folder_is_gone:
+            self._carried = replace(before, folder=self._start.folder)
+            return f"It was not run, as the folder {before.folder} is gone. The next starts in {self.cwd}."
+        after, remark = before.after(shell.state, self._start, without=proxy)
+        self._carried = after if request.cwd is None else replace(after, folder=before.folder)
+        return remark
+
+    async def _build_stage(self, stack: AsyncExitStack, layout: Layout) -> tuple[Path, Stage, Shell]:
+        folder = self._spec.scratch / "previews" / str(next(self._previews))
+        stack.push_async_callback(lambda: to_the_end(self._backend.clear(folder)))
+        private = private_folders(self._spec)
+        try:
+            await to_the_end(
+                asyncio.to_thread(previews.lay_out, folder, layout, self._spec.workspace, private)
+            )
+        except (OSError, RecursionError) as error:
+            raise SandboxError(f"The preview's folder cannot be made: {error}") from error
+        stage = await stack.enter_async_context(self._backend.stage(self._shells.argv, folder, layout))
+        shell = await self._shells.adopt(stage.channel)
+        stack.callback(shell.close)
+        return folder, stage, shell
+
+    async def _cap_writes(self, folder: Path, execution: Execution) -> None:
+        """Nobody has approved this command, so it must not fill the host's disk."""
+        cap = self._spec.limits.tmp + (previews.LARGEST_COPY if self._layout == "copy" else 0)
+        while True:
+            await asyncio.sleep(_PREVIEW_SIZE_SECONDS)
+            if await asyncio.to_thread(previews.bytes_under, folder, cap) > cap:
+                execution.end(
+                    "killed", f"The preview was stopped after writing {size(self._spec.limits.tmp)}."
+                )
+
+
+async def _wind_up(execution: Execution, stage: Stage) -> None:
+    with suppress(Exception):
+        await execution.wait()
+    await stage.stop()
+
+
+def _encode(command: str) -> bytes:
+    if "\0" in command:
+        raise SandboxError("The command holds a NUL character, which bash cannot take; remove it.")
+    try:
+        return command.encode(errors="surrogateescape")
+    except UnicodeEncodeError as error:
+        raise SandboxError("The command is not valid Unicode; remove its lone surrogate.") from error
