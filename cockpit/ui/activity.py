@@ -18,12 +18,12 @@ class Activity(NamedTuple):
         return Content.styled(f"{self.sign} {self.word}", self.style)
 
 
-_WAITING = Activity("▶", "waiting", "bold $warning")
+_WAITING = Activity("?", "waiting", "bold $warning")
 _BY_STATUS: dict[Status, Activity] = {
     "starting": Activity("◌", "starting", "$text-muted"),
     "working": Activity("●", "working", "$primary"),
-    "idle": Activity("○", "idle", "$text-muted"),
-    "stopped": Activity("■", "stopped", "$text-muted"),
+    "idle": Activity("○", "idle", "$success"),
+    "stopped": Activity("■", "stopped", "$warning"),
     "paused": Activity("‖", "paused", "bold $warning"),
     "failed": Activity("✗", "failed", "$error"),
 }

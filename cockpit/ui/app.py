@@ -21,7 +21,7 @@ from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.opening import carry_out, draw_first_screen
 from cockpit.ui.rebinding import checked_keymap
-from cockpit.ui.screens.actions import ActionList, help_for, palette_for
+from cockpit.ui.screens.actions import ActionList, carrier, help_for, palette_for
 from cockpit.ui.screens.browser import BrowserScreen
 from cockpit.ui.screens.inbox import InboxScreen
 from cockpit.ui.screens.live import LiveScreen
@@ -85,7 +85,7 @@ class CockpitApp(App[None], inherit_bindings=False):
         self.set_keymap(self._own_keys)
         await draw_first_screen(self._start, self, self.agents, self._navigation)
         self._appearance.report_problems()
-        self.call_after_refresh(self.run_worker, self._carry_out_start)
+        self.call_after_refresh(lambda: self.run_worker(self._carry_out_start()))
 
     async def _carry_out_start(self) -> None:
         try:
@@ -167,19 +167,14 @@ class CockpitApp(App[None], inherit_bindings=False):
     def action_choose_theme(self) -> None:
         self._attempt(self._appearance.choose)
 
-    def action_help(self) -> None:
+    async def action_help(self) -> None:
         if isinstance(self.screen, ActionList):
             self.screen.finish(None)
         else:
-            self._attempt(self._offer, help_for(self.screen))
+            await self.push_screen(help_for(self.screen), carrier(self.agents))
 
-    def action_palette(self) -> None:
-        self._attempt(self._offer, palette_for(self.screen, self._own_keys))
-
-    async def _offer(self, actions: ActionList) -> None:
-        if offer := await self.push_screen_wait(actions):
-            node, action = offer
-            node.call_later(self.run_action, action.binding.action, node)
+    async def action_palette(self) -> None:
+        await self.push_screen(palette_for(self.screen, self._own_keys), carrier(self.agents))
 
     async def action_quit(self) -> None:
         losses = self._lost_by_quitting()

@@ -1,6 +1,6 @@
 """Where the panes read a session from: a running one, one that is yet to start, or a replay."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
@@ -18,7 +18,7 @@ class LiveFeed:
     async def body(self, seq: int) -> bytes:
         return await self.store.body(self.state.id, seq) if self.store else b""
 
-    async def search(self, query: Query) -> AsyncIterator[Hit]:
+    async def search(self, query: Query) -> AsyncGenerator[Hit, None]:
         if self.store:
             async with aclosing(self.store.search(replace(query, session=self.state.id))) as hits:
                 async for hit in hits:
@@ -40,7 +40,7 @@ class ReplayFeed:
     async def body(self, seq: int) -> bytes:
         return await self.store.body(self.id, seq)
 
-    async def search(self, query: Query) -> AsyncIterator[Hit]:
+    async def search(self, query: Query) -> AsyncGenerator[Hit, None]:
         async with aclosing(self.store.search(replace(query, session=self.id))) as hits:
             async for hit in hits:
                 if hit.seq <= self.playback.position:

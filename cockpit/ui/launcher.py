@@ -42,8 +42,13 @@ class Launcher:
 
     async def start_all(self, launches: tuple[Launch, ...]) -> None:
         hub = await self._agents.hub()
-        await self._open(launches[0], hub.start)
-        for launch in launches[1:]:
+        apart: list[Launch] = []
+        # Copies are made before any agent starts, so that none holds another's half-done work.
+        for launch in launches:
+            taken = any(launch.settings.workspace == earlier.settings.workspace for earlier in apart)
+            apart.append(await self._on_a_copy(launch) if taken else launch)
+        await self._open(apart[0], hub.start)
+        for launch in apart[1:]:
             try:
                 self._agents.add(await hub.start(launch))
             except WorkspaceBusy:

@@ -7,6 +7,7 @@ from typing import Literal
 from cockpit.protocol import events as ev
 from cockpit.state import SessionState, Timeline, apply
 from cockpit.state.fold import UNLOGGED
+from cockpit.store.summary import settled
 
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
 LONGEST_LULL = 1.5
@@ -68,6 +69,12 @@ class Playback:
         if following:
             self.seek(self.last)
 
+    def end(self) -> None:
+        """The live session is over."""
+        self.live = False
+        self.playing &= self.position < self.last
+        self._move(self.position)
+
     def seek(self, seq: int) -> None:
         self._move(max(1, min(seq, self.last)))
         self.clock = self.state.at
@@ -124,6 +131,8 @@ class Playback:
                 apply(self.state, event)
         else:
             self.state = self.timeline.state_at(seq)
+        if seq == self.last and not self.live and not self.state.closed:
+            _settle(self.state)
 
     def _time_of(self, seq: int) -> float:
         return self.timeline.events[seq - 1].at if self.last else 0.0
@@ -132,6 +141,13 @@ class Playback:
 _MAY_BE_MARKED = frozenset(
     {ev.CommandDecided, ev.ConnectionDecided, ev.FindingRaised, ev.EffectsRecorded, ev.PreviewFinished}
 )
+
+
+def _settle(state: SessionState) -> None:
+    """A session that crashed has no last word, yet nothing in it still runs or waits."""
+    for n in state.open_commands:
+        state.commands[n - 1] = settled(state.command(n))
+    state.open_commands, state.waiting_connections, state.closed = (), (), True
 
 
 def _mark(event: ev.Event) -> Mark | None:

@@ -16,6 +16,8 @@ import cockpit.ui
 from cockpit.config.schema import nearest
 from cockpit.protocol.errors import UsageError
 from cockpit.ui.keys import Action, declared_by, spell
+from cockpit.ui.panes import Panes
+from cockpit.ui.screens.replay import ReplayScreen
 
 _MODIFIERS = ("alt", "ctrl", "shift", "super")
 """In the order in which Textual writes them."""
@@ -54,7 +56,15 @@ def checked_keymap(table: Mapping[str, str]) -> dict[str, str]:
         for key in set(keymap.get(entry.action.id, ())) - set(entry.action.keys):
             _refuse_typing_key(key, entry)
             _refuse_clash(key, entry, entries, keymap)
-    return {id: ",".join(keys) for id, keys in keymap.items()}
+    return {id: ",".join(keys) for id, keys in (_sharers(entries, keymap) | keymap).items()}
+
+
+def _sharers(entries: list[Entry], keymap: Mapping[str, object]) -> dict[str, tuple[str, ...]]:
+    """Textual takes a rebound action's old key from the others that share it, unless they are named too."""
+    freed = {(owner, key) for owner, action in entries if action.id in keymap for key in action.keys}
+    return {
+        action.id: action.keys for owner, action in entries if any((owner, k) in freed for k in action.keys)
+    }
 
 
 def _textual_name(character: str) -> str:
@@ -96,8 +106,9 @@ def _types(key: str) -> bool:
 def _refuse_typing_key(key: str, entry: Entry) -> None:
     """An action that outranks the message box must not have a key that is pressed in the course of typing."""
     action = entry.action
-    outranks = action.binding.priority and not issubclass(entry.owner, TextArea)
-    if outranks and _types(key) and not any(map(_types, action.keys)):
+    outranks = action.binding.priority and not issubclass(entry.owner, TextArea | ReplayScreen)
+    # Textual yields to typing by an action's default key, whichever key it has been given since.
+    if outranks and _types(key) and not all(map(_types, action.keys)):
         raise UsageError(
             f"[keys] gives {action.id} the key {spell(key)}, so typing would set it off. "
             "Choose a function key, or one with ctrl or alt."
@@ -118,4 +129,9 @@ def _refuse_clash(
 
 def _meet(one: type[DOMNode], other: type[DOMNode]) -> bool:
     """Whether the keys of both are surely live at the same time."""
-    return issubclass(one, (other, App)) or issubclass(other, (one, App))
+    return _surrounds(one, other) or _surrounds(other, one)
+
+
+def _surrounds(outer: type[DOMNode], inner: type[DOMNode]) -> bool:
+    in_a_pane = outer is Panes and inner.__module__.startswith("cockpit.ui.panes.")
+    return in_a_pane or issubclass(outer, App) or issubclass(inner, outer)

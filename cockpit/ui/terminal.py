@@ -35,7 +35,7 @@ class TerminalDriver(LinuxDriver):
         self._holds_terminal = False
 
     def start_application_mode(self) -> None:
-        super().start_application_mode()
+        super().start_application_mode()  # type: ignore[no-untyped-call]
         self._holds_terminal = True
         self.write(_SAVE_TITLE + title_sequence(self._title))
 

@@ -32,6 +32,7 @@ class Terminal:
         columns, rows = size
         self.screen = pyte.Screen(columns, rows)
         self.received = bytearray()
+        self._drawn = 0
         self._stream = pyte.ByteStream(self.screen)
         self._master, self._slave = os.openpty()
         fcntl.ioctl(self._slave, termios.TIOCSWINSZ, struct.pack("HHHH", rows, columns, 0, 0))
@@ -90,8 +91,6 @@ class Terminal:
             timeout = 0
         self._stream.feed(bytes(self.received[self._drawn :]))
         self._drawn = len(self.received)
-
-    _drawn = 0
 
     def until(self, condition, what="the condition", timeout=60):
         deadline = time.monotonic() + timeout

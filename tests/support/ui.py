@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import json
 import time
 
 
@@ -46,13 +47,54 @@ async def type_text(pilot, text):
 
 
 @contextlib.asynccontextmanager
-async def open_cockpit(start, size=(120, 36)):
+async def open_cockpit(start, options=None, *, size=(120, 36)):
     """The whole app on a `Start`, as a Pilot. Its sessions are closed afterwards."""
     from cockpit.ui.app import CockpitApp
 
-    app = CockpitApp(start)
+    app = CockpitApp(start, options or {})
     try:
         async with app.run_test(size=size, notifications=True) as pilot:
             yield pilot
     finally:
         await app.agents.close()
+
+
+def write_script(path, *commands, last="All done."):
+    """A script that runs these commands, one a turn. Returns the model's name."""
+    turns = [{"calls": [{"command": command, "purpose": "Do as asked"}]} for command in commands]
+    path.write_text(json.dumps({"version": 1, "turns": [*turns, {"text": last}]}))
+    return f"script:{path}"
+
+
+def scripted_launch(folder, name, *commands, message="Go", **settings):
+    """An agent called `name`, on a new workspace of that name which holds notes.txt."""
+    from cockpit.config import Settings
+    from cockpit.engine import Launch
+
+    workspace = folder / name
+    workspace.mkdir()
+    (workspace / "notes.txt").write_text("mine\n")
+    model = write_script(folder / f"{name}.json", *commands)
+    chosen = {"workspace": str(workspace), "model": model, "sandbox": "local", **settings}
+    return Launch(Settings(**chosen), message, title=name)
+
+
+async def save_histories(*histories):
+    """Puts them in the user's store, and returns their ids."""
+    from cockpit.config.paths import store_path
+    from cockpit.store import Store
+    from tests.support.histories import store_history
+
+    async with await Store.open(store_path()) as store:
+        return [await store_history(store, history) for history in histories]
+
+
+async def run_from_palette(pilot, words):
+    await pilot.press("ctrl+p")
+    await type_text(pilot, words)
+    await pilot.press("enter")
+
+
+async def card_is_seen(pilot):
+    """Until the card on this screen has been in view long enough to take a decision."""
+    await until(pilot, lambda: pilot.app.screen.query_one("Card").guard.ready, "the card to be seen")

@@ -1,18 +1,26 @@
 """The help, which lists the keys that work now, and the palette, which lists every action within reach."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from textual.content import Content
 from textual.dom import DOMNode
 from textual.screen import Screen
 
+from cockpit.ui.agents import Agents
 from cockpit.ui.keys import Action, actions_of, place_of, working_keys
+from cockpit.ui.panes.guard import SEEN_AFTER
 from cockpit.ui.rows import Column
 from cockpit.ui.screens.questions import Picker
 from cockpit.ui.text import ACCENT, MUTED
 
 Offer = tuple[DOMNode, Action]
 
+_DECISIONS = {
+    *(f"{place}.{verb}" for place in ("command", "queue", "inbox", "batch") for verb in ("approve", "deny")),
+    *("queue.allow_host", "queue.always", "reason.deny"),
+}
 _KEYS = Column[Offer](
     "", lambda offer: Content.styled(offer[1].spelled_keys, f"bold {ACCENT}"), 13, right=True
 )
@@ -53,3 +61,30 @@ def palette_for(screen: Screen[Any], keymap: dict[str, str]) -> ActionList:
         [_MEANING, _KEYS, _ID],
         words=lambda offer: f"{offer[1].meaning} {offer[1].binding.description} {offer[1].id}",
     )
+
+
+def carrier(agents: Agents) -> Callable[[Offer | None], None]:
+    """Carries out the chosen action once the list has closed.
+
+    The list covered the waiting command, so a decision first lets that be seen again, and is dropped if
+    something else has come to wait since the list was opened.
+    """
+
+    def waiting() -> set[tuple[str, int]]:
+        return {item.identity for item in agents.waiting()}
+
+    known = waiting()
+
+    async def run(node: DOMNode, action: Action) -> None:
+        if action.id in _DECISIONS and not waiting() <= known:
+            node.app.notify("Something new has come to wait. Have a look, then decide.")
+        else:
+            await node.app.run_action(action.binding.action, node)
+
+    def carry_out(offer: Offer | None) -> None:
+        if offer and offer[1].id in _DECISIONS:
+            offer[0].call_after_refresh(offer[0].set_timer, SEEN_AFTER * 1.5, partial(run, *offer))
+        elif offer:
+            offer[0].call_later(run, *offer)
+
+    return carry_out

@@ -4,11 +4,22 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from textual.binding import Binding, BindingType
 from textual.screen import Screen
+from textual.widgets import Input
 
 from cockpit.ui.rows import Rows
 
 T = TypeVar("T")
 Result = TypeVar("Result")
+
+
+class LineInput(Input):
+    """Leaves Enter to the screen. A priority binding there would overtake letters still on their way here."""
+
+    def on_mount(self) -> None:
+        self.cursor_blink = False
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "submit"
 
 
 class Page(Screen[Result | None]):
@@ -28,6 +39,7 @@ class Page(Screen[Result | None]):
     Page.dialog { align: center middle; background: $background 60%; }
     Page.dialog .frame { width: 76; max-width: 100%; height: auto; max-height: 100%; background: $surface; }
     Page.dialog Rows { height: auto; max-height: 60vh; background: $surface; }
+    Page KeyBar { background: $background; }
     Page .words { height: auto; padding: 1 2; }
     """
 
@@ -54,7 +66,7 @@ class ListPage(Page[Result], Generic[T, Result]):
 
     SCOPED_CSS = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "choose", "Open", priority=True, tooltip="Take the selected row", id="list.choose"),
+        Binding("enter", "choose", "Open", tooltip="Take the selected row", id="list.choose"),
         Binding("up,k", "move(-1)", "Previous row", show=False, id="list.up"),
         Binding("down,j", "move(1)", "Next row", show=False, id="list.down"),
         Binding("pageup", "turn(-1)", "Previous page", show=False, id="list.page_up"),
@@ -64,11 +76,22 @@ class ListPage(Page[Result], Generic[T, Result]):
     def __init__(self, rows: Rows[T], **options: Any) -> None:
         super().__init__(**options)
         self.rows = rows
+        self.typed = ""
+
+    def narrow(self) -> None:
+        """Brings the rows in line with `typed`, on a screen that has a filter."""
+
+    def on_input_changed(self) -> None:
+        """The keys call this too, as they can arrive before the news of the last letter."""
+        if isinstance(box := self.focused, Input) and box.value != self.typed:
+            self.typed = box.value
+            self.narrow()
 
     def choose(self, item: T) -> None:
         """What Enter does with the selected item."""
 
     def action_choose(self) -> None:
+        self.on_input_changed()
         if (item := self.rows.selected) is not None:
             self.choose(item)
 
@@ -76,6 +99,7 @@ class ListPage(Page[Result], Generic[T, Result]):
         self.action_choose()
 
     def action_move(self, rows: int) -> None:
+        self.on_input_changed()
         self.rows.move_to(self.rows.cursor + rows)
 
     def action_turn(self, pages: int) -> None:

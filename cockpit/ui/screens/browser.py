@@ -5,7 +5,7 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widgets import Input, Static
+from textual.widgets import Static
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import wording
@@ -15,7 +15,7 @@ from cockpit.ui.cells import cost_cell, line, model_cell, path_cell, time_cell
 from cockpit.ui.key_bar import KeyBar
 from cockpit.ui.requests import ForkSession, ReplaySession, ResumeSession
 from cockpit.ui.rows import Column, Rows
-from cockpit.ui.screens.base import ListPage, has_every_word
+from cockpit.ui.screens.base import LineInput, ListPage, has_every_word
 from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING
 
@@ -56,7 +56,6 @@ class BrowserScreen(ListPage[SessionSummary, None]):
             "enter",
             "choose",
             "Replay",
-            priority=True,
             tooltip="Replay the selected session",
             id="sessions.replay",
         ),
@@ -75,7 +74,7 @@ class BrowserScreen(ListPage[SessionSummary, None]):
         self._agents = agents
         self._summaries: list[SessionSummary] | None = None
         self._frame = frame("Sessions")
-        self._filter = Input(placeholder="Filter by task, workspace, model or outcome")
+        self._filter = LineInput(placeholder="Filter by task, workspace, model or outcome")
         self._about = Static(id="about")
 
     def compose(self) -> ComposeResult:
@@ -94,15 +93,15 @@ class BrowserScreen(ListPage[SessionSummary, None]):
         except CockpitError as error:
             self.rows.empty = line(str(error)).plain
             self.rows.refresh()
-        self._narrow(from_top=False)
+        self._list(from_top=False)
 
-    def on_input_changed(self) -> None:
-        self._narrow(from_top=True)
+    def narrow(self) -> None:
+        self._list(from_top=True)
 
-    def _narrow(self, *, from_top: bool) -> None:
+    def _list(self, *, from_top: bool) -> None:
         if self._summaries is None:
             return
-        typed, total = self._filter.value, len(self._summaries)
+        typed, total = self.typed, len(self._summaries)
         matches = [
             summary for summary in self._summaries if not typed or has_every_word(_words(summary), typed)
         ]
@@ -132,9 +131,11 @@ class BrowserScreen(ListPage[SessionSummary, None]):
         self.post_message(ReplaySession(item.id))
 
     def action_resume(self) -> None:
+        self.on_input_changed()
         if summary := self.rows.selected:
             self.post_message(ResumeSession(summary.id))
 
     def action_fork(self) -> None:
+        self.on_input_changed()
         if summary := self.rows.selected:
             self.post_message(ForkSession(summary.id))

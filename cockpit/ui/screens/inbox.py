@@ -21,6 +21,7 @@ from cockpit.ui.cells import line, path_cell
 from cockpit.ui.feeds import LiveFeed
 from cockpit.ui.key_bar import KeyBar
 from cockpit.ui.panes.card import Card
+from cockpit.ui.panes.guard import subject
 from cockpit.ui.requests import ShowAgent
 from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import ListPage
@@ -53,10 +54,10 @@ _COLUMNS: list[Column[Waiting]] = [
 
 class InboxScreen(ListPage[Waiting, None]):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "y,ctrl+y", "decide(True)", "Approve", tooltip="Approve what the card shows", id="inbox.approve"
-        ),
-        Binding("n,ctrl+n", "decide(False)", "Deny", tooltip="Deny what the card shows", id="inbox.deny"),
+        Binding("y", "decide(True)", "Approve", tooltip="Approve what the card shows", id="inbox.approve"),
+        Binding("n", "decide(False)", "Deny", tooltip="Deny what the card shows", id="inbox.deny"),
+        Binding("ctrl+y", "decide(True)", "Approve what waits", show=False, id="command.approve"),
+        Binding("ctrl+n", "decide(False)", "Deny what waits", show=False, id="command.deny"),
     ]
     DEFAULT_CSS = """
     InboxScreen #list { height: auto; }
@@ -74,7 +75,6 @@ class InboxScreen(ListPage[Waiting, None]):
         self._whose = Static(id="whose")
         self._pause = Static(classes="words")
         self._shown = Vertical(self._whose, self._card, self._pause, id="shown", classes="frame")
-        self._on_card: Waiting | None = None
 
     def compose(self) -> ComposeResult:
         with frame("Inbox") as box:
@@ -92,24 +92,20 @@ class InboxScreen(ListPage[Waiting, None]):
         self.on_rows_moved()
 
     def on_rows_moved(self) -> None:
-        item, before = self.rows.selected, self._on_card
-        self._on_card = item
+        item = self.rows.selected
         self._shown.display = item is not None
         if item is None:
             return
-        state, subject = item.session.state, item.subject
+        state, record = item.session.state, item.subject
         self._shown.border_title = line(name_of(state))
-        self._whose.update(Content.assemble(("In        ", MUTED), path_cell(state.workspace, "")))
-        paused = isinstance(subject, ev.SessionPaused)
+        self._whose.update(Content.assemble(("In ", MUTED), path_cell(state.workspace, "")))
+        paused = isinstance(record, ev.SessionPaused)
         self._card.display, self._pause.display = not paused, paused
-        if isinstance(subject, ev.SessionPaused):
-            self._pause.update(
-                literal(f"Paused: {subject.detail}\n\nOpen this agent to decide how it goes on.")
-            )
-        else:
-            self._card.show(LiveFeed(state, self._store), subject)
-        if before is None or before.identity != item.identity:
-            self._card.guard.restart()
+        if isinstance(record, ev.SessionPaused):
+            self._pause.update(literal(f"Paused: {record.detail}\n\nOpen this agent to let it go on."))
+        self._card.show(
+            LiveFeed(state, self._store), None if isinstance(record, ev.SessionPaused) else record
+        )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         item = self.rows.selected
@@ -118,14 +114,16 @@ class InboxScreen(ListPage[Waiting, None]):
         return action != "choose" or item is not None
 
     def action_decide(self, approve: bool) -> None:
-        item = self._on_card
-        if item is None or item != self.rows.selected or not self._card.guard.ready:
+        self.sync()
+        item = self.rows.selected
+        if item is None or isinstance(record := item.subject, ev.SessionPaused):
             return
-        match item.subject:
-            case Command() as command:
-                item.session.submit(ops.ApproveCommand(command.n) if approve else ops.DenyCommand(command.n))
-            case Connection() as connection:
-                item.session.submit(ops.DecideConnection(connection.request.id, approve))
+        if not self._card.guard.admits(subject(item.session.id, record)):
+            return
+        if isinstance(record, Connection):
+            item.session.submit(ops.DecideConnection(record.request.id, approve))
+        else:
+            item.session.submit(ops.ApproveCommand(record.n) if approve else ops.DenyCommand(record.n))
         self._card.guard.restart()
 
     def choose(self, item: Waiting) -> None:

@@ -12,7 +12,7 @@ from textual.widgets import Input, Static
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui.key_bar import KeyBar
 from cockpit.ui.rows import Column, Rows
-from cockpit.ui.screens.base import ListPage, Page, has_every_word
+from cockpit.ui.screens.base import LineInput, ListPage, Page, has_every_word
 from cockpit.ui.text import literal
 
 T = TypeVar("T")
@@ -47,7 +47,7 @@ class Picker(ListPage[T, T]):
             if self._intro:
                 yield Static(self._intro, classes="words")
             if self._words:
-                yield Input(placeholder="Type to filter")
+                yield LineInput(placeholder="Type to filter")
             yield self.rows
         yield KeyBar()
 
@@ -55,10 +55,10 @@ class Picker(ListPage[T, T]):
         self.rows.show(self._items)
         self.rows.move_to(self._start_at)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
+    def narrow(self) -> None:
         if words := self._words:
-            matches = [item for item in self._items if has_every_word(words(item), event.value)]
-            phrase = event.value.casefold().strip()
+            matches = [item for item in self._items if has_every_word(words(item), self.typed)]
+            phrase = self.typed.casefold().strip()
             matches.sort(key=lambda item: phrase not in words(item).casefold())
             self.rows.show(matches, from_top=True)
 
@@ -104,7 +104,7 @@ class Form(Page[T]):
     """`accept` turns the values into the result. If it refuses them, they stay, with its reason."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "submit", "Done", priority=True, tooltip="Accept what is typed", id="app.submit"),
+        Binding("enter", "submit", "Done", tooltip="Accept what is typed", id="app.submit"),
         Binding("tab", "app.focus_next", "Next field", id="app.next_field"),
     ]
     DEFAULT_CSS = """
@@ -122,7 +122,7 @@ class Form(Page[T]):
         with frame(self._heading):
             for field in self._fields:
                 yield Static(literal(field.label), classes="label")
-                yield Input(literal(field.value).plain, placeholder=field.hint)
+                yield LineInput(literal(field.value).plain, placeholder=field.hint)
             yield Static(id="refusal")
         yield KeyBar()
 

@@ -73,7 +73,7 @@ class ReplayScreen(Page[None]):
 
     def compose(self) -> ComposeResult:
         if self._why:
-            yield Static(literal(f"This is a recording. {self._why}"), id="why")
+            yield Static(literal(self._why), id="why")
         yield self.panes
         yield self._bar
         yield KeyBar()
@@ -95,7 +95,7 @@ class ReplayScreen(Page[None]):
             self.notify(
                 literal(str(error)).plain, title="No longer following", severity="error", markup=False
             )
-        self.playback.live = False
+        self.playback.end()
         self._draw()
 
     def _tick(self) -> None:
@@ -121,8 +121,8 @@ class ReplayScreen(Page[None]):
             self.panes.reveal(hit.seq, hit.line_in_body)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        if action in ("step", "start", "end"):
-            return not isinstance(self.focused, Input)
+        if isinstance(self.focused, Input):
+            return action == "back"
         if action == "finding":
             return bool(self.playback.marks["finding"]) or self.playback.live
         return action not in ("fork", "resume") or not self._why

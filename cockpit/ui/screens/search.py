@@ -5,7 +5,6 @@ from contextlib import aclosing
 
 from textual.app import ComposeResult
 from textual.content import Content
-from textual.widgets import Input
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import wording
@@ -14,7 +13,7 @@ from cockpit.ui.cells import line, time_cell
 from cockpit.ui.key_bar import KeyBar
 from cockpit.ui.requests import JumpTo
 from cockpit.ui.rows import Column, Rows
-from cockpit.ui.screens.base import ListPage
+from cockpit.ui.screens.base import LineInput, ListPage
 from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import MUTED, WARNING
 
@@ -52,21 +51,21 @@ class SearchScreen(ListPage[Hit, Hit]):
 
     def compose(self) -> ComposeResult:
         with self._frame:
-            yield Input(placeholder="Messages, commands, decisions and output")
+            yield LineInput(placeholder="Messages, commands, decisions and output")
             yield self.rows
         yield KeyBar()
 
     def on_mount(self) -> None:
         self._progress = self.set_interval(0.1, lambda: self._report("searching…"), pause=True)
 
-    def on_input_changed(self, event: Input.Changed) -> None:
+    def narrow(self) -> None:
         self.workers.cancel_node(self)
         self._hits = []
-        self._end("" if event.value.strip() else _HINT)
-        if event.value.strip():
+        self._end("" if self.typed.strip() else _HINT)
+        if self.typed.strip():
             self._searching = True
             self._progress.resume()
-            self.run_worker(self._search(event.value))
+            self.run_worker(self._search(self.typed))
 
     async def _search(self, typed: str) -> None:
         await asyncio.sleep(_PAUSE_IN_TYPING)

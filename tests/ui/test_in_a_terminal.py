@@ -1,0 +1,76 @@
+"""The installed command in a real pseudo-terminal."""
+
+import re
+import signal
+import subprocess
+
+import pytest
+
+from cockpit.ui.terminal import title_sequence
+from tests.support.terminal import COCKPIT, Terminal
+from tests.support.ui import write_script
+
+
+def cockpit_on(tmp_path, task, *commands, **options):
+    workspace = tmp_path / "work"
+    workspace.mkdir()
+    (workspace / "notes.txt").write_text("mine\n")
+    model = write_script(tmp_path / "script.json", *commands)
+    argv = [COCKPIT, "run", task, "--model", model, "--sandbox", "local"]
+    return Terminal(argv, size=(80, 24), cwd=workspace, **options)
+
+
+def outcomes():
+    listing = subprocess.run(
+        [COCKPIT, "sessions", "--json"], capture_output=True, text=True, check=True
+    ).stdout
+    return re.findall(r'"outcome": ?"(.*?)"', listing)
+
+
+def assert_restored(terminal):
+    assert terminal.modes() == terminal.modes_at_start
+    for taken, given_back in ((b"?1049h", b"?1049l"), (b"?25l", b"?25h"), (b"22;0t", b"23;0t")):
+        assert terminal.received.rindex(taken) < terminal.received.rindex(given_back)
+    assert b"Traceback" not in terminal.received
+
+
+def test_a_command_rings_waits_and_runs_on_a_key(tmp_path):
+    with cockpit_on(tmp_path, "Tidy up", "rm notes.txt") as terminal:
+        terminal.see("Conversation", "Commands", "Sandbox", "Log", "rm notes.txt", "waiting for you")
+        terminal.until(lambda: terminal.screen.title == "(1 waiting) cockpit · Tidy up", "the title")
+        assert re.sub(rb"\x1b\].*?\x07", b"", terminal.received).count(b"\x07") == 1
+        terminal.until(lambda: "All done." in terminal.text or terminal.press("ctrl+y"), "the approval")
+        assert not (tmp_path / "work/notes.txt").exists()
+        terminal.until(lambda: terminal.screen.title == "cockpit · Tidy up" and "idle" in terminal.text)
+        terminal.press("ctrl+q")
+        assert terminal.wait() == 0
+        assert_restored(terminal)
+        assert re.search(rb"cockpit resume \w+\r\n$", terminal.received)
+
+
+@pytest.mark.parametrize("ending", ["terminated", "window closed"])
+def test_a_signal_closes_the_session_and_no_color_is_honoured(tmp_path, ending):
+    with cockpit_on(tmp_path, "Tidy up", "rm notes.txt", env={"NO_COLOR": "1"}) as terminal:
+        terminal.see("waiting for you")
+        assert not re.search(rb"\x1b\[(\d+;)*(3[0-8]|4[0-8]|9[0-7]|10[0-7])[;m]", terminal.received)
+        if ending == "terminated":
+            terminal.process.send_signal(signal.SIGTERM)
+            assert terminal.wait() == 130
+            assert_restored(terminal)
+        else:
+            terminal.hang_up()
+            assert terminal.wait() == 130
+    assert outcomes() == ["stopped"]
+
+
+def test_a_failed_start_gives_the_terminal_back_with_one_line():
+    with Terminal([COCKPIT, "replay", "nonesuch"]) as terminal:
+        assert terminal.wait() == 2
+        assert_restored(terminal)
+        after = terminal.received.rpartition(b"?1049l")[2]
+        assert b"nonesuch" in after and after.count(b"\n") == 1
+
+
+def test_outside_text_cannot_leave_the_title():
+    sequence = title_sequence("a\x07\x1b]0;b\x9c\nc\u202e" + "x" * 5000)
+    assert sequence[4:-1].isprintable() and len(sequence) < 200
