@@ -54,9 +54,7 @@ def main() -> int:
     chosen = parser.parse_args().topics or topics()
     if unknown := set(chosen) - set(topics()):
         parser.error(f"no topic is named {min(unknown)}; there are {', '.join(topics())}")
-    print(
-        f"{os.cpu_count()} cores, {platform.system()} {platform.machine()}, Python {platform.python_version()}"
-    )
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
     failed = [topic for topic in chosen if not measure(topic)]
     if failed:
         print(f"\nMissed a target or did not finish: {', '.join(failed)}")

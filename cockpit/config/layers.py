@@ -75,6 +75,11 @@ def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) 
         for text in value if isinstance(value, tuple) else (value,):
             if isinstance(text, str):
                 _check_text(key, text, str(file) if file else None)
+    for index, rule in enumerate(settings.rules):
+        # As copied from a web page. A deny rule with one would never match, and look as if it did.
+        if re.search(r"(?![ \t\n])[\s\u200b\ufeff]", rule.command):
+            place = name_of(f"rules[{index}].command", str(file) if file else None)
+            raise UsageError(f"{place} has an unusual space: {rule.command!r}. Retype it.")
     folder = absolute(file).parent if file else None
     for key in values.keys() & {"workspace", "log"}:
         values[key] = str(absolute(values[key], folder))

@@ -9,7 +9,7 @@ GB = 1024**3
 _NUMBER = r"(\d+\.?\d*|\.\d+)"
 _BYTES = {"": 1, "k": KB, "m": MB, "g": GB, "t": 1024**4}
 _SECONDS = {
-    **dict.fromkeys(("ms",), 0.001),
+    "ms": 0.001,
     **dict.fromkeys(("", "s", "sec", "secs", "second", "seconds"), 1),
     **dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60),
     **dict.fromkeys(("h", "hr", "hour", "hours"), 3600),

@@ -7,7 +7,7 @@ and one item where a list is due. msgspec then builds the value, so its checks h
 import contextlib
 import math
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any, NoReturn, TypeVar
 
@@ -81,7 +81,8 @@ class _Checker:
             case types.StructType() | types.DataclassType() if not isinstance(value, schema.cls):
                 return self._record(self._table(value, key), schema, key)
             case types.DictType():
-                items = self._table(value, key).items()
+                table = self._table(value, key)
+                items = _flattened(table) if isinstance(schema.value_type, types.StrType) else table.items()
                 return {name: self.check(item, schema.value_type, _join(key, name)) for name, item in items}
             case types.LiteralType():
                 return self._choice(value, schema.values, key)
@@ -163,6 +164,15 @@ class _Checker:
         if schema.le is not None and number > schema.le:
             self._refuse(key, f"at most {show(schema.le)}", value)
         return int(number) if whole else float(number)
+
+
+def _flattened(table: dict[str, Any], key: str = "") -> Iterator[tuple[str, Any]]:
+    """TOML reads an unquoted `command.approve = "f5"` as a nested table."""
+    for name, value in table.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, _join(key, name))
+        else:
+            yield _join(key, name), value
 
 
 def _join(key: str, name: str) -> str:

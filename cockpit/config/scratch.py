@@ -5,11 +5,16 @@ import re
 import shutil
 import stat
 import tempfile
+import time
+from collections.abc import Collection, Iterator
 from pathlib import Path
 
 from cockpit.config.paths import scratch_dir
 from cockpit.config.tasks import Task
 from cockpit.protocol.errors import CockpitError, UsageError
+
+# A copy is made a moment before its session is stored, and must not be pruned in between.
+_TIME_TO_START = 3600
 
 
 def scratch_copy(task: Task) -> Path:
@@ -40,6 +45,34 @@ def copy_into(task: Task, folder: Path) -> None:
             link.symlink_to(target)
     except (OSError, ValueError) as error:
         raise CockpitError(f"Cannot copy the workspace of {task.name}: {error}. Mend that first.") from None
+
+
+def scratch_sizes() -> dict[str, int]:
+    """Bytes by path."""
+    return {str(copy): sum(map(_file_size, _files(copy))) for copy in _copies()}
+
+
+def remove_unused_copies(in_use: Collection[str], released: Collection[str]) -> None:
+    """Removes the copies whose sessions were just pruned, and old ones that no session names."""
+    for copy in _copies():
+        is_used = any(Path(workspace).is_relative_to(copy) for workspace in in_use)
+        if not is_used and (str(copy) in released or time.time() - copy.stat().st_mtime > _TIME_TO_START):
+            remove_tree(copy)
+
+
+def _copies() -> list[Path]:
+    return [path for path in scratch_dir().resolve().glob("*") if path.is_dir() and not path.is_symlink()]
+
+
+def _files(folder: Path) -> Iterator[Path]:
+    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+
+
+def _file_size(path: Path) -> int:
+    try:
+        return path.lstat().st_size
+    except OSError:
+        return 0
 
 
 def _copy_tree(source: Path, target: Path) -> None:

@@ -88,6 +88,8 @@ def _syntax_error(message: str, text: str, path: Path) -> str:
     line = lines[number - 1].strip(" \t")
     if re.search("[“”‘’]", line):
         mend = "Use straight quotes."
+    elif "\xa0" in line:
+        mend = "Retype its no-break spaces as plain ones."
     elif re.fullmatch(r"[\w-]+\s*=\s*[^\s\"'\[{].*", line) and "overwrite" not in cause:
         mend = "Put text in quotes; true and false are lower case."
     elif re.match(r"[\w-]+\s*:", line):
