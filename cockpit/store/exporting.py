@@ -23,6 +23,7 @@ _MODULES = {
 FORMATS = tuple(_MODULES)
 
 _BLOCK = 256 * 1024
+_Writer = Callable[[Transcript], Iterator[str]]
 
 
 async def export(store: Store, id: str, format: str, out: BinaryIO) -> None:
@@ -33,8 +34,7 @@ async def export(store: Store, id: str, format: str, out: BinaryIO) -> None:
     live = await store.is_live(id)
 
     def begin(db: sqlite3.Connection) -> Iterator[str]:
-        write: Callable[[Transcript], Iterator[str]]
-        write = import_module(f"cockpit.store.formats.{_MODULES[format]}").write
+        write: _Writer = import_module(f"cockpit.store.formats.{_MODULES[format]}").write
         # One snapshot to the end, so that a prune meanwhile cannot leave holes.
         db.execute("BEGIN")
         if not (heads := rows.heads(db, id)):

@@ -43,7 +43,8 @@ def _load(path: Path) -> Recording:
         recording = vetted(_parse(decode_text(_read(path), path), name))
     except Refusal as refusal:
         raise UsageError(visible(f"Cannot import {path}: {refusal}").replace("\n", " ")) from None
-    assert isinstance(started := recording.events[0], SessionStarted)
+    started = recording.events[0]
+    assert isinstance(started, SessionStarted)
     recording.events[0] = replace(started, imported_from=name)
     return recording
 

@@ -15,7 +15,7 @@ _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#$@]|:(?=//)|(?<=www)\.")
 def write(transcript: Transcript) -> Iterator[str]:
     yield f"# {_inline(transcript.state.title or 'Untitled session')}\n\n"
     yield _facts(story.session_facts(transcript) + story.session_figures(transcript))
-    yield "Times are in UTC. Well-known shapes of tokens are masked with asterisks.\n\n"
+    yield f"{story.SMALL_PRINT}\n\n"
     for entry in story.entries(transcript):
         match entry:
             case Message():

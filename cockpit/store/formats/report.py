@@ -63,8 +63,7 @@ def write(transcript: Transcript) -> Iterator[str]:
                 yield from _command(transcript, entry)
             case story.Remark():
                 yield f'<div class="remark {entry.level}">{_time(entry.at)}{_folded(entry.text)}</div>\n'
-    yield "</main>\n<footer>Times are in UTC. Well-known shapes of tokens are masked with asterisks.</footer>\n"
-    yield "</body>\n</html>\n"
+    yield f"</main>\n<footer>{story.SMALL_PRINT}</footer>\n</body>\n</html>\n"
 
 
 def _figure_tone(label: str, value: str) -> str:

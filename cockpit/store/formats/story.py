@@ -33,6 +33,7 @@ _ACCESSES = {
     "signal": "Signalled",
 }
 
+SMALL_PRINT = "Times are in UTC. Well-known shapes of tokens are masked with asterisks."
 SPEAKERS = {"user": "User", "agent": "Agent", "cockpit": "Cockpit"}
 Facts = list[tuple[str, str]]
 
