@@ -48,7 +48,7 @@ class DecideBatch(Reader):
         self._checklist = _Checklist()
         super().__init__(f"Decide {wording.count(len(commands), 'command')}", self._checklist)
         self._session, self._commands = session, commands
-        self._remark = Remark("They run in order, and deny rules still hold. Only the first has a preview.")
+        self._remark = Remark("They run in order. Deny rules still hold.")
 
     def parts(self) -> ComposeResult:
         yield self.view
@@ -60,11 +60,11 @@ class DecideBatch(Reader):
             Chain(heading(f"#{c.n}"), FullText(c), Listing(command_facts(c, state), fact_rows))
             for c in self._commands
         )
-        self.view.present(Chain(*sections), "batch")
+        self.show_snugly(Chain(*sections), footing=2)
 
     def action_decide(self, approve: bool) -> None:
         if approve and not self._checklist.read_through:
-            self._remark.refuse("Some of them have not been shown yet. Scroll through to the end first.")
+            self._remark.refuse("Not all have been shown yet. Scroll through to the end first.")
             return
         if approve and not self.view.guard.admits("all"):
             return

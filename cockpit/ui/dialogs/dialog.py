@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar
 
@@ -16,12 +17,14 @@ from cockpit.state import Command
 from cockpit.ui.key_bar import KeyBar
 from cockpit.ui.panes.excerpt import excerpt
 from cockpit.ui.panes.guard import GuardedView, subject
+from cockpit.ui.panes.sources import Position, Source, rows_from
 from cockpit.ui.text import BAD, MUTED, literal
 
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
 EXCERPT_ROWS = 6
+WIDEST = 84
 
 
 class Dialog(ModalScreen[None]):
@@ -79,6 +82,13 @@ class Reader(Dialog):
 
     def parts(self) -> ComposeResult:
         yield self.view
+
+    def show_snugly(self, source: Source, *, footing: int = 1) -> None:
+        """Makes the frame no taller than the text needs, with `footing` rows below it."""
+        width, height = self.app.size
+        rows = rows_from(source, Position(), min(width * 94 // 100, WIDEST) - 6)
+        self.frame.styles.height = min(len(list(islice(rows, height))) + footing + 2, height - 2)
+        self.view.present(source, object())
 
     def action_rows(self, rows: int) -> None:
         self.view.scroll_rows(rows)

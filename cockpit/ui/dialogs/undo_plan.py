@@ -40,7 +40,7 @@ class ConfirmUndo(Reader):
         self._plan: UndoPlan | None = None
 
     def on_mount(self) -> None:
-        self.view.present(remark("\nWorking out what would change…"), "planning")
+        self.show_snugly(remark("\nWorking out what would change…"))
         self._make_plan()
 
     @work
@@ -48,9 +48,9 @@ class ConfirmUndo(Reader):
         try:
             self._plan = await self._session.plan_undo(self._to)
         except CockpitError as error:
-            self.view.present(remark(f"\n{error}", WARNING), "refused")
+            self.show_snugly(remark(f"\n{error}", WARNING))
             return
-        self.view.present(self._describe(self._plan), "plan")
+        self.show_snugly(self._describe(self._plan))
         self.view.guard.aim("plan")
         self.refresh_bindings()
 

@@ -27,7 +27,7 @@ from cockpit.ui.panes.selection import Selection, awaited
 from cockpit.ui.panes.sources import remark
 from cockpit.ui.panes.viewport import Viewport
 from cockpit.ui.panes.wrapping import BLANK, dotted
-from cockpit.ui.text import BAD, WARNING, literal
+from cockpit.ui.text import BAD, MUTED, WARNING, literal
 
 if TYPE_CHECKING:
     from cockpit.engine import Session
@@ -132,7 +132,12 @@ class CommandsPane(Pane, can_focus=True):
             self._list.mark(*queue.selected)
 
     def on_resize(self) -> None:
+        # The list gets its new size after the pane does.
+        self.call_after_refresh(self._keep_selection_in_view)
+
+    def _keep_selection_in_view(self) -> None:
         self._list.cursor = None
+        self.sync()
 
     def _counts(self) -> Content:
         state = self.state
@@ -149,14 +154,20 @@ class CommandsPane(Pane, can_focus=True):
             return BLANK
         if record is not waits:
             return self.key_hints({"command.approve": "show what waits"})
-        once = "allow once" if isinstance(waits, Connection) else "approve"
-        return self.key_hints({"command.approve": once, "command.deny": "deny", "pane.next": "more"})
+        # These never depend on the focus, or a click would move them between its press and its release.
+        anywhere = {"command.approve": "approve", "command.deny": "deny"}
+        here = {"queue.edit": "edit", "queue.deny_with_reason": "reason", "queue.always": "always"}
+        if isinstance(waits, Connection):
+            anywhere["command.approve"] = "allow once"
+            here = {"queue.allow_host": "session", "queue.always": "always"}
+        keys = Content.assemble(self.key_hints(anywhere), ("   in this pane: ", MUTED), self.key_hints(here))
+        return keys if keys.cell_length <= self.outer_size.width - 6 else self.key_hints(anywhere)
 
     def _undecided(self) -> list[Command]:
         return [c for c in map(self.state.command, self.state.open_commands) if can_be_decided(c)]
 
     def _possible_actions(self) -> frozenset[str]:
-        record, state = self.selected, self.state
+        record = self.selected
         command = record if isinstance(record, Command) else None
         waits = command is not None and command.state == "waiting"
         undecided = command is not None and can_be_decided(command)
@@ -173,7 +184,7 @@ class CommandsPane(Pane, can_focus=True):
             "kill": command and command.state == "running",
             "extend": command and command.state == "running",
             "undo": command and command.started and command.ended and not command.undone,
-            "redo": state.last_undo and not state.last_undo.reverted,
+            "redo": command and command.undone,
         }
         actions = {"page": record, **reading, **(acting if self.session else {})}
         return frozenset(name for name, possible in actions.items() if possible)

@@ -14,6 +14,8 @@ from cockpit.ui.text import FAINT, MOST_STYLED, WARNING, literal
 
 FEWEST_ROWS = 3
 _PROMPT, _INDENT = Content.styled("$ ", FAINT), Content("  ")
+_RUNS_ON = Content.styled("↪ ", FAINT)
+"""A wrapped line must not pass for two, or what follows a `#` could look like a command, and the reverse."""
 _RISKY = "underline"
 
 _Row = tuple[int, int]
@@ -92,7 +94,8 @@ def _excerpt(text: str, judgement: Judgement | None, width: int, most: int) -> l
             row = content[start : min(end, len(plain))].rstrip("\n")
         else:
             row = literal(f"⋯ {_extent(plain, start, end)} not shown", f"bold {WARNING}")
-        rows.append((_INDENT if rows else _PROMPT) + row)
+        runs_on = (start, end) in chosen and start > 0 and plain[start - 1] != "\n"
+        rows.append((_RUNS_ON if runs_on else _INDENT if rows else _PROMPT) + row)
     return rows
 
 
@@ -127,4 +130,5 @@ class FullText:
         text = self._lines[block]
         number = Content.styled(f"{block + 1:>{len(str(len(self._lines)))}} ", FAINT)
         content = Content(text, strip_control_codes=False) if isinstance(text, str) else text
-        return Wrapped(content, width, number if len(self._lines) > 1 else _PROMPT)
+        first = number if len(self._lines) > 1 else _PROMPT
+        return Wrapped(content, width, first, _RUNS_ON.pad_left(len(first) - len(_RUNS_ON)))

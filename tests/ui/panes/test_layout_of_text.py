@@ -54,6 +54,11 @@ def test_an_excerpt_finds_the_risky_part_in_one_huge_line(filler):
     assert any("characters not shown" in row for row in rows)
 
 
+def test_a_wrapped_line_does_not_pass_for_two():
+    rows = plain(excerpt(command("ls # a long remark rm a\nrm b"), 22, 5))
+    assert rows == ["$ ls # a long remark ", "↪ rm a", "  rm b"]
+
+
 def markdown(text, width=60):
     return [row.plain.rstrip() for piece in pieces(text) for row in piece_rows(piece, width)]
 
