@@ -121,7 +121,7 @@ class History:
         if state:
             self.add(ev.EffectsRecorded(n, summary, tuple(findings), "complete"), evidence)
             code = exit_code if state == "finished" else None
-            result = f"Exit code: {code}\n{''.join(chunks[-2:])[-2000:]}"
+            result = f"Exit code: {code}\n{''.join(chunks)[-2000:]}"
             self.add(ev.CommandEnded(n, state, code, round(self.now - started.at, 3)), result.encode())
         return n
 

@@ -74,6 +74,14 @@ def _caveats(trajectory: Trajectory) -> list[str]:
         caveats.append("It gives no times: its steps are shown a second apart, ending at the import.")
     elif untimed:
         caveats.append(f"It gives no time for {wording.count(untimed, 'step')}, shown at a neighbour's.")
+    if totals := trajectory.final_metrics:
+        tokens = (totals.total_prompt_tokens or 0) + (totals.total_completion_tokens or 0)
+        counted = [step.metrics for step in trajectory.steps if step.metrics]
+        if tokens > sum((each.prompt_tokens or 0) + (each.completion_tokens or 0) for each in counted):
+            total = f"{tokens:,} tokens, {wording.dollars(totals.total_cost_usd)}"
+            caveats.append(
+                f"Its own total ({total}) is more than its steps add up to, which is what is shown."
+            )
     if embedded := len(trajectory.subagent_trajectories or ()):
         caveats.append(f"The steps of {wording.count(embedded, 'subagent')} inside it are not imported.")
     if trajectory.continued_trajectory_ref:

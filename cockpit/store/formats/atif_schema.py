@@ -90,10 +90,17 @@ class RootExtra(msgspec.Struct):
     cockpit: SessionExtra | None = None
 
 
+class Totals(msgspec.Struct):
+    total_prompt_tokens: int | None = None
+    total_completion_tokens: int | None = None
+    total_cost_usd: float | None = None
+
+
 class Trajectory(msgspec.Struct):
     agent: Agent
     steps: list[Step]
     schema_version: str = "ATIF-v1"
+    final_metrics: Totals | None = None
     notes: str | None = None
     continued_trajectory_ref: str | None = None
     subagent_trajectories: list[msgspec.Raw] | None = None
