@@ -17,7 +17,7 @@ _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
 _ESCAPES = dict(zip(b"abEefnrtv", b"\a\b\033\033\f\n\r\t\v", strict=True))
 # Bash keeps these for itself, or would let them change how the next shell behaves.
 _SHELLS_OWN = re.compile(
-    r"_|__\w+|PWD|SHLVL|SHELLOPTS|BASHOPTS|BASH_ENV|BASH_XTRACEFD|BASHPID|ENV|IFS|POSIXLY_CORRECT"
+    r"_|__(command|prelude|saved|status)|PWD|SHLVL|SHELLOPTS|BASHOPTS|BASH_ENV|BASH_XTRACEFD|BASHPID|ENV|IFS|POSIXLY_CORRECT"
     r"|E?UID|PPID|FUNCNEST|TMOUT|GLOBIGNORE|EXECIGNORE"
 )
 # The kernel starts no program at all beside a variable of 128 KB.

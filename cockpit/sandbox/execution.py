@@ -65,8 +65,8 @@ class Execution:
             await asyncio.wait([ended, self._told_to_end], return_when=asyncio.FIRST_COMPLETED)
             duration = time.monotonic() - self._began
             self._deadline.cancel()
-            if not self._cause and shell.exit_code is None and not shell.failure:
-                await self._explain_silence()
+            if not self._cause and shell.exit_code in (None, _SIGKILLED) and not shell.failure:
+                await self._explain_sudden_end()
             if self._cause or shell.failure:
                 await self._stop()
                 with suppress(TimeoutError):
@@ -89,9 +89,9 @@ class Execution:
             note=f"{self._note} {remark}".strip(),
         )
 
-    async def _explain_silence(self) -> None:
+    async def _explain_sudden_end(self) -> None:
         if await self._backend.has_died():
             self._cause, self._note = "interrupted", "The sandbox died while the command ran."
-        else:
+        elif self._shell.exit_code is None:
             self._cause = "killed"
             self._note = self._note or "The process that watched the command was killed, so it was ended too."

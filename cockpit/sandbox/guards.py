@@ -12,6 +12,7 @@ import stat
 import threading
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -35,6 +36,7 @@ class Guard:
     """`pin` only stops a rename; `protect` makes it read-only."""
     is_folder: bool
     identity: tuple[int, int]
+    """The inode, and for a file its change time, as inode numbers are soon reused."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +62,9 @@ class Surveyor:
         self._read_only = self._inside(spec.read_only_paths)
         self._listings: dict[str, _Listing] = {}
         self._once_hidden: set[tuple[str, int]] = set()
+        self._followed: set[str] = set()
+        self._held_open: dict[int, int] = {}
+        """A descriptor for each guarded folder's inode, which keeps that number from being reused."""
         self._tracked: dict[str, bool] = {}
         self._candidates: list[str] = []
         self._guards: tuple[Guard, ...] = ()
@@ -74,12 +79,46 @@ class Surveyor:
                 or any(self._changed(folder) != listing.changed for folder, listing in shallow)
                 or self._resolve() != self._guards
             ):
-                self._walk(None if thorough or self._lost_one() else _FOLDERS_CHECKED_FOR_A_READ)
+                self._walk(None if thorough else _FOLDERS_CHECKED_FOR_A_READ)
+                self._follow_moved()
                 self._guards = self._resolve()
+                self._hold_open([guard for guard in self._guards if guard.is_folder])
             return self._guards
 
-    def _lost_one(self) -> bool:
-        return any(self._status(guard.path) is None for guard in self._guards)
+    def close(self) -> None:
+        self._hold_open([])
+
+    def _hold_open(self, folders: Sequence[Guard]) -> None:
+        wanted = {guard.identity[0]: guard.path for guard in folders}
+        for inode in self._held_open.keys() - wanted.keys():
+            os.close(self._held_open.pop(inode))
+        for inode in wanted.keys() - self._held_open.keys():
+            with suppress(OSError):
+                self._held_open[inode] = os.open(
+                    self._workspace / wanted[inode], os.O_DIRECTORY | os.O_NOFOLLOW
+                )
+
+    def _follow_moved(self) -> None:
+        """A command cannot move a hidden file, but it can move or lock a folder above it."""
+        hidden = [guard for guard in self._guards if guard.action == "hide"]
+        self._followed = {guard.path for guard in hidden}
+        lost = {(os.path.basename(g.path), g.identity[0]) for g in hidden if not self._status(g.path)}
+        locked, queue = [], [""]
+        while lost and queue:
+            folder = queue.pop()
+            if not os.access(f"{self._workspace}/{folder}", os.R_OK | os.X_OK):
+                locked.append(folder.rstrip("/"))
+            with suppress(OSError), os.scandir(f"{self._workspace}/{folder}") as entries:
+                for entry in entries:
+                    if (entry.name, entry.inode()) in lost and self._status(folder + entry.name):
+                        lost.remove((entry.name, entry.inode()))
+                        self._followed.add(folder + entry.name)
+                    elif entry.is_dir(follow_symlinks=False):
+                        queue.append(f"{folder}{entry.name}/")
+        for path in locked if lost else ():
+            if (status := self._status(path)) and status.st_uid == os.geteuid():
+                self._once_hidden.add((os.path.basename(path), status.st_ino))
+                self._followed.add(path)
 
     def _inside(self, paths: Sequence[Path]) -> list[str]:
         real = (path.resolve() for path in paths)
@@ -107,30 +146,16 @@ class Surveyor:
 
     def _list(self, folder: str, changed: int) -> _Listing:
         settled = abs(time.time_ns() - changed) > _CLOCK_TICK_NS
-        names_once_hidden = {name for name, _ in self._once_hidden}
         folders, candidates = [], []
-        try:
-            with os.scandir(f"{self._workspace}/{folder}") as entries:
-                for entry in entries:
-                    name, path = entry.name, folder + entry.name
-                    if name.startswith(".env") or name in names_once_hidden or self._is_configured(path):
-                        candidates.append(path)
-                    searched = name not in _NOT_SEARCHED and path not in self._private
-                    if searched and entry.is_dir(follow_symlinks=False):
-                        folders.append(path + "/")
-        except PermissionError:
-            # A command may have locked the folder in order to open it again once the masks are gone.
-            return _Listing(None, (), (folder.rstrip("/"),) if self._held_a_secret(folder) else ())
-        except OSError:
-            pass
+        with suppress(OSError), os.scandir(f"{self._workspace}/{folder}") as entries:
+            for entry in entries:
+                name, path = entry.name, folder + entry.name
+                if name.startswith(".env") or self._is_configured(path):
+                    candidates.append(path)
+                searched = name not in _NOT_SEARCHED and path not in self._private
+                if searched and entry.is_dir(follow_symlinks=False):
+                    folders.append(path + "/")
         return _Listing(changed if settled else None, tuple(folders), tuple(candidates))
-
-    def _held_a_secret(self, folder: str) -> bool:
-        status = self._status(folder.rstrip("/"))
-        if status is None or status.st_uid != os.getuid():
-            return False
-        self._once_hidden.add((os.path.basename(folder.rstrip("/")), status.st_ino))
-        return True
 
     def _is_configured(self, path: str) -> bool:
         if not self._globs:
@@ -146,7 +171,9 @@ class Surveyor:
             if status := self._status(path):
                 is_folder = stat.S_ISDIR(status.st_mode)
                 action = "protect" if action == "pin" and not is_folder else action
-                guards[path] = Guard(path, action, is_folder, (status.st_dev, status.st_ino))
+                guards[path] = Guard(
+                    path, action, is_folder, (status.st_ino, 0 if is_folder else status.st_ctime_ns)
+                )
                 if action == "hide":
                     self._once_hidden.add((os.path.basename(path), status.st_ino))
         hidden_folders = tuple(f"{g.path}/" for g in guards.values() if g.action == "hide" and g.is_folder)
@@ -161,6 +188,12 @@ class Surveyor:
             yield path, "protect"
         for path in (*self._private, *self._named):
             yield path, "hide"
+        for path in self._followed:
+            if (status := self._status(path)) and (
+                os.path.basename(path),
+                status.st_ino,
+            ) in self._once_hidden:
+                yield path, "hide"
         for path in self._candidates:
             for target in self._inside([self._workspace / path]) if self._is_link(path) else [path]:
                 if self._is_configured(path) or self._is_secret(path, target):
@@ -172,13 +205,11 @@ class Surveyor:
     def _is_secret(self, path: str, target: str) -> bool:
         if (status := self._status(target)) is None:
             return False
-        # Hidden stays hidden, whatever a command does to the index or to the folders above.
-        if (os.path.basename(target), status.st_ino) in self._once_hidden:
-            return True
         name = os.path.basename(path)
         is_env = name == ".env" or (name.startswith(".env.") and not name.endswith(_TEMPLATES))
         if not is_env or not stat.S_ISREG(status.st_mode):
             return False
+        # Decided once, so that a command cannot uncover a file by editing the index.
         if target not in self._tracked:
             self._tracked[target] = is_tracked(self._workspace, target)
         return not self._tracked[target]

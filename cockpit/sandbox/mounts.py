@@ -35,7 +35,13 @@ def configured_mounts(spec: SandboxSpec) -> list[Path]:
             raise SandboxError(f"{path} would cover the sandbox's own folders; mount a narrower path.")
         if any(path.resolve().is_relative_to(folder) for folder in private_folders(spec)):
             raise SandboxError(f"{path} is Cockpit's own data, which commands may not see; correct `mounts`.")
-    return [path for path in spec.read_only_paths if not path.resolve().is_relative_to(spec.workspace)]
+        if _passes_through(path, spec.workspace) and not path.resolve().is_relative_to(spec.workspace):
+            raise SandboxError(f"{path} is a symlink that commands could change; mount its target instead.")
+    return [path for path in spec.read_only_paths if not _passes_through(path, spec.workspace)]
+
+
+def _passes_through(path: Path, workspace: Path) -> bool:
+    return any(step.resolve().is_relative_to(workspace) for step in (path, *path.parents))
 
 
 def is_free(path: Path) -> bool:
@@ -60,7 +66,7 @@ def local_mounts(spec: SandboxSpec) -> list[Path]:
         if os.path.isdir(path)
         and is_free(path.resolve())
         and not Path.home().resolve().is_relative_to(path.resolve())
-        and not path.resolve().is_relative_to(spec.workspace)
+        and not _passes_through(path, spec.workspace)
     ]
     wanted = [
         *(Path(path) for path in _SYSTEM if os.path.exists(path)),
@@ -81,8 +87,7 @@ def _toolchains() -> Iterator[Path]:
         if entry.is_relative_to("/opt"):
             yield Path(*entry.parts[:3])
         elif any(os.path.exists(entry.parent / mark) for mark in _ENVIRONMENT_MARKS):
-            if entry.parent.resolve() == entry.parent:
-                yield entry.parent
+            yield entry.parent
 
 
 def local_variables(spec: SandboxSpec, mounts: list[Path]) -> dict[str, str]:

@@ -159,7 +159,10 @@ class SessionSandbox:
             if self._surveyor is None:
                 await self._jobs.end_all()
             await self._shells.close()
-        await self._backend.close()
+        async with self._preparing:
+            await self._backend.close()
+            if self._surveyor:
+                self._surveyor.close()
 
     async def _survey(self, *, thorough: bool) -> None:
         if self._surveyor:
@@ -235,7 +238,7 @@ class SessionSandbox:
         except (OSError, RecursionError) as error:
             raise SandboxError(f"The preview's folder cannot be made: {error}") from error
         stage = await stack.enter_async_context(self._backend.stage(self._shells.argv, folder, layout))
-        shell = await self._shells.adopt(stage.channel)
+        shell = await self._shells.engage(stage.channel)
         stack.callback(shell.close)
         return folder, stage, shell
 

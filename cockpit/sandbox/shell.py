@@ -9,6 +9,7 @@ Both streams are drained for as long as a background process holds them, and tha
 
 import asyncio
 import secrets
+from contextlib import suppress
 from shlex import quote
 
 from cockpit.sandbox.base import PLUMBING, SandboxError, Sink
@@ -17,10 +18,12 @@ from cockpit.sandbox.streams import FrameSplitter, TraceWindow
 
 SUPERVISOR_ARGUMENTS = ("-c", "IFS= read -rd '' script && eval \"$script\"", "cockpit-supervisor")
 LARGEST_STATE = 256 * 1024
-_START_SECONDS = 30
+START_SECONDS = 30
+_ANSWER_SECONDS = 2
 
 # One line, so that bash numbers the command's lines from 1. A request that was cut off never runs.
 _SHELL = (
+    """read -r __prelude && printf "$__prelude" && """
     "LC_ALL=C IFS= read -rd '' __prelude && LC_ALL=C IFS= read -rd '' __command || exit; "
     'eval "$__prelude"; eval "$__command"; { __save && :; } 2>/dev/null'
 )
@@ -91,6 +94,7 @@ class Shell:
         self._output: Sink | None = None
         self._trace: Sink | None = None
         self._started = asyncio.Event()
+        self._answered = asyncio.Event()
         self._output_over = False
         self._trace_over = not traced
         script = _SUPERVISOR.format(tag=tag, shell=quote(_SHELL), largest=LARGEST_STATE, **self._names)
@@ -98,16 +102,16 @@ class Shell:
         self.drained = asyncio.create_task(channel.pump(self._on_output, self._on_trace))
         self.drained.add_done_callback(self._hang_up)
 
-    @property
-    def usable(self) -> bool:
-        return self.pid is not None and not self._output_over and not (self.traced and self._trace_over)
+    async def answers(self, seconds: float = _ANSWER_SECONDS) -> bool:
+        """Asked once, just before `begin`: an earlier command may have killed or stopped this shell."""
+        self._channel.send(rf"\036{self._names['nonce']}k\0".encode() + b"\n")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._answered.wait(), seconds)
+        return self._answered.is_set() and not self._output_over and not (self.traced and self._trace_over)
 
     async def started(self) -> None:
-        try:
-            async with asyncio.timeout(_START_SECONDS):
-                await self._started.wait()
-        except TimeoutError:
-            pass
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._started.wait(), START_SECONDS)
         if self.pid is None:
             said = self._window.complaints.decode(errors="replace").strip().rpartition("\n")[2]
             raise SandboxError(f"No shell starts in the sandbox: {said or 'it gave no reason'}")
@@ -127,6 +131,7 @@ class Shell:
         self._channel.close()
         self._output_over = self._trace_over = True
         self._started.set()
+        self._answered.set()
         self.ended.set()
 
     async def _on_output(self, data: bytes) -> None:
@@ -140,6 +145,8 @@ class Shell:
                 self._started.set()
             elif letter == "s" and len(self.state) < LARGEST_STATE:
                 self.state += payload.replace(b"\037", b"\n")
+            elif letter == "k":
+                self._answered.set()
             elif letter == "g":
                 self.folder_is_gone = True
             elif letter == "x" and payload.isdigit():
@@ -147,6 +154,7 @@ class Shell:
                 break
         if not data or self.exit_code is not None:
             self._output_over = True
+            self._answered.set()
             await self._end_if_over()
 
     async def _on_trace(self, data: bytes) -> None:

@@ -9,7 +9,7 @@ from cockpit.sandbox.backend import Backend, Setting
 from cockpit.sandbox.base import SandboxError
 from cockpit.sandbox.channel import Channel
 from cockpit.sandbox.processes import first_tag
-from cockpit.sandbox.shell import SUPERVISOR_ARGUMENTS, Shell
+from cockpit.sandbox.shell import START_SECONDS, SUPERVISOR_ARGUMENTS, Shell
 from cockpit.sandbox.strace import strace_options
 from cockpit.sandbox.tasks import Chores
 
@@ -53,17 +53,28 @@ class Shells:
     async def take(self, *, read_only: bool) -> Shell:
         asyncio.get_running_loop().call_later(_REFILL_SECONDS, self.refill)
         epoch, waiting = self._waiting.pop(read_only, (None, None))
-        if waiting and epoch == self._backend.epoch:
-            try:
+        taken = False
+        try:
+            if waiting and epoch == self._backend.epoch:
                 with suppress(SandboxError):
-                    if (shell := await asyncio.shield(waiting)).usable:
+                    shell = await asyncio.shield(waiting)
+                    if taken := await shell.answers():
                         return shell
-            except asyncio.CancelledError:
+        finally:
+            if waiting and not taken:
                 waiting.add_done_callback(_discard)
-                raise
-        if waiting:
-            waiting.add_done_callback(_discard)
-        return await self._start(read_only)
+        return await self.engage(await self._backend.open_shell(self.argv, read_only=read_only))
+
+    async def engage(self, channel: Channel) -> Shell:
+        """A new shell on this channel, for use at once."""
+        shell = await self._adopt(channel)
+        try:
+            if not await shell.answers(START_SECONDS):
+                raise SandboxError("A new shell in the sandbox ended at once; end its background processes.")
+        except BaseException:
+            shell.close()
+            raise
+        return shell
 
     def refill(self) -> None:
         for read_only in () if self._closed else (True, False):
@@ -73,7 +84,7 @@ class Shells:
                     waiting.add_done_callback(_discard)
                 self._waiting[read_only] = self._backend.epoch, self._chores.start(self._start(read_only))
 
-    async def adopt(self, channel: Channel) -> Shell:
+    async def _adopt(self, channel: Channel) -> Shell:
         folder = self._setting.state_folder
         shell = Shell(channel, tag=next(self._tags), state_folder=folder, traced=self.traced)
         self._open.add(shell)
@@ -93,7 +104,7 @@ class Shells:
         await asyncio.gather(*(shell.drained for shell in self._open), return_exceptions=True)
 
     async def _start(self, read_only: bool) -> Shell:
-        return await self.adopt(await self._backend.open_shell(self.argv, read_only=read_only))
+        return await self._adopt(await self._backend.open_shell(self.argv, read_only=read_only))
 
 
 def _discard(waiting: asyncio.Task[Shell]) -> None:

@@ -73,12 +73,12 @@ def _serve(control: socket.socket, plan: Plan) -> None:
     while True:
         if listener and relay is None:
             relay = _fork(partial(_forward, listener, plan))
-        ready = select.select([control, child_ended], [], [])[0]
+        ready = select.select([control.fileno(), child_ended], [], [])[0]
         if child_ended in ready:
             os.read(child_ended, 4096)
             if relay in _reap():
                 relay = None
-        if control in ready:
+        if control.fileno() in ready:
             _obey(*_receive(control), plan, sysctl)
 
 

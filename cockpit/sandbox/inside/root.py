@@ -44,8 +44,9 @@ def build(plan: Plan) -> int:
     kernel.bind(plan["workspace"], root + WORKSPACE, read_only=False)
     kernel.bind(plan["previews"], root + _PREVIEWS, read_only=False)
     if plan["alias"] and not os.path.lexists(root + plan["alias"]):
-        os.makedirs(os.path.dirname(root + plan["alias"]), exist_ok=True)
-        os.symlink(WORKSPACE, root + plan["alias"])
+        with suppress(OSError):
+            os.makedirs(os.path.dirname(root + plan["alias"]), exist_ok=True)
+            os.symlink(WORKSPACE, root + plan["alias"])
         plan["alias"] = None
     with suppress(PermissionError):
         kernel.mount("sysfs", f"{root}/sys", "sysfs", _PLAIN | kernel.NO_EXEC | kernel.READ_ONLY)
