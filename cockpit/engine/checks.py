@@ -1,0 +1,32 @@
+"""A task's own check. It runs on a throw-away view, where the agent's processes cannot see or sway it."""
+
+from cockpit.engine.excerpt import Excerpt
+from cockpit.engine.workplace import Workplace
+from cockpit.protocol import events as ev
+from cockpit.sandbox import RunRequest
+
+
+async def run_check(workplace: Workplace, command: str) -> ev.CheckFinished:
+    request = RunRequest(0, command, workplace.settings.timeout, pristine=True)
+    excerpt = Excerpt()
+
+    async def output(data: bytes) -> None:
+        excerpt.add(data)
+
+    async def ignore(_: bytes) -> None:
+        pass
+
+    if workplace.confined:
+        async with workplace.sandbox.preview(request, output, ignore) as run:
+            outcome = run.outcome
+    else:
+        running = await workplace.sandbox.run(request, output, ignore)
+        try:
+            outcome = await running.wait()
+        except BaseException:
+            running.kill()
+            raise
+    ending = (
+        "" if outcome.end == "finished" else f"\nThe check did not finish: {outcome.end.replace('_', ' ')}."
+    )
+    return ev.CheckFinished(outcome.end == "finished" and outcome.exit_code == 0, excerpt.text() + ending)

@@ -1,0 +1,100 @@
+"""What the model is sent, as a fold over the same events as the screen.
+
+It only grows, until a summary replaces it whole, because thinking blocks are bound to all that came
+before them. Results are written out from the reply's own list of calls, so each call gets exactly
+one, wherever the log was cut.
+"""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from cockpit.engine.prompt import Prompt
+from cockpit.models.base import HistoryItem, Reply, ResultPart, ToolResult, UserText
+from cockpit.protocol import events as ev
+
+_NEVER_QUEUED = ResultPart("Not run: Cockpit stopped before it could queue this call.")
+_LONGEST_KEPT_MESSAGE = 8_000
+
+
+class History:
+    def __init__(self) -> None:
+        self.prompt: Prompt | None = None
+        self._items: list[HistoryItem] = []
+        self._unsent: list[UserText] = []
+        self._results: dict[str, dict[int, ResultPart]] = {}
+        self._call_of: dict[int, str] = {}
+
+    @staticmethod
+    def bodies_needed(events: Sequence[ev.Event]) -> list[int]:
+        summarised = max((e.seq for e in events if isinstance(e, ev.HistorySummarised)), default=0)
+        return [
+            event.seq
+            for event in events
+            if isinstance(event, ev.PromptFixed)
+            or (event.seq > summarised and isinstance(event, ev.ModelReplied | ev.CommandEnded))
+        ]
+
+    @property
+    def items(self) -> list[HistoryItem]:
+        return [*self._items, *self._open_results()]
+
+    @property
+    def has_something_to_answer(self) -> bool:
+        last = self._items[-1] if self._items else None
+        unanswered = last is not None and (not isinstance(last, Reply) or last.stop == "continue")
+        return bool(self._unsent or self._results or unanswered)
+
+    @property
+    def unsent_characters(self) -> int:
+        parts = (part for result in self._results.values() for part in result.values())
+        return sum(len(part.text) for part in parts) + sum(len(item.text) for item in self._unsent)
+
+    def apply(self, event: ev.Event, body: bytes) -> None:
+        match event:
+            case ev.PromptFixed():
+                self.prompt = msgspec.json.decode(body, type=Prompt)
+            case ev.MessageQueued():
+                self._unsent.append(UserText(event.text))
+            case ev.NoteQueued():
+                self._unsent.append(UserText(f"[Cockpit] {event.text}"))
+            case ev.TurnStarted():
+                self._close_results()
+                self._items += self._unsent
+                self._unsent = []
+            case ev.ModelReplied():
+                self._close_results()
+                self._items.append(
+                    Reply(
+                        event.model, event.text, event.reasoning, event.calls, event.stop, event.usage, body
+                    )
+                )
+                self._results = {call.id: {} for call in event.calls}
+            case ev.CommandProposed():
+                self._call_of[event.n] = event.call_id
+            case ev.CommandEnded():
+                exit_code = event.exit_code if event.state == "finished" else None
+                part = ResultPart(body.decode(), exit_code, event.state == "timed_out")
+                self._results.get(self._call_of.pop(event.n), {})[event.n] = part
+            case ev.HistorySummarised():
+                self._close_results()
+                summary = UserText(
+                    f"[Cockpit] A summary stands in for the session so far:\n\n{event.summary}"
+                )
+                self._items = [summary, *self._latest_message()]
+
+    def _open_results(self) -> list[ToolResult]:
+        return [
+            ToolResult(call, tuple(parts[n] for n in sorted(parts)) or (_NEVER_QUEUED,))
+            for call, parts in self._results.items()
+        ]
+
+    def _close_results(self) -> None:
+        self._items += self._open_results()
+        self._results = {}
+
+    def _latest_message(self) -> list[UserText]:
+        """What the person has just asked is kept in their own words."""
+        return [
+            i for i in self._items[-1:] if isinstance(i, UserText) and len(i.text) <= _LONGEST_KEPT_MESSAGE
+        ]

@@ -1,0 +1,209 @@
+"""The sessions of one process, on one store."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+
+import msgspec
+
+from cockpit import __version__, models
+from cockpit.config import paths
+from cockpit.config.settings import Settings
+from cockpit.effects import Checkpoints
+from cockpit.engine import audit_log, forks, undo, workspaces
+from cockpit.engine.background import to_the_end
+from cockpit.engine.budgets import budget_of
+from cockpit.engine.journal import Journal
+from cockpit.engine.launch import Launch
+from cockpit.engine.recovery import close_what_is_open, recover
+from cockpit.engine.rig import Rig
+from cockpit.engine.session import Session, check_mode, title_of
+from cockpit.engine.turns import base_url_for
+from cockpit.engine.workplace import open_checkpoints
+from cockpit.policy import Policy, check_tools
+from cockpit.protocol import events as ev
+from cockpit.protocol.errors import UsageError
+from cockpit.protocol.values import UndoPlan
+from cockpit.sandbox.proxy import HostRules
+from cockpit.state import SessionState, fold
+from cockpit.store import Store
+
+_NOT_PUT_BACK = (
+    "The workspace was not put back, so it may hold changes from later commands that you cannot see."
+)
+
+
+class Hub:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._open: dict[Session, AsyncExitStack] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    @classmethod
+    async def open(cls) -> "Hub":
+        return cls(await Store.open(paths.store_path()))
+
+    @property
+    def sessions(self) -> list[Session]:
+        return list(self._open)
+
+    async def close(self) -> None:
+        ends = await asyncio.gather(
+            *map(self.close_session, self.sessions), *self._closing, return_exceptions=True
+        )
+        await self.store.close()
+        for end in ends:
+            if isinstance(end, BaseException):
+                raise end
+
+    async def close_session(self, session: Session) -> None:
+        if held := self._open.pop(session, None):
+            task = asyncio.create_task(held.aclose())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+            await asyncio.shield(task)
+
+    async def start(self, launch: Launch) -> Session:
+        launch, policy = _checked(launch)
+        settings = launch.settings
+        async with AsyncExitStack() as held:
+            held.callback(workspaces.WorkspaceLock(settings.workspace).release)
+            journal = Journal(await self.store.create())
+            held.push_async_callback(journal.writer.close)
+            journal.emit(
+                ev.SessionStarted(
+                    journal.writer.id,
+                    launch.title,
+                    settings.workspace,
+                    settings.model or "",
+                    settings.mode,
+                    budget_of(settings),
+                    msgspec.to_builtins(settings),
+                    version=__version__,
+                )
+            )
+            return self._adopt(Rig(journal, self.store, launch, policy), held)
+
+    async def resume(self, id: str, launch: Launch) -> Session:
+        launch, policy = _checked(launch)
+        async with AsyncExitStack() as held:
+            journal = await Journal.reopen(self.store, id)
+            held.push_async_callback(journal.writer.close)
+            _refuse_if_imported(journal.state)
+            held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
+            rig = Rig(journal, self.store, launch, policy)
+            await recover(journal, self.store, rig.checkpoints)
+            _go_on_with(journal, launch.settings)
+            return self._adopt(rig, held)
+
+    async def fork(self, id: str, at: int, launch: Launch, *, restore: bool = False) -> Session:
+        launch, policy = _checked(launch)
+        events = await self.store.events(id)
+        parent = fold(events)
+        _refuse_if_imported(parent)
+        undo.check_command_number(parent, at)
+        if restore and launch.settings.workspace != parent.workspace:
+            raise UsageError(
+                "Only the session's own workspace can be put back. Fork there, or do not restore."
+            )
+        if restore:
+            await self.undo(id, at)
+        async with AsyncExitStack() as held:
+            held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
+            journal = Journal(await self.store.create())
+            held.push_async_callback(journal.writer.close)
+            await forks.copy_events(self.store, id, forks.events_before(events, parent, at), journal)
+            close_what_is_open(journal, "the session was forked before it")
+            if launch.settings.workspace == parent.workspace:
+                async with _checkpoints_of(id, _settings_of(parent)) as checkpoints:
+                    await asyncio.to_thread(checkpoints.fork, journal.state.id, at)
+            _go_on_with(journal, launch.settings)
+            journal.emit(ev.SessionRenamed(launch.title or title_of(f"{parent.title} (fork at #{at})")))
+            if not restore:
+                journal.emit(ev.NoteQueued(_NOT_PUT_BACK))
+            return self._adopt(Rig(journal, self.store, launch, policy), held)
+
+    async def stored_settings(self, id: str) -> Settings:
+        return _settings_of(fold(await self.store.events(id)))
+
+    async def copy_workspace(self, settings: Settings) -> Settings:
+        copy = await asyncio.to_thread(workspaces.copy_workspace, settings.workspace)
+        return msgspec.structs.replace(settings, workspace=copy)
+
+    async def plan_undo(self, id: str, to: int | None) -> UndoPlan:
+        state = fold(await self.store.events(id))
+        async with _checkpoints_of(id, _settings_of(state)) as checkpoints:
+            return await undo.plan_undo(state, checkpoints, to)
+
+    async def undo(
+        self, id: str, to: int | None, *, force: bool = False, shown: UndoPlan | None = None
+    ) -> UndoPlan:
+        """For a session that is not open."""
+        async with AsyncExitStack() as held:
+            journal = await Journal.reopen(self.store, id)
+            held.push_async_callback(journal.writer.close)
+            settings = _settings_of(journal.state)
+            held.callback(workspaces.WorkspaceLock(settings.workspace).release)
+            checkpoints = await held.enter_async_context(_checkpoints_of(id, settings))
+            await to_the_end(recover(journal, self.store, checkpoints))
+            return await undo.undo(journal, checkpoints, to, force=force, shown=shown)
+
+    def _adopt(self, rig: Rig, held: AsyncExitStack) -> Session:
+        session = Session(rig)
+        held.push_async_callback(session.shut_down)
+        self._open[session] = held.pop_all()
+        return session
+
+
+def _checked(launch: Launch) -> tuple[Launch, Policy]:
+    """Everything that can be refused is, before anything is stored."""
+    settings = launch.settings
+    check_mode(settings.mode, settings)
+    policy = Policy(settings.rules, profile=settings.profile, default=settings.default)
+    check_tools(settings.tools)
+    HostRules(settings.allow_host)
+    settings = msgspec.structs.replace(settings, model=models.choose_model(settings.model))
+    audit_log.check_writable(settings.log)
+    return replace(launch, settings=settings), policy
+
+
+def _refuse_if_imported(state: SessionState) -> None:
+    if state.started and state.started.imported_from:
+        raise UsageError(
+            f"Session {state.id} was imported, so it can only be replayed, searched and exported."
+        )
+
+
+def _settings_of(state: SessionState) -> Settings:
+    """As the session was last run, with the mode and the model that it ended on."""
+    _refuse_if_imported(state)
+    starts = (e for e in reversed(state.log) if isinstance(e, ev.SessionStarted | ev.SessionResumed))
+    if not (latest := next(starts, None)):
+        raise UsageError("That session ended before anything was recorded. Start a new one.")
+    settings = msgspec.convert(latest.settings, Settings)
+    return msgspec.structs.replace(
+        settings,
+        workspace=state.workspace,
+        mode=state.mode,
+        model=state.model,
+        base_url=base_url_for(state.model, settings),
+    )
+
+
+def _go_on_with(journal: Journal, settings: Settings) -> None:
+    stored = msgspec.to_builtins(settings)
+    journal.emit(
+        ev.SessionResumed(
+            settings.workspace, settings.model or "", settings.mode, budget_of(settings), stored
+        )
+    )
+
+
+@asynccontextmanager
+async def _checkpoints_of(id: str, settings: Settings) -> AsyncIterator[Checkpoints]:
+    checkpoints = open_checkpoints(id, settings)
+    try:
+        yield checkpoints
+    finally:
+        await asyncio.to_thread(checkpoints.close)

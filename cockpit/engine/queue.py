@@ -1,0 +1,113 @@
+"""The command queue: a reply's calls are all listed at once, then decided and run in order."""
+
+import asyncio
+from collections.abc import Sequence
+
+from cockpit.engine import results
+from cockpit.engine.approvals import Approvals
+from cockpit.engine.audit_log import AuditLog
+from cockpit.engine.background import Background
+from cockpit.engine.budgets import succeeded
+from cockpit.engine.calls import Proposal, proposals
+from cockpit.engine.journal import Journal
+from cockpit.engine.launch import Launch
+from cockpit.engine.network import NetworkGate
+from cockpit.engine.permissions import Permissions
+from cockpit.engine.previews import Previews
+from cockpit.engine.runner import Runner
+from cockpit.engine.workplace import Workplace
+from cockpit.policy import StepCall
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import ToolCall
+from cockpit.state import Command
+
+
+class CommandQueue:
+    def __init__(
+        self,
+        journal: Journal,
+        launch: Launch,
+        workplace: Workplace,
+        *,
+        permissions: Permissions,
+        network: NetworkGate,
+        audit: AuditLog,
+        background: Background,
+        changing: asyncio.Lock,
+    ) -> None:
+        self.workplace = workplace
+        self.previews = Previews(journal, workplace, background)
+        self.approvals = Approvals(journal, launch, workplace, permissions, self.previews)
+        self.runner = Runner(journal, workplace, network, changing)
+        self._journal = journal
+        self._audit = audit
+
+    async def see_through(self, calls: Sequence[ToolCall]) -> ev.SessionPaused | None:
+        """However this ends, every command has ended."""
+        journal, why_dropped = self._journal, "Cockpit failed before its turn came"
+        try:
+            listed = {
+                self._list(call, proposal): proposal
+                for call in calls
+                for proposal in proposals(call, self.workplace.settings)
+            }
+            for n, proposal in listed.items():
+                if proposal.error:
+                    results.end(journal, n, "not_run", proposal.error)
+                else:
+                    self.approvals.judge(n, proposal.step)
+            for n, proposal in listed.items():
+                await self._take(n, proposal.step)
+                await self._audit.catch_up()
+                if pause := self._surprise(journal.state.command(n)):
+                    why_dropped = f"the session paused after #{n}"
+                    return pause
+            return None
+        except asyncio.CancelledError:
+            why_dropped = self.runner.stop_reason
+            raise
+        finally:
+            results.drop_queue(journal, why_dropped)
+
+    def _list(self, call: ToolCall, proposal: Proposal) -> int:
+        n = len(self._journal.state.commands) + 1
+        self._journal.emit(
+            ev.CommandProposed(
+                n,
+                call.id,
+                proposal.command,
+                call.name,
+                proposal.purpose,
+                proposal.claim,
+                proposal.cwd,
+                proposal.timeout,
+                proposal.step.step if proposal.step else "",
+            )
+        )
+        return n
+
+    async def _take(self, n: int, step: StepCall | None) -> None:
+        state = self._journal.state
+        if state.command(n).ended:
+            return
+        if step and (missing := [name for name in step.requires if not self._has_succeeded(name, n)]):
+            results.end(
+                self._journal, n, "not_run", f"{step.step} needs {', '.join(missing)} to succeed first"
+            )
+        elif await self.approvals.decide(n, step):
+            await self.runner.run(n, self.previews.evidence(state.command(n)))
+
+    def _has_succeeded(self, step: str, n: int) -> bool:
+        """Only the step's latest run counts, and only as it was declared."""
+        commands = self._journal.state.commands
+        wanted = (commands[n - 1].proposal.tool, step)
+        runs = (c for c in reversed(commands) if c.started and (c.proposal.tool, c.proposal.step) == wanted)
+        latest = next(runs, None)
+        return latest is not None and succeeded(latest) and not latest.edited and not latest.undone
+
+    def _surprise(self, command: Command) -> ev.SessionPaused | None:
+        mismatch = next((f for f in command.findings if f.kind == "preview_mismatch"), None)
+        by_preview = command.decision and command.decision.by == "preview"
+        if mismatch and (by_preview or self._journal.state.mode == "effects"):
+            return ev.SessionPaused("preview_mismatch", f"#{command.n} {mismatch.detail}", command.n)
+        return None

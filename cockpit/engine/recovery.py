@@ -1,0 +1,38 @@
+"""Ends what a crash left open, saying no more than is known."""
+
+import asyncio
+
+import msgspec
+
+from cockpit import effects
+from cockpit.engine import results
+from cockpit.engine.excerpt import Excerpt
+from cockpit.engine.journal import Journal
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import Evidence
+from cockpit.store import Store
+
+
+async def recover(journal: Journal, store: Store, checkpoints: effects.Checkpoints) -> None:
+    state = journal.state
+    if running := state.running:
+        if not running.effects and (changes := await asyncio.to_thread(checkpoints.recover, running.n)):
+            event = ev.EffectsRecorded(running.n, effects.summarise(changes))
+            journal.emit(event, msgspec.json.encode(Evidence(changes)))
+        excerpt = Excerpt()
+        for chunk in running.output:
+            excerpt.add(await store.body(state.id, chunk.seq))
+        note = "Cockpit ended while it ran, so it may have done none, part or all of its work"
+        results.end(journal, running.n, "interrupted", note, output=excerpt.text())
+    close_what_is_open(journal, "Cockpit ended first")
+
+
+def close_what_is_open(journal: Journal, why: str) -> None:
+    state = journal.state
+    if state.turn_started_at is not None:
+        journal.emit(ev.TurnAborted(why, unobserved=True))
+    for id in state.waiting_connections:
+        journal.emit(ev.ConnectionDecided(id, False, "policy", reason=why))
+    if state.running:
+        results.end(journal, state.running.n, "interrupted", why)
+    results.drop_queue(journal, why)

@@ -1,0 +1,128 @@
+"""The parts that a session works with: put together, started on demand, and taken apart in order."""
+
+import asyncio
+import tempfile
+from contextlib import AsyncExitStack
+from pathlib import Path
+
+import msgspec
+
+from cockpit.config.scratch import remove_tree
+from cockpit.engine.audit_log import AuditLog
+from cockpit.engine.background import Background, to_the_end
+from cockpit.engine.journal import Journal
+from cockpit.engine.launch import Launch
+from cockpit.engine.network import NetworkGate
+from cockpit.engine.permissions import Permissions
+from cockpit.engine.prompt import build_prompt, describe_surroundings, read_instructions
+from cockpit.engine.queue import CommandQueue
+from cockpit.engine.sandbox_setup import SandboxReports, sandbox_spec
+from cockpit.engine.turns import Turns
+from cockpit.engine.workplace import Workplace, open_checkpoints
+from cockpit.policy import Policy
+from cockpit.protocol import events as ev
+from cockpit.protocol.errors import CockpitError
+from cockpit.sandbox import Sandbox, open_sandbox
+from cockpit.store import Store
+
+
+class Rig:
+    def __init__(self, journal: Journal, store: Store, launch: Launch, policy: Policy) -> None:
+        settings = launch.settings
+        self.journal = journal
+        self.launch = launch
+        self.background = Background(journal)
+        self.permissions = Permissions(journal, settings, policy)
+        self.network = NetworkGate(journal, self.permissions, attended=launch.attended)
+        self.turns = Turns(journal, settings)
+        self.checkpoints = open_checkpoints(journal.writer.id, settings)
+        self.changing = asyncio.Lock()
+        """Held by whatever changes the workspace: a command or an undo."""
+        self.queue: CommandQueue | None = None
+        self._audit = AuditLog(journal, store, settings.log, self.background)
+        self._sandbox: Sandbox | None = None
+        self._folder: Path | None = None
+
+    @property
+    def started(self) -> CommandQueue:
+        if self.queue is None:
+            raise CockpitError("The sandbox has not started.")
+        return self.queue
+
+    async def start(self) -> CommandQueue:
+        """Starts whatever has not started yet, so it can be tried again after a failure."""
+        if self.queue is None:
+            self.queue = await self._open_queue()
+        if not self.turns.ready:
+            await self.turns.use(self.journal.state.model)
+        return self.queue
+
+    async def close(self) -> None:
+        async with AsyncExitStack() as in_reverse:
+            if self._folder:
+                in_reverse.push_async_callback(asyncio.to_thread, remove_tree, self._folder)
+            in_reverse.push_async_callback(self._audit.catch_up)
+            in_reverse.push_async_callback(asyncio.to_thread, self.checkpoints.close)
+            in_reverse.push_async_callback(self.turns.close)
+            in_reverse.push_async_callback(self.network.close)
+            if self._sandbox:
+                in_reverse.push_async_callback(self._sandbox.close)
+            self.checkpoints.cancel()
+            await self.background.close()
+
+    async def _open_queue(self) -> CommandQueue:
+        settings = self.launch.settings
+        self.permissions.load()
+        self._sandbox = sandbox = self._sandbox or await self._open_sandbox()
+        self._introduce(sandbox)
+        workplace = Workplace(self.journal, settings, sandbox, self.checkpoints)
+        self.background.spawn(workplace.first_checkpoint())
+        return CommandQueue(
+            self.journal,
+            self.launch,
+            workplace,
+            permissions=self.permissions,
+            network=self.network,
+            audit=self._audit,
+            background=self.background,
+            changing=self.changing,
+        )
+
+    async def _open_sandbox(self) -> Sandbox:
+        settings = self.launch.settings
+        self._folder = self._folder or _private_folder(Path(settings.workspace))
+        socket = None
+        if settings.network == "ask":
+            socket = self._folder / "proxy" / "socket"
+            socket.parent.mkdir(exist_ok=True)
+            await to_the_end(self.network.start(socket))
+        scratch = Path(tempfile.mkdtemp(dir=self._folder))
+        spec = sandbox_spec(self.launch, scratch, socket, self.permissions.hosts)
+        return await open_sandbox(settings.sandbox, spec, SandboxReports(self.journal))
+
+    def _introduce(self, sandbox: Sandbox) -> None:
+        journal, settings, info = self.journal, self.launch.settings, sandbox.info
+        journal.emit(ev.SandboxStarted(info))
+        for caveat in info.caveats:
+            journal.notice(caveat, "info", "sandbox")
+        if prompt := journal.history.prompt:
+            # The system prompt cannot change without voiding the model's thinking, so news comes as a note.
+            surroundings = describe_surroundings(settings, info)
+            news = "" if surroundings in prompt.system else f" From now on:\n{surroundings}"
+            fresh = (
+                "The session goes on in a fresh sandbox: the folder, variables, /tmp and processes are new."
+            )
+            journal.emit(ev.NoteQueued(fresh + news))
+            return
+        instructions, trouble = read_instructions(Path(settings.workspace))
+        if trouble:
+            journal.notice(trouble)
+        journal.emit(ev.PromptFixed(), msgspec.json.encode(build_prompt(settings, info, instructions)))
+
+
+def _private_folder(workspace: Path) -> Path:
+    """Short, because a socket's path must be, and never where the agent can write."""
+    for parent in (tempfile.gettempdir(), "/var/tmp"):
+        if not Path(parent).resolve().is_relative_to(workspace):
+            return Path(tempfile.mkdtemp(prefix="cockpit-", dir=parent))
+    return Path(tempfile.mkdtemp(prefix="cockpit-"))

@@ -1,0 +1,140 @@
+"""Runs one approved command: checkpoint, decision on disk, the run, then its effects and its end."""
+
+import asyncio
+from dataclasses import replace
+
+from cockpit.engine import results
+from cockpit.engine.background import explain, to_the_end
+from cockpit.engine.journal import Journal
+from cockpit.engine.network import NetworkGate
+from cockpit.engine.output import OutputRecorder
+from cockpit.engine.workplace import TraceReader, Workplace
+from cockpit.protocol import events as ev
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.values import Evidence, Trace
+from cockpit.sandbox import Outcome, Running, RunRequest
+from cockpit.state import wording
+
+_READ_ONLY_REMARK = "This command was judged to be a read, so it saw the workspace read-only."
+
+
+class Runner:
+    def __init__(
+        self, journal: Journal, workplace: Workplace, network: NetworkGate, changing: asyncio.Lock
+    ) -> None:
+        self.stop_reason = "the person stopped the agent"
+        self._journal = journal
+        self._workplace = workplace
+        self._network = network
+        self._changing = changing
+        self._running: Running | None = None
+        self._killed_because = ""
+
+    async def run(self, n: int, preview: Evidence | None) -> None:
+        """If cancelled, it kills the command and still records all that it did."""
+        async with self._changing:
+            self._killed_because = ""
+            await to_the_end(self._run(n, preview), lambda: self.kill(self.stop_reason))
+
+    def kill(self, why: str) -> None:
+        self._killed_because = self._killed_because or why
+        if self._running:
+            self._running.kill()
+
+    def extend(self, n: int, seconds: float) -> None:
+        timeout = self._journal.state.command(n).timeout
+        if self._running and timeout and seconds > 0:
+            self._running.extend(seconds)
+            self._journal.emit(ev.TimeoutExtended(n, timeout + seconds))
+
+    async def _run(self, n: int, preview: Evidence | None) -> None:
+        journal, workplace = self._journal, self._workplace
+        request = self._request(n)
+        output = OutputRecorder(journal, n, workplace.settings.max_output)
+        trace = TraceReader(workplace.sandbox, request)
+        if not (running := await self._start(request, output, trace)):
+            return
+        self._running = running
+        if self._killed_because:
+            running.kill()
+        try:
+            outcome = await running.wait()
+        except Exception as error:
+            running.kill()
+            elapsed = journal.state.at - (journal.state.command(n).started or journal.state).at
+            outcome = Outcome("interrupted", None, elapsed, note=explain(error, journal))
+        self._running = None
+        output.finish()
+        try:
+            await self._record_effects(request, trace.parser.finish() if outcome.traced else None, preview)
+        finally:
+            self._end(request, outcome, output)
+        if output.failure:
+            raise output.failure
+
+    def _request(self, n: int) -> RunRequest:
+        command, workplace = self._journal.state.command(n), self._workplace
+        request = workplace.request(command, workplace.settings.timeout)
+        # Nothing holds a read to its word on the host, so there it is checkpointed like any command.
+        if command.judgement and command.judgement.read_only and workplace.confined:
+            return replace(request, read_only=True)
+        return replace(request, proxy_credential=self._network.credential(n))
+
+    async def _start(self, request: RunRequest, output: OutputRecorder, trace: TraceReader) -> Running | None:
+        journal, checkpoints, running = self._journal, self._workplace.checkpoints, None
+        try:
+            if not request.read_only:
+                await asyncio.to_thread(checkpoints.before, request.n)
+            if journal.state.command(request.n).ended:
+                return None
+            if self._killed_because:
+                results.end(journal, request.n, "not_run", self._killed_because)
+                return None
+            journal.emit(ev.CommandStarted(request.n, request.timeout, request.read_only))
+            await journal.writer.flush(durable=True)
+            running = await self._workplace.sandbox.run(request, output.write, trace.write)
+            return running
+        except CockpitError as error:
+            if not journal.state.command(request.n).ended:
+                results.end(journal, request.n, "not_run", str(error))
+            raise
+        finally:
+            if not running and not request.read_only:
+                await asyncio.to_thread(checkpoints.abandon, request.n)
+
+    async def _record_effects(
+        self, request: RunRequest, trace: Trace | None, preview: Evidence | None
+    ) -> None:
+        workplace, n = self._workplace, request.n
+        workplace.checkpoints.hidden = workplace.sandbox.hidden_paths
+        evidence = Evidence((), trace)
+        if not request.read_only:
+            changes = await asyncio.to_thread(workplace.checkpoints.after, n, trace, workplace.sandbox.info)
+            evidence = Evidence(changes, trace)
+        claim = self._journal.state.command(n).proposal.claim
+        found = await asyncio.to_thread(workplace.assess, evidence, claim, preview)
+        self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
+
+    def _end(self, request: RunRequest, outcome: Outcome, output: OutputRecorder) -> None:
+        notes = [outcome.note]
+        if outcome.end == "killed":
+            notes.append(self._killed_because)
+        if outcome.end == "timed_out":
+            allowed = self._journal.state.command(request.n).timeout or request.timeout
+            notes.append(f"the limit was {wording.duration(allowed)}")
+        if outcome.out_of_memory and "memory" not in outcome.note:
+            notes.append("a process was killed for passing the sandbox's memory limit")
+        text = output.excerpt.text()
+        remarks = self._network.refusals(request.n)
+        if request.read_only and outcome.exit_code and "Read-only file system" in text:
+            remarks.append(_READ_ONLY_REMARK)
+        results.end(
+            self._journal,
+            request.n,
+            outcome.end,
+            "; ".join(filter(None, notes)),
+            exit_code=outcome.exit_code,
+            duration=outcome.duration,
+            remarks=remarks,
+            output=text,
+        )

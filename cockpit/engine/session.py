@@ -1,0 +1,202 @@
+"""A live session as a front end sees it: ops go in, events come out, and `state` is their fold."""
+
+import asyncio
+from collections.abc import Callable
+from typing import assert_never
+
+from cockpit import models
+from cockpit.config.settings import Settings
+from cockpit.engine import results, undo
+from cockpit.engine.background import explain
+from cockpit.engine.driver import Driver
+from cockpit.engine.journal import Listener
+from cockpit.engine.rig import Rig
+from cockpit.protocol import events as ev
+from cockpit.protocol import ops
+from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.protocol.values import Change, CommandState, Grant, Mode, UndoPlan
+from cockpit.state import Command, SessionState
+
+_TITLE_LENGTH = 60
+
+
+def check_mode(mode: Mode, settings: Settings) -> None:
+    if settings.sandbox == "host" and mode in ("auto", "effects"):
+        raise UsageError(f"The host is unconfined, so {mode} mode is refused there. Use guarded or manual.")
+
+
+def title_of(message: str) -> str:
+    line = " ".join(message[:1000].split())
+    return line if len(line) <= _TITLE_LENGTH else line[: _TITLE_LENGTH - 1] + "…"
+
+
+class Session:
+    def __init__(self, rig: Rig) -> None:
+        self.state: SessionState = rig.journal.state
+        self.settings = rig.launch.settings
+        self._rig = rig
+        self._journal = rig.journal
+        self._driver = Driver(rig)
+        self._closing = False
+        for notice in rig.launch.notices:
+            self._journal.notice(notice)
+        self._driver.prepare()
+        self.submit(ops.SendMessage(rig.launch.message))
+
+    @property
+    def id(self) -> str:
+        return self.state.id
+
+    @property
+    def busy(self) -> bool:
+        working = self.state.status != "starting" or bool(self.state.pending)
+        return (self._driver.active and working) or self._rig.changing.locked()
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        return self._journal.subscribe(listener)
+
+    def submit(self, op: ops.Op) -> None:
+        if self._closing:
+            return
+        try:
+            self._perform(op)
+        except Exception as error:
+            self._journal.notice(explain(error, self._journal))
+
+    async def settled(self) -> None:
+        await self._driver.settled()
+
+    async def plan_undo(self, to: int | None) -> UndoPlan:
+        return await undo.plan_undo(self.state, self._rig.checkpoints, to)
+
+    async def changes(self) -> tuple[Change, ...]:
+        return await asyncio.to_thread(self._rig.checkpoints.session_changes)
+
+    def check_patterns(self, n: int, patterns: tuple[str, ...]) -> str:
+        return self._rig.started.approvals.check_patterns(n, tuple(patterns))
+
+    async def shut_down(self) -> None:
+        """For the hub, which then closes the log."""
+        self._closing = True
+        if self.busy or self._driver.active:
+            self._rig.checkpoints.cancel()
+            self._driver.stop("Cockpit was closed")
+        await self._driver.settled()
+        try:
+            await self._rig.close()
+        except Exception as error:
+            self._journal.notice(explain(error, self._journal), "error")
+        self._journal.emit(ev.SessionClosed())
+
+    def _perform(self, op: ops.Op) -> None:
+        journal, rig = self._journal, self._rig
+        match op:
+            case ops.SendMessage():
+                self._send(op.text)
+            case ops.Interrupt():
+                self._driver.stop("the person stopped the agent")
+            case ops.GoOn():
+                self._go_on()
+            case ops.ApproveCommand():
+                journal.emit(ev.CommandDecided(self._undecided(op.n).n, True, "user"))
+            case ops.DenyCommand():
+                results.deny(journal, self._in_state(op.n, "queued", "waiting").n, "user", op.reason.strip())
+            case ops.EditCommand():
+                self._edit(op)
+            case ops.AllowAlways():
+                self._allow_always(op)
+            case ops.RevokeGrant():
+                rig.permissions.revoke(op.grant)
+            case ops.PreviewCommand():
+                self._preview(op.n)
+            case ops.KillCommand():
+                self._in_state(op.n, "running")
+                rig.started.runner.kill("the person killed it")
+            case ops.ExtendTimeout():
+                rig.started.runner.extend(self._in_state(op.n, "running").n, op.seconds)
+            case ops.KillBackgroundJob():
+                rig.background.spawn(self._kill_job(op.pid))
+            case ops.DecideConnection():
+                rig.network.decide(op.id, op.allow, op.scope)
+            case ops.Undo():
+                rig.background.spawn(self._undo(op))
+            case ops.SetMode():
+                check_mode(op.mode, self.settings)
+                if op.mode != self.state.mode:
+                    journal.emit(ev.ModeChanged(op.mode))
+            case ops.SetModel():
+                rig.background.spawn(self._switch_model(models.choose_model(op.model)))
+            case ops.Rename():
+                journal.emit(ev.SessionRenamed(title_of(op.title) or self.state.title))
+            case _:
+                assert_never(op)
+
+    def _in_state(self, n: int, *states: CommandState) -> Command:
+        undo.check_command_number(self.state, n)
+        command = self.state.command(n)
+        if command.state not in states:
+            raise CockpitError(f"#{n} is not {states[-1]}: its state is {command.state.replace('_', ' ')}.")
+        return command
+
+    def _undecided(self, n: int) -> Command:
+        command = self._in_state(n, "queued", "waiting")
+        if command.decision:
+            raise CockpitError(f"#{n} is already approved.")
+        return command
+
+    def _send(self, text: str) -> None:
+        if not text.strip():
+            return
+        if not self.state.title:
+            # Scrubbed before it is shortened, or part of a key could slip through.
+            clean = self._journal.scrubber.data(text.encode(errors="replace")).decode()
+            self._journal.emit(ev.SessionRenamed(title_of(clean)))
+        self._journal.emit(ev.MessageQueued(text))
+        self._driver.go()
+
+    def _go_on(self) -> None:
+        if self.state.messages and any(message.role == "user" for message in self.state.messages):
+            self._driver.go()
+        else:
+            self._driver.prepare()
+
+    def _edit(self, op: ops.EditCommand) -> None:
+        command = self._in_state(op.n, "waiting")
+        if not op.command.strip() or "\0" in op.command:
+            raise CockpitError("A command cannot be empty or hold a NUL character. To drop it, deny it.")
+        if op.command != command.text:
+            self._rig.started.previews.stop()
+            self._journal.emit(ev.CommandEdited(op.n, op.command))
+
+    def _allow_always(self, op: ops.AllowAlways) -> None:
+        self._undecided(op.n)
+        if problem := self.check_patterns(op.n, op.patterns):
+            raise CockpitError(problem)
+        for pattern in op.patterns:
+            self._rig.permissions.grant(Grant("command", pattern, op.scope))
+        self._journal.emit(ev.CommandDecided(op.n, True, "user"))
+
+    def _preview(self, n: int) -> None:
+        command, queue = self._in_state(n, "waiting"), self._rig.started
+        if not queue.workplace.confined:
+            raise CockpitError("There are no previews on the host: nothing there could contain one.")
+        if not command.previewing:
+            queue.previews.stop()
+            queue.previews.attend(command, preview=True)
+
+    async def _kill_job(self, pid: int) -> None:
+        jobs = self.state.samples[-1].background if self.state.samples else ()
+        if not (job := next((job for job in jobs if job.pid == pid), None)):
+            raise CockpitError("That background job has already ended.")
+        await self._rig.started.workplace.sandbox.kill_background(pid)
+        self._journal.emit(ev.NoteQueued(f"The person killed the background process `{job.command}`."))
+
+    async def _undo(self, op: ops.Undo) -> None:
+        if self._rig.changing.locked():
+            raise CockpitError("Nothing was undone: a command is running. Wait for it, or stop it.")
+        async with self._rig.changing:
+            await undo.undo(self._journal, self._rig.checkpoints, op.to, force=op.force, shown=op.shown)
+
+    async def _switch_model(self, name: str) -> None:
+        await self._rig.turns.use(name)
+        self._journal.emit(ev.ModelChanged(name))

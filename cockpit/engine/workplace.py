@@ -1,0 +1,121 @@
+"""A session's sandbox with its checkpoints: where commands run, and what is made of a run."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from cockpit import effects
+from cockpit.config import paths
+from cockpit.config.settings import Settings
+from cockpit.engine.journal import Journal
+from cockpit.policy import Place
+from cockpit.protocol import events as ev
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.values import ChangeSummary, Claim, Evidence, Finding, TraceStatus
+from cockpit.sandbox import RunRequest, Sandbox
+from cockpit.state import Command, wording
+
+PROGRESS_PAUSE_SECONDS = 0.5
+
+
+class Assessment(NamedTuple):
+    changes: ChangeSummary
+    findings: tuple[Finding, ...]
+    trace: TraceStatus
+    body: bytes
+
+
+def open_checkpoints(session: str, settings: Settings) -> effects.Checkpoints:
+    return effects.Checkpoints(
+        paths.checkpoints_dir(),
+        session,
+        Path(settings.workspace),
+        max_file_size=settings.undo_file_size,
+        max_storage=settings.undo_storage,
+    )
+
+
+def trace_status(evidence: Evidence) -> TraceStatus:
+    if evidence.trace is None:
+        return "not_traced"
+    return "complete" if evidence.trace.complete else "cut_short"
+
+
+class TraceReader:
+    def __init__(self, sandbox: Sandbox, request: RunRequest) -> None:
+        self.parser = effects.TraceParser(str(Path(sandbox.cwd, request.cwd or "")), sandbox.info)
+
+    async def write(self, data: bytes) -> None:
+        self.parser.feed(data)
+        await asyncio.sleep(0)
+
+
+class Workplace:
+    def __init__(
+        self, journal: Journal, settings: Settings, sandbox: Sandbox, checkpoints: effects.Checkpoints
+    ) -> None:
+        self.settings = settings
+        self.sandbox = sandbox
+        self.checkpoints = checkpoints
+        self._journal = journal
+
+    @property
+    def confined(self) -> bool:
+        return self.sandbox.info.kind != "host"
+
+    def place(self, cwd: str | None) -> Place:
+        info = self.sandbox.info
+        folder = str(Path(self.sandbox.cwd, cwd or ""))
+        return Place(info.workspace_paths, folder, info.home, self.confined, self.sandbox.hidden_paths)
+
+    def request(self, command: Command, most_seconds: float) -> RunRequest:
+        timeout = min(command.proposal.timeout or most_seconds, most_seconds, self.settings.timeout)
+        return RunRequest(command.n, command.text, timeout, command.proposal.cwd)
+
+    def assess(self, evidence: Evidence, claim: Claim | None, preview: Evidence | None = None) -> Assessment:
+        """Blocks, on a large trace."""
+        findings = effects.find(
+            evidence,
+            claim=claim,
+            info=self.sandbox.info,
+            hidden=self.sandbox.hidden_paths,
+            unsaved=self.checkpoints.unsaved(),
+            preview=preview,
+        )
+        summary = effects.summarise(evidence.changes)
+        return Assessment(summary, findings, trace_status(evidence), msgspec.json.encode(evidence))
+
+    def unsaved_warning(self) -> str:
+        if not (unsaved := self.checkpoints.unsaved()):
+            return ""
+        others = f" and {wording.count(len(unsaved) - 1, 'other file')}" if unsaved[1:] else ""
+        return f"a change to {unsaved[0].path} ({unsaved[0].why}){others} could not be undone"
+
+    async def first_checkpoint(self) -> None:
+        loop = asyncio.get_running_loop()
+        due = time.monotonic() + PROGRESS_PAUSE_SECONDS
+        over = False
+
+        def show(done: int, total: int) -> None:
+            if not over:
+                self._journal.emit(ev.ProgressReported("checkpoint", f"saving files: {done:,} of {total:,}"))
+
+        def progress(done: int, total: int) -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + PROGRESS_PAUSE_SECONDS
+                loop.call_soon_threadsafe(show, done, total)
+
+        try:
+            await asyncio.to_thread(self.checkpoints.warm, progress)
+        except CockpitError as error:
+            self._journal.notice(str(error), "error", "effects")
+        finally:
+            over = True
+            if "checkpoint" in self._journal.state.progress:
+                self._journal.emit(ev.ProgressReported("checkpoint", ""))
+        if warning := self.unsaved_warning():
+            self._journal.notice(f"Not everything is saved: {warning}.", source="effects")
