@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from cockpit.state.plain_text import without_terminal_codes
+from cockpit.store.passages import EDGE, has_lookalike
 from cockpit.store.query import Query
 
 _LONGEST_LINE = 400
 _LEAD_IN = 80
 
-# Letters beyond ASCII that a match which ignores case takes for an i, a k or an s.
-_LOOKALIKES = {"i": "İı", "k": "\u212a", "s": "ſ"}
 _COLOUR_BYTES = b"\x1b[0123456789;mMkK"
 _OTHER_THAN_COLOUR = re.compile(rb"\x1b(?!\[[0-9;]*+[mK])")
 
@@ -34,18 +33,15 @@ class Matcher:
             literal = max(re.split(r"[^\0-\x7f]+", literal), key=len)
         self._clue = literal.encode()
         self._colourless_clue = self._clue.translate(None, _COLOUR_BYTES)
-        self._lookalikes = [
-            twin.encode() for letter in _LOOKALIKES if letter in literal for twin in _LOOKALIKES[letter]
-        ]
+        self.short_clue = self._clue.partition(b"\0")[0][:EDGE].lower().decode(errors="ignore")
+        """Every match holds this, but for the case of ASCII letters. It may be empty."""
 
     def may_match(self, output: bytes) -> bool:
         """Rules out most output at the speed of a byte search. It never rules out a match."""
-        if self._ignores_case:
-            if output.isascii():
-                if self._needs_non_ascii:
-                    return False
-            elif any(twin in output for twin in self._lookalikes):
-                return True
+        if self._needs_non_ascii and output.isascii():
+            return False
+        if self._ignores_case and has_lookalike(output):
+            return True
         clue = self._clue
         if b"\x1b" in output:
             if _OTHER_THAN_COLOUR.search(output):

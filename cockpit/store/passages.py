@@ -1,4 +1,4 @@
-"""What a search reads of each event, apart from output.
+"""What a search reads of each event, and what is stored to speed it up.
 
 Streamed text and the model's copy of a result are left out: they repeat what is found elsewhere.
 """
@@ -10,6 +10,10 @@ from cockpit.state import describe
 
 Kind = Literal["message", "command", "decision", "output", "finding", "event"]
 
+EDGE = 24
+
+# Letters beyond ASCII that a match which ignores case takes for an i, a k or an s.
+_LOOKALIKES = [letter.encode() for letter in "İı\u212aſ"]
 _KINDS: dict[type, Kind] = {
     ev.CommandJudged: "decision",
     ev.CommandDecided: "decision",
@@ -41,6 +45,17 @@ def passage(event: ev.Event) -> tuple[Kind, str] | None:
         unnamed = [change.path for change in event.changes.notable if change.path not in line.text]
         return "finding" if event.findings else "event", _lines(line.text, *unnamed)
     return _KINDS.get(type(event), "event"), line.text
+
+
+def has_lookalike(output: bytes) -> bool:
+    return not output.isascii() and any(letter in output for letter in _LOOKALIKES)
+
+
+def edges(chunk: bytes) -> tuple[bytes, bytes] | tuple[None, None]:
+    """A chunk's first and last bytes, or None where SQL's LIKE could overlook a match in it."""
+    if b"\x1b" in chunk or b"\0" in chunk or has_lookalike(chunk):
+        return None, None
+    return chunk[:EDGE], chunk[-EDGE:]
 
 
 def folded(text: str) -> str:

@@ -14,7 +14,7 @@ from cockpit.protocol import events as ev
 from cockpit.store import chain
 from cockpit.store.database import transaction
 from cockpit.store.errors import StoreError
-from cockpit.store.passages import folded, passage
+from cockpit.store.passages import edges, folded, passage
 from cockpit.store.summary import Tally
 
 # Decoding holds the interpreter's lock, so a page is what the screen can wait for.
@@ -96,7 +96,7 @@ def append(db: sqlite3.Connection, head: Head, entries: Sequence[Entry], *, dura
         digest = chain.link(digest, data, body)
         events.append((event.seq, digest, data))
         if body:
-            bodies.append((event.seq, *output_columns(event), body))
+            bodies.append((event.seq, *output_columns(event, body), body))
         if (found := passage(event)) and found[1]:
             words.append((event.seq, folded(found[1])))
     length, size = head.length + len(entries), head.size + sum(entry.size for entry in entries)
@@ -104,7 +104,7 @@ def append(db: sqlite3.Connection, head: Head, entries: Sequence[Entry], *, dura
     with transaction(db, durable=durable):
         key = head.key or _register(db, head.id)
         db.executemany(f"INSERT INTO events VALUES ({key}, ?, ?, CAST(? AS TEXT))", events)
-        db.executemany(f"INSERT INTO bodies VALUES ({key}, ?, ?, ?, ?)", bodies)
+        db.executemany(f"INSERT INTO bodies VALUES ({key}, ?, ?, ?, ?, ?, ?)", bodies)
         db.executemany(f"INSERT INTO words VALUES ({key}, ?, ?)", words)
         # The count makes this a write even with no entries, and only a write syncs the earlier ones.
         db.execute(
@@ -115,8 +115,8 @@ def append(db: sqlite3.Connection, head: Head, entries: Sequence[Entry], *, dura
     return Head(head.id, digest, key, length, size, active, tally)
 
 
-def output_columns(event: ev.Event) -> tuple[int | None, int | None]:
-    return (event.n, event.gap) if isinstance(event, ev.OutputReceived) else (None, None)
+def output_columns(event: ev.Event, body: bytes) -> tuple[object, ...]:
+    return (event.n, event.gap, *edges(body)) if isinstance(event, ev.OutputReceived) else (None,) * 4
 
 
 def _register(db: sqlite3.Connection, session: str) -> int:

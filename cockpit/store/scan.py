@@ -12,14 +12,14 @@ from functools import cached_property
 from cockpit.protocol.events import Event
 from cockpit.state import Command, fold
 from cockpit.store import rows
-from cockpit.store.matching import Found, Matcher, OutputMatcher, excerpt
+from cockpit.store.matching import Found, Matcher, excerpt
+from cockpit.store.output_scan import OutputScan
 from cockpit.store.passages import Kind, folded, passage
 from cockpit.store.query import KINDS, Hit, Query
 from cockpit.store.rows import Head
 from cockpit.store.summary import settled
 
 _EVENTS_IN_A_STRETCH = 2048
-_CHUNKS_IN_A_PAGE = 32
 
 
 def scan(db: sqlite3.Connection, query: Query, live: Collection[str]) -> Iterator[Hit | None]:
@@ -47,23 +47,28 @@ class _SessionScan:
         self._matcher = matcher
         self._live = live
         self._kinds = _kinds(query)
-        self._output = OutputMatcher(matcher)
-        self._printing = 0
+        self._waiting: deque[Hit] = deque()
+        self._events_read = 0 if self._kinds - {"output"} else head.length
 
     def hits(self) -> Iterator[Hit | None]:
-        for start in range(0, self._head.length, _EVENTS_IN_A_STRETCH):
-            end = min(start + _EVENTS_IN_A_STRETCH, self._head.length)
-            waiting = deque(self._event_hits(start, end) if self._kinds - {"output"} else ())
-            if "output" in self._kinds:
-                for seq, hits in self._output_hits(start, end):
-                    for hit in hits:
-                        while waiting and waiting[0].seq < hit.seq:
-                            yield waiting.popleft()
-                        yield hit
-                    while waiting and waiting[0].seq < seq:
-                        yield waiting.popleft()
-                    yield None
-            yield from waiting
+        if "output" in self._kinds:
+            for reached, n, found in OutputScan(self._db, self._head, self._matcher).steps():
+                for hit in self._output_hits(n, found):
+                    yield from self._event_hits_before(hit.seq)
+                    yield hit
+                yield from self._event_hits_before(reached)
+                yield None
+        yield from self._event_hits_before(self._head.length + 1)
+        yield None
+
+    def _event_hits_before(self, seq: int) -> Iterator[Hit | None]:
+        while True:
+            while self._waiting and self._waiting[0].seq < seq:
+                yield self._waiting.popleft()
+            if (start := self._events_read) >= seq - 1:
+                return
+            self._events_read = min(start + _EVENTS_IN_A_STRETCH, self._head.length)
+            self._waiting += self._event_hits(start, self._events_read)
             yield None
 
     def _event_hits(self, start: int, end: int) -> Iterator[Hit]:
@@ -84,34 +89,11 @@ class _SessionScan:
                 if self._admits(n):
                     yield self._hit(event, kind, n, excerpt(match, number))
 
-    def _output_hits(self, start: int, end: int) -> Iterator[tuple[int, list[Hit]]]:
-        """The hits of each page, with the event up to which the page reaches."""
-        while page := self._chunks(start, end, _CHUNKS_IN_A_PAGE):
-            hits: list[Hit] = []
-            for seq, n, gap, chunk in page:
-                if n != self._printing or gap:
-                    hits += self._placed(self._output.finish())
-                    self._printing = n
-                if found := self._output.feed(seq, chunk):
-                    hits += self._placed(found)
-            start = page[-1][0]
-            yield start, hits
-        following = self._chunks(end, self._head.length, 1)
-        if not following or following[0][1] != self._printing:
-            yield start, self._placed(self._output.finish())
-
-    def _chunks(self, start: int, end: int, most: int) -> list[tuple[int, int, int, bytes]]:
-        return self._db.execute(
-            "SELECT seq, command, gap, CAST(data AS BLOB) FROM bodies INDEXED BY output "
-            "WHERE session = ? AND seq > ? AND seq <= ? AND command IS NOT NULL ORDER BY seq LIMIT ?",
-            (self._head.key, start, end, most),
-        ).fetchall()
-
-    def _placed(self, found: list[tuple[int, Found]]) -> list[Hit]:
-        if not found or not self._admits(self._printing):
+    def _output_hits(self, n: int, found: list[tuple[int, Found]]) -> list[Hit]:
+        if not found or not self._admits(n):
             return []
         events = {seq: rows.event(self._db, self._head, seq) for seq in {seq for seq, _ in found}}
-        return [self._hit(events[seq], "output", self._printing, place) for seq, place in found]
+        return [self._hit(events[seq], "output", n, place) for seq, place in found]
 
     def _hit(self, event: Event, kind: Kind, n: int | None, found: Found) -> Hit:
         return Hit(self._head.id, self._head.tally.title, event.seq, event.at, kind, n, *found)

@@ -35,11 +35,11 @@ def _create_tables(db: sqlite3.Connection) -> None:
             session INTEGER, seq INTEGER, digest BLOB NOT NULL, data TEXT NOT NULL,
             PRIMARY KEY (session, seq)
         ) WITHOUT ROWID""")
-    # `command` and `gap` are set for output alone, so that a search need not read its events.
+    # The four middle columns are set for output alone, and let a search pass over most of it.
     db.execute("""
         CREATE TABLE bodies (
             session INTEGER NOT NULL, seq INTEGER NOT NULL, command INTEGER, gap INTEGER,
-            data BLOB NOT NULL, UNIQUE (session, seq)
+            first_bytes BLOB, last_bytes BLOB, data BLOB NOT NULL, UNIQUE (session, seq)
         )""")
     db.execute("CREATE INDEX output ON bodies (session, seq) WHERE command IS NOT NULL")
     # Each event in words, case-folded: it tells a search which events are worth decoding.

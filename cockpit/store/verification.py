@@ -94,7 +94,8 @@ def _check_session(db: sqlite3.Connection, session: str) -> list[Problem]:
 
 def _first_fault(db: sqlite3.Connection, head: Head) -> tuple[int, str] | None:
     records = db.execute(
-        "SELECT seq, digest, CAST(events.data AS BLOB), CAST(bodies.data AS BLOB), command, gap "
+        "SELECT seq, digest, CAST(events.data AS BLOB), CAST(bodies.data AS BLOB), "
+        "command, gap, first_bytes, last_bytes "
         "FROM events LEFT JOIN bodies USING (session, seq) WHERE session = ? ORDER BY seq",
         (head.key,),
     )
@@ -109,7 +110,7 @@ def _first_fault(db: sqlite3.Connection, head: Head) -> tuple[int, str] | None:
         except (msgspec.DecodeError, UnicodeError):
             return seq, f"event {seq} was changed, and cannot be read"
         digest = chain.link(digest, data, body or b"")
-        if digest != recorded or (body and tuple(columns) != rows.output_columns(event)):
+        if digest != recorded or (body and tuple(columns) != rows.output_columns(event, body)):
             name = snake_case(type(event).__name__)
             of = f" of command {n}" if (n := getattr(event, "n", None)) else ""
             return seq, f"event {seq} ({name}{of}) or its body was changed"

@@ -5,14 +5,11 @@ from contextlib import aclosing
 
 import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
 from cockpit.state.plain_text import without_terminal_codes
 from cockpit.store import Query
-from cockpit.store.matching import Matcher, OutputMatcher
 from tests.support.histories import START, History, build_history, store_history
 from tests.support.stores import sql
 
@@ -62,25 +59,30 @@ async def test_a_match_never_joins_two_commands_or_the_sides_of_a_gap(store):
     assert [hit.n for hit in await find(store, "kind:output nee")] == [1, 2]
 
 
-FRAGMENTS = ["a", "A", "m", "K", "k", "1", "[", "é", "É", "ſ", "s", "İ", "i", " ", "\n", "\r\n"]
-CODES = ["\x1b[31m", "\x1b[K", "\x1b[2J", "\x1b]0;a\x07", "\r"]
+FRAGMENTS = [*"aAmKk1[éÉsi %_\\\n"]
+AWKWARD = [*"ſİ\0\r", "\r\n", "\x1b[31m", "\x1b[K", "\x1b[2J", "\x1b]0;a\x07"]
 
 
-@given(
-    st.lists(st.sampled_from(FRAGMENTS + CODES), max_size=30).map("".join),
-    st.lists(st.sampled_from(FRAGMENTS[:-2]), min_size=1, max_size=2).map("".join),
-    st.integers(1, 9),
-)
-def test_any_cutting_of_output_gives_the_hits_of_the_whole(output, text, size):
-    query = Query(text)
-    matcher = OutputMatcher(Matcher(query))
-    found = [
-        hit
-        for start in range(0, len(output), size)
-        for hit in matcher.feed(start, output[start : start + size].encode())
+@pytest.mark.parametrize("seed", range(4))
+async def test_any_cutting_of_output_gives_the_hits_of_the_whole(store, seed):
+    chance = random.Random(seed)
+    history, outputs = History(), []
+    for _ in range(40):
+        parts = FRAGMENTS * 4 + (AWKWARD if chance.random() < 0.5 else [])
+        outputs.append(output := "".join(chance.choices(parts, k=chance.randrange(150))))
+        size = chance.choice([1, 2, 5, 13, 40])
+        history.run("run", [output[start : start + size] for start in range(0, len(output), size)])
+    await store_history(store, history)
+    shown = [
+        (n, line) for n, text in enumerate(outputs, 1) for line in without_terminal_codes(text).split("\n")
     ]
-    expected = list(filter(query.pattern().search, without_terminal_codes(output).split("\n")))
-    assert [place.line for _, place in found + matcher.finish()] == expected
+    for _ in range(25):
+        line = chance.choice([line for _, line in shown if line])
+        start = chance.randrange(len(line))
+        text = line[start : start + chance.choice([1, 2, 3, 5, 30])]
+        query = Query(chance.choice([text, text.lower()]), kinds=frozenset({"output"}))
+        expected = [(n, line) for n, line in shown if query.pattern().search(line)]
+        assert [(hit.n, hit.line) async for hit in store.search(query)] == expected
 
 
 @pytest.mark.parametrize(
@@ -176,8 +178,7 @@ def test_a_bad_query_names_its_fault(typed, message):
 
 
 async def test_a_search_left_waiting_holds_nothing_that_a_writer_needs(store, path):
-    lines = "".join(f"hay {random.Random(0).random()}\n" for _ in range(200))
-    await printed(store, *[lines] * 100)
+    await printed(store, *["hay\n" * 200] * 300)
     async with aclosing(store.search(Query("hay"))) as hits:
         await anext(hits)
         await printed(store, "more")
