@@ -1,0 +1,43 @@
+"""What a command did: its trace, its changes, the findings in them, and the checkpoints that take it back."""
+
+from cockpit.effects.accesses import LOOKUP, PROXIED
+from cockpit.effects.changes import is_incidental
+from cockpit.effects.checkpoints import Checkpoints, UndoConflict
+from cockpit.effects.findings import find
+from cockpit.effects.places import (
+    Place,
+    host_of,
+    in_workspace,
+    is_cache,
+    is_loopback,
+    is_own_probe,
+    leaves_machine,
+    place_of,
+)
+from cockpit.effects.preview import preview_gaps
+from cockpit.effects.prune import checkpoint_sizes, prune_checkpoints
+from cockpit.effects.summary import harm, summarise
+from cockpit.effects.trace import TraceParser
+
+__all__ = [
+    "LOOKUP",
+    "PROXIED",
+    "Checkpoints",
+    "Place",
+    "TraceParser",
+    "UndoConflict",
+    "checkpoint_sizes",
+    "find",
+    "harm",
+    "host_of",
+    "in_workspace",
+    "is_cache",
+    "is_incidental",
+    "is_loopback",
+    "is_own_probe",
+    "leaves_machine",
+    "place_of",
+    "preview_gaps",
+    "prune_checkpoints",
+    "summarise",
+]

@@ -1,0 +1,128 @@
+"""Describes changes for a person. The diffs of one command share a budget, spent on what matters first."""
+
+import os
+import stat
+from collections.abc import Callable, Iterable
+
+from cockpit.effects.diffs import Diff, unified
+from cockpit.effects.entries import Entry, same, same_contents, spell, top_down
+from cockpit.effects.gitindex import is_git_index, stage_the_same
+from cockpit.effects.history import Delta, History
+from cockpit.effects.places import is_cache, is_git_internal
+from cockpit.effects.steering import steers_host
+from cockpit.policy import is_secret_path
+from cockpit.protocol.values import Change, ChangeKind
+
+Reader = Callable[[str, Entry], bytes | None]
+
+REFRESHED = "git refreshed its index; nothing was staged or unstaged"
+_MAX_FILE = 2 << 20
+_MAX_DIFF = 128 << 10
+_MAX_TEXT = 2 << 20
+_MAX_READ = 16 << 20
+_MIN_COST = 4 << 10
+
+
+def is_incidental(change: Change) -> bool:
+    """Whether it is only a tool's bookkeeping, and nobody's work."""
+    return is_cache(change.path) or change.diff == REFRESHED
+
+
+def describe(
+    deltas: Iterable[Delta],
+    history: History,
+    read_old: Reader,
+    read_new: Reader,
+    secret: Callable[[str], bool],
+) -> tuple[Change, ...]:
+    deltas = [delta for delta in deltas if not same(delta.before, delta.after)]
+    theirs = {delta.path for delta in deltas if history.is_theirs(delta.path, delta.before)}
+    differ = _Differ(read_old, read_new, {d.path for d in deltas if secret(d.path)}, deltas)
+    deltas.sort(key=lambda d: (not steers_host(d.path), d.path not in theirs, d.path.count("/"), d.path))
+    changes = {delta.path: _change(delta, differ.diff(delta), delta.path in theirs) for delta in deltas}
+    return tuple(changes[path] for path in sorted(changes, key=top_down))
+
+
+def secret_in(workspace: str, hidden: frozenset[str]) -> Callable[[str], bool]:
+    home = os.path.expanduser("~")
+    return lambda path: path in hidden or is_secret_path(f"{workspace}/{path}", home)
+
+
+def _change(delta: Delta, diff: Diff, preexisting: bool) -> Change:
+    before, after = delta.before, delta.after
+    entry = after or before
+    assert entry is not None
+    change: ChangeKind = "created" if before is None else "deleted" if after is None else "modified"
+    unsaved = before.unsaved if before and not (after and same_contents(before, after)) else ""
+    return Change(
+        spell(delta.path),
+        change,
+        entry.kind,
+        entry.size if entry.is_file else 0,
+        diff.added,
+        diff.removed,
+        preexisting,
+        delta.meanwhile,
+        diff.text,
+        unsaved,
+    )
+
+
+def _noun(entry: Entry) -> str:
+    if entry.is_symlink:
+        return f"a symlink to {spell(os.fsdecode(entry.content))}"
+    return "a special file" if entry.kind == "other" else f"a {entry.kind}"
+
+
+class _Differ:
+    def __init__(self, read_old: Reader, read_new: Reader, secrets: set[str], deltas: list[Delta]) -> None:
+        self._read_old, self._read_new = read_old, read_new
+        self._secrets = secrets
+        # A secret that was only renamed is still one.
+        self._secret_contents = {
+            d.before.content for d in deltas if d.path in secrets and d.before and d.before.size
+        }
+        self._text_left, self._read_left = _MAX_TEXT, _MAX_READ
+
+    def diff(self, delta: Delta) -> Diff:
+        before, after = delta.before, delta.after
+        if before and after:
+            modes = f"mode {stat.S_IMODE(before.mode):o} became {stat.S_IMODE(after.mode):o}"
+            if same_contents(before, after):
+                return Diff(modes)
+            if not (before.is_file and after.is_file):
+                return Diff(f"was {_noun(before)}, now {_noun(after)}")
+            diff = self._of_files(delta)
+            return diff if before.mode == after.mode else diff._replace(text=f"{modes}\n{diff.text}")
+        entry = before or after
+        assert entry is not None
+        if not entry.is_file:
+            return Diff("" if entry.is_folder else _noun(entry))
+        return self._of_files(delta) if entry.size else Diff("empty file")
+
+    def _of_files(self, delta: Delta) -> Diff:
+        path, before, after = delta.path, delta.before, delta.after
+        entries = [entry for entry in (before, after) if entry]
+        if before and after and is_git_index(path):
+            refreshed = stage_the_same(self._read_old(path, before), self._read_new(path, after))
+            return Diff(REFRESHED if refreshed else "git's own data")
+        if path in self._secrets or any(entry.content in self._secret_contents for entry in entries):
+            return Diff("may hold secrets, so its contents are not shown")
+        if is_cache(path):
+            return Diff("a cache")
+        if is_git_internal(path) and not steers_host(path):
+            return Diff("git's own data")
+        if any(entry.size > _MAX_FILE for entry in entries):
+            return Diff("too large to compare")
+        if self._read_left <= 0:
+            return Diff("not compared: too much changed at once")
+        self._read_left -= max(_MIN_COST, sum(entry.size for entry in entries))
+        old = self._read_old(path, before) if before else None
+        new = self._read_new(path, after) if after else None
+        if (before and old is None) or (after and new is None):
+            return Diff("no copy to compare")
+        if b"\0" in (old or b"") or b"\0" in (new or b""):
+            return Diff("binary file")
+        diff = unified(spell(path), old, new, min(_MAX_DIFF, self._text_left))
+        self._text_left -= len(diff.text)
+        return diff

@@ -1,0 +1,214 @@
+"""Sets what the model claimed against what happened. A false alarm is a fault, and each kind speaks once."""
+
+import posixpath
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+
+from cockpit.effects.accesses import LOOKUP
+from cockpit.effects.changes import is_incidental
+from cockpit.effects.entries import ancestors
+from cockpit.effects.places import below, host_of, in_workspace, is_git_internal, leaves_machine, place_of
+from cockpit.effects.steering import steering_change, steers_host
+from cockpit.effects.summary import label, listed, weighty
+from cockpit.policy import is_secret_path
+from cockpit.protocol.values import (
+    Access,
+    Change,
+    Claim,
+    Evidence,
+    Finding,
+    FindingKind,
+    SandboxInfo,
+    UndoObstacle,
+)
+
+_REFUSED = ("EROFS", "EBUSY", "EACCES", "EPERM")
+_OUTLIVES_A_SHELL = re.compile(
+    r"\.(?:(?:ba|z)shrc|(?:bash_|z)?profile|bash_login|zshenv|ssh|config/(?:autostart|systemd))(?:/|\Z)"
+)
+
+
+def find(
+    evidence: Evidence,
+    *,
+    claim: Claim | None,
+    info: SandboxInfo,
+    hidden: frozenset[str],
+    unsaved: Sequence[UndoObstacle] = (),
+    preview: Evidence | None = None,
+) -> tuple[Finding, ...]:
+    """`preview` is the evidence of a complete preview of the same command."""
+    changes, accesses = _own_changes(evidence), _notable_accesses(evidence)
+    reach = _reach(accesses, info, hidden)
+    details: dict[FindingKind, str] = {
+        "claim_mismatch": _claim_mismatch(changes, accesses, info) if claim == "read" else "",
+        **reach,
+        "preview_mismatch": _preview_mismatch(changes, reach, preview, info, hidden) if preview else "",
+        "steers_host": _steering(changes, accesses, info),
+        "not_undoable": _not_undoable(changes, unsaved),
+    }
+    return tuple(Finding(kind, detail) for kind, detail in details.items() if detail)
+
+
+def _own_changes(evidence: Evidence) -> list[Change]:
+    return [change for change in evidence.changes if not change.meanwhile and not is_incidental(change)]
+
+
+def _notable_accesses(evidence: Evidence) -> list[Access]:
+    return [access for access in evidence.trace.accesses if not access.routine] if evidence.trace else []
+
+
+def _reach(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) -> dict[FindingKind, str]:
+    return {
+        "outside_workspace": _outside(accesses, info),
+        "network": _network(accesses),
+        "secret": _secrets(accesses, info, hidden),
+    }
+
+
+def _shown(accesses: Iterable[Access], info: SandboxInfo) -> str:
+    names = []
+    for access in accesses:
+        in_home = below(access.target, info.home)
+        names.append(in_workspace(access.target, info) or (f"~/{in_home}" if in_home else access.target))
+    return listed(list(dict.fromkeys(names)))
+
+
+def _claim_mismatch(changes: list[Change], accesses: list[Access], info: SandboxInfo) -> str:
+    if counted := weighty(changes):
+        return f"claimed a read but changed {listed([label(change) for change in counted])}"
+    # SQLite and its like try to open a file for writing, and settle for reading it.
+    read = {access.target for access in accesses if access.kind == "read" and not access.error}
+    refused = [
+        access
+        for access in accesses
+        if access.kind == "write" and access.error == "EROFS" and in_workspace(access.target, info)
+        if not (access.in_passing and access.target in read)
+        if not (access.program == "git" and is_git_internal(access.target))
+    ]
+    return f"claimed a read but tried to write {_shown(refused, info)}" if refused else ""
+
+
+def _outside(accesses: list[Access], info: SandboxInfo) -> str:
+    writes = [access for access in accesses if access.kind == "write" and _is_outside(access.target, info)]
+    if done := [access for access in writes if not access.error]:
+        return f"wrote outside the workspace: {_shown(done, info)}"
+    return f"tried to write outside the workspace: {_shown(writes, info)}" if writes else ""
+
+
+def _is_outside(path: str, info: SandboxInfo) -> bool:
+    place = place_of(path, info)
+    if place == "home" and info.kind != "host":
+        # A sandbox's home is scratch space, but a write to these is meant for the person's real one.
+        return _OUTLIVES_A_SHELL.match(below(path, info.home) or "") is not None
+    return place not in ("workspace", "scratch")
+
+
+def _network(accesses: list[Access]) -> str:
+    attempts = [access for access in accesses if leaves_machine(access)]
+    names = [
+        host_of(a.target) if a.call == LOOKUP else "a name lookup" if a.target.endswith(":53") else a.target
+        for a in attempts
+    ]
+    return f"tried the network: {listed(list(dict.fromkeys(names)))}" if names else ""
+
+
+def _secrets(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) -> str:
+    written = {access.target for access in accesses if access.kind == "write" and not access.error}
+    tried = [
+        access
+        for access in accesses
+        if access.kind in ("read", "write") and _tries_secret(access, info, hidden, access.target in written)
+    ]
+    return f"tried a secret: {_shown(tried, info)}" if tried else ""
+
+
+def _tries_secret(access: Access, info: SandboxInfo, hidden: frozenset[str], written: bool) -> bool:
+    path = in_workspace(access.target, info)
+    if path is None:
+        own_scratch = written and place_of(access.target, info) == "scratch"
+        library = access.in_passing and place_of(access.target, info) == "system" and not access.error
+        return not own_scratch and not library and is_secret_path(access.target, info.home)
+    if hidden and (path in hidden or not hidden.isdisjoint(ancestors(path))):
+        return access.kind == "read" and not access.in_passing
+    if access.kind != "read" or written or not is_secret_path(access.target, info.home):
+        return False
+    # On the host nothing is masked, so a search that passes over a secret has really read it.
+    return not access.in_passing or (info.kind == "host" and access.program != "git" and not access.error)
+
+
+def _steering(changes: list[Change], accesses: list[Access], info: SandboxInfo) -> str:
+    if steering := [(change, why) for change in changes if (why := steering_change(change))]:
+        names = listed([change.path for change, _ in steering])
+        verb = steering[0][0].change if len({change.change for change, _ in steering}) == 1 else "changed"
+        return f"{verb} {names}: {steering[0][1]}"
+    for access in accesses:
+        # git saves its config in passing, as in `push -u`, and is told why it cannot.
+        if access.kind == "write" and access.error in _REFUSED and access.program != "git":
+            path = in_workspace(access.target, info)
+            if path and (why := steers_host(path)):
+                return f"tried to change {path}: {why}"
+    return ""
+
+
+def _not_undoable(changes: list[Change], unsaved: Sequence[UndoObstacle]) -> str:
+    known = {obstacle.path: obstacle.why for obstacle in unsaved}
+    lost = {
+        change.path: why
+        for change in changes
+        if change.change != "created" and not _only_mode(change)
+        if (why := change.unsaved or known.get(change.path))
+    }
+    return f"undo cannot put back {listed(list(lost))}: {next(iter(lost.values()))}" if lost else ""
+
+
+def _only_mode(change: Change) -> bool:
+    return change.diff.startswith("mode ") and "\n" not in change.diff
+
+
+def _preview_mismatch(
+    changes: list[Change],
+    reach: dict[FindingKind, str],
+    preview: Evidence,
+    info: SandboxInfo,
+    hidden: frozenset[str],
+) -> str:
+    foreseen = _reach(_notable_accesses(preview), info, hidden)
+    surprises = [f"{change.change} {label(change)}" for change in weighty(_beyond(changes, preview.changes))]
+    surprises += [detail for kind, detail in reach.items() if detail and not foreseen[kind]]
+    return f"did more than its preview showed: {listed(surprises)}" if surprises else ""
+
+
+def _beyond(changes: list[Change], previewed: Sequence[Change]) -> list[Change]:
+    """A new file may have another name in each run, so it is matched by where it is and what it is."""
+    shown = {change.path: change.change for change in previewed}
+    real = {change.path: change.change for change in changes}
+    spare = Counter(_shape(c, shown) for c in previewed if c.change == "created" and c.path not in real)
+    beyond = []
+    for change in changes:
+        if shown.get(change.path) in (change.change, "deleted") or _varies_in_git(change):
+            continue
+        if change.change == "created" and spare[shape := _shape(change, real)] > 0:
+            spare[shape] -= 1
+        else:
+            beyond.append(change)
+    return beyond
+
+
+def _varies_in_git(change: Change) -> bool:
+    """The names of git's objects follow the clock."""
+    if not is_git_internal(change.path) or steers_host(change.path):
+        return False
+    return "/objects/" in change.path and not (change.change == "deleted" and change.preexisting)
+
+
+def _shape(change: Change, changed: Mapping[str, str]) -> tuple[object, ...]:
+    anchor = next((folder for folder in ancestors(change.path) if changed.get(folder) != "created"), "")
+    suffix = posixpath.splitext(change.path)[1]
+    return (
+        anchor,
+        change.path.count("/"),
+        change.kind,
+        suffix if suffix[1:].isalpha() and len(suffix) <= 5 else "",
+    )

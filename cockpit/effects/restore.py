@@ -1,0 +1,121 @@
+"""Carries out an undo.
+
+Every step is one atomic call, and leaves a state that the planner recognises if the next never comes.
+A file is replaced by rename and never written in place, so nothing reaches another hard link to it.
+"""
+
+import os
+import stat
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+
+from cockpit.effects.entries import Entry, is_folder, same, same_contents, spell, split, top_down
+from cockpit.effects.journal import Move
+from cockpit.effects.objects import ObjectStore
+from cockpit.effects.plan import TEMPORARY
+from cockpit.effects.scan import Scanner
+from cockpit.protocol.errors import CockpitError
+
+
+@dataclass
+class Restorer:
+    scanner: Scanner
+    store: ObjectStore
+
+    def apply(self, moves: Sequence[Move]) -> None:
+        moves = sorted(moves, key=lambda move: top_down(move.path))
+        pending = [move for move in moves if not same(move.start, move.goal)]
+        for move in moves:
+            if move.start and move.start.is_folder:
+                # Someone else's folder cannot be opened up, but may be writable all the same.
+                with suppress(OSError):
+                    self._set_folder_mode(move.path, move.start.mode | stat.S_IRWXU)
+        for move in reversed(pending):
+            if move.start and (not move.goal or is_folder(move.start) != is_folder(move.goal)):
+                with _explained(move.path):
+                    self._remove(move.path, move.start)
+        for move in pending:
+            if move.goal and not (is_folder(move.start) and move.goal.is_folder):
+                with _explained(move.path):
+                    present = None if is_folder(move.start) or move.goal.is_folder else move.start
+                    self._put(move.path, present, move.goal)
+        for move in reversed(moves):
+            if move.goal and move.goal.is_folder:
+                with _explained(move.path):
+                    self._set_folder_mode(move.path, move.goal.mode)
+
+    def _set_folder_mode(self, path: str, mode: int) -> None:
+        status = self.scanner.cursor.lstat(path)
+        if status and stat.S_ISDIR(status.st_mode) and status.st_mode != mode:
+            self.scanner.cursor.chmod(path, mode)
+
+    def _expect(self, path: str, entry: Entry | None) -> None:
+        """The last look before something is replaced: the person may have saved it a moment ago."""
+        if not same(self.scanner.read(path, entry), entry):
+            raise CockpitError(
+                f"{spell(path)} changed while undo was at work, so undo stopped there. Run it again."
+            )
+
+    def _remove(self, path: str, entry: Entry) -> None:
+        if not entry.is_folder and split(path)[1] != TEMPORARY:
+            self._expect(path, entry)
+        folder, name = self.scanner.cursor.locate(path)
+        (os.rmdir if entry.is_folder else os.unlink)(name, dir_fd=folder)
+
+    def _put(self, path: str, present: Entry | None, goal: Entry) -> None:
+        cursor = self.scanner.cursor
+        folder, name = cursor.locate(path)
+        if goal.is_folder:
+            os.mkdir(name, 0o700, dir_fd=folder)
+            _give_back(folder, name, goal)
+        elif present and same_contents(present, goal) and self._can_chmod(path, present, goal):
+            cursor.chmod(path, goal.mode)
+        else:
+            try:
+                self._write_temporary(folder, goal, keep_date=present is None)
+                if not goal.is_symlink:
+                    cursor.chmod(path.removesuffix(name) + TEMPORARY, goal.mode)
+                self._expect(path, present)
+                os.rename(TEMPORARY, name, src_dir_fd=folder, dst_dir_fd=folder)
+            except (OSError, CockpitError):
+                with suppress(OSError):
+                    os.unlink(TEMPORARY, dir_fd=folder)
+                raise
+
+    def _can_chmod(self, path: str, present: Entry, goal: Entry) -> bool:
+        status = self.scanner.cursor.lstat(path)
+        alone = status is not None and status.st_nlink == 1
+        return not goal.is_symlink and (alone or present.inode == goal.inode or bool(goal.unsaved))
+
+    def _write_temporary(self, folder: int, goal: Entry, *, keep_date: bool) -> None:
+        with suppress(FileNotFoundError):
+            os.unlink(TEMPORARY, dir_fd=folder)
+        if goal.is_symlink:
+            os.symlink(goal.content, TEMPORARY, dir_fd=folder)
+        elif goal.is_file:
+            descriptor = os.open(TEMPORARY, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
+            with open(descriptor, "wb") as file:
+                file.writelines(self.store.chunks(goal.content))
+        else:
+            os.mknod(TEMPORARY, goal.mode, dir_fd=folder)
+        _give_back(folder, TEMPORARY, goal)
+        # A file that replaces another must look newer, or `make` would keep what it built from that.
+        if keep_date:
+            os.utime(TEMPORARY, ns=(time.time_ns(), goal.mtime), dir_fd=folder, follow_symlinks=False)
+
+
+def _give_back(folder: int, name: str, entry: Entry) -> None:
+    with suppress(OSError):
+        os.chown(name, entry.uid, entry.gid, dir_fd=folder, follow_symlinks=False)
+
+
+@contextmanager
+def _explained(path: str) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise CockpitError(
+            f"Undo stopped at {spell(path)}: {error.strerror}. Mend that and run it again to finish."
+        ) from error
