@@ -13,7 +13,7 @@ from typing import Concatenate, ParamSpec, TypeVar
 
 import aiosqlite
 
-from cockpit.store.errors import explained, primary_code
+from cockpit.store.errors import StoreError, explained, primary_code
 
 LOCK_PATIENCE = 30.0
 _WAL_KEPT = 8 * 1024**2
@@ -45,6 +45,8 @@ class Database(aiosqlite.Connection):
     async def run(
         self, work: Callable[Concatenate[sqlite3.Connection, _P], _T], *args: _P.args, **kwargs: _P.kwargs
     ) -> _T:
+        if not self._running:
+            raise StoreError(f"The session store {self.path} has been closed. Start Cockpit again.")
         with explained(self.path):
             result: _T = await self._execute(work, self._conn, *args, **kwargs)  # type: ignore[no-untyped-call]
         return result

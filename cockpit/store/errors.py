@@ -20,7 +20,7 @@ class SessionBusy(StoreError):
 def damaged(path: Path, detail: str) -> StoreError:
     return StoreError(
         f"The session store {path} is damaged ({detail}) and was left as it is. "
-        "Restore it from a backup, or move it aside to start a new one."
+        "Restore it from a backup, or move it and any -wal file aside to start a new one."
     )
 
 

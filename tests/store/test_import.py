@@ -123,6 +123,13 @@ async def test_files_saved_on_windows_load(file, encoding):
         assert fold((await load_recording(file)).events).messages[0].text == "Café?"
 
 
+async def test_a_trajectory_as_python_writes_it_loads(file):
+    metrics = {"prompt_tokens": 7.0, "cost_usd": float("nan"), "logprobs": [float("-inf")]}
+    file.write_text(trajectory({"message": "cut HALF", "metrics": metrics}).replace("HALF", r"\ud83d"))
+    state = fold((await load_recording(file)).events)
+    assert (state.messages[0].text, state.tokens, state.cost) == ("cut ?", 7, None)
+
+
 def ending_with(*events, body=b""):
     history = History()
     history.run("ls")

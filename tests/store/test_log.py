@@ -136,6 +136,17 @@ async def test_a_session_has_one_writer_at_a_time(store, path):
         writer.append(ev.TurnStarted())
 
 
+async def test_closing_the_store_commits_and_frees_its_sessions(store, path):
+    writer = await store.create()
+    event = started(writer)
+    await store.close()
+    with pytest.raises(StoreError, match="has been closed"):
+        await store.events(writer.id)
+    async with await Store.open(path) as other:
+        assert await other.events(writer.id) == [event]
+        assert not await other.is_live(writer.id)
+
+
 async def test_a_killed_writer_frees_its_claim_and_keeps_what_it_flushed(store, path):
     async with other_process(
         path,

@@ -4,6 +4,7 @@ It records only what the source says. A command gets a verdict, a decision, an e
 from Cockpit's own `extra` alone, and a notice says what had to be filled in.
 """
 
+import json
 import re
 import shlex
 import time
@@ -28,7 +29,7 @@ _TICK = 1e-6
 
 def read(text: str, fallback_title: str) -> Recording:
     try:
-        trajectory = msgspec.json.decode(text, type=Trajectory)
+        trajectory = _decode(text)
     except msgspec.ValidationError as error:
         raise Refusal(f"it is JSON, but not an ATIF trajectory: {error}") from None
     if not re.fullmatch(r"ATIF-v1(\.\d+)*", trajectory.schema_version.strip(), re.IGNORECASE):
@@ -45,6 +46,18 @@ def read(text: str, fallback_title: str) -> Recording:
         builder.step(step, at)
     builder.add(ev.SessionClosed())
     return builder.recording
+
+
+def _decode(text: str) -> Trajectory:
+    try:
+        return msgspec.json.decode(text, type=Trajectory, strict=False)
+    except msgspec.DecodeError as error:
+        # Agents written in Python emit two things that JSON forbids: NaN, and halves of surrogate pairs.
+        try:
+            mended = json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
+        except ValueError:
+            raise error from None
+    return msgspec.json.decode(mended.encode(errors="replace"), type=Trajectory, strict=False)
 
 
 def _times(steps: list[Step]) -> list[float]:
