@@ -6,6 +6,7 @@ from pathlib import Path
 from cockpit.models.base import Model
 from cockpit.models.names import api_keys, choose_model, split_name
 from cockpit.models.prices import context_window, cost
+from cockpit.models.remote import RemoteModel
 from cockpit.models.script import ScriptedModel, load_script
 
 __all__ = ["api_keys", "choose_model", "context_window", "cost", "open_model"]
@@ -18,5 +19,9 @@ async def open_model(
     reasoning: str | None = None,
     max_output_tokens: int | None = None,
 ) -> Model:
-    _, model = split_name(name)
-    return ScriptedModel(name, await asyncio.to_thread(load_script, Path(model)))
+    api, model = split_name(name)
+    if api == "script":
+        return ScriptedModel(name, await asyncio.to_thread(load_script, Path(model)))
+    return await asyncio.to_thread(
+        RemoteModel, name, base_url=base_url, reasoning=reasoning, max_output_tokens=max_output_tokens
+    )

@@ -1,0 +1,31 @@
+import pytest
+
+from cockpit.models.remote import Backoff, RemoteModel
+from tests.support.model_server import APIS, KEYS, ModelServer
+
+
+@pytest.fixture(params=APIS)
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def server(monkeypatch):
+    for name, key in KEYS.items():
+        monkeypatch.setenv(name, key)
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def connect(server):
+    opened = []
+
+    def connect(api, name="test", **options):
+        options = {"base_url": server.url(api), "backoff": Backoff(first=0.001)} | options
+        opened.append(RemoteModel(f"{api}:{name}", **options))
+        return opened[-1]
+
+    yield connect
+    for model in opened:
+        await model.close()
