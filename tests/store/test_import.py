@@ -111,7 +111,8 @@ async def test_another_agents_run_claims_only_what_its_source_says(store, file):
     assert (summary.outcome, summary.imported, summary.tokens, summary.cost) == ("imported", True, 120, None)
     for text in ("café", "parsing errors", "no time for 3 steps"):
         assert len([hit async for hit in store.search(Query(text))]) == 1
-    assert "guarded" not in await exported(store, id, "html")
+    document = await exported(store, id, "markdown")
+    assert "guarded" not in document and "**Findings:** unknown" in document
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])

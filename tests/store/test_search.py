@@ -1,7 +1,7 @@
 import asyncio
 import random
 import re
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 import psutil
 import pytest
@@ -11,7 +11,7 @@ from cockpit.protocol.errors import UsageError
 from cockpit.state.plain_text import without_terminal_codes
 from cockpit.store import Query
 from tests.support.histories import START, History, build_history, store_history
-from tests.support.stores import sql
+from tests.support.stores import next_line, other_process, sql
 
 
 async def find(store, typed, session=None):
@@ -202,6 +202,28 @@ async def test_a_regex_that_never_ends_can_be_cancelled_while_writers_go_on(stor
     with pytest.raises(asyncio.CancelledError):
         await stuck
     assert not worker.is_running()
+
+
+async def test_a_regex_that_never_ends_does_not_outlive_a_killed_cockpit(store, path):
+    history = History()
+    history.say("aab")
+    history.run("run", "a" * 80)
+    await store_history(store, history)
+    program = """
+        from cockpit.store import Query
+        async for hit in (await Store.open(path)).search(Query("(a+)+b", regex=True)):
+            print(hit.line)
+        """
+    async with other_process(path, program) as cockpit:
+        assert await next_line(cockpit) == "aab"
+        (worker,) = psutil.Process(cockpit.pid).children()
+    with suppress(psutil.NoSuchProcess):
+        try:
+            async with asyncio.timeout(30):
+                while worker.status() != psutil.STATUS_ZOMBIE:
+                    await asyncio.sleep(0.05)
+        finally:
+            worker.kill()
 
 
 async def test_a_regex_search_imports_nothing_from_the_current_folder(store, tmp_path, monkeypatch):

@@ -92,9 +92,7 @@ def _caveats(trajectory: Trajectory) -> list[str]:
         counted = [step.metrics for step in trajectory.steps if step.metrics]
         if tokens > sum((each.prompt_tokens or 0) + (each.completion_tokens or 0) for each in counted):
             total = f"{tokens:,} tokens, {wording.dollars(totals.total_cost_usd)}"
-            caveats.append(
-                f"Its own total ({total}) is more than its steps add up to, which is what is shown."
-            )
+            caveats.append(f"Totals here are the sum of its steps. It reports more: {total}.")
     if embedded := len(trajectory.subagent_trajectories or ()):
         caveats.append(f"The steps of {wording.count(embedded, 'subagent')} inside it are not imported.")
     if trajectory.continued_trajectory_ref:

@@ -22,7 +22,7 @@ _MOST_LISTED = 200
 _DIFF_LINES = {"+": "added", "-": "removed", "@": "hunk"}
 
 _prose = (
-    MarkdownIt("commonmark", {"html": False})
+    MarkdownIt("commonmark", {"html": False, "breaks": True})
     .enable(["table", "strikethrough"])
     .disable(["link", "image", "autolink", "reference"])
 )
@@ -69,7 +69,7 @@ def write(transcript: Transcript) -> Iterator[str]:
 def _figure_tone(label: str, value: str) -> str:
     if label == "Outcome":
         return {"passed": "good", "failed": "bad", "check failed": "bad", "crashed": "bad"}.get(value, "")
-    return "" if value == "0" else {"Findings": "warn", "Denied": "bad"}.get(label, "")
+    return "" if value in ("0", "unknown") else {"Findings": "warn", "Denied": "bad"}.get(label, "")
 
 
 def _overview(commands: list[Command]) -> Iterator[str]:

@@ -82,11 +82,14 @@ def session_facts(transcript: Transcript) -> Facts:
 
 def session_figures(transcript: Transcript) -> Facts:
     state, summary = transcript.state, transcript.summary
+    # Nothing watched another agent's commands, so a zero would be false comfort.
+    unwatched = summary.imported and not any(command.judgement for command in state.commands)
+    denied = sum(command.state == "denied" for command in state.commands)
     return [
         ("Outcome", f"{summary.outcome} (still open)" if summary.live else summary.outcome),
         ("Commands", f"{len(state.commands):,}"),
-        ("Denied", f"{sum(command.state == 'denied' for command in state.commands):,}"),
-        ("Findings", f"{state.findings:,}"),
+        ("Denied", "unknown" if unwatched and not denied else f"{denied:,}"),
+        ("Findings", "unknown" if unwatched and not state.findings else f"{state.findings:,}"),
         ("Tokens", f"{state.tokens:,}"),
         ("Cost", "unknown" if state.cost is None else wording.dollars(state.cost)),
     ]
