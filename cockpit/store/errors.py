@@ -31,7 +31,9 @@ def primary_code(error: sqlite3.Error) -> int:
 @contextmanager
 def explained(path: Path) -> Iterator[None]:
     """Turns a failure of SQLite or of the file system into a StoreError."""
-    full = f"The disk that holds {path} is full. Free some space, for example with `cockpit prune`."
+    full = (
+        f"The disk that holds {path} is full. Free some space; with a few MB, `cockpit prune` can free more."
+    )
     unusable = "Check its permissions and free space, or set COCKPIT_HOME to another folder."
     try:
         yield

@@ -63,7 +63,7 @@ def _shares_of_the_file(db: sqlite3.Connection, heads: list[Head]) -> dict[str, 
 
 def _remove(db: sqlite3.Connection, head: Head) -> bool:
     # Zeroing the freed pages would first need as much room again, on a disk that may be full.
-    db.execute("PRAGMA secure_delete = FAST")
+    db.execute("PRAGMA secure_delete = OFF")
     with transaction(db):
         if [now.length for now in rows.heads(db, head.id)] != [head.length]:
             return False
