@@ -12,3 +12,5 @@ class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     reason: str = ""
     examples: tuple[str, ...] = ()
     counter_examples: tuple[str, ...] = ()
+    workspace_only: bool = False
+    """The rule matches only if every path that the command names is in the workspace."""

@@ -1,5 +1,19 @@
 """Verdicts on shell commands. Pure: nothing here runs a command or looks at the workspace."""
 
 from cockpit.policy.secrets import is_secret_path
+from cockpit.policy.steps import StepCall, check_tools, render_step, tool_schema
+from cockpit.policy.values import Place
+from cockpit.policy.verdicts import PROFILES, Policy, check_rules, verdict_in_mode
 
-__all__ = ["is_secret_path"]
+__all__ = [
+    "PROFILES",
+    "Place",
+    "Policy",
+    "StepCall",
+    "check_rules",
+    "check_tools",
+    "is_secret_path",
+    "render_step",
+    "tool_schema",
+    "verdict_in_mode",
+]

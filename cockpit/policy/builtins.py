@@ -1,0 +1,191 @@
+"""One simple command: its assignments, and the builtins that change the shell itself."""
+
+import re
+from collections.abc import Callable
+from typing import NamedTuple, Protocol
+
+from cockpit.policy.expansion import Expander, Interpreter, steers_programs
+from cockpit.policy.invocation import Invocation, run_program
+from cockpit.policy.options import parse_options
+from cockpit.policy.paths import Paths
+from cockpit.policy.programs import program_named
+from cockpit.policy.redirects import open_redirects
+from cockpit.policy.syntax import Simple, Text, Word
+from cockpit.policy.values import ANYTHING, LISTED, NUMBER, Arguments, Part, Shell, Value, absolute, shown
+
+_ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\+?)=")
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_SHELL_OPTION = re.compile(r"[-+][euxvEo]+|pipefail|errexit|nounset|xtrace|errtrace")
+_DECLARERS = ("export", "declare", "typeset", "local", "readonly")
+
+
+class Machine(Interpreter, Protocol):
+    paths: Paths
+
+
+class Outcome(NamedTuple):
+    succeeded: tuple[Shell, ...]
+    failed: tuple[Shell, ...]
+    printed: str = ""
+    jumps: bool = False
+
+
+def run_simple(simple: Simple, shell: Shell, stdin: str, machine: Machine) -> Outcome:
+    expander = Expander(machine, shell, simple.source)
+    count = next((i for i, word in enumerate(simple.words) if not _assignment_in(word)), len(simple.words))
+    arguments = _expanded(simple.words[count:], expander)
+    while (
+        len(arguments) > 1 and arguments[0].text in ("builtin", "command") and arguments[1].text in _BUILTINS
+    ):
+        arguments = arguments[1:]
+    stdin = open_redirects(simple, expander, machine.paths, stdin)
+    shell = expander.shell
+    name = arguments[0].text if arguments else ""
+    for word in simple.words[:count]:
+        variable, value = _assigned(word, expander)
+        if (variable, name) != ("IFS", "read"):
+            expander.shell = assign(variable, value, expander)
+    if not arguments:
+        return Outcome((expander.shell,), (expander.shell,), ANYTHING if simple.redirects else "")
+    environment, expander.shell = expander.shell.variables - shell.variables, shell
+    if builtin := _BUILTINS.get(name):
+        part = Part(simple.source, (tuple(value.text for value in arguments),), plumbing=True)
+        machine.note(part)
+        return builtin(_Call(part, arguments, expander, stdin, machine.paths))
+    call = Invocation(arguments, shell, stdin, simple.source, machine, machine.paths, environment)
+    printed = run_program(call)
+    diverted = any(re.match(r"1?>|&>|2>&1", redirect.source.text) for redirect in simple.redirects)
+    return Outcome((shell,), (shell,), ANYTHING if diverted and printed != LISTED else printed)
+
+
+def assign(name: str, value: Value, expander: Expander) -> Shell:
+    if not _IDENTIFIER.fullmatch(name):
+        expander.doubt("a variable's name that is not plain can run commands")
+    elif steers_programs(name, value.text):
+        concern = f"{shown(name)} changes what programs run"
+        expander.interpreter.note(Part(expander.source, ((f"{name}={value.text}",),), concern))
+    elif name in ("RANDOM", "SRANDOM", "OPTIND", "HISTCMD", "SECONDS"):
+        expander.calculate(value.text)
+    return expander.shell.set(name, value)
+
+
+def _assignment_in(word: Word) -> re.Match[str] | None:
+    first = word[0]
+    return _ASSIGNMENT.match(first.text) if isinstance(first, Text) and not first.quoted else None
+
+
+def _assigned(word: Word, expander: Expander) -> tuple[str, Value]:
+    value = expander.text(word)
+    name, _, text = value.text.partition("=")
+    if name.endswith("+"):
+        name = name[:-1]
+        text = (expander.shell.get(name) or Value(ANYTHING)).text + text
+    return name, Value(text, value.glob)
+
+
+def _expanded(words: list[Word], expander: Expander) -> Arguments:
+    first = words[0][0] if words else None
+    name = first.text if isinstance(first, Text) else ""
+    values: list[Value] = []
+    for word in words:
+        if name == "[[" or (name in _DECLARERS and _assignment_in(word)):
+            values.append(expander.text(word))
+        else:
+            values += expander.arguments(word)
+    return tuple(values)
+
+
+class _Call(NamedTuple):
+    part: Part
+    arguments: Arguments
+    expander: Expander
+    stdin: str
+    paths: Paths
+
+    def done(self, printed: str = "") -> Outcome:
+        return Outcome((self.expander.shell,), (self.expander.shell,), printed)
+
+
+def _change_folder(call: _Call) -> Outcome:
+    shell, name = call.expander.shell, call.arguments[0].text
+    operands = [value for value in call.arguments[1:] if not re.fullmatch(r"-[LPe-]", value.text)]
+    target = operands[0] if operands else Value(call.paths.place.home if name == "cd" else "-")
+    if re.fullmatch(r"-|[-+]\w+", target.text):
+        target = shell.get("OLDPWD") or Value(ANYTHING) if name == "cd" else Value(ANYTHING)
+    call.paths.inspect(call.part, [target], shell.cwd, "names")
+    moved = shell.set("OLDPWD", Value(shell.cwd))._replace(cwd=absolute(target.text, shell.cwd))
+    return Outcome((moved,), (shell,))
+
+
+def _declare(call: _Call) -> Outcome:
+    name = call.arguments[0].text
+    options = parse_options(call.arguments[1:], program_named(name))
+    if not options.operands or options.has({"-p"}):
+        call.part.secret = "the environment"
+    elif any(flag not in ("-a", "-r", "-x") for flag, _ in options.flags):
+        call.part.concern = f"{name} with these options can make later words run commands"
+    for operand in options.operands:
+        variable, equals, text = operand.text.partition("=")
+        value = Value(text, operand.glob) if equals else call.expander.shell.get(variable) or Value("")
+        # An exported value outlives this command, and arithmetic in a later one would evaluate it.
+        if re.search(rf"[`${ANYTHING}]", value.text) and (name != "local" or options.flags):
+            call.part.concern = f"{name} keeps a value that is only known when it runs"
+        call.expander.shell = assign(variable, value, call.expander)
+    return call.done()
+
+
+def _unset(call: _Call) -> Outcome:
+    for operand in parse_options(call.arguments[1:], program_named("unset")).operands:
+        call.expander.shell = assign(operand.text, Value(""), call.expander)
+    return call.done()
+
+
+def _read(call: _Call) -> Outcome:
+    options = parse_options(call.arguments[1:], program_named(call.arguments[0].text))
+    if options.has({"-C"}):
+        call.part.concern = "-C runs a command for each line"
+    names = [*options.operands, *options.values({"-a"})] or [Value("REPLY")]
+    whole = len(names) == 1 and call.stdin == LISTED
+    for name in names:
+        call.expander.shell = assign(name.text, Value(LISTED if whole else ANYTHING), call.expander)
+    return call.done()
+
+
+def _set(call: _Call) -> Outcome:
+    if len(call.arguments) == 1:
+        call.part.secret = "the environment"
+    elif not all(_SHELL_OPTION.fullmatch(value.text) for value in call.arguments[1:]):
+        call.part.concern = "set changes how the shell reads later commands"
+    return call.done(ANYTHING)
+
+
+def _test(call: _Call) -> Outcome:
+    texts = [value.text for value in call.arguments]
+    for index, (text, following) in enumerate(zip(texts, call.arguments[1:], strict=False)):
+        if text in ("-v", "-R") and not _IDENTIFIER.fullmatch(following.text):
+            call.part.concern = "a variable's name that is not plain can run commands"
+        elif re.fullmatch(r"-(eq|ne|lt|le|gt|ge)", text) and texts[0] == "[[":
+            call.expander.calculate(f"{texts[index - 1]} {following.text}")
+        elif re.fullmatch(r"-([b-hkprsuwxGLNOS]|nt|ot|ef)", text):
+            call.paths.inspect(call.part, [following], call.expander.shell.cwd, "names")
+    return call.done()
+
+
+def _let(call: _Call) -> Outcome:
+    for value in call.arguments[1:]:
+        call.expander.calculate(value.text.replace(NUMBER, "0"))
+    return call.done()
+
+
+_BUILTINS: dict[str, Callable[[_Call], Outcome]] = {
+    **dict.fromkeys(("cd", "pushd", "popd"), _change_folder),
+    **dict.fromkeys(_DECLARERS, _declare),
+    **dict.fromkeys(("read", "mapfile", "readarray"), _read),
+    **dict.fromkeys(("test", "[", "[["), _test),
+    **dict.fromkeys(("let", "(("), _let),
+    **dict.fromkeys((":", "true", "false", "wait", "return"), lambda call: call.done()),
+    **dict.fromkeys(("break", "continue"), lambda call: call.done()._replace(jumps=True)),
+    "exit": lambda call: Outcome((), ()),
+    "set": _set,
+    "unset": _unset,
+}

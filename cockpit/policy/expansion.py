@@ -1,0 +1,220 @@
+"""Expands words as bash would, as far as can be told without running anything."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from typing import Protocol
+
+from cockpit.policy.secrets import is_secret_variable
+from cockpit.policy.syntax import (
+    Arithmetic,
+    Array,
+    Piece,
+    Script,
+    Source,
+    Substitution,
+    Text,
+    Variable,
+    Word,
+)
+from cockpit.policy.values import ANYTHING, NUMBER, Part, Place, Shell, Value, is_known
+
+MAX_ALTERNATIVES = 256
+MAX_VALUE = 65_536
+_GLOB = re.compile(r"[*?]|\[.[^\[\]]*\]")
+_NAME = re.compile(r"(?<![\w#])[A-Za-z_]\w*")
+_CHANGED_NAME = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%&|^<>]{0,2}=(?!=)|\+\+|--)|(?:\+\+|--)\s*+(\w+)")
+_NUMERIC = re.compile(rf"\s*-?[0-9{NUMBER}]*\s*")
+_RANGE = re.compile(r"-?\d+\.\.-?\d+(\.\.-?\d+)?|([A-Za-z])\.\.([A-Za-z])(\.\.-?\d+)?")
+_COUNTERS = {"?", "$", "#", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "PPID", "PIPESTATUS"}
+
+
+class Interpreter(Protocol):
+    place: Place
+
+    def note(self, part: Part) -> None: ...
+
+    def run_script(self, script: Script, shell: Shell, stdin: str = ANYTHING) -> str:
+        """Notes every part of a script that runs in a subshell, and gives what it prints."""
+
+    def run_text(self, text: str, shell: Shell, source: Source) -> str: ...
+
+
+@dataclass(slots=True)
+class Expander:
+    """Expands the words of one command. Arithmetic can assign, so `shell` may change."""
+
+    interpreter: Interpreter
+    shell: Shell
+    source: Source
+
+    def arguments(self, word: Word) -> list[Value]:
+        if len(word) == 1 and isinstance(only := word[0], Text) and only.quoted:
+            return [Value(only.text)]
+        if not any(isinstance(piece, Text) and not piece.quoted and "{" in piece.text for piece in word):
+            return self._fields(word)
+        atoms = _atoms(word)
+        few = len(atoms) <= MAX_ALTERNATIVES
+        words = list(islice(_alternatives(atoms), MAX_ALTERNATIVES + 1)) if few else [word]
+        if not few or len(words) > MAX_ALTERNATIVES:
+            self.doubt("its braces expand to too many words to check")
+        return [value for each in words for value in self._fields(each)]
+
+    def text(self, word: Word) -> Value:
+        """The word as one value, as in an assignment or a heredoc."""
+        values = [self._piece(piece) for piece in self._tilde(word)]
+        return Value("".join(value.text for value in values), any(value.glob for value in values))
+
+    def doubt(self, concern: str) -> None:
+        self.interpreter.note(Part(self.source, concern=concern))
+
+    def calculate(self, expression: str) -> None:
+        """Bash evaluates a variable in arithmetic as more arithmetic, and runs `$(...)` in a subscript."""
+        values = [self.shell.get(name) for name in set(_NAME.findall(expression))]
+        if (
+            not is_known(expression.replace(NUMBER, ""))
+            or re.search(r"[$`]", expression)
+            or any(value and not _NUMERIC.fullmatch(value.text) for value in values)
+        ):
+            self.doubt("arithmetic on text that may not be a number can run commands")
+        for name in {before or after for before, after in _CHANGED_NAME.findall(expression)}:
+            if steers_programs(name, NUMBER):
+                self.doubt(f"{name} changes what programs run")
+            self.shell = self.shell.set(name, Value(NUMBER))
+
+    def _fields(self, word: Word) -> list[Value]:
+        fields: list[Value] = []
+        texts: list[str] = []
+        bare: list[str] = []
+        inherited = splits_unseen = False
+
+        def close() -> None:
+            if texts:
+                fields.append(Value("".join(texts), inherited or bool(_GLOB.search("".join(bare)))))
+            texts.clear()
+            bare.clear()
+
+        for piece in self._tilde(word):
+            value = self._piece(piece)
+            inherited |= value.glob
+            if isinstance(piece, Arithmetic | Array) or piece.quoted:
+                texts.append(value.text)
+                bare.append("x")
+                continue
+            splits_unseen |= ANYTHING in value.text
+            for index, chunk in enumerate(re.split(r"[ \t\n]+", value.text)):
+                if index:
+                    close()
+                if chunk:
+                    texts.append(chunk)
+                    bare.append(chunk)
+        close()
+        return [*fields, Value(ANYTHING)] if splits_unseen else fields
+
+    def _tilde(self, word: Word) -> Word:
+        first = word[0] if word else None
+        if not isinstance(first, Text) or first.quoted or "~" not in first.text:
+            return word
+        if not (found := re.match(r"(\w+=)?~([\w.+-]*)(?=/|$)", first.text)):
+            return word
+        homes = {"": self._lookup("HOME").text, "+": self.shell.cwd, "-": ANYTHING, "root": "/root"}
+        home = (found[1] or "") + homes.get(found[2], f"/home/{found[2]}")
+        return (Text(home, True), Text(first.text[found.end() :], False), *word[1:])
+
+    def _piece(self, piece: Piece) -> Value:
+        match piece:
+            case Text():
+                return Value(piece.text)
+            case Variable():
+                return self._variable(piece)
+            case Substitution():
+                printed = self.interpreter.run_script(piece.script, self.shell)
+                return Value("/dev/fd/63" if piece.as_file else printed.rstrip("\n"))
+            case Arithmetic():
+                self.calculate(self.text(piece.expression).text)
+                return Value(NUMBER)
+            case Array():
+                for item in piece.items:
+                    if any(value.text.startswith("[") for value in self.arguments(item)):
+                        self.doubt("an array's subscript can run commands")
+                return Value(ANYTHING)
+
+    def _lookup(self, name: str) -> Value:
+        if value := self.shell.get(name):
+            return value if len(value.text) <= MAX_VALUE else Value(ANYTHING)
+        if is_secret_variable(name):
+            self.interpreter.note(Part(self.source, secret=f"${name}"))
+        known = {"HOME": self.interpreter.place.home, "PWD": self.shell.cwd, "IFS": " "}
+        return Value(known.get(name, NUMBER if name in _COUNTERS else ANYTHING))
+
+    def _variable(self, variable: Variable) -> Value:
+        value = self._lookup(variable.name)
+        modifier = self.text(variable.modifier).text
+        if variable.sigil == "!" or re.match(r"(\[.*\])?(@|:?=)", modifier):
+            self.doubt("it has an expansion that can assign or run commands")
+        elif re.match(r"\[|:(?![-+?])", modifier):
+            self.calculate(modifier)
+        if variable.sigil == "#":
+            return Value(NUMBER)
+        keeps_value = re.match(r":?[-?]", modifier) or (modifier == "%/" and value.text != "/")
+        return value if not modifier or (keeps_value and value.text) else Value(ANYTHING)
+
+
+_STEERING = re.compile(
+    r"[A-Z]*PATH|HOME|ENV|IFS|PS[0-4]|PWD|OLDPWD|SHELL\w*|BASH\w*|\w*IGNORE|PROMPT_COMMAND|POSIXLY_CORRECT"
+    r"|(LD|DYLD|GIT|GCONV|GLIBC|XDG|SSH|SUDO|PIP|UV|NPM|npm|NODE|CARGO|RUSTUP|DOCKER|SYSTEMD|CONDA|APT)_\w+"
+    r"|(PYTHON|PERL|RUBY|LESS|MAN|AWK|JAVA|RUSTC|GNUPG)\w*|GO(FLAGS|ROOT|ENV|TOOLCHAIN)|GZIP|BZIP2?|UNZIP"
+    r"|ZIPINFO|TAPE|DIFF|CMP|GREP|CC|CXX|TMPDIR|VISUAL|BROWSER|KUBECONFIG|MAKEFLAGS|HISTFILE|\w*_proxy"
+    r"|[A-Z_]*(PAGER|EDITOR|ASKPASS|_OPTS?|OPTIONS|_COMMAND|_CONFIG|_CONFIG_PATH|_HOME|_PROXY|_DEFAULTS)"
+)
+_HARMLESS = re.compile(
+    r"\w*PAGER=(cat)?|PYTHON(UNBUFFERED|DONTWRITEBYTECODE|IOENCODING|HASHSEED|UTF8)=.*|NODE_ENV=.*"
+    r"|GIT_(OPTIONAL_LOCKS|TERMINAL_PROMPT)=0|SYSTEMD_COLORS=.*|MANWIDTH=.*"
+)
+
+
+def steers_programs(name: str, value: str) -> bool:
+    """Whether setting a variable changes which program runs, or what else that program starts."""
+    return bool(_STEERING.fullmatch(name)) and not _HARMLESS.fullmatch(f"{name}={value}")
+
+
+_OPEN, _COMMA, _CLOSE = Text("{", False), Text(",", False), Text("}", False)
+
+
+def _atoms(word: Word) -> Word:
+    atoms: list[Piece] = []
+    for piece in word:
+        if isinstance(piece, Text) and not piece.quoted:
+            atoms += [Text(text, False) for text in re.split(r"([{,}])", piece.text) if text]
+        else:
+            atoms.append(piece)
+    return tuple(atoms)
+
+
+def _alternatives(atoms: Word) -> Iterator[Word]:
+    """Brace expansion, innermost first."""
+    cuts: list[list[int]] = []
+    for index, atom in enumerate(atoms):
+        if atom == _OPEN:
+            cuts.append([index])
+        elif atom == _COMMA and cuts:
+            cuts[-1].append(index)
+        elif atom == _CLOSE and cuts:
+            starts = cuts.pop()
+            choices = [atoms[a + 1 : b] for a, b in zip(starts, [*starts[1:], index], strict=True)]
+            if len(choices) > 1 or (choices := _sequence(choices[0])):
+                for choice in choices:
+                    yield from _alternatives((*atoms[: starts[0]], *choice, *atoms[index + 1 :]))
+                return
+    yield atoms
+
+
+def _sequence(inside: Word) -> list[Word]:
+    only = inside[0] if len(inside) == 1 else None
+    if not isinstance(only, Text) or only.quoted or not (found := _RANGE.fullmatch(only.text)):
+        return []
+    if not found[2]:
+        return [(Text(NUMBER, True),)] * 2
+    first, last = sorted((ord(found[2]), ord(found[3])))
+    return [(Text(chr(code), True),) for code in range(first, last + 1)]

@@ -1,0 +1,52 @@
+"""Splits arguments into flags and operands, as getopt would."""
+
+from collections.abc import Set
+from typing import NamedTuple
+
+from cockpit.policy.programs import Program, flags
+from cockpit.policy.values import Arguments, Value
+
+
+class Options(NamedTuple):
+    flags: list[tuple[str, Value | None]]
+    operands: Arguments
+
+    def has(self, wanted: Set[str]) -> bool:
+        return any(flag in wanted for flag, _ in self.flags)
+
+    def resembling(self, wanted: Set[str]) -> str:
+        """The first wanted flag that was given, even if shortened as GNU programs and git permit."""
+        for flag, _ in self.flags:
+            if flag in wanted or (len(flag) > 2 and any(name.startswith(flag) for name in wanted)):
+                return flag
+        return ""
+
+    def values(self, wanted: Set[str]) -> list[Value]:
+        return [value for flag, value in self.flags if flag in wanted and value is not None]
+
+
+def parse_options(arguments: Arguments, program: Program, *, stop_at_operand: bool = False) -> Options:
+    valued = flags(f"{program.valued} {program.files} {program.script_flags} {program.chdir}")
+    found: list[tuple[str, Value | None]] = []
+    operands: list[Value] = []
+    rest = iter(arguments)
+    for argument in rest:
+        text = argument.text
+        if text == "--":
+            break
+        if text == "-" or not text.startswith("-"):
+            operands.append(argument)
+            if stop_at_operand:
+                break
+        elif text.startswith("--"):
+            name, equals, value = text.partition("=")
+            following = next(rest, None) if name in valued and not equals else None
+            found.append((name, argument._replace(text=value) if equals else following))
+        else:
+            for index, letter in enumerate(text[1:], 2):
+                if f"-{letter}" in valued:
+                    attached = argument._replace(text=text[index:])
+                    found.append((f"-{letter}", attached if attached.text else next(rest, None)))
+                    break
+                found.append((f"-{letter}", None))
+    return Options(found, (*operands, *rest))

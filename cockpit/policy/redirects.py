@@ -1,0 +1,41 @@
+"""What a command's redirects read and write."""
+
+import re
+
+from cockpit.policy.expansion import Expander
+from cockpit.policy.paths import Paths, is_harmless_device
+from cockpit.policy.syntax import Simple
+from cockpit.policy.values import ANYTHING, Part, Value, absolute, shown
+from cockpit.policy.wrecks import overwriting
+
+_DESCRIPTOR = re.compile(r"[0-9]+-?|-")
+
+
+def open_redirects(simple: Simple, expander: Expander, paths: Paths, stdin: str) -> str:
+    """Notes a part for each file that is opened, and gives what the command's input will hold."""
+    for redirect in simple.redirects:
+        operator = redirect.operator
+        if operator.startswith("<<"):
+            stdin = expander.text(redirect.target).text
+            continue
+        if operator.startswith("<"):
+            stdin = ANYTHING
+        for target in expander.arguments(redirect.target):
+            if not (operator.endswith("&") and _DESCRIPTOR.fullmatch(target.text)):
+                part = Part(redirect.source, plumbing=True)
+                _open(part, target, operator not in ("<", "<&"), expander.shell.cwd, paths)
+                expander.interpreter.note(part)
+    return stdin
+
+
+def _open(part: Part, target: Value, writes: bool, cwd: str, paths: Paths) -> None:
+    path = absolute(target.text, cwd)
+    if is_harmless_device(path):
+        return
+    part.spellings = ((">" if writes else "<", paths.relative(path)),)
+    paths.inspect(part, [target], cwd, "contents")
+    if path.startswith(("/dev/tcp/", "/dev/udp/")):
+        part.concern = "a redirect opens a network connection"
+    elif writes:
+        part.concern = f"a redirect writes to {shown(target.text)}"
+        part.wreck = overwriting(path)

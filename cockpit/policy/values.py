@@ -1,0 +1,88 @@
+"""What is known of a command's arguments and surroundings before it runs.
+
+Text that only running would tell is written as one of three marks, which say how much can be assumed of it.
+"""
+
+import posixpath
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from cockpit.policy.syntax import Source
+
+ANYTHING = "\ufdd0"
+LISTED = "\ufdd1"
+"""Names that a program listed from a place where there is no secret and nothing out of bounds."""
+NUMBER = "\ufdd2"
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a command would run."""
+
+    workspace_paths: tuple[str, ...]
+    cwd: str
+    home: str
+    confined: bool = True
+    hidden: frozenset[str] = frozenset()
+    """Secrets, relative to the workspace."""
+
+
+class Value(NamedTuple):
+    text: str
+    glob: bool = False
+
+
+Arguments = tuple[Value, ...]
+
+
+def is_known(text: str) -> bool:
+    return ANYTHING not in text and LISTED not in text and NUMBER not in text
+
+
+def shown(text: str) -> str:
+    """Text as it may stand in a reason: on one line, and short."""
+    text = "".join(char if char.isprintable() else "…" for char in text[:61])
+    return text if len(text) <= 60 else text[:59] + "…"
+
+
+def absolute(path: str, cwd: str) -> str:
+    if path.startswith(ANYTHING) or (cwd.startswith(ANYTHING) and not path.startswith("/")):
+        return posixpath.join(ANYTHING, path)
+    return posixpath.normpath("/" + posixpath.join(cwd, path).lstrip("/"))
+
+
+class Shell(NamedTuple):
+    """One state that the shell could be in."""
+
+    cwd: str
+    variables: frozenset[tuple[str, Value]] = frozenset()
+
+    def get(self, name: str) -> Value | None:
+        return next((value for key, value in self.variables if key == name), None)
+
+    def set(self, name: str, value: Value) -> "Shell":
+        others = {pair for pair in self.variables if pair[0] != name}
+        return Shell(self.cwd, frozenset({*others, (name, value)}))
+
+
+@dataclass(slots=True)
+class Part:
+    """One thing that a command does, before any rule is applied. With nothing against it, it is a read."""
+
+    source: Source
+    spellings: tuple[tuple[str, ...], ...] = ()
+    """Its words, for rules to match: as written, then without global options."""
+    concern: str = ""
+    """Why it is not a read."""
+    wreck: str = ""
+    secret: str = ""
+    """The argument or variable that is, or may reach, a secret."""
+    outside: str = ""
+    """A path that it names outside the workspace, whether or not that matters here."""
+    out_of_bounds: str = ""
+    """A path that it may not touch unasked, as nothing confines it."""
+    plumbing: bool = False
+    """Part of the shell's own workings, such as `cd`, which needs no place on an allowlist."""
+    has_subcommand: bool = False
+    wrappers: tuple[tuple[tuple[str, ...], int], ...] = ()
+    """The words of each wrapper around it, and how many of them are the wrapper's own."""

@@ -1,0 +1,181 @@
+"""Applies rules to a command's parts. The strictest verdict wins, and no ask or deny rule can loosen one."""
+
+import tomllib
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cache
+from importlib.resources import files
+from typing import Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from cockpit.config.rules import Rule
+from cockpit.policy.interpreter import parts_of
+from cockpit.policy.paths import Paths
+from cockpit.policy.patterns import Pattern, pattern_for
+from cockpit.policy.steps import StepCall
+from cockpit.policy.syntax import MAX_BYTES, OverLimit, Source
+from cockpit.policy.values import Part, Place, shown
+from cockpit.protocol.errors import UsageError
+from cockpit.protocol.values import Judgement, Mode, Verdict
+
+PROFILES = ("coding", "diagnostic", "files", "deployment")
+_EXAMPLE_PLACE = Place(("/workspace",), "/workspace", "/home/user")
+_STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+_READ = Judgement("allow", "it only reads", read_only=True)
+
+
+class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    default: Literal["ask", "deny"] = "ask"
+    readable: tuple[str, ...] = ()
+    """Folders outside the workspace that reads may open, where nothing confines them."""
+    listable: tuple[str, ...] = ()
+    """Likewise, but only for names and sizes."""
+    rules: tuple[Rule, ...] = ()
+
+
+@cache
+def load_profile(name: str) -> Profile:
+    if name not in PROFILES:
+        near = get_close_matches(name.lower(), PROFILES, 1)
+        mend = f"did you mean {near[0]}?" if near else f"choose from {', '.join(PROFILES)}"
+        raise UsageError(f"there is no profile {name!r}; {mend}")
+    text = files("cockpit.policy").joinpath("profiles.toml").read_text(encoding="utf-8")
+    return msgspec.convert(tomllib.loads(text)[name], Profile)
+
+
+class Policy:
+    def __init__(
+        self,
+        rules: Sequence[Rule] = (),
+        *,
+        profile: str = "coding",
+        default: Literal["ask", "deny"] | None = None,
+    ) -> None:
+        self._profile_name, self._profile, self._own = profile, load_profile(profile), tuple(rules)
+        check_rules(rules)
+        self._default = default or self._profile.default
+        self._rules = [(rule, Pattern(rule.command)) for rule in (*rules, *self._profile.rules)]
+
+    def with_grants(self, patterns: Sequence[str]) -> "Policy":
+        grants = [Rule("allow", pattern, "you allowed it") for pattern in patterns]
+        return Policy([*self._own, *grants], profile=self._profile_name, default=self._default)
+
+    def judge(self, command: str, place: Place) -> Judgement:
+        """Never raises."""
+        judged = self._judged(command, place)
+        if not judged:
+            return _READ
+        part, judgement = max(judged, key=lambda pair: _risk(*pair))
+        return _located(judgement, part.source, command)
+
+    def suggest(self, command: str, place: Place) -> tuple[str, ...]:
+        """Narrow patterns that together would allow a command; none if that cannot honestly be done."""
+        asking = [part for part, judgement in self._judged(command, place) if judgement.verdict != "allow"]
+        patterns = tuple(dict.fromkeys(pattern_for(part) for part in asking))
+        # A program fed by a heredoc or a pipe is not described by its arguments.
+        fed = any(len(words) == 1 or words[-1] == "-" for part in asking for words in part.spellings[:1])
+        if not all(patterns) or (fed and ("<" in command or "|" in command)):
+            return ()
+        try:
+            return patterns if self.with_grants(patterns).judge(command, place).verdict == "allow" else ()
+        except UsageError:
+            return ()
+
+    def judge_step(self, call: StepCall, place: Place) -> Judgement:
+        """A declared step is the user's own command, so the default does not apply to it."""
+        judgement = Policy(self._own, profile=self._profile_name, default="ask").judge(call.command, place)
+        if judgement.verdict == "deny":
+            return judgement
+        whole = {"part": call.command, "span": (0, len(call.command))}
+        if call.ask:
+            return replace(Judgement("ask", f"the step {call.step} always asks", insists=True), **whole)
+        return replace(Judgement("allow", f"{call.step} is a declared step"), **whole)
+
+    def _judged(self, command: str, place: Place) -> list[tuple[Part, Judgement]]:
+        parts = _parts(command, Paths(place, self._profile.readable, self._profile.listable))
+        return [(part, self._decide(part)) for part in parts]
+
+    def _decide(self, part: Part) -> Judgement:
+        if part.wreck:
+            return Judgement("deny", part.wreck)
+        if denied := self._by_rule("deny", part):
+            return denied
+        objection = part.concern
+        if part.secret:
+            objection = f"it touches a secret: {shown(part.secret)}"
+        elif part.out_of_bounds and not objection:
+            objection = f"{shown(part.out_of_bounds)} is outside the workspace"
+        allowed = self._by_rule("allow", part)
+        if self._default == "deny" and not allowed and (objection or not part.plumbing):
+            return Judgement("deny", f"no allow rule covers it{f', and {objection}' if objection else ''}")
+        if asked := self._by_rule("ask", part):
+            return asked
+        return allowed or Judgement("ask", objection, insists=bool(part.secret)) if objection else _READ
+
+    def _by_rule(self, verdict: Verdict, part: Part) -> Judgement | None:
+        for rule, pattern in self._rules:
+            if rule.verdict == verdict and _matches(rule, pattern, part):
+                reason = rule.reason or f"a rule says {verdict}: {rule.command}"
+                return Judgement(verdict, reason, rule=rule.command, insists=verdict == "ask")
+        return None
+
+
+def _matches(rule: Rule, pattern: Pattern, part: Part) -> bool:
+    if rule.workspace_only and part.outside:
+        return False
+    return pattern.covers(part) if rule.verdict == "allow" else pattern.catches(part)
+
+
+def _parts(command: str, paths: Paths) -> list[Part]:
+    whole = Source(command, 0, len(command))
+    try:
+        if len(command.encode(errors="replace")) > MAX_BYTES:
+            raise OverLimit(f"the command is over {MAX_BYTES // 1024**2} MB; write large files in pieces")
+        if "\0" in command:
+            raise OverLimit("the command has a NUL character, which no shell can take")
+        return parts_of(command, paths)
+    except OverLimit as limit:
+        return [Part(whole, wreck=str(limit))]
+    except Exception as error:  # What could not be checked may hide a deny, so it must not run in any mode.
+        return [Part(whole, wreck=f"the command could not be checked ({type(error).__name__}); simplify it")]
+
+
+def _risk(part: Part, judgement: Judgement) -> tuple[int, bool, bool, bool, bool]:
+    destroys = "deletes" in part.concern or "discards" in part.concern
+    return (
+        _STRICTNESS[judgement.verdict],
+        judgement.insists,
+        destroys,
+        not judgement.read_only,
+        not part.plumbing,
+    )
+
+
+def _located(judgement: Judgement, source: Source, command: str) -> Judgement:
+    start = command.find(source.text, source.start, source.end)
+    start, end = (start, start + len(source.text)) if start >= 0 else (source.start, source.end)
+    end = min(end, start + 2000)
+    return replace(judgement, part=command[start:end], span=(start, end))
+
+
+def verdict_in_mode(judgement: Judgement, mode: Mode) -> Verdict:
+    if judgement.verdict == "deny":
+        return "deny"
+    return "ask" if mode == "manual" else "allow" if mode == "auto" else judgement.verdict
+
+
+def check_rules(rules: Sequence[Rule]) -> None:
+    """Raises UsageError for a bad pattern, or an example that says otherwise than its rule."""
+    for rule in rules:
+        try:
+            pattern = Pattern(rule.command)
+        except ValueError as error:
+            raise UsageError(f"the rule {rule.command!r} is not a valid pattern: {error}") from None
+        for examples, expected in ((rule.examples, True), (rule.counter_examples, False)):
+            for example in examples:
+                parts = _parts(example, Paths(_EXAMPLE_PLACE))
+                if any(_matches(rule, pattern, part) for part in parts) != expected:
+                    fault = "does not match its example" if expected else "matches its counter-example"
+                    raise UsageError(f"the rule {rule.command!r} {fault} {example!r}; change one of them")
