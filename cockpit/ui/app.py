@@ -103,7 +103,7 @@ class CockpitApp(App[None], inherit_bindings=False):
             except CockpitError as error:
                 self.notify(literal(str(error)).plain, severity="error", timeout=12, markup=False)
 
-        self.run_worker(work)
+        self.run_worker(work())
 
     def _agents_changed(self) -> None:
         if self.is_running and self.screen_stack:

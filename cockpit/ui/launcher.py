@@ -21,7 +21,7 @@ from cockpit.protocol.errors import UsageError
 from cockpit.state import fold
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.navigation import Navigation
-from cockpit.ui.screens.forking import KEEP, PUT_BACK, fork_point, restore_offer
+from cockpit.ui.screens.forking import IN_PLACE, KEEP, PUT_BACK, fork_point, place_offer, restore_offer
 from cockpit.ui.screens.questions import Confirmation, Field, Form
 from cockpit.ui.text import literal
 
@@ -81,7 +81,10 @@ class Launcher:
             await self.start_all((launch,))
 
     async def start_demo(self) -> None:
-        await self.start_all((await asyncio.to_thread(demo_launch, None, self._shared_options()),))
+        options = self._shared_options()
+        await self.start_all(
+            (await asyncio.to_thread(demo_launch, None, options, config_file=self._config_file),)
+        )
 
     async def resume(self, ref: str, launch: Launch | None = None) -> None:
         hub = await self._agents.hub()
@@ -94,6 +97,13 @@ class Launcher:
     async def fork(self, ref: str, at: int, launch: Launch, restore: bool | None) -> None:
         hub = await self._agents.hub()
         id = await hub.store.resolve(ref)
+        workspace = launch.settings.workspace
+        holder = next((s for s in self._agents.sessions if s.settings.workspace == workspace), None)
+        place = await self._app.push_screen_wait(place_offer(holder.state)) if holder else IN_PLACE
+        if place is None:
+            return
+        if place != IN_PLACE:
+            launch, holder, restore = await self._on_a_copy(launch), None, False
         if restore is None:
             parent = self._agents.find(id)
             plan = await (parent.plan_undo(at) if parent else hub.plan_undo(id, at))
@@ -101,7 +111,12 @@ class Launcher:
             if answer is None:
                 return
             restore = answer == PUT_BACK
-        await self._open(launch, lambda launch: hub.fork(id, at, launch, restore=restore))
+        if holder:
+            await self._close_now(holder)
+        if restore:
+            await self._show(await hub.fork(id, at, launch, restore=True))
+        else:
+            await self._open(launch, lambda launch: hub.fork(id, at, launch))
 
     async def choose_fork(self, id: str, near: int | None) -> None:
         launch = await self._continuation(id)
@@ -123,9 +138,12 @@ class Launcher:
             )
             if not await self._app.push_screen_wait(Confirmation("Close this agent?", words)):
                 return
+        await self._close_now(session)
+
+    async def _close_now(self, session: Session) -> None:
         if session in self._agents.sessions:
             await self._navigation.drop_agent(session)
-            await asyncio.shield((await self._agents.hub()).close_session(session))
+            await (await self._agents.hub()).close_session(session)
 
     async def _open(self, launch: Launch, opening: Callable[[Launch], Awaitable[Session]]) -> None:
         try:
@@ -141,6 +159,9 @@ class Launcher:
                     return
                 raise
             session = await opening(await self._on_a_copy(launch))
+        await self._show(session)
+
+    async def _show(self, session: Session) -> None:
         self._agents.add(session)
         await self._navigation.show_agent(session)
 

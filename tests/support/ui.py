@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import time
 
 
@@ -59,17 +58,11 @@ async def open_cockpit(start, options=None, *, size=(120, 36)):
         await app.agents.close()
 
 
-def write_script(path, *commands, last="All done."):
-    """A script that runs these commands, one a turn. Returns the model's name."""
-    turns = [{"calls": [{"command": command, "purpose": "Do as asked"}]} for command in commands]
-    path.write_text(json.dumps({"version": 1, "turns": [*turns, {"text": last}]}))
-    return f"script:{path}"
-
-
 def scripted_launch(folder, name, *commands, message="Go", **settings):
     """An agent called `name`, on a new workspace of that name which holds notes.txt."""
     from cockpit.config import Settings
     from cockpit.engine import Launch
+    from tests.support.sessions import write_script
 
     workspace = folder / name
     workspace.mkdir()

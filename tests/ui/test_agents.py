@@ -35,7 +35,7 @@ async def test_the_first_frame_takes_typing_before_the_store_is_open(tmp_path, m
         session = await until(pilot, lambda: pilot.app.agents.current)
         await see(pilot, "idle")
         await pilot.press("enter")
-        await see(pilot, "All done.")
+        await see(pilot, "Done.")
         assert session.state.messages[0].text == "early words"
 
 
@@ -83,7 +83,7 @@ async def test_a_second_agent_gets_a_copy_and_can_be_switched_renamed_and_closed
         await pilot.press("enter")
         await see(pilot, "Work on a copy?")
         await pilot.press("y")
-        await see(pilot, "All done.")
+        await see(pilot, "Done.")
         copy = Path(agents.current.settings.workspace)
         assert copy != tmp_path / "alpha" and (copy / "notes.txt").read_text() == "mine\n"
 
@@ -100,7 +100,7 @@ async def test_a_second_agent_gets_a_copy_and_can_be_switched_renamed_and_closed
         alpha = agents.current
         await run_from_palette(pilot, "close this agent")
         await until(pilot, lambda: alpha.state.closed)
-        await see(pilot, "All done.")
+        await see(pilot, "Done.")
         await run_from_palette(pilot, "close this agent")
         await see(pilot, "No agent is open")
 
@@ -146,7 +146,7 @@ async def test_quitting_asks_while_work_is_in_flight_and_the_palette_can_decide(
         await see(pilot, "Quit?", "waiting  alpha")
         await pilot.press("n")
         await run_from_palette(pilot, "command.approve")
-        await see(pilot, "All done.", "idle")
+        await see(pilot, "Done.", "idle")
         assert not (tmp_path / "alpha/notes.txt").exists()
 
         await type_text(pilot, "unsent")

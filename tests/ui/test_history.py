@@ -10,10 +10,11 @@ from cockpit.engine import Hub
 from cockpit.protocol import events as ev
 from cockpit.state import fold
 from cockpit.store import Store, export
-from cockpit.ui.start import Fork, Recorded, Replay
+from cockpit.ui.start import Fork, Live, Recorded, Replay
 from tests.support.histories import START, History, build_history
 from tests.support.ui import (
     open_cockpit,
+    run_from_palette,
     save_histories,
     screen_text,
     scripted_launch,
@@ -171,7 +172,7 @@ async def test_the_browser_resumes_a_session(past):
     async with open_cockpit(Replay(None, Settings())) as pilot:
         await see(pilot, "1 session")
         await pilot.press("ctrl+g")
-        await see(pilot, "Message the agent", "rm notes.txt", "All done.", "idle")
+        await see(pilot, "Message the agent", "rm notes.txt", "Done.", "idle")
 
 
 async def test_a_fork_from_a_replay_offers_to_put_the_workspace_back(past, tmp_path):
@@ -195,3 +196,20 @@ async def test_a_fork_never_offers_to_overwrite_what_the_person_changed_since(pa
         await pilot.press("down", "enter")
         await see(pilot, "idle")
     assert (tmp_path / "alpha/notes.txt").read_text() == "written afresh\n"
+
+
+async def test_an_open_agent_can_give_way_to_its_fork(tmp_path):
+    launch = scripted_launch(tmp_path, "alpha", "rm notes.txt", mode="auto")
+    async with open_cockpit(Live((launch,))) as pilot:
+        await see(pilot, "Done.", "idle")
+        parent = pilot.app.agents.current
+        await run_from_palette(pilot, "fork this")
+        for question, keys in (
+            ("which command", ()),
+            ("Fork where?", ("down",)),
+            ("restore notes", ("down",)),
+        ):
+            await see(pilot, question)
+            await pilot.press(*keys, "enter")
+        await see(pilot, "fork at #1", "idle")
+        assert parent.state.closed and (tmp_path / "alpha/notes.txt").read_text() == "mine\n"

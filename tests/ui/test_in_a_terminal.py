@@ -7,8 +7,8 @@ import subprocess
 import pytest
 
 from cockpit.ui.terminal import title_sequence
+from tests.support.sessions import write_script
 from tests.support.terminal import COCKPIT, Terminal
-from tests.support.ui import write_script
 
 
 def cockpit_on(tmp_path, task, *commands, **options):
@@ -39,7 +39,7 @@ def test_a_command_rings_waits_and_runs_on_a_key(tmp_path):
         terminal.see("Conversation", "Commands", "Sandbox", "Log", "rm notes.txt", "waiting for you")
         terminal.until(lambda: terminal.screen.title == "(1 waiting) cockpit · Tidy up", "the title")
         assert re.sub(rb"\x1b\].*?\x07", b"", terminal.received).count(b"\x07") == 1
-        terminal.until(lambda: "All done." in terminal.text or terminal.press("ctrl+y"), "the approval")
+        terminal.until(lambda: "Done." in terminal.text or terminal.press("ctrl+y"), "the approval")
         assert not (tmp_path / "work/notes.txt").exists()
         terminal.until(lambda: terminal.screen.title == "cockpit · Tidy up" and "idle" in terminal.text)
         terminal.press("ctrl+q")

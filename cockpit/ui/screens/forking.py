@@ -1,14 +1,17 @@
-"""The two questions of a fork: from where, and what becomes of the workspace."""
+"""The questions of a fork: from which command, in which folder, and what becomes of the workspace."""
 
 from textual.content import Content
 
 from cockpit.protocol.values import UndoObstacle, UndoPlan
 from cockpit.state import Command, SessionState, wording
+from cockpit.ui.agents import name_of
 from cockpit.ui.cells import line
 from cockpit.ui.rows import Column
 from cockpit.ui.screens.questions import Picker, choice
 from cockpit.ui.text import MUTED, WARNING, one_line
 
+ON_A_COPY = "Fork on a copy of the workspace as it is now"
+IN_PLACE = "Close that agent, and fork in its workspace"
 KEEP = "Leave the workspace as it is now"
 PUT_BACK = "Put the workspace back to that point"
 _MOST_LISTED = 6
@@ -30,6 +33,14 @@ def fork_point(state: SessionState, near: int | None) -> Picker[Command]:
         words=lambda command: f"#{command.n} {command.text}",
         start_at=(near or len(state.commands)) - 1,
     )
+
+
+def place_offer(holder: SessionState) -> Picker[str]:
+    words = Content.assemble(
+        one_line(name_of(holder), _WIDEST_PATH, "bold"),
+        " has this workspace, and two agents never share one. A copy cannot be put back to an earlier point.",
+    )
+    return choice("Fork where?", words, [ON_A_COPY, IN_PLACE])
 
 
 def restore_offer(at: int, plan: UndoPlan) -> Picker[str]:

@@ -1,0 +1,239 @@
+"""The screen's speed and size: the real `cockpit` command in a real pseudo-terminal, on the `local` sandbox.
+
+A first frame has come when the four panes' titles have. Key to paint runs from writing a letter to reading
+it back, for 50 letters that the screen shows nowhere else. Memory is the resident size of Cockpit's own
+process; CPU counts its children too. The idle session has a real SDK loaded, which is most of its size.
+"""
+
+import asyncio
+import json
+import random
+import re
+import socket
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from msgspec.structs import replace
+
+from bench.figure import Figure
+from tests.support.histories import build_history
+from tests.support.terminal import COCKPIT, Terminal
+from tests.support.ui import save_histories
+
+SIZE = (160, 48)
+STARTS = 7
+IDLE_SECONDS = 10
+LETTERS = "αβγδεζηθικλμνξπρστυφχψω" + "бвгджзийклмнптфцчшщъыьэюяёђ"
+TITLES = ("Conversation", "Commands", "Sandbox", "Log")
+LAST_WORDS = "twice"
+"""From the last message of a built history."""
+
+
+class Typing(NamedTuple):
+    median: float
+    p95: float
+    peak_memory: float
+
+    def __str__(self) -> str:
+        return f"{self.median * 1000:.1f} ms (p95 {self.p95 * 1000:.0f})"
+
+
+class Scene:
+    """Scratch folders, scripts and stored sessions to open Cockpit on."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.workspace = folder / "workspace"
+        self.workspace.mkdir()
+
+    def cockpit(self, *arguments: str, turns: list[dict] | None = None, delay: float = 0) -> Terminal:
+        script = self.folder / "script.json"
+        script.write_text(json.dumps({"version": 1, "delay": delay, "turns": turns or []}))
+        options = [
+            "--model",
+            f"script:{script}",
+            "--sandbox",
+            "local",
+            "--mode",
+            "auto",
+            "--max-turns",
+            "9999",
+        ]
+        return Terminal([COCKPIT, *arguments, *options], size=SIZE, cwd=self.workspace)
+
+    def stored(self, commands: int) -> str:
+        history = build_history(commands, lines=20)
+        history.events[0] = replace(history.events[0], workspace=str(self.workspace))
+        return asyncio.run(save_histories(history))[0]
+
+
+def arrival(terminal: Terminal, texts: tuple[str, ...], start: int = 0) -> float:
+    """When all these had been written. It reads raw bytes, as emulating the screen would cost time."""
+    deadline = time.perf_counter() + 120
+    while any(terminal.received.find(text.encode(), start) < 0 for text in texts):
+        if not terminal.read(1) and (terminal.process.poll() is not None or time.perf_counter() > deadline):
+            terminal.draw()
+            raise RuntimeError(f"{texts} never came. The screen:\n{terminal.text}")
+    return time.perf_counter()
+
+
+def drain(terminal: Terminal, seconds: float) -> None:
+    end = time.perf_counter() + seconds
+    while (left := end - time.perf_counter()) > 0:
+        terminal.read(left)
+
+
+def memory(terminal: Terminal, field: str) -> float:
+    status = Path(f"/proc/{terminal.process.pid}/status").read_text()
+    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024
+
+
+def cpu_seconds(terminal: Terminal) -> float:
+    process = psutil.Process(terminal.process.pid)
+    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(recursive=True)))
+
+
+def start_times(openings: dict[str, tuple[Callable[[], Terminal], tuple[str, ...]]]) -> dict[str, float]:
+    """Medians of starts that take turns, after one round to warm the caches."""
+    times: dict[str, list[float]] = {name: [] for name in openings}
+    for _ in range(STARTS + 1):
+        for name, (opening, texts) in openings.items():
+            with opening() as terminal:
+                times[name].append(arrival(terminal, texts) - terminal.started)
+    return {name: statistics.median(taken[1:]) for name, taken in times.items()}
+
+
+def type_letters(terminal: Terminal) -> Typing:
+    pauses, taken = random.Random(0), []
+    for letter in LETTERS:
+        drain(terminal, pauses.uniform(0.05, 0.15))
+        start, pressed = len(terminal.received), time.perf_counter()
+        terminal.type(letter)
+        taken.append(arrival(terminal, (letter,), start) - pressed)
+    return Typing(statistics.median(taken), statistics.quantiles(taken, n=20)[-1], memory(terminal, "VmHWM"))
+
+
+def typing_at_rest(terminal: Terminal) -> Typing:
+    with terminal:
+        arrival(terminal, ("idle",))
+        drain(terminal, 2)
+        return type_letters(terminal)
+
+
+def typing_under_load(terminal: Terminal, begun: str) -> Typing:
+    with terminal:
+        arrival(terminal, (begun,))
+        drain(terminal, 2)
+        typing = type_letters(terminal)
+        terminal.press("ctrl+o")
+        arrival(terminal, ("Workspace",))
+        terminal.see("Workspace", "╯")
+        if "working" not in terminal.text or re.search("idle|failed|paused|starting", terminal.text):
+            raise RuntimeError(f"The load did not last while typing. The screen:\n{terminal.text}")
+        return typing
+
+
+def eight_busy_agents(scene: Scene) -> Terminal:
+    """Each streams 50 words a second between commands, with no pause for a model to think."""
+    words = "The total is rounded **twice**, so I will read `ledger.py` again and then run the tests. " * 2
+    commands = ("seq 200", "echo more >> notes.txt", "ls -l /usr/bin | head -50")
+    turns = [{"text": words, "calls": [{"command": commands[turn % 3]}]} for turn in range(600)]
+    return scene.cockpit("run", *(f"busy agent {n}" for n in range(8)), turns=turns, delay=0.02)
+
+
+def floods(scene: Scene) -> Terminal:
+    """One gigabyte after another, so that the typing falls wholly within them."""
+    command = "yes 'flood: a line of output, about as long as one from a test run or a compiler' | head -c 1G"
+    return scene.cockpit("run", "make noise", turns=[{"calls": [{"command": command}]}] * 100)
+
+
+def idle(scene: Scene, api: str) -> tuple[float, float]:
+    """Resident megabytes and percent of a core. Nothing is ever sent to the address."""
+    with socket.create_server(("127.0.0.1", 0)) as unused:
+        address = f"http://127.0.0.1:{unused.getsockname()[1]}"
+        argv = [COCKPIT, "--model", f"{api}:idle", "--base-url", address, "--sandbox", "local"]
+        keys = {f"{api.upper()}_API_KEY": "not-a-real-key"}
+        with Terminal(argv, size=SIZE, cwd=scene.workspace, env=keys) as terminal:
+            arrival(terminal, ("idle",))
+            drain(terminal, 8)
+            before = cpu_seconds(terminal)
+            drain(terminal, IDLE_SECONDS)
+            return memory(terminal, "VmRSS"), (cpu_seconds(terminal) - before) / IDLE_SECONDS * 100
+
+
+def ratio(name: str, seconds: float, baseline: float, at_most: float) -> Figure:
+    return Figure(name, seconds / baseline, "×", at_most, f"{seconds:.2f} s against {baseline:.2f} s")
+
+
+def first_frame(scene: Scene) -> list[Figure]:
+    bare = [sys.executable, str(Path(__file__).with_name("bare_app.py"))]
+    times = start_times(
+        {"bare": (lambda: Terminal(bare, size=SIZE), TITLES), "cockpit": (scene.cockpit, TITLES)}
+    )
+    return [ratio("First frame, against a bare Textual app", times["cockpit"], times["bare"], 1.5)]
+
+
+def long_sessions(scene: Scene) -> list[Figure]:
+    """A resume is open when its last message shows, and a replay when its timeline does."""
+    openings = {}
+    for commands in (0, 10_000):
+        id = scene.stored(commands)
+        openings[f"resume {commands}"] = (lambda id=id: scene.cockpit("resume", id), (LAST_WORDS,))
+        openings[f"replay {commands}"] = (
+            lambda id=id: Terminal([COCKPIT, "replay", id], size=SIZE),
+            (f"of {commands:,}",),
+        )
+    times = start_times(openings)
+    return [
+        ratio(
+            f"Opening 10,000 commands to {verb}, against none", times[f"{verb} 10000"], times[f"{verb} 0"], 2
+        )
+        for verb in ("replay", "resume")
+    ]
+
+
+def key_to_paint(scene: Scene) -> list[Figure]:
+    empty = typing_at_rest(scene.cockpit())
+    cases = [
+        ("after 5,000 commands", 1.5, typing_at_rest(scene.cockpit("resume", scene.stored(5000)))),
+        ("with 8 busy agents", 3, typing_under_load(eight_busy_agents(scene), "seq 200")),
+        ("during a 1 GB flood", 3, typing_under_load(floods(scene), "flood: a line")),
+    ]
+    return [
+        *(
+            Figure(
+                f"Key to paint {case}", typing.median / empty.median, "×", most, f"{typing} against {empty}"
+            )
+            for case, most, typing in cases
+        ),
+        *(Figure(f"Peak memory {case}", typing.peak_memory, "MB", 200) for case, _, typing in cases),
+    ]
+
+
+def at_rest(scene: Scene) -> list[Figure]:
+    readings = {api: idle(scene, api) for api in ("anthropic", "openai")}
+    sizes = ", ".join(f"{size:.0f} MB with {api}" for api, (size, _) in readings.items())
+    return [
+        Figure("Memory when idle", max(size for size, _ in readings.values()), "MB", 140, sizes),
+        Figure(
+            "CPU when idle",
+            max(cpu for _, cpu in readings.values()),
+            "%",
+            2,
+            f"of a core, over {IDLE_SECONDS} s",
+        ),
+    ]
+
+
+def measure() -> list[Figure]:
+    with tempfile.TemporaryDirectory(prefix="cockpit-screen-") as folder:
+        scene = Scene(Path(folder).resolve())
+        return [
+            figure for part in (first_frame, long_sessions, key_to_paint, at_rest) for figure in part(scene)
+        ]
