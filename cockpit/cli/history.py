@@ -1,0 +1,176 @@
+"""Commands on the store alone: `sessions`, `search`, `export`, `import` and `verify`."""
+
+import os
+import shutil
+import stat
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import aclosing, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+import msgspec
+
+from cockpit.cli import options, output
+from cockpit.cli.lifetime import asynchronous, open_store
+from cockpit.cli.parser import Args, Parser, text
+from cockpit.config.layers import absolute
+from cockpit.config.paths import store_path
+from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.state import wording
+
+if TYPE_CHECKING:
+    from cockpit.store import SessionSummary
+
+FORMATS = ("audit", "events", "markdown", "html", "atif")
+_BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
+
+
+def add_commands(parser: Parser) -> None:
+    options.add_json(parser.add_command("sessions", sessions, "list the sessions, newest first"))
+
+    command = parser.add_command(
+        "search",
+        search,
+        "search messages, commands, decisions and output",
+        "TEXT is literal, and ignores case unless it has a capital. It may begin with filters such as "
+        "kind:output, state:denied and has:findings. Exits 1 if nothing matches.",
+    )
+    command.add_argument("text", metavar="TEXT", type=text, help="what to look for")
+    command.add_argument("--session", metavar="SESSION", type=text, help="only in this one")
+    command.add_argument("--regex", action="store_true", help="all of TEXT is a regular expression")
+    options.add_json(command)
+
+    command = parser.add_command("export", export, "write a session out")
+    options.add_session(command)
+    help = "default: markdown or html if FILE's name says so, else audit"
+    command.add_argument("--format", choices=FORMATS, type=str.lower, help=help)
+    options.completes(command.add_argument("-o", "--output", metavar="FILE", help="default: standard output"))
+
+    command = parser.add_command("import", import_, "bring a session in, and print its id")
+    options.completes(command.add_argument("file", metavar="FILE", help="Cockpit's events, or ATIF"))
+
+    command = parser.add_command("verify", verify, "check the log's hash chain", "Exits 1 if it is broken.")
+    options.add_session(command, optional=True)
+
+
+@asynchronous
+async def sessions(args: Args) -> int:
+    async with open_store() as store:
+        summaries = await store.sessions()
+    if args.json:
+        for summary in summaries:
+            times = {"started": _timestamp(summary.started), "updated": _timestamp(summary.updated)}
+            output.say_json(msgspec.structs.asdict(summary) | times)
+    elif summaries:
+        heads = ("ID", "STARTED", "OUTCOME", "COMMANDS", "FINDINGS", "COST", "TASK")
+        width = max(20, shutil.get_terminal_size((160, 24)).columns - 76)
+        output.say_table([heads, *(_row(summary, width) for summary in summaries)])
+    else:
+        output.complain("There are no sessions yet. Start one with `cockpit` or `cockpit demo`.")
+    return 0
+
+
+@asynchronous
+async def search(args: Args) -> int:
+    from cockpit.store import Query
+
+    if not args.text:
+        raise UsageError("There is nothing to search for. Give some text.")
+    found = False
+    async with open_store() as store:
+        session = None if args.session is None else await store.resolve(args.session)
+        query = Query(args.text, session, regex=True) if args.regex else Query.parse(args.text, session)
+        query.check()
+        async with aclosing(store.search(query)) as hits:
+            async for hit in hits:
+                found = True
+                if args.json:
+                    where = {"session": hit.session, "seq": hit.seq, "timestamp": _timestamp(hit.at)}
+                    output.say_json(where | {"kind": hit.kind, "n": hit.n, "line": hit.line})
+                else:
+                    command = "" if hit.n is None else f" #{hit.n}"
+                    output.say(f"{hit.session}{command} {hit.kind}: {output.one_line(hit.line)}")
+    return 0 if found else 1
+
+
+@asynchronous
+async def export(args: Args) -> int:
+    from cockpit import store as stored
+
+    path = None if args.output in (None, "-") else absolute(args.output)
+    format = args.format or _BY_SUFFIX.get(path.suffix.lower() if path else "", "audit")
+    async with open_store() as store:
+        id = await store.resolve(args.session)
+        with _destination(path) as out:
+            await stored.export(store, id, format, out)
+    return 0
+
+
+@asynchronous
+async def import_(args: Args) -> int:
+    from cockpit.store import import_file
+
+    async with open_store() as store:
+        output.say(await import_file(store, absolute(args.file)))
+    return 0
+
+
+@asynchronous
+async def verify(args: Args) -> int:
+    from cockpit import store as stored
+
+    async with open_store() as store:
+        id = None if args.session is None else await store.resolve(args.session)
+        if problems := await stored.verify(store, id):
+            for problem in problems:
+                output.say(output.one_line(str(problem)))
+            return 1
+        checked = f"session {id}" if id else wording.count(len(await store.sessions()), "session")
+    output.say(f"The hash chain holds in {checked}.")
+    return 0
+
+
+def _timestamp(at: float) -> str:
+    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def _row(summary: "SessionSummary", width: int) -> tuple[str, ...]:
+    return (
+        summary.id,
+        f"{datetime.fromtimestamp(summary.started):%Y-%m-%d %H:%M}",
+        summary.outcome,
+        str(summary.commands),
+        str(summary.findings),
+        "unknown" if summary.cost is None else wording.dollars(summary.cost),
+        output.one_line(summary.title, width),
+    )
+
+
+@contextmanager
+def _destination(path: Path | None) -> Iterator[BinaryIO]:
+    """A file is replaced only by a whole export."""
+    if path is None:
+        yield sys.stdout.buffer
+        return
+    target = Path(os.path.realpath(path))
+    if target == store_path().resolve():
+        raise UsageError(f"{path} is Cockpit's own store. Choose another file.")
+    try:
+        if path.exists() and not stat.S_ISREG(path.stat().st_mode):
+            with path.open("ab") as device:
+                yield device
+            return
+        descriptor, partial = tempfile.mkstemp(dir=target.parent, prefix=".cockpit-export-")
+        try:
+            with open(descriptor, "wb") as file:
+                yield file
+            os.replace(partial, target)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CockpitError(f"Cannot write {path}: {error.strerror}. Choose another place.") from None

@@ -1,0 +1,63 @@
+"""Events onto standard output, as plain progress or as JSON Lines, without ever blocking the event loop."""
+
+import asyncio
+import contextlib
+import os
+import select
+import sys
+import threading
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
+
+from cockpit.cli.progress import Bodies, Progress
+from cockpit.protocol import events as ev
+from cockpit.store import event_line
+
+Renderer = Callable[[Sequence[ev.Event]], Awaitable[bytes]]
+
+_BATCH_EVENTS = 32
+
+
+def renderer(session: str, bodies: Bodies, *, as_json: bool, among_others: bool = False) -> Renderer:
+    if not as_json:
+        return Progress(session, bodies, among_others=among_others).render
+
+    async def render(events: Sequence[ev.Event]) -> bytes:
+        found = await bodies([event.seq for event in events])
+        return await asyncio.to_thread(b"".join, (named(event, found[event.seq]) for event in events))
+
+    def named(event: ev.Event, body: bytes) -> bytes:
+        line = event_line(event, body)
+        if isinstance(event, ev.SessionStarted):
+            return line
+        return b'%s,"session":"%s"}\n' % (line[:-2], session.encode())
+
+    return render
+
+
+async def print_events(render: Renderer, events: Sequence[ev.Event]) -> None:
+    """A few at a time, so that memory stays flat however much the commands printed."""
+    for start in range(0, len(events), _BATCH_EVENTS):
+        if data := await render(events[start : start + _BATCH_EVENTS]):
+            await write(data)
+
+
+async def write(data: bytes) -> None:
+    """On a thread that cannot keep the process alive, since a reader that stalls blocks the write."""
+    written: Future[None] = Future()
+    written.set_running_or_notify_cancel()
+
+    def write_all() -> None:
+        rest = memoryview(data)
+        try:
+            while rest:
+                select.select([], [sys.stdout], [])
+                with contextlib.suppress(BlockingIOError):
+                    rest = rest[os.write(sys.stdout.fileno(), rest) :]
+        except OSError as error:
+            written.set_exception(error)
+        else:
+            written.set_result(None)
+
+    threading.Thread(target=write_all, daemon=True).start()
+    await asyncio.wrap_future(written)

@@ -1,0 +1,126 @@
+"""Events as plain lines, for a run or a replay without the screen.
+
+Only Cockpit's own words begin a line: the further lines of a message, a command or its output are
+indented, so that none of them can pass for a verdict.
+"""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+
+from cockpit.cli.output import exact
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import Change
+from cockpit.state import describe
+from cockpit.state.plain_text import visible, without_terminal_codes
+
+Bodies = Callable[[list[int]], Awaitable[dict[int, bytes]]]
+
+TAIL_LINES = 10
+_TAIL_BYTES = 64 * 1024
+_LONGEST_LINE = 400
+_SIGNS = {"created": "+", "modified": "~", "deleted": "-"}
+_UNREMARKABLE = (ev.StatusChanged, ev.ModelReplied, ev.CommandStarted, ev.NoteQueued, ev.SessionClosed)
+
+
+class Progress:
+    def __init__(self, session: str, bodies: Bodies, *, among_others: bool) -> None:
+        self._session = session
+        self._bodies = bodies
+        self._prefix = f"[{session[:6]}] " if among_others else ""
+        self._output: dict[int, list[ev.OutputReceived]] = defaultdict(list)
+        self._jobs: set[str] = set()
+
+    async def render(self, events: Sequence[ev.Event]) -> bytes:
+        lines: list[str] = []
+        for event in events:
+            if isinstance(event, ev.OutputReceived):
+                self._output[event.n].append(event)
+                continue
+            if isinstance(event, ev.EffectsRecorded | ev.CommandEnded) and event.n in self._output:
+                lines += await self._tail(event.n)
+            lines += self._lines(event)
+        return "".join(f"{self._prefix}{line}\n" for line in lines).encode()
+
+    def _lines(self, event: ev.Event) -> Iterator[str]:
+        match event:
+            case ev.SessionStarted():
+                yield from _described(event)
+                yield _setting(event)
+            case ev.SessionResumed():
+                yield from _block(f"session {self._session} goes on in {event.workspace}")
+                yield _setting(event)
+            case ev.ProgressReported(job="image") if event.text and event.job not in self._jobs:
+                self._jobs.add(event.job)
+                yield from _block(f"preparing the image: {event.text}")
+            case ev.MessageQueued() | ev.ModelReplied() if event.text:
+                yield ""
+                yield from _described(event)
+            case ev.CommandProposed():
+                yield from _block(f"#{event.n} $ {visible(event.command, exact=True)}")
+                if event.purpose:
+                    yield from _block(f"#{event.n} says: {event.purpose}")
+            case ev.PreviewFinished() | ev.EffectsRecorded():
+                yield from _effects(event)
+            case ev.CommandDecided(by="policy") | ev.CommandEnded(state="denied"):
+                pass  # The line before has said so.
+            case _ if not isinstance(event, _UNREMARKABLE):
+                yield from _described(event)
+
+    async def _tail(self, n: int) -> list[str]:
+        chunks = self._output.pop(n)
+        taken: list[int] = []
+        lines = size = 0
+        while chunks and lines <= TAIL_LINES and size < _TAIL_BYTES:
+            chunk = chunks.pop()
+            taken.insert(0, chunk.seq)
+            lines, size = lines + chunk.lines, size + chunk.size
+            if chunk.gap:
+                break
+        bodies = await self._bodies(taken)
+        text = b"".join(bodies[seq] for seq in taken).decode(errors="replace")
+        shown = without_terminal_codes(text).removesuffix("\n").split("\n")
+        left_out = [f"#{n} printed more than these last lines:"] if chunks or len(shown) > TAIL_LINES else []
+        return left_out + [f"#{n} | {_cut(line)}".rstrip() for line in shown[-TAIL_LINES:]]
+
+
+def _setting(event: ev.SessionStarted | ev.SessionResumed) -> str:
+    scripted = event.model.startswith("script:")
+    return (
+        f"{event.mode} mode, with {'a scripted model; all else is real' if scripted else exact(event.model)}"
+    )
+
+
+def _cut(line: str) -> str:
+    return visible(line[:_LONGEST_LINE]) + "…" * (len(line) > _LONGEST_LINE)
+
+
+def _block(text: str) -> list[str]:
+    first, *rest = visible(text).rstrip().split("\n")
+    return [first, *(f"    {line}".rstrip() for line in rest)]
+
+
+def _described(event: ev.Event) -> list[str]:
+    line = describe(event)
+    return _block(line.text) if line else []
+
+
+def _effects(event: ev.PreviewFinished | ev.EffectsRecorded) -> Iterator[str]:
+    changes = event.changes
+    if isinstance(event, ev.PreviewFinished):
+        exits = f", and exits {event.exit_code}" if event.exit_code else ""
+        yield from _block(f"#{event.n} preview: {changes.headline}{exits}")
+        yield from (f"    {_change(change)}" for change in changes.notable)
+        if event.incomplete:
+            yield from _block(f"#{event.n} the preview is incomplete: {event.incomplete}")
+    elif changes.created or changes.modified or changes.deleted:
+        yield from _block(f"#{event.n} {changes.headline}")
+    where = " in the preview" if isinstance(event, ev.PreviewFinished) else ""
+    for finding in event.findings:
+        yield from _block(f"#{event.n} FINDING{where} ({finding.kind}): {finding.detail}")
+
+
+def _change(change: Change) -> str:
+    words = f"{_SIGNS[change.change]} {exact(change.path)}{'/' * (change.kind == 'folder')}"
+    if change.change == "modified" and (change.added or change.removed):
+        words += f"  (+{change.added} -{change.removed})"
+    return words

@@ -1,0 +1,125 @@
+"""Commands that go back to a stored session: `resume`, `fork` and `replay`."""
+
+import argparse
+import functools
+from typing import TYPE_CHECKING
+
+from cockpit.cli import history, options
+from cockpit.cli.lifetime import open_hub, open_store, run_async
+from cockpit.cli.parser import Args, Parser, text
+from cockpit.cli.run import show
+from cockpit.config import load_settings
+from cockpit.protocol.ops import GoOn
+
+if TYPE_CHECKING:
+    from cockpit.engine import Hub, Launch, Session
+
+
+def add_commands(parser: Parser) -> None:
+    command = parser.add_command(
+        "resume", resume, "go on with a session", "It keeps its settings, unless options override them."
+    )
+    _add_continuation(command)
+
+    command = parser.add_command("fork", fork, "start a new session from just before a command of another")
+    command.add_argument("--at", metavar="N", type=options.command_number, required=True, help="that command")
+    command.add_argument(
+        "--restore",
+        action=argparse.BooleanOptionalAction,
+        help="first undo N and later (default: the screen asks, and a headless run does not)",
+    )
+    _add_continuation(command)
+
+    command = parser.add_command(
+        "replay", replay, "play a session back, or browse them all", "It runs nothing and needs no key."
+    )
+    options.add_session(command, optional=True)
+    command.add_argument("--headless", action="store_true", help="print it, and follow it if it still runs")
+    options.add_json(command, "the same, as events in JSON Lines")
+    options.add_settings(command, only=())
+
+
+def resume(args: Args) -> int:
+    if options.is_attended(args):
+        from cockpit.ui.start import Resume
+
+        return show(args, Resume(*run_async(_prepare_for_the_screen(args))))
+
+    from cockpit.cli.headless import run_headless
+
+    async def start(hub: "Hub") -> list["Session"]:
+        return _going(args, await hub.resume(*await _prepare(hub, args)))
+
+    return run_headless(start, as_json=args.json)
+
+
+def fork(args: Args) -> int:
+    if options.is_attended(args):
+        from cockpit.ui.start import Fork
+
+        id, launch = run_async(_prepare_for_the_screen(args))
+        return show(args, Fork(id, args.at, launch, args.restore))
+
+    from cockpit.cli.headless import run_headless
+
+    async def start(hub: "Hub") -> list["Session"]:
+        id, launch = await _prepare(hub, args)
+        return _going(args, await hub.fork(id, args.at, launch, restore=bool(args.restore)))
+
+    return run_headless(start, as_json=args.json)
+
+
+def replay(args: Args) -> int:
+    if options.is_attended(args):
+        from cockpit.ui.start import Replay
+
+        loaded = load_settings({}, config_file=options.config_file(args), check_workspace=False)
+        return show(args, Replay(args.session, loaded.settings))
+    return history.sessions(args) if args.session is None else run_async(_print_session(args))
+
+
+def _add_continuation(command: Parser) -> None:
+    options.add_session(command)
+    command.add_argument("message", metavar="MESSAGE", nargs="?", type=text, help="what to tell the agent")
+    options.add_session_options(command)
+
+
+async def _prepare(hub: "Hub", args: Args) -> tuple[str, "Launch"]:
+    from cockpit.engine.task_launch import continuation
+
+    id = await hub.store.resolve(args.session)
+    return id, await continuation(
+        hub,
+        id,
+        options.settings_options(args),
+        config_file=options.config_file(args),
+        message=_message(args),
+        attended=options.is_attended(args),
+    )
+
+
+async def _prepare_for_the_screen(args: Args) -> tuple[str, "Launch"]:
+    async with open_hub() as hub:
+        return await _prepare(hub, args)
+
+
+def _message(args: Args) -> str:
+    message: str = args.message or ""
+    return message.strip()
+
+
+def _going(args: Args, session: "Session") -> list["Session"]:
+    if not _message(args):
+        session.submit(GoOn())
+    return [session]
+
+
+async def _print_session(args: Args) -> int:
+    from cockpit.cli.printing import print_events, renderer
+
+    async with open_store() as store:
+        id = await store.resolve(args.session)
+        render = renderer(id, functools.partial(store.bodies, id), as_json=args.json)
+        async for events in store.follow(id):
+            await print_events(render, events)
+    return 0
