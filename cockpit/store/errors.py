@@ -32,7 +32,8 @@ def primary_code(error: sqlite3.Error) -> int:
 def explained(path: Path) -> Iterator[None]:
     """Turns a failure of SQLite or of the file system into a StoreError."""
     full = (
-        f"The disk that holds {path} is full. Free some space; with a few MB, `cockpit prune` can free more."
+        f"The disk that holds {path} is full. Free some space; with about 10 MB, "
+        "`cockpit prune` can free more."
     )
     unusable = "Check its permissions and free space, or set COCKPIT_HOME to another folder."
     try:
