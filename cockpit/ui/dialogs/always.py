@@ -16,7 +16,10 @@ from cockpit.ui.dialogs.dialog import Decision, Remark
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
-ADVICE = "One rule a line; * stands for any arguments. What matches will run without asking you."
+ADVICE = (
+    "One rule a line: a program and its first arguments, with * as a wildcard. "
+    "A final $ allows no more arguments. What matches runs unasked."
+)
 
 
 class AllowAlways(Decision):

@@ -119,7 +119,7 @@ class CommandDetails(Reader):
     def _heard(self, event: ev.Event) -> None:
         if not self._stale and self._command is not self._tabbed.command:
             self._stale = True
-            self.set_timer(OUTPUT_FRAME, self._show)
+            self.call_later(self.set_timer, OUTPUT_FRAME, self._show)
 
     def _show(self) -> None:
         view, command, self._stale = self._tabbed, self._command, False

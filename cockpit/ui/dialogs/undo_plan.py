@@ -64,7 +64,7 @@ class ConfirmUndo(Reader):
             remark(f"  and {wording.command_numbers(rest)}") if rest else NOTHING,
             _obstacles("Conflicts: changed since, and not by these commands", plan.conflicts),
             remark(forcing, WARNING) if plan.conflicts else NOTHING,
-            _obstacles("Not undoable: left as they are", plan.lost),
+            _obstacles("Left as they are", plan.lost),
             heading(
                 f"Changes {wording.count(len(plan.steps), 'path')}" if plan.steps else "No file changes."
             ),
@@ -78,7 +78,7 @@ class ConfirmUndo(Reader):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         plan = self._plan
         if action == "apply":
-            return plan is not None and bool(plan.steps) and not plan.conflicts
+            return plan is not None and bool(plan.steps or plan.commands) and not plan.conflicts
         return action != "force" or (plan is not None and bool(plan.conflicts))
 
     def action_apply(self, force: bool = False) -> None:

@@ -41,7 +41,11 @@ def change_line(change: Change, path_style: str = "") -> Content:
 @lru_cache(32)
 def _hunks(diff: str) -> list[str]:
     lines = diff.removesuffix("\n").split("\n") if diff else []
-    return lines[2:] if diff.startswith("--- ") else lines
+    # The two lines that name the file come first, or after a remark on its mode.
+    for at in (0, 1):
+        if [line[:4] for line in lines[at : at + 2]] == ["--- ", "+++ "]:
+            return lines[:at] + lines[at + 2 :]
+    return lines
 
 
 def as_patch(changes: Sequence[Change]) -> str:

@@ -83,7 +83,7 @@ class Panes(Widget):
         self._zoomed: Pane | None = None
         self._before_search: Widget | None = None
         self._unsubscribe: Callable[[], None] | None = None
-        self._due: Timer | None = None
+        self._due = False
         self._clock: Timer | None = None
         self._synced_at = 0.0
         self._possible: frozenset[str] = frozenset()
@@ -132,9 +132,17 @@ class Panes(Widget):
             case ev.NoticeRaised(level="warning", source="cockpit"):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="warning", markup=False)
         self._stale.update(self._concerned.get(type(event), self._panes))
-        if self._due is None:
-            frame = OUTPUT_FRAME if isinstance(event, ev.OutputReceived) else FRAME
-            self._due = self.set_timer(max(self._synced_at + frame - time.monotonic(), 0.001), self._frame)
+        if not self._due:
+            # By a message, as this runs in the engine's task, where a timer would not find the app.
+            self._due = True
+            self.call_later(self._book_frame, OUTPUT_FRAME if isinstance(event, ev.OutputReceived) else FRAME)
+
+    def _book_frame(self, pace: float) -> None:
+        self.set_timer(max(self._synced_at + pace - time.monotonic(), 0.001), self._booked_frame)
+
+    def _booked_frame(self) -> None:
+        self._due = False
+        self._frame()
 
     def sync(self) -> None:
         """Brings everything up to date with the feed's state."""
@@ -142,7 +150,7 @@ class Panes(Widget):
         self._frame()
 
     def _frame(self) -> None:
-        self._due, self._synced_at = None, time.monotonic()
+        self._synced_at = time.monotonic()
         self._header.state = self.feed.state
         self._header.redraw()
         while self._stale:
