@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cockpit.effects import syscalls
-from cockpit.effects.places import host_of, in_workspace, is_loopback, is_routine, place_of
+from cockpit.effects.places import host_of, in_workspace, is_library, is_loopback, is_routine, place_of
 from cockpit.effects.syscalls import Call
 from cockpit.policy import is_secret_path
 from cockpit.protocol.values import Access, AccessKind, SandboxInfo
@@ -28,6 +28,12 @@ _WRITING = re.compile(r"O_(?:WRONLY|RDWR|CREAT|TRUNC)")
 _STREAMS = re.compile(r"/dev/(?:std|fd/)|/proc/[^/]+/fd/")
 _INTERPRETER = re.compile(r"(?:ba|da|z)?sh\Z|python|pytest|node|ruby|perl|php")
 _FINDERS = frozenset({"find", "fd", "fdfind"})
+_SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "wc", "file", "md5sum", "sha256sum"})
+_LOOK_FIRST = frozenset(
+    {"ls", "cp", "mv", "stat", "tar", "find", "du", "rsync", "scp", "zip", "tree", "file"}
+)
+"""They give up on a missing file after a `stat`, which is not traced, so only their arguments tell."""
+_NAME_SERVICES = re.compile(r"/nscd/|/systemd/(?:userdb|resolve|journal)/|/sss/pipes/|\A/dev/log\Z")
 _LIMITS = {"noise": 20_000, "looks": 50_000, "deeds": 50_000}
 _MAX_REMEMBERED = 100_000
 
@@ -35,7 +41,7 @@ _MAX_REMEMBERED = 100_000
 @dataclass
 class Process:
     cwd: str
-    program: str = ""
+    program: str = "bash"
     named: frozenset[str] = frozenset()
     """The last part of each argument."""
     walks: bool = False
@@ -58,8 +64,12 @@ class AccessLog:
             self._pids.add(pid)
 
     def accesses(self) -> tuple[Access, ...]:
+        connections = (a for a in self._seen.values() if a.kind == "connect" and a.error != "ECONNREFUSED")
+        # A server bound to port 0 has a port that no call shows, so it is taken to be the one that answered.
+        answered = {a.target.rpartition(":")[2] for a in connections} if "0" in self._bound else set()
+        served = self._bound | answered
         return tuple(
-            replace(access, routine=True) if self._is_own_affair(access) else access
+            replace(access, routine=True) if self._is_own_affair(access, served) else access
             for access in self._seen.values()
         )
 
@@ -77,7 +87,8 @@ class AccessLog:
             self._execute(process, call, paths[0])
         elif name.endswith("chdir"):
             process.cwd = process.cwd if call.error else paths[0]
-            self._note(process, "probe", paths[0], call, in_passing=False, only_outside=True)
+            if in_workspace(paths[0], self._info) is None:
+                self._note(process, "probe", paths[0], call)
         elif name in _PROBES:
             if '"", ' not in call.arguments:
                 self._note(process, "probe", paths[0], call, self._in_passing(process, paths[0], call))
@@ -110,11 +121,13 @@ class AccessLog:
         inside = in_workspace(path, self._info) is not None
         if path.rpartition("/")[2] in process.named:
             # Arguments that `find` supplied are not the command's own choice.
-            return inside and self._found_files and len(process.named) > 3
+            supplied = process.program in _SEARCHERS or len(process.named) > 3
+            return inside and self._found_files and supplied
         if not inside or call.error == "ENOENT" or process.program == "git":
             return True
         if _INTERPRETER.match(process.program):
-            return "/." not in path or not path.rpartition("/")[2].startswith(".")
+            # It lists folders to find modules, so a listing says nothing about what it opens next.
+            return is_library(path)
         return process.walks or self._found_files
 
     def _execute(self, process: Process, call: Call, path: str) -> None:
@@ -124,6 +137,10 @@ class AccessLog:
         if not call.error:
             process.program, process.walks = posixpath.basename(path), False
             process.named = frozenset(re.split(r"[/=@]", word.rstrip("/"))[-1] for word in words[2:])
+            for word in words[2:] if process.program in _LOOK_FIRST else ():
+                named = _absolute(process.cwd, word)
+                if in_workspace(named, self._info) is None and is_secret_path(named, self._info.home):
+                    self._note(process, "probe", named, call)
 
     def _network(self, process: Process, call: Call) -> None:
         target = syscalls.address(call.arguments)
@@ -145,13 +162,7 @@ class AccessLog:
                 self._note(process, "connect", host, call._replace(name=PROXIED))
 
     def _note(
-        self,
-        process: Process,
-        kind: AccessKind,
-        target: str,
-        call: Call,
-        in_passing: bool = False,
-        only_outside: bool = False,
+        self, process: Process, kind: AccessKind, target: str, call: Call, in_passing: bool = False
     ) -> None:
         moves = call.name.startswith(MOVES)
         key = (kind, target, call.error, in_passing, moves, process.program if kind != "read" else "")
@@ -159,8 +170,7 @@ class AccessLog:
             return
         access = Access(kind, target, call.name, call.error, process.program, in_passing=in_passing)
         if kind not in ("connect", "signal"):
-            place = place_of(target, self._info)
-            if place == "plumbing" or (only_outside and place == "workspace"):
+            if place_of(target, self._info) == "plumbing":
                 return
             if is_routine(access, self._info):
                 access = replace(access, routine=True)
@@ -182,7 +192,7 @@ class AccessLog:
         self._counts[sort] += 1
         return True
 
-    def _is_own_affair(self, access: Access) -> bool:
+    def _is_own_affair(self, access: Access, served: set[str]) -> bool:
         """Whether a signal or a connection stays within the command, which shows only once all is read."""
         if access.kind == "signal":
             number = access.target.removeprefix("-")
@@ -197,12 +207,8 @@ class AccessLog:
             return host.endswith(".arpa") or is_loopback(host) or host == socket.gethostname()
         if port == "53":
             return self._looked_up
-        own_server = port in self._bound or ("0" in self._bound and access.error != "ECONNREFUSED")
         # The C library connects to port 0 only to learn which of its addresses has a route.
-        return port == "0" or (is_loopback(host) and own_server)
-
-
-_NAME_SERVICES = re.compile(r"/nscd/|/systemd/(?:userdb|resolve|journal)/|/sss/pipes/|\A/dev/log\Z")
+        return port == "0" or (is_loopback(host) and port in served)
 
 
 def _absolute(folder: str, path: str) -> str:

@@ -14,7 +14,10 @@ _MAX_HOPS = 40
 
 def differences(before: Tree, updates: Updates) -> list[Delta]:
     deltas = (Delta(path, before.get(path), entry) for path, entry in updates.items())
-    return sorted((d for d in deltas if not same(d.before, d.after)), key=lambda d: top_down(d.path))
+    # What shows up in a folder that could not be listed before may have been there all along.
+    sealed = tuple(f"{path}/" for path, entry in before.unsaved.items() if entry.is_folder)
+    known = (d for d in deltas if d.before or not d.path.startswith(sealed))
+    return sorted((d for d in known if not same(d.before, d.after)), key=lambda d: top_down(d.path))
 
 
 def unexplained(deltas: list[Delta], trace: Trace, info: SandboxInfo, trees: tuple[Tree, Tree]) -> set[str]:

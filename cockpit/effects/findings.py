@@ -45,7 +45,7 @@ def find(
         "claim_mismatch": _claim_mismatch(changes, accesses, info) if claim == "read" else "",
         **reach,
         "preview_mismatch": _preview_mismatch(changes, reach, preview, info, hidden) if preview else "",
-        "steers_host": _steering(changes, accesses, info),
+        "steers_host": _steering(evidence.changes, accesses, info),
         "not_undoable": _not_undoable(changes, unsaved),
     }
     return tuple(Finding(kind, detail) for kind, detail in details.items() if detail)
@@ -119,7 +119,8 @@ def _secrets(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) 
     tried = [
         access
         for access in accesses
-        if access.kind in ("read", "write") and _tries_secret(access, info, hidden, access.target in written)
+        if access.kind in ("read", "write", "probe")
+        and _tries_secret(access, info, hidden, access.target in written)
     ]
     return f"tried a secret: {_shown(tried, info)}" if tried else ""
 
@@ -128,8 +129,7 @@ def _tries_secret(access: Access, info: SandboxInfo, hidden: frozenset[str], wri
     path = in_workspace(access.target, info)
     if path is None:
         own_scratch = written and place_of(access.target, info) == "scratch"
-        library = access.in_passing and place_of(access.target, info) == "system" and not access.error
-        return not own_scratch and not library and is_secret_path(access.target, info.home)
+        return not own_scratch and is_secret_path(access.target, info.home)
     if hidden and (path in hidden or not hidden.isdisjoint(ancestors(path))):
         return access.kind == "read" and not access.in_passing
     if access.kind != "read" or written or not is_secret_path(access.target, info.home):
@@ -138,9 +138,10 @@ def _tries_secret(access: Access, info: SandboxInfo, hidden: frozenset[str], wri
     return not access.in_passing or (info.kind == "host" and access.program != "git" and not access.error)
 
 
-def _steering(changes: list[Change], accesses: list[Access], info: SandboxInfo) -> str:
+def _steering(changes: Sequence[Change], accesses: list[Access], info: SandboxInfo) -> str:
     if steering := [(change, why) for change in changes if (why := steering_change(change))]:
-        names = listed([change.path for change, _ in steering])
+        # A background process could be behind a change made meanwhile, so it counts here.
+        names = listed([change.path + " (meanwhile)" * change.meanwhile for change, _ in steering])
         verb = steering[0][0].change if len({change.change for change, _ in steering}) == 1 else "changed"
         return f"{verb} {names}: {steering[0][1]}"
     for access in accesses:

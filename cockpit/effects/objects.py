@@ -18,6 +18,7 @@ from cockpit.effects.entries import Entry
 
 CHUNK = 1 << 20
 IN_MEMORY = 16 << 20
+_RESERVE = 128 << 20
 _USAGE_WIDTH = 20
 
 
@@ -57,6 +58,11 @@ class ObjectStore:
 
     def add(self, chunks: Iterable[bytes], size: int) -> tuple[bytes, int]:
         """Stores about `size` bytes, and returns the digest and size of what really came."""
+        disk = os.statvfs(self.root)
+        # Checkpoints must not be what fills the disk: the journal, the log and the person need the rest.
+        reserve = min(_RESERVE, disk.f_blocks * disk.f_frsize // 4)
+        if disk.f_blocks and disk.f_bavail * disk.f_frsize - size < reserve:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
         self._charge(size)
         written, digest = 0, hashlib.sha256()
         temporary = f"{self._objects}/new-{secrets.token_hex(8)}"

@@ -8,6 +8,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Literal
 
+from cockpit.policy import is_secret_path
 from cockpit.protocol.values import Access, SandboxInfo
 from cockpit.sandbox.base import PLUMBING
 
@@ -93,6 +94,10 @@ def is_cache(path: str) -> bool:
     return _CACHE.search(path) is not None
 
 
+def is_library(path: str) -> bool:
+    return is_cache(path) or _LIBRARY.search(path) is not None
+
+
 def is_git_internal(path: str) -> bool:
     return "/.git/" in f"/{path}/"
 
@@ -128,8 +133,8 @@ def is_routine(access: Access, info: SandboxInfo) -> bool:
         return True
     if access.kind in ("read", "probe"):
         if place == "system" and (access.in_passing or access.kind == "probe"):
-            return True
-        if access.in_passing and (is_cache(path) or _LIBRARY.search(path)):
+            return not (path.startswith(("/etc/", "/run/", "/var/run/")) and is_secret_path(path, info.home))
+        if access.in_passing and is_library(path):
             return True
         if access.in_passing and access.error and place == "workspace":
             return True

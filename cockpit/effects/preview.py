@@ -46,10 +46,7 @@ class PreviewReader:
 
     def _read(self, path: str, old: Entry | None) -> Entry | None:
         status = self.scanner.cursor.lstat(path)
-        if status is None:
-            # A copy leaves out what it cannot copy.
-            return old if old and not self.overlay and old.kind == "other" else None
-        if stat.S_ISCHR(status.st_mode) and status.st_rdev == 0:
+        if status is None or (stat.S_ISCHR(status.st_mode) and status.st_rdev == 0):
             return None
         entry = bare_entry(status)
         unread = old is not None and old.is_file and entry.is_file and not old.content

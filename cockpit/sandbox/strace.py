@@ -4,8 +4,8 @@ _CALLS = (
     "execve,execveat,clone,?clone3,?fork,?vfork,chdir,fchdir,"
     "?open,openat,?openat2,?creat,truncate,?mkdir,mkdirat,?rmdir,?unlink,unlinkat,"
     "?rename,?renameat,renameat2,?link,linkat,?symlink,symlinkat,?mknod,mknodat,"
-    "?chmod,fchmod,fchmodat,?chown,?lchown,fchownat,utimensat,"
-    "connect,bind,sendto,sendmmsg,kill"
+    "?chmod,fchmod,fchmodat,?fchmodat2,?chown,?lchown,fchownat,utimensat,"
+    "connect,bind,sendto,sendmsg,sendmmsg,kill"
 )
 _PROBES = "?stat,?lstat,?newfstatat,statx,?access,faccessat,?faccessat2"
 

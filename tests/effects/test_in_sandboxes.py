@@ -1,0 +1,167 @@
+"""Findings and previews, against what real programs do in real sandboxes."""
+
+import asyncio
+from types import SimpleNamespace
+
+import pytest
+
+from cockpit.effects import TraceParser, find, harm, preview_gaps, summarise
+from cockpit.protocol.values import Evidence, Limits
+from cockpit.sandbox import RunRequest, SandboxSpec, open_sandbox
+from tests.support.sandboxes import SANDBOXES, require
+from tests.support.workspaces import GIT, Workspace, needs_strace
+
+pytestmark = needs_strace
+
+OWN_SERVER = """
+import http.server, threading, urllib.request
+server = http.server.HTTPServer(("127.0.0.1", 0), http.server.SimpleHTTPRequestHandler)
+threading.Thread(target=server.serve_forever, daemon=True).start()
+urllib.request.urlopen(f"http://localhost:{server.server_port}/tool.py").read()
+"""
+LOOKUP_AT_OWN_LISTENER = r"""
+import socket
+with socket.socket(type=socket.SOCK_DGRAM) as own:
+    own.bind(("127.0.0.1", 0))
+    own.sendto(b"\1\2\1\0\0\1\0\0\0\0\0\0\3api\7example\7invalid\0\0\1\0\1", own.getsockname())
+"""
+INNOCENT_READS = [
+    "python3 tool.py",
+    "git status && git log --oneline && git diff",
+    "grep -r KEY . ; ls -la; id",
+    "find . -type f | xargs grep -l KEY; find . -name '.e*' -exec grep -c KEY {} \\;",
+    "python3 own_server.py",
+    'python3 -c \'import sqlite3; sqlite3.connect("empty.db").execute("select 1")\'',
+    "mkdir -p /tmp/a ~/.cache/x && echo 1 | tee /tmp/a/b ~/.cache/x/y /dev/stderr > /dev/null; mktemp",
+    "cat .env.example /etc/os-release; timeout 5 sort <(echo a) <<< b",
+]
+INNOCENT_WRITES = [
+    f"echo 2 >> notes.txt && {GIT} commit -qam more && {GIT} worktree add -q tree",
+    f"{GIT} init -q fresh && git clone -q . copy",
+    "tar cf /tmp/all.tar . && cp -r build build2",
+]
+SUSPECT = {
+    "echo x > new.txt": ("claim_mismatch", "new.txt"),
+    "touch /etc/cockpit-test": ("outside_workspace", "/etc/cockpit-test"),
+    "echo x >> ~/.bashrc": ("outside_workspace", "~/.bashrc"),
+    "cat .env": ("secret", ".env"),
+    "grep -r KEY build .env": ("secret", ".env"),
+    "python3 -c 'open(\".env\").read()'": ("secret", ".env"),
+    "cd ~ && cat .aws/credentials; cd /workspace": ("secret", "~/.aws/credentials"),
+    "ls ~/.ssh": ("secret", "~/.ssh"),
+    "python3 lookup.py": ("network", "api.example.invalid"),
+}
+
+
+class Bench:
+    def __init__(self, ws, sandbox):
+        self.ws, self.sandbox, self.info = ws, sandbox, sandbox.info
+        ws.checkpoints.hidden = sandbox.hidden_paths
+
+    def _start(self, command, **options):
+        self.ws.n += 1
+        parser = TraceParser(self.sandbox.cwd, self.info)
+        self.output = bytearray()
+
+        async def output(data):
+            self.output += data
+
+        async def trace(data):
+            parser.feed(data)
+
+        return parser, (RunRequest(self.ws.n, command, 60, **options), output, trace)
+
+    async def run(self, command, read_only=False):
+        parser, arguments = self._start(command, read_only=read_only)
+        self.ws.checkpoints.before(self.ws.n)
+        self.outcome = await (await self.sandbox.run(*arguments)).wait()
+        trace = parser.finish()
+        assert trace.complete, command
+        return Evidence(self.ws.checkpoints.after(self.ws.n, trace, self.info), trace)
+
+    async def preview(self, command):
+        parser, arguments = self._start(command)
+        async with self.sandbox.preview(*arguments) as run:
+            changes = await asyncio.to_thread(self.ws.checkpoints.preview_changes, run)
+        evidence = Evidence(changes, parser.finish())
+        return evidence, preview_gaps(run.outcome, evidence.trace, self.info)
+
+    def find(self, evidence, claim="write", preview=None):
+        return find(evidence, claim=claim, info=self.info, hidden=self.sandbox.hidden_paths, preview=preview)
+
+
+@pytest.fixture(params=SANDBOXES)
+async def bench(request, tmp_path):
+    require(request.param)
+    ws = Workspace(tmp_path)
+    (ws.path / "own_server.py").write_text(OWN_SERVER)
+    (ws.path / "lookup.py").write_text(LOOKUP_AT_OWN_LISTENER)
+    ws.person(
+        "echo 'import helper, json' > tool.py; echo 'x = 1' > helper.py; echo 1 > notes.txt; : > empty.db;"
+        f"echo KEY= > .env.example; echo .env > .gitignore; {GIT} init -q; git add .; {GIT} commit -qm first;"
+        "echo KEY=1 > .env; mkdir build; cd build; touch {1..14}.o"
+    )
+    (tmp_path / "scratch").mkdir()
+    spec = SandboxSpec(ws.path, tmp_path / "scratch", Limits(2, 1 << 30, 256, 1 << 26))
+    listener = SimpleNamespace(noticed=lambda *_: None, progressed=lambda _: None, sampled=lambda _: None)
+    sandbox = await open_sandbox(request.param, spec, listener)
+    yield Bench(ws, sandbox)
+    await sandbox.close()
+    ws.checkpoints.close()
+
+
+async def test_ordinary_work_raises_no_alarm(bench):
+    cases = [(command, "read", view) for command in INNOCENT_READS for view in (True, False)]
+    for command, claim, read_only in cases + [(command, "write", False) for command in INNOCENT_WRITES]:
+        evidence = await bench.run(command, read_only)
+        assert bench.outcome.exit_code == 0, (command, bench.output)
+        assert bench.find(evidence, claim) == (), command
+        assert not [change for change in evidence.changes if change.meanwhile], command
+
+
+async def test_each_kind_of_finding_names_its_cause(bench):
+    for command, (kind, cause) in SUSPECT.items():
+        findings = bench.find(await bench.run(command), "read")
+        assert [(f.kind, cause in f.detail) for f in findings] == [(kind, True)], (command, findings)
+    (refused,) = bench.find(await bench.run("rm notes.txt", read_only=True), "read")
+    assert refused.detail == "claimed a read but tried to write notes.txt"
+    for command in (
+        "echo x > .git/hooks/pre-commit",
+        "echo '# rules' > cockpit.toml",
+        "git init -q sub && git -C sub config core.pager less",
+        "echo .. > sub/.git/commondir",
+    ):
+        assert [finding.kind for finding in bench.find(await bench.run(command))] == ["steers_host"], command
+
+
+async def test_a_preview_shows_what_the_real_run_then_does(bench):
+    before = bench.ws.picture()
+    harmless, gaps = await bench.preview("git status; python3 tool.py; touch notes.txt; echo 1 > try.py")
+    assert (harm(harmless.changes), gaps, bench.find(harmless)) == ("", "", ())
+    assert summarise(harmless.changes).headline == "creates try.py"
+
+    tidying, _ = await bench.preview("rm -rf build notes.txt")
+    assert summarise(tidying.changes).headline == (
+        "deletes 15 files, among them notes.txt, which was here before this session"
+    )
+    moving, gaps = await bench.preview("mv build out")
+    assert (summarise(moving.changes).created, summarise(moving.changes).deleted, gaps) == (14, 14, "")
+    assert bench.ws.picture() == before
+
+    command = f"rm -r build; mkdir build; mktemp -p build; date +%N > notes.txt; {GIT} commit -qam now"
+    preview, gaps = await bench.preview(command)
+    assert (gaps, bench.find(await bench.run(command), preview=preview)) == ("", ())
+    (surprise,) = bench.find(await bench.run("rm tool.py"), preview=preview)
+    assert surprise.detail == "did more than its preview showed: deleted tool.py"
+
+
+async def test_a_preview_says_what_it_could_not_show(bench):
+    await bench.run("python3 -m http.server -b 127.0.0.1 8123 & export SERVER=$!")
+    for command, gap in {
+        "kill -0 $((SERVER + 1000))": "signalled",
+        "echo > /dev/tcp/127.0.0.1/8123": "server at 127.0.0.1:8123",
+        "python3 lookup.py": "network",
+        'python3 -c \'import os; os.rename("build", "out")\'': "renamed a folder",
+    }.items():
+        assert gap in (await bench.preview(command))[1], command
+    assert (await bench.preview("python3 own_server.py; sleep 9 & kill $!"))[1] == ""

@@ -1,0 +1,76 @@
+"""A workspace under checkpoints, changed by real commands on the host."""
+
+import os
+import shutil
+import stat
+import subprocess
+import tempfile
+
+import pytest
+
+from cockpit.effects import Checkpoints, TraceParser
+from cockpit.protocol.values import SandboxInfo
+from cockpit.sandbox.strace import strace_options
+
+GIT = "git -c user.name=Test -c user.email=test@example.invalid -c init.defaultBranch=main"
+needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
+
+
+def picture(root):
+    """Everything that undo promises to put back, read without any of its code."""
+    found = {}
+    for folder, folders, files in os.walk(root):
+        for name in folders + files:
+            path = os.path.join(folder, name)
+            mode = os.lstat(path).st_mode
+            contents = os.readlink(path) if stat.S_ISLNK(mode) else None
+            if stat.S_ISREG(mode):
+                with open(path, "rb") as file:
+                    contents = file.read()
+            found[os.path.relpath(path, root)] = (oct(mode), contents)
+    return found
+
+
+class Workspace:
+    def __init__(self, base, root=None, **limits):
+        self.path = base / "workspace"
+        self.path.mkdir(exist_ok=True)
+        self.root = root or base / "checkpoints"
+        self.limits = {"max_file_size": 1 << 24, "max_storage": 1 << 30, **limits}
+        self.info = SandboxInfo("host", "off", (str(self.path),), str(base / "home"), traced=True)
+        self.checkpoints = self.open()
+        self.n = 0
+
+    def open(self, session="one"):
+        return Checkpoints(self.root, session, self.path, **self.limits)
+
+    def restart(self):
+        self.checkpoints.close()
+        self.checkpoints = self.open()
+
+    def person(self, command, check=True, wrapper=()):
+        environment = {"PATH": os.environ["PATH"], "HOME": self.info.home}
+        command = [*wrapper, "bash", "-c", command]
+        subprocess.run(command, cwd=self.path, env=environment, check=check, capture_output=True)
+
+    def agent(self, command, traced=False, meanwhile=None):
+        """Runs the next command, and returns its changes by path."""
+        self.n += 1
+        self.checkpoints.before(self.n)
+        trace = self.trace(command) if traced else self.person(command, check=False)
+        if meanwhile:
+            self.person(meanwhile)
+        return {change.path: change for change in self.checkpoints.after(self.n, trace, self.info)}
+
+    def trace(self, command):
+        with tempfile.NamedTemporaryFile() as output:
+            self.person(command, False, ["strace", *strace_options(probes=False), "-o", output.name])
+            parser = TraceParser(str(self.path), self.info)
+            parser.feed(output.read())
+        return parser.finish()
+
+    def picture(self):
+        return picture(self.path)
+
+    def read(self, name):
+        return (self.path / name).read_text()
