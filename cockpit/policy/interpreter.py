@@ -96,7 +96,7 @@ class _Walk:
         return flow.printed
 
     def visit(self, node: Node, shells: Shells, stdin: str) -> Flow:
-        if node.type == "command" and node.end_byte - node.start_byte == 1:
+        if node.type == "command" and node.text == b"w":
             return self._simple(self._at(node), shells, stdin)
         self.interpreter.depth += 1
         check_nesting(self.interpreter.depth)
@@ -122,6 +122,7 @@ class _Walk:
                 return self._case(node, shells, stdin)
             case "function_definition":
                 return self._function(node, shells)
+        self.interpreter.note(Part(self.script.source, concern="its syntax is not understood"))
         return Flow(shells, shells)
 
     def _at(self, node: Node) -> Simple:
@@ -141,7 +142,8 @@ class _Walk:
         )
 
     def _sequence(self, nodes: list[Node], shells: Shells, stdin: str) -> Flow:
-        flow, printed = Flow(shells, ()), []
+        flow = Flow(shells, ())
+        printed: list[str] = []
         for node in nodes:
             if node.is_named:
                 shells = flow.either or shells

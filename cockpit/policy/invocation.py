@@ -80,9 +80,12 @@ def run_program(call: Invocation) -> str:
         options = parse_options(arguments, program, stop_at_operand=True)
         if not options.operands:
             break
+        subcommand = f"{name} {options.operands[0].text}"
+        found = program_named(subcommand)
+        if found is UNKNOWN and (program.bare or program.unless):
+            break
         _check_flags(call, part, name, program, options)
-        name, arguments = f"{name} {options.operands[0].text}", options.operands[1:]
-        found = program_named(name)
+        name, arguments = subcommand, options.operands[1:]
         program = Program(does=program.does or UNKNOWN.does) if found is UNKNOWN else found
         part.spellings += ((*name.split(" "), *(value.text for value in arguments)),)
         part.has_subcommand = True

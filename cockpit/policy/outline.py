@@ -137,8 +137,9 @@ class _Outliner:
                 pass
             case "loop_name" | "subject" | "name":
                 following: dict[str, Position] = {"loop_name": "loop_in", "subject": "case_in"}
-                self._simple(at, following.get(self.position, "start")).words.append(word)
-                if self.position != "loop_in":
+                position = following.get(self.position, "start")
+                self._simple(at, position).words.append(word)
+                if position != "loop_in":
                     self._finish()
             case "loop_in" if bare == "in":
                 self._simple(at).words.append(word)

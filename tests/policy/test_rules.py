@@ -1,0 +1,130 @@
+import shlex
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cockpit.config.rules import Rule
+from cockpit.config.steps import Parameter, Step, Tool
+from cockpit.policy import (
+    PROFILES,
+    Place,
+    Policy,
+    StepCall,
+    check_rules,
+    check_tools,
+    render_step,
+    tool_schema,
+    verdict_in_mode,
+)
+from cockpit.policy.verdicts import load_profile
+from cockpit.protocol.errors import CockpitError, UsageError
+
+SANDBOX = Place(("/workspace",), "/workspace", "/home/agent")
+HOST = Place(("/srv/app",), "/srv/app", "/home/agent", confined=False)
+DEPLOY = Tool("deploy", (Step("ship", "./ship --tag={tag}", parameters={"tag": Parameter()}),))
+
+
+def verdicts(policy, *commands, place=SANDBOX):
+    return " ".join(policy.judge(command, place).verdict for command in commands)
+
+
+def test_a_deny_rule_holds_in_any_spelling_and_beats_a_grant():
+    policy = Policy([Rule("deny", "git push"), Rule("deny", "rm -rf")]).with_grants(["git", "rm"])
+    assert verdicts(policy, "CI=1 git -C src push", "env rm x -f -r", "git stash push") == "deny deny allow"
+
+
+def test_an_allow_rule_covers_only_its_own_part_and_no_secret():
+    policy = Policy([Rule("allow", "make test"), Rule("allow", "cat")])
+    assert (
+        verdicts(policy, "make test | tail", "make test > f", "make test; rm x", "cat .env")
+        == "allow ask ask ask"
+    )
+    assert not policy.judge("ls; make test", SANDBOX).read_only
+
+
+def test_a_strict_allowlist_refuses_reads_and_an_ask_rule_cannot_open_it():
+    policy = Policy([Rule("allow", "ls"), Rule("ask", "rm")], default="deny")
+    assert verdicts(policy, "cd src && ls 2>&1", "cat f", "rm f", "ls > f") == "allow deny deny deny"
+
+
+def test_on_the_host_a_path_outside_asks_unless_a_rule_covers_it():
+    commands = (
+        "cd src && cat ../a",
+        "cat ../a",
+        "ls /var | xargs cat",
+        "cat /var/log/a",
+        "cat /var/log/../a",
+    )
+    policy = Policy([Rule("allow", "cat /var/log/* $")])
+    assert verdicts(policy, *commands, place=HOST) == "allow ask ask allow ask"
+
+
+def test_the_diagnostic_profile_allows_a_health_check_on_the_host():
+    check = (
+        "df -h /; du -sh /var; free -m; cat /proc/loadavg; ps aux | head; systemctl --failed; journalctl -n 5"
+    )
+    assert (
+        verdicts(Policy(profile="diagnostic"), check, "cat /etc/shadow", "kill 9", place=HOST)
+        == "allow ask deny"
+    )
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_a_profile_agrees_with_its_examples(name):
+    check_rules(load_profile(name).rules)
+    assert verdicts(Policy(profile=name), "ls", "reboot") == "allow deny"
+
+
+def test_a_suggestion_allows_that_command_and_no_more():
+    patterns = Policy().suggest("rm -r build && pytest -q > out.txt", SANDBOX)
+    assert patterns == ("rm -r build $", "'>' out.txt $", "pytest -q $")
+    assert verdicts(Policy().with_grants(patterns), "rm -r build", "rm -r build src") == "allow ask"
+    for command in ("reboot", "rm $(cat f)", "python3 - <<E\nx\nE", "echo 'a"):
+        assert Policy().suggest(command, SANDBOX) == ()
+
+
+def test_bad_rules_and_profiles_are_named():
+    with pytest.raises(UsageError, match="did you mean coding"):
+        Policy(profile="codng")
+    for rule in (Rule("allow", "ls 'a"), Rule("allow", "ls | wc"), Rule("deny", "ls", examples=("pwd",))):
+        with pytest.raises(UsageError, match="ls"):
+            Policy([rule])
+
+
+def test_a_deny_holds_in_every_mode():
+    judgements = [Policy().judge(command, SANDBOX) for command in ("ls", "rm x", "reboot")]
+    assert [verdict_in_mode(each, "manual") for each in judgements] == ["ask", "ask", "deny"]
+    assert [verdict_in_mode(each, "auto") for each in judgements] == ["allow", "allow", "deny"]
+
+
+@given(st.text("a '\"$`;\n{},*\\"))
+def test_a_parameter_stays_one_argument(tag):
+    assert shlex.split(render_step(DEPLOY, {"step": "ship", "tag": tag}).command) == [
+        "./ship",
+        f"--tag={tag}",
+    ]
+
+
+@pytest.mark.parametrize("arguments", [{"step": "x"}, {}, {"tag": 1}, {"tag": "-f"}, {"tag": "a", "b": 1}])
+def test_bad_arguments_to_a_step_are_refused(arguments):
+    with pytest.raises(CockpitError):
+        render_step(DEPLOY, {"step": "ship"} | arguments)
+
+
+@pytest.mark.parametrize(
+    "command", ['echo "{a}"', "sh -c {a}", "{a}", "echo `ls {a}`", "cat <<E\n{a}\nE", "ls # {a}"]
+)
+def test_a_placeholder_must_stand_where_quoting_holds(command):
+    with pytest.raises(UsageError, match="placeholder"):
+        check_tools([DEPLOY, Tool("t", (Step("s", command, parameters={"a": Parameter()}),))])
+
+
+def test_a_step_runs_unless_it_asks_or_a_deny_holds():
+    calls = [StepCall("s", "make"), StepCall("s", "make", ask=True), StepCall("s", "reboot")]
+    assert [Policy(default="deny").judge_step(call, SANDBOX).verdict for call in calls] == [
+        "allow",
+        "ask",
+        "deny",
+    ]
+    assert tool_schema(DEPLOY)[1]["required"] == ["step", "tag"]
