@@ -9,8 +9,8 @@ from cockpit.state import SessionState, fold
 from cockpit.store import Store
 from cockpit.ui.key_bar import KeyBar
 from cockpit.ui.panes import Panes
-from cockpit.ui.panes.card import Card
 from cockpit.ui.panes.guard import GuardedView
+from tests.support import sessions
 from tests.support.histories import store_history
 from tests.support.ui import screen_text, until
 
@@ -54,6 +54,40 @@ async def showing(history, tmp_path, size=LARGE):
             yield pilot
 
 
+def call(command, purpose="", **fields):
+    return {"command": command, "purpose": purpose, **fields}
+
+
+def launch(folder, *turns, files=None, **settings):
+    scripted = sessions.scripted_launch(folder, *turns, **settings)
+    for name, text in (files or {}).items():
+        (folder / "workspace" / name).write_text(text)
+    return scripted
+
+
+@contextlib.asynccontextmanager
+async def supervising(tmp_path, *turns, size=LARGE, keys=None, **options):
+    """A real session in the `local` sandbox on a scratch workspace. Only the model is scripted."""
+    async with sessions.open_hub() as hub:
+        session = await hub.start(launch(tmp_path, *turns, **options))
+        app = Host(StoredFeed(hub.store, session.state), session, keys)
+        async with app.run_test(size=size, notifications=True) as pilot:
+            pilot.hub, pilot.session, pilot.state = hub, session, session.state
+            pilot.workspace = tmp_path / "workspace"
+            yield pilot
+
+
+async def reaches(pilot, n, state):
+    commands = pilot.state.commands
+    await until(pilot, lambda: len(commands) >= n and commands[n - 1].state == state, f"#{n} to be {state}")
+
+
+async def told(pilot, n):
+    """The result that the model was given."""
+    await until(pilot, lambda: pilot.state.command(n).ended)
+    return await sessions.told(pilot.hub, pilot.session, n)
+
+
 def pane_text(pilot, name):
     """What the screen shows inside one pane's border, the border included."""
     x, y, width, height = pilot.app.panes.query_one(f"#{name}").region
@@ -70,8 +104,12 @@ async def see_in(pilot, name, *texts):
 
 async def look(pilot):
     """Waits as a person must before deciding: until what is on top has been shown for long enough."""
+    await pilot.pause()
+    pilot.app.panes.sync()
     await until(pilot, lambda: any(v.guard.ready for v in pilot.app.screen.query(GuardedView)), "the guard")
 
 
-def card(pilot):
-    return pilot.app.panes.query_one(Card)
+async def answer(pilot, n, *keys):
+    await reaches(pilot, n, "waiting")
+    await look(pilot)
+    await pilot.press(*keys)
