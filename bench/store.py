@@ -68,7 +68,12 @@ async def _long_sessions(folder: Path) -> list[Figure]:
         async def load(id: str) -> Timeline:
             return Timeline(await store.events(id))
 
-        times = await _best(lambda: load(long), lambda: load(short))
+        # Ten in a row, because one short run can slip between the bursts of a busy machine.
+        async def load_short_ten_times() -> None:
+            for _ in range(10):
+                await load(short)
+
+        long_time, ten_short_times = await _best(lambda: load(long), load_short_ten_times)
         peaks = []
         for id in (short, long):
             gc.collect()
@@ -79,7 +84,7 @@ async def _long_sessions(folder: Path) -> list[Figure]:
     memory = f"{peaks[1]:.1f} MB against {peaks[0]:.1f} MB"
     return [
         await _seek(timeline),
-        _ratio("Load time of 10,000 commands, against 1,000", *times, LINEAR),
+        _ratio("Load time of 10,000 commands, against 1,000", long_time, ten_short_times / 10, LINEAR),
         Figure("Memory of 10,000 commands, against 1,000", peaks[1] / peaks[0], "×", LINEAR, memory),
     ]
 
