@@ -109,6 +109,8 @@ class RemoteModel:
                     attempt, 0, "The model no longer accepts its earlier reasoning, so that is left out"
                 )
         elif failure.rejects_summaries and self._options.show_reasoning:
+            if self._options.reasoning and "effort" in failure.message:
+                return None
             self._options = replace(self._options, show_reasoning=False)
             return Retry(attempt, 0, "The model does not show its reasoning, so that is no longer asked for")
         return None

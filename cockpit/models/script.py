@@ -20,13 +20,14 @@ is `Request.turn`, or within a branch the place after the one that the last repl
 
 import asyncio
 import re
-import tomllib
 from collections.abc import AsyncGenerator, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
+from cockpit.config.schema import convert
+from cockpit.config.toml_file import decode_text, parse_toml, read_bytes
 from cockpit.models.base import Delta, Reply, Request, ResultPart, Retry, ToolResult
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Claim, ToolCall, Usage
@@ -104,19 +105,20 @@ class Place(msgspec.Struct, frozen=True):
 
 
 def load_script(path: Path) -> Script:
+    content = read_bytes(path)
+    data = _parse_json(content, path) if path.suffix.lower() == ".json" else parse_toml(content, path)
+    if "version" not in data:
+        raise UsageError(f"{path} has no version. Begin the script with `version = {VERSION}`.")
+    if data["version"] != VERSION:
+        raise UsageError(f"{path} is a script of version {data['version']!r}. This Cockpit reads {VERSION}.")
+    return convert(data, Script, str(path))
+
+
+def _parse_json(content: bytes, path: Path) -> dict[str, Any]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
-        data = msgspec.json.decode(text) if path.suffix.lower() == ".json" else tomllib.loads(text)
-        version = data.get("version") if isinstance(data, dict) else None
-        if version is None:
-            raise UsageError(f"The script {path} has no version. Begin it with `version = {VERSION}`.")
-        if version != VERSION:
-            raise UsageError(f"The script {path} has version {version!r}. This Cockpit reads {VERSION}.")
-        return msgspec.convert(data, Script)
-    except OSError as error:
-        raise UsageError(f"Cannot read the script {path}: {error.strerror}. Check the path.") from None
+        return msgspec.json.decode(decode_text(content, path), type=dict)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"The script {path} is not valid: {str(error).replace('`$.', '`')}.") from None
+        raise UsageError(f"{path} is not a JSON object: {error}. Mend the script.") from None
 
 
 class ScriptedModel:

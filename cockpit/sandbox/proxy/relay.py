@@ -7,6 +7,7 @@ neither a second request nor the credential in it.
 import asyncio
 import re
 from collections.abc import Coroutine
+from contextlib import suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -18,6 +19,7 @@ from cockpit.sandbox.proxy.routes import Hop, Refusal, Streams
 
 CHUNK = 64 * 1024
 READ_AHEAD = 1024 * 1024
+LINGER_SECONDS = 30
 _URL = re.compile(r"http://(?:[^/?#@]*@)?(?P<authority>[^/?#]+)(?P<path>[^#]*)", re.IGNORECASE)
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"upgrade", b"host"}
 
@@ -133,13 +135,17 @@ async def tunnel(command: Peer, server: Peer, target: Target, hop: Hop | None) -
         if answer.status_code >= 300:
             raise Refusal(502, f"the upstream proxy answered {answer.status_code}")
     await command.send(h11.Response(status_code=200, reason="Connection established", headers=[]))
-    outward = asyncio.create_task(command.pour_into(server))
-    try:
-        # A command may close its sending half and still wait for the answer.
-        await server.pour_into(command)
-    finally:
-        outward.cancel()
-        await asyncio.gather(outward, return_exceptions=True)
+    await first_of(server.pour_into(command), _pour_outward(command, server))
+
+
+async def _pour_outward(command: Peer, server: Peer) -> None:
+    with suppress(OSError):
+        await command.pour_into(server)
+    # The command is gone, or closed only its sending half and awaits the answer. Silence tells which.
+    heard = -1
+    while heard != server.received:
+        heard = server.received
+        await asyncio.sleep(LINGER_SECONDS)
 
 
 async def forward(command: Peer, server: Peer, request: h11.Request, target: Target, hop: Hop | None) -> None:

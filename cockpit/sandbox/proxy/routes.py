@@ -1,4 +1,4 @@
-"""The way from a permitted host to an open connection: the address rules, then the user's own proxy or none."""
+"""From a permitted host to an open connection: the address rules, then the user's own proxy or none."""
 
 import asyncio
 import base64

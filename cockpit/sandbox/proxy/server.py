@@ -7,6 +7,7 @@ resolved before it is permitted, as a look-up is already a message to the outsid
 import asyncio
 import base64
 import hmac
+import os
 import secrets
 import socket
 from contextlib import suppress
@@ -23,6 +24,7 @@ from cockpit.sandbox.proxy.routes import Connector, Refusal, Resolver, Router, U
 REQUEST_SECONDS = 60
 # A sandbox must not be able to use up Cockpit's own file descriptors.
 MOST_CONNECTIONS = 200
+LONGEST_SOCKET_PATH = 103
 NO_CREDENTIAL = "this command has no network access, as it ran as a read or without the proxy variables"
 
 
@@ -74,7 +76,7 @@ class EgressProxy:
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             self._path.unlink(missing_ok=True)
-            listener.bind(str(self._path))
+            _bind(listener, self._path)
             # A container's user may be mapped to another id. The credential is what guards the socket.
             self._path.chmod(0o666)
         except OSError as error:
@@ -193,3 +195,14 @@ class EgressProxy:
                 self._gate.closed(
                     permit.id, server.sent if server else 0, server.received if server else 0, error
                 )
+
+
+def _bind(listener: socket.socket, path: Path) -> None:
+    if len(os.fsencode(path)) <= LONGEST_SOCKET_PATH:
+        return listener.bind(str(path))
+    # A deep data folder does not fit in a socket's address, but its descriptor's name does.
+    folder = os.open(path.parent, os.O_RDONLY)
+    try:
+        listener.bind(f"/proc/self/fd/{folder}/{path.name}")
+    finally:
+        os.close(folder)
