@@ -3,6 +3,7 @@
 import asyncio
 
 import msgspec
+from msgspec.structs import replace
 
 from cockpit import effects
 from cockpit.engine import results
@@ -10,6 +11,7 @@ from cockpit.engine.excerpt import Excerpt
 from cockpit.engine.journal import Journal
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Evidence
+from cockpit.state import wording
 from cockpit.store import Store
 
 
@@ -17,7 +19,8 @@ async def recover(journal: Journal, store: Store, checkpoints: effects.Checkpoin
     state = journal.state
     if running := state.running:
         if not running.effects and (changes := await asyncio.to_thread(checkpoints.recover, running.n)):
-            event = ev.EffectsRecorded(running.n, effects.summarise(changes))
+            headline = f"{wording.count(len(changes), 'path')} changed while it ran, or since"
+            event = ev.EffectsRecorded(running.n, replace(effects.summarise(changes), headline=headline))
             journal.emit(event, msgspec.json.encode(Evidence(changes)))
         excerpt = Excerpt()
         for chunk in running.output:

@@ -43,8 +43,9 @@ class Runner:
 
     def extend(self, n: int, seconds: float) -> None:
         timeout = self._journal.state.command(n).timeout
-        if self._running and timeout and seconds > 0:
-            self._running.extend(seconds)
+        if timeout and seconds > 0:
+            if self._running:
+                self._running.extend(seconds)
             self._journal.emit(ev.TimeoutExtended(n, timeout + seconds))
 
     async def _run(self, n: int, preview: Evidence | None) -> None:
@@ -55,6 +56,8 @@ class Runner:
         if not (running := await self._start(request, output, trace)):
             return
         self._running = running
+        # The person may have extended or killed it while it was being started.
+        running.extend((journal.state.command(n).timeout or request.timeout) - request.timeout)
         if self._killed_because:
             running.kill()
         try:

@@ -1,0 +1,146 @@
+import asyncio
+import json
+import random
+import sys
+from asyncio.subprocess import PIPE
+from dataclasses import replace
+
+import pytest
+
+from cockpit.engine import Launch
+from cockpit.protocol import ops
+from cockpit.protocol.errors import UsageError
+from cockpit.state import Timeline, fold
+from cockpit.store import SessionBusy, verify
+from tests.support import model_server as fake
+from tests.support.model_server import Turn
+from tests.support.sandboxes import require
+from tests.support.sessions import scripted_launch, waiting
+
+
+async def kill_when(due, workspace, remote):
+    """Runs the real command, and sends it SIGKILL once `due` is true of the events it has printed."""
+    require("local")
+    process = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-m", "cockpit", "run", "Go.", "--headless", "--json", "--mode", "auto"),
+        *("--sandbox", "local", "--workspace", workspace, "--model", remote["model"]),
+        *("--base-url", remote["base_url"]),
+        stdout=PIPE,
+    )
+    printed = []
+    try:
+        async for line in process.stdout:
+            printed.append(json.loads(line))
+            if due(printed):
+                break
+    finally:
+        if process.returncode is None:
+            process.kill()
+        await process.communicate()
+    return printed[0]["session"]
+
+
+async def resumed(hub, id, message="Go on."):
+    session = await hub.resume(id, Launch(await hub.stored_settings(id), message, attended=False))
+    await session.settled()
+    return session
+
+
+async def test_after_a_kill_each_open_call_gets_one_true_result(hub, server, remote, workspace):
+    calls = [fake.run("echo x >> ran; echo on; sleep 30"), fake.run("touch second")]
+    server.add(Turn("Two.", calls, reasoning="Hm."))
+    id = await kill_when(lambda printed: printed[-1]["type"] == "output_received", workspace, remote)
+    session = await resumed(hub, id)
+    assert [command.state for command in session.state.commands] == ["interrupted", "not_run"]
+    first, second = server.requests[-1].results.values()
+    assert first.startswith("Interrupted: ") and second.startswith("Not run: ")
+    assert {path.name: path.read_text() for path in workspace.iterdir()} == {"ran": "x\n"}
+    assert session.state.command(1).effects.changes.headline == "1 path changed while it ran, or since"
+
+
+@pytest.mark.parametrize("api", ["chat"])
+@pytest.mark.parametrize("seed", range(5))
+async def test_a_session_killed_at_any_moment_resumes_whole(hub, server, remote, workspace, seed):
+    for turn in range(12):
+        server.add(Turn("Next.", [fake.run(f"echo {2 * turn + k} >> ran") for k in (1, 2)], reasoning="Hm."))
+    moment = random.Random(seed).randrange(15, 110)
+    id = await kill_when(lambda printed: len(printed) >= moment, workspace, remote)
+    server.steps.clear()
+
+    def ran():
+        return (
+            [int(n) for n in (workspace / "ran").read_text().split()] if (workspace / "ran").exists() else []
+        )
+
+    stored = fold(await hub.store.events(id))
+    session = await resumed(hub, id)
+    assert session.state.status == "idle"
+    assert len(session.state.commands) == len(stored.commands) == len(server.requests[-1].results)
+    assert ran() == sorted(set(ran()))
+    for command in session.state.commands:
+        assert command.decision == stored.command(command.n).decision
+        if command.n in ran():
+            assert command.decision.approved and command.state in ("finished", "interrupted")
+        else:
+            assert command.state in ("not_run", "interrupted")
+    await hub.close_session(session)
+    assert await verify(hub.store, id) == []
+
+
+async def test_a_resume_brings_back_the_state_and_waits_to_be_asked(hub, start):
+    session = await start("ls", "touch a")
+    await waiting(session, 2)
+    with pytest.raises(SessionBusy):
+        await resumed(hub, session.id)
+    session.submit(ops.SetMode("manual"))
+    await hub.close_session(session)
+    again = await resumed(hub, session.id, message="")
+    assert (again.state.commands, again.state.messages) == (session.state.commands, session.state.messages)
+    assert (again.state.mode, again.state.status, again.state.replies) == ("manual", "idle", 2)
+
+
+async def test_replay_of_a_real_session_shows_what_was_live(hub, start):
+    session = await start({"text": "Some words.", "calls": [{"command": "ls /"}]}, ["touch a", "rm a"])
+    live = {}
+    session.subscribe(lambda event: live.setdefault(event.seq, session.state.copy()))
+    await waiting(session, 2)
+    session.submit(ops.ApproveCommand(2))
+    session.submit(ops.DenyCommand(3))
+    await session.settled()
+    await hub.close_session(session)
+    timeline = Timeline(await hub.store.events(session.id))
+    assert len(live) > 20
+    assert {seq: timeline.state_at(seq) for seq in live} == live
+
+
+@pytest.mark.parametrize(("at", "kept"), [(2, ["finished"]), (3, ["finished", "finished", "not_run"])])
+async def test_a_fork_starts_from_before_a_command(hub, run, server, remote, workspace, at, kept):
+    server.add(
+        Turn("", [fake.run("touch 1")], reasoning="Hm."),
+        Turn("", [fake.run("touch 2"), fake.run("touch 3")], reasoning="Hm."),
+    )
+    parent = await run(mode="auto", **remote)
+    await hub.close_session(parent)
+    fork = await hub.fork(parent.id, at, Launch(parent.settings, "Another way."), restore=True)
+    await fork.settled()
+    assert [command.state for command in fork.state.commands] == kept
+    assert len(server.requests[-1].results) == len(kept)
+    assert sorted(path.name for path in workspace.iterdir()) == ["1", "2"][: at - 1]
+    assert fork.state.started.forked_from == parent.id
+
+    await hub.close_session(fork)
+    await hub.undo(fork.id, 1)
+    assert list(workspace.iterdir()) == []
+    assert await verify(hub.store, None) == []
+
+
+async def test_a_fork_that_cannot_be_made_changes_nothing(hub, run, tmp_path, workspace):
+    parent = await run("touch a", mode="auto")
+    await hub.close_session(parent)
+    with pytest.raises(UsageError, match="no command 2"):
+        await hub.fork(parent.id, 2, Launch(parent.settings), restore=True)
+    elsewhere = replace(scripted_launch(tmp_path / "other"), message="")
+    with pytest.raises(UsageError, match="own workspace"):
+        await hub.fork(parent.id, 1, elsewhere, restore=True)
+    assert (workspace / "a").exists()
+    assert len(await hub.store.sessions()) == 1
