@@ -1,5 +1,6 @@
 """Separates a command's own bytes from the shell's bookkeeping, on both of its streams. Pure."""
 
+import os
 import re
 import signal
 from collections.abc import Iterator
@@ -45,8 +46,8 @@ class TraceWindow:
 
     def __init__(self, begin: str, state: str) -> None:
         self._begin = f'"{begin}"'.encode()
-        self._state = state.rpartition("/")[2].encode() + b'"'
-        self._saving = re.compile(rb'\d+ +open(at)?\((AT_FDCWD[^"]*)?"[^"]*/' + re.escape(self._state))
+        self._state = _as_strace_quotes(state)
+        self._saving = re.compile(rb'\d+ +open(at)?\((AT_FDCWD[^"]*)?' + re.escape(self._state))
         self._held = b""
         self._supervisor = b""
         self._shell = b""
@@ -92,3 +93,8 @@ class TraceWindow:
             return False
         self._shell_exited |= call.lstrip().startswith((b"+++ exited", b"+++ killed"))
         return True
+
+
+def _as_strace_quotes(path: str) -> bytes:
+    plain = re.sub(rb'["\\]', rb"\\\g<0>", os.fsencode(path))
+    return b'"%s"' % re.sub(rb"[\x7f-\xff]", lambda match: b"\\%o" % match[0][0], plain)
