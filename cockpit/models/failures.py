@@ -20,7 +20,8 @@ _CONTEXT_FULL = re.compile(
 )
 _STALE_REASONING = re.compile(
     r"invalid_encrypted_content|encrypted content|different conversation|prefix_mismatch"
-    r"|signature\W+in\W+thinking|thinking\W+blocks? .*cannot be modified|required (\W?reasoning\W?|following) item"
+    r"|signature\W+in\W+thinking|thinking\W+blocks? .*cannot be modified"
+    r"|required (\W?reasoning\W?|following) item"
 )
 
 
