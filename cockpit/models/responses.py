@@ -162,9 +162,8 @@ class _Reader(Reader):
     def _call(self, item: Json) -> ToolCall:
         item["call_id"] = self._call_id(item.get("call_id"))
         if item["type"] == "shell_call":
-            return ToolCall(
-                item["call_id"], "shell", encode({"commands": item["action"]["commands"]}).decode()
-            )
+            action = {key: value for key in ("commands", "timeout_ms") if (value := item["action"].get(key))}
+            return ToolCall(item["call_id"], "shell", encode(action).decode())
         return ToolCall(item["call_id"], item.get("name") or "", item.get("arguments") or "{}")
 
 
