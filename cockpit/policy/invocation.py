@@ -89,6 +89,10 @@ def run_program(call: Invocation) -> str:
         program = Program(does=program.does or UNKNOWN.does) if found is UNKNOWN else found
         part.spellings += ((*name.split(" "), *(value.text for value in arguments)),)
         part.has_subcommand = True
+        if program.wraps is not None:
+            part.concern = f"{name} {program.does}"
+            inner = parse_options(arguments, program, stop_at_operand=True).operands
+            return call.run(inner, len(call.arguments) - len(inner))
     return _by_table(call, part, name, program, arguments)
 
 
@@ -135,6 +139,8 @@ def _by_table(call: Invocation, part: Part, name: str, program: Program, argumen
 def _check_operands(call: Invocation, part: Part, name: str, program: Program, options: Options) -> str:
     operands, cwd, paths = list(options.operands), call.shell.cwd, call.paths
     recursive = program.recursive == "always" or bool(options.resembling(flags(program.recursive)))
+    if name.startswith("tar") and any(":" in value.text for value in call.arguments):
+        part.concern = "tar takes a name with a colon for another machine"
     if program.touches:
         paths.inspect(part, [Value(program.touches)], cwd, "contents")
     if program.operands != "text":
@@ -146,7 +152,9 @@ def _check_operands(call: Invocation, part: Part, name: str, program: Program, o
     for wanted in options.values({"--include", "--glob", "--iglob", "-g"} if recursive else set()):
         if not wanted.text.startswith("!") and paths.is_secret(Value(wanted.text, True), "/-", "contents"):
             part.secret = wanted.text
-    lists = program.script == "pattern" and options.has({"-l", "-L", "--files", "--files-with-matches"})
+    lists = options.has({"-l", "-L", "--files"} if program.script == "pattern" else {"--name-only"})
+    if name in ("ls", "dir") and options.has({"-a", "-A", "--all", "--almost-all"}):
+        return ANYTHING
     if program.prints == "names" or lists:
         return _listing(call, part, operands)
     if program.prints == "lines" and not operands and not recursive and not options.has({"-o", "-c"}):
@@ -165,6 +173,12 @@ def _wrapper(call: Invocation, part: Part, name: str, program: Program) -> str:
     options = parse_options(call.arguments[1:], program, stop_at_operand=True)
     if name == "command" and options.has({"-v", "-V"}):
         return ANYTHING
+    if name in ("su", "runuser", "script", "flock"):
+        scripts = parse_options(call.arguments[1:], Program(valued="-c --command")).values(
+            {"-c", "--command"}
+        )
+    else:
+        scripts = options.values({"-S", "--split-string"}) if name == "env" else []
     _check_flags(call, part, name, program, options)
     part.concern = f"{name} {program.does}" if program.does else part.concern
     inner = options.operands[program.wraps :]
@@ -175,9 +189,8 @@ def _wrapper(call: Invocation, part: Part, name: str, program: Program) -> str:
             part.concern = f"{shown(variable)} changes what programs run"
     own_words = len(call.arguments) - len(inner)
     part.plumbing = bool(inner)
-    for script in options.values({"-S", "--split-string"} if name == "env" else {"-c", "--command"}):
-        if name in ("env", "su", "runuser", "script"):
-            return call.run_text(script.text)
+    if scripts:
+        return call.run_text(scripts[0].text)
     if name in ("eval", "ssh", "watch", "trap"):
         return call.run_text(" ".join(value.text for value in inner))
     if name == "env" and not inner:
@@ -225,7 +238,7 @@ def _find(call: Invocation, part: Part, name: str, program: Program) -> str:
         text = argument.text
         if _FIND_VALUED.fullmatch(text):
             wanted = Value(next(rest, Value("")).text, True)
-            narrowed |= bool(re.search(r"name|path|regex|time|min$|size", text))
+            narrowed |= bool(re.search(r"name|path|regex|time|min$|size", text)) and wanted.text != "*"
             found = ANYTHING if text == "-printf" or call.paths.is_secret(wanted, "/-", "contents") else found
         elif text in ("-exec", "-execdir", "-ok", "-okdir"):
             inner: list[Value] = []
@@ -233,7 +246,7 @@ def _find(call: Invocation, part: Part, name: str, program: Program) -> str:
                 if value.text == ";" or (value.text == "+" and inner and inner[-1].text == found):
                     break
                 inner.append(Value(value.text.replace("{}", found), value.glob))
-            if inner and inner[0].text == "rm" and not narrowed:
+            if inner and posixpath.basename(inner[0].text) == "rm" and not narrowed:
                 part.wreck = removing(name, tuple(roots), cwd, call.paths.place)
             found = (
                 found if call.run(tuple(inner), len(call.arguments) - len(inner) - 1) == found else ANYTHING
@@ -252,6 +265,8 @@ def _echo(call: Invocation, part: Part, name: str, program: Program) -> str:
     if any(value.glob for value in call.arguments):
         call.paths.inspect(part, [value for value in call.arguments if value.glob], call.shell.cwd, "names")
         return ANYTHING
+    if name == "printf" and len(call.arguments) == 2:
+        text = text.replace("\\n", "\n")
     return ANYTHING if text.startswith("-") or re.search(r"[\\%]", text) else text
 
 
@@ -260,6 +275,12 @@ def _printenv(call: Invocation, part: Part, name: str, program: Program) -> str:
     secrets = [f"${each}" for each in names if is_secret_variable(each) or not is_known(each)]
     part.secret = next(iter(secrets), "") if names else "the environment"
     return ANYTHING
+
+
+def _which(call: Invocation, part: Part, name: str, program: Program) -> str:
+    """Where exactly a program lives does not matter, only that it is the one on the PATH."""
+    wanted = " ".join(value.text for value in call.arguments[1:])
+    return f"/usr/bin/{wanted}" if re.fullmatch(r"\w[\w.+-]*", wanted) else ANYTHING
 
 
 def _ps(call: Invocation, part: Part, name: str, program: Program) -> str:
@@ -282,6 +303,7 @@ _SPECIAL: dict[str, Callable[[Invocation, Part, str, Program], str]] = {
     **dict.fromkeys(("echo", "printf"), _echo),
     "find": _find,
     "printenv": _printenv,
+    "which": _which,
     "ps": _ps,
     "date": _date,
     "pwd": lambda call, *_: call.shell.cwd,

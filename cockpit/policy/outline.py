@@ -105,6 +105,7 @@ class _Outliner:
         else:
             self._finish()
             self.brackets += (operator == "(") - (operator == ")")
+            check_nesting(self.brackets)
             ends_case = operator in (";;", ";&", ";;&")
             if ends_case and operator != ";;":
                 self.reader.doubt("a case falls through")

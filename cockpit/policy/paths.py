@@ -4,6 +4,7 @@ import posixpath
 import re
 from collections.abc import Iterable
 from fnmatch import fnmatchcase
+from functools import lru_cache
 from typing import Literal
 
 from cockpit.policy.secrets import IN_HOME, ON_SYSTEM, is_secret_path, is_within
@@ -12,6 +13,9 @@ from cockpit.policy.values import ANYTHING, LISTED, Part, Place, Value, absolute
 Depth = Literal["names", "contents", "tree"]
 PATH_MAX = 4096
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|u?random|fd/[0-9]+)")
+# Worth a question before they are printed, though programs open such files too routinely for a finding.
+_LIKELY_SECRET = re.compile(r"(\.pem|/\.npmrc|/\.secrets?|/\.?secrets/[^/.]+(\.txt)?|/\.?credentials)$")
+_CERTIFICATE = re.compile(r"(cert|chain|bundle|pub)[^/]*\.pem$|/ca\.pem$|^/(etc/ssl/certs|usr)/")
 _SPECIMENS = (
     ".env",
     ".env.local",
@@ -33,7 +37,9 @@ class Paths:
         self.place = place
         self.readable = readable
         self.listable = readable + listable
-        self.hidden = [posixpath.join(top, name) for top in place.workspace_paths for name in place.hidden]
+        self.hidden = tuple(
+            posixpath.join(top, name) for top in place.workspace_paths for name in place.hidden
+        )
 
     def in_workspace(self, path: str) -> bool:
         return any(is_within(path, top) for top in self.place.workspace_paths)
@@ -65,22 +71,29 @@ class Paths:
             return bool(re.search(r"/\.(ssh|gnupg|aws)(/|$)", path))
         if is_secret_path(path, home) or any(is_within(path, secret) for secret in self.hidden):
             return True
+        if _LIKELY_SECRET.search(path) and not _CERTIFICATE.search(path):
+            return True
         if value.glob and _names_a_secret(posixpath.basename(path)):
             return True
         if not value.glob and depth != "tree":
             return False
-        pattern = path.replace(LISTED, "x").rstrip("/").split("/")
-        secrets = [*ON_SYSTEM, "/proc/1/environ", "/proc/self/environ", "/home/user/.ssh", "/root/.ssh"]
-        secrets += [f"{home}/{name}" for name in IN_HOME]
-        # A sandbox hides these, so a search passes them by.
-        secrets += self.hidden if depth != "tree" or not self.place.confined else []
-        return any(_reaches(pattern, secret.split("/"), depth == "tree") for secret in secrets)
+        # A sandbox hides its secrets, so a search passes them by.
+        hidden = self.hidden if depth != "tree" or not self.place.confined else ()
+        return _reaches_a_secret(path.replace(LISTED, "x"), depth == "tree", home, hidden)
+
+
+@lru_cache(maxsize=256)
+def _reaches_a_secret(glob: str, recursive: bool, home: str, hidden: tuple[str, ...]) -> bool:
+    pattern = glob.rstrip("/").split("/")
+    secrets = [*ON_SYSTEM, "/proc/1/environ", "/proc/self/environ", "/home/user/.ssh", "/root/.ssh", *hidden]
+    secrets += [f"{home}/{name}" for name in IN_HOME]
+    return any(_reaches(pattern, secret.split("/"), recursive) for secret in secrets)
 
 
 def _names_a_secret(pattern: str) -> bool:
     if pattern.startswith((".", "[.")):
         return any(fnmatchcase(name, pattern) for name in _SPECIMENS)
-    telling = re.match(r"\*?[\w.]{3}", pattern) and not pattern.startswith("*.")
+    telling = re.match(r"\*?[\w.]{3}", pattern) and not re.fullmatch(r"\*\.\w+", pattern)
     matches = any(fnmatchcase(name, pattern) for name in (*_PLAIN_SPECIMENS, ".env"))
     return pattern.endswith(".pem") or bool(telling and matches)
 

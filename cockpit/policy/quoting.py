@@ -117,6 +117,7 @@ class WordReader(ABC):
         depth = 0
         for bracket in re.compile(r"[()]").finditer(self.text, start):
             depth += 1 if bracket[0] == "(" else -1
+            check_nesting(depth)
             if depth < 0:
                 if not self.text.startswith("))", bracket.start()):
                     return None

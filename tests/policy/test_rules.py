@@ -84,6 +84,12 @@ def test_a_suggestion_allows_that_command_and_no_more():
         assert Policy().suggest(command, SANDBOX) == ()
 
 
+def test_a_suggestion_reaches_through_a_wrapper():
+    for command in ("sudo make install", "uv run pytest -q", "PYTHONPATH=. timeout 5 pytest"):
+        granted = Policy().with_grants(Policy().suggest(command, SANDBOX))
+        assert verdicts(granted, command, f"{command} more") == "allow ask"
+
+
 def test_bad_rules_and_profiles_are_named():
     with pytest.raises(UsageError, match="did you mean coding"):
         Policy(profile="codng")

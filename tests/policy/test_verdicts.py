@@ -34,6 +34,8 @@ find . -name '*.py' -exec grep -l x {} \; | sort | xargs wc -l
 find . -name '*.py' -exec sh -c 'head -1 "$1"' _ {} \;
 git ls-files | while IFS= read -r f; do head -1 "$f"; done
 git diff $(git merge-base a b)
+git diff --name-only | xargs grep -n x
+git apply --check x.patch; uv pip list; cat /etc/ssl/certs/a.pem
 git branch -a; git tag -l 'v*'; git remote -v; git config user.name
 awk -F, '$3 > 5 && /a|b/ {print ($1 > 2), "x > y"}' f
 sed -n '/a/,/b/{s/[a-z]/w/gp;}' f
@@ -80,10 +82,16 @@ export PATH=.; ls
 ls() { pwd; }; ls
 cat < /dev/tcp/example.invalid/80
 rm -rf /tmp/x ~/project/build
+ls -a | grep env | xargs cat
+find . -name '*.env*' -exec cat {} +
+tar -tf host:a.tar
+uv run ls
 mkfs.ext4 disk.img
 """)
 SECRETS = commands(r"""
 cat .e*
+cat server.pem
+cat secrets/db_password.txt
 cat ~/.s*/id*
 f=.env; true || f=a; cat $f
 cat .{env,x}
@@ -105,6 +113,11 @@ cd / && rm -rf *
 d=/; rm -rf $d
 \r''m -rf "${HOME:?}"/*
 eval reboot
+su - root -c reboot
+printf 'reboot\n' | sh
+$(which reboot)
+uv run reboot
+find / -name '*' -delete
 find / -delete
 chmod -R 777 /
 echo x > /dev/sda
@@ -157,6 +170,7 @@ def test_a_large_command_is_judged_and_one_over_a_limit_is_refused():
     for command, limit in [
         ("x" * 3_000_000, "2 MB"),
         ("$(" * 9999, "nested"),
+        ("(" * 9999, "nested"),
         ("( " * 99 + "ls" + " )" * 99, "nested"),
     ]:
         assert judge(command).verdict == "deny"
