@@ -7,7 +7,7 @@ from textual.content import Content
 
 from cockpit.protocol.values import Access, AccessKind, Change, Trace
 from cockpit.state import wording
-from cockpit.ui.panes.diff import Diff, change_line, path_text
+from cockpit.ui.panes.diff import Diff, change_rows, path_text
 from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
 from cockpit.ui.panes.wrapping import BLANK, Wrapped, dotted
 from cockpit.ui.text import BAD, MUTED, WARNING, literal, one_line
@@ -29,7 +29,7 @@ def changes_view(changes: Sequence[Change]) -> Source:
     tally = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
     # The person's own files first; git's data and caches have no diff to read.
     ordered = sorted(changes, key=lambda c: (".git" in c.path.split("/"), not c.preexisting, not c.diff))
-    index = Listing(ordered, lambda change, width: Wrapped(change_line(change), width))
+    index = Listing(ordered, change_rows)
     with_text = [change for change in ordered if change.diff]
     if len(changes) == 1:
         return Diff(ordered)

@@ -8,17 +8,17 @@ from textual.content import Content
 from cockpit.protocol import events as ev
 from cockpit.state import Command, Connection, wording
 from cockpit.ui.feed import Feed
-from cockpit.ui.panes.diff import Diff, change_line
+from cockpit.ui.panes.diff import Diff
 from cockpit.ui.panes.excerpt import FEWEST_ROWS, excerpt
 from cockpit.ui.panes.facts import Fact, can_be_decided, command_facts, connection_facts, fact_rows, standing
 from cockpit.ui.panes.guard import GuardedView, subject
 from cockpit.ui.panes.output import Output, output_rows
 from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, remark
-from cockpit.ui.panes.wrapping import BLANK, Wrapped, clip, dotted
+from cockpit.ui.panes.wrapping import BLANK, clip, dotted
 from cockpit.ui.text import FAINT, MUTED, WARNING, literal
 
 MOST_DIFFED = 200
-"""Files. Past this the card names the notable ones, and the details screen has them all."""
+"""Files. Past this the card only names the notable ones, and spares itself reading the evidence."""
 ROOMY = 16
 _GUTTER = Content.styled("│ ", FAINT)
 
@@ -59,12 +59,13 @@ class Card(GuardedView):
     def _changes(self, feed: Feed, event: ev.PreviewFinished | ev.EffectsRecorded) -> Source:
         summary = event.changes
         total = summary.created + summary.modified + summary.deleted
-        only_edits = 0 < total <= MOST_DIFFED and not summary.deleted
-        if only_edits and (evidence := self.bodies(feed).evidence(event.seq)) and evidence.changes:
-            return Diff(sorted(evidence.changes, key=lambda change: not change.preexisting))
-        names = Listing(summary.notable, lambda change, width: Wrapped(change_line(change), width))
-        rest = total - len(summary.notable)
-        return Chain(names, remark("  and more: see the details") if rest > 0 else NOTHING)
+        wants_diffs = summary.created + summary.modified > 0 and total <= MOST_DIFFED
+        evidence = self.bodies(feed).evidence(event.seq) if wants_diffs else None
+        # That a file goes matters more than what was in it.
+        diffs = {c.path: c for c in evidence.changes if c.change != "deleted"} if evidence else {}
+        rest = total - sum(not change.meanwhile for change in summary.notable)
+        notable = Diff([diffs.get(change.path, change) for change in summary.notable])
+        return Chain(notable, remark(f"  and {rest:,} more, in the details") if rest > 0 else NOTHING)
 
     def head(self, width: int, height: int) -> list[Content]:
         if self._feed is None or (record := self._record) is None:

@@ -161,7 +161,8 @@ class CommandsPane(Pane, can_focus=True):
             anywhere["command.approve"] = "allow once"
             here = {"queue.allow_host": "session", "queue.always": "always"}
         keys = Content.assemble(self.key_hints(anywhere), ("   in this pane: ", MUTED), self.key_hints(here))
-        return keys if keys.cell_length <= self.outer_size.width - 6 else self.key_hints(anywhere)
+        fits = keys.cell_length <= self.outer_size.width - 6
+        return keys if fits else self.key_hints({**anywhere, "command.details": "details"})
 
     def _undecided(self) -> list[Command]:
         return [c for c in map(self.state.command, self.state.open_commands) if can_be_decided(c)]

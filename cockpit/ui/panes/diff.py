@@ -25,17 +25,19 @@ def path_text(path: str, style: str = "") -> Content:
     return literal(path.replace("\n", "\\n"), style, exact=True)
 
 
-def change_line(change: Change, path_style: str = "") -> Content:
+def change_rows(change: Change, width: int, path_style: str = "") -> Sequence[Content]:
     was_here = change.preexisting and change.change == "deleted"
+    sized = change.change == "deleted" or not (change.added or change.removed)
     notes = dotted(
         literal("changed meanwhile", WARNING) if change.meanwhile else BLANK,
         literal("was here before", WARNING) if was_here else BLANK,
         literal(f"not undoable: {change.unsaved}", BAD) if change.unsaved else BLANK,
         literal("symlink", MUTED) if change.kind == "symlink" else BLANK,
-        line_counts(change) or literal(wording.size(change.size) if change.size else "", MUTED),
+        literal(wording.size(change.size) if change.size else "", MUTED) if sized else line_counts(change),
     )
     name = path_text(change.path + "/" * (change.kind == "folder"), path_style)
-    return Content.assemble(_SIGNS[change.change], name, "  " if notes else "", notes)
+    line = Content.assemble(name, "  " if notes else "", notes)
+    return Wrapped(line, width, literal(*_SIGNS[change.change]))
 
 
 @lru_cache(32)
@@ -73,7 +75,7 @@ class Diff:
     def rows(self, block: int, line: int, width: int) -> Sequence[Content]:
         change = self._changes[block]
         if line == 0:
-            return Wrapped(change_line(change, "bold"), width)
+            return change_rows(change, width, "bold" if change.diff else "")
         hunks = _hunks(change.diff)
         if line > len(hunks):
             return (BLANK,)

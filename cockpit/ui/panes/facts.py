@@ -8,9 +8,10 @@ from typing import NamedTuple
 from textual.content import Content
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Finding
+from cockpit.protocol.values import Claim, Finding, Mode
 from cockpit.state import Command, Connection, SessionState
 from cockpit.state.describe import DECIDERS
+from cockpit.ui.panes.diff import line_counts
 from cockpit.ui.panes.highlight import shell
 from cockpit.ui.panes.wrapping import wrap
 from cockpit.ui.text import ACCENT, BAD, GOOD, MUTED, WARNING, literal, one_line
@@ -35,6 +36,7 @@ class Fact(NamedTuple):
     """The first to go when there is no room."""
 
 
+_CLAIMS: dict[Claim | None, str] = {"read": "(only reads)", "network": "(uses the network)"}
 _STANDINGS = {
     "waiting": Standing("?", "waiting", f"bold {WARNING}"),
     "running": Standing("▶", "running", ACCENT),
@@ -86,13 +88,13 @@ def fact_rows(fact: Fact, width: int) -> list[Content]:
 
 def command_facts(command: Command, state: SessionState) -> list[Fact]:
     proposal = command.proposal
-    claim = f" (claims to {'use the ' * (proposal.claim == 'network')}{proposal.claim})"
+    claim = _CLAIMS.get(proposal.claim, "")
     facts = [
-        Fact("Says", proposal.purpose + claim * bool(proposal.claim and proposal.purpose)),
+        Fact("Says", f"{proposal.purpose} {claim}".strip()),
         Fact("Step", f"{proposal.tool} {proposal.step}" if proposal.step else ""),
         Fact("In", proposal.cwd or ""),
         Fact("Edited", "by you" * command.edited, minor=True),
-        *_verdict(command),
+        *_verdict(command, state.mode),
         *finding_facts(all_findings(command)),
         *(_outcome(command) if command.started or command.ended else preview_facts(command)),
         *_connections(command, state),
@@ -107,7 +109,13 @@ def finding_facts(findings: Sequence[Finding]) -> list[Fact]:
     ]
 
 
-def _verdict(command: Command) -> Iterator[Fact]:
+def _why_ask_anyway(command: Command, mode: Mode) -> str:
+    if command.edited:
+        return "an edited command always asks"
+    return "manual mode asks about every command" if mode == "manual" else "this one always asks"
+
+
+def _verdict(command: Command, mode: Mode) -> Iterator[Fact]:
     judgement, decision = command.judgement, command.decision
     reason = judgement.reason if judgement else ""
     if judgement and judgement.rule:
@@ -115,7 +123,7 @@ def _verdict(command: Command) -> Iterator[Fact]:
     if decision is None:
         label = "Asks" if command.state == "waiting" else "Policy"
         unasked = command.state == "waiting" and judgement is not None and judgement.verdict == "allow"
-        yield Fact(label, f"you decide this one; {reason}" if unasked else reason)
+        yield Fact(label, _why_ask_anyway(command, mode) if unasked else reason)
         return
     why = decision.reason or (reason if decision.by == "policy" else "")
     words = f"by {DECIDERS[decision.by]}{f': {why}' if why else ''}"
@@ -129,7 +137,8 @@ def preview_facts(command: Command) -> Iterator[Fact]:
         yield Fact("Preview", f"none: {command.no_preview}" if command.no_preview else "", MUTED)
     else:
         failed = f", and exits {preview.exit_code}" if preview.exit_code else ""
-        yield Fact("Preview", _headline(preview) + failed)
+        counts = "" if preview.changes.deleted else line_counts(preview.changes).plain
+        yield Fact("Preview", f"{_headline(preview)} {counts}".rstrip() + failed)
         yield Fact("", f"incomplete: {preview.incomplete}" if preview.incomplete else "", WARNING)
 
 

@@ -54,8 +54,10 @@ class EventLines:
         style = _LEVELS[described.level]
         text = one_line(described.text, width * MOST_ROWS, style)
         marked = Content.styled("! ", f"bold {style}") + text if style else text
-        rows = Wrapped(marked, width, _stamp(event.at, described.source, width))
-        return clip(rows, MOST_ROWS if style else 1 + (width >= WIDE), width)
+        stamp = _stamp(event.at, described.source, width)
+        if not style:
+            return ((stamp + marked).truncate(width, ellipsis=True),)
+        return clip(Wrapped(marked, width, stamp), MOST_ROWS, width)
 
     def _output(self, event: ev.OutputReceived, indent: int) -> tuple[Output, int]:
         command = self._state.command(event.n)

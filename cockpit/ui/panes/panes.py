@@ -49,6 +49,9 @@ class Panes(Widget):
     BINDINGS: ClassVar[list[BindingType]] = [
         _anywhere("ctrl+y", "decide(True)", "command.approve", "Approve", "Approve what waits", show=False),
         _anywhere("ctrl+n", "decide(False)", "command.deny", "Deny", "Deny what waits", show=False),
+        _anywhere(
+            "f6", "details", "command.details", "Details", "Open the command that is shown", show=False
+        ),
         _anywhere("escape", "close", "pane.close", "Close", "Close the search, or leave the zoom"),
         _anywhere("escape", "stop", "session.stop", "Stop", "Stop the agent and its running command"),
         _anywhere("ctrl+g", "go_on", "session.go_on", "Go on", "Let the agent go on"),
@@ -188,6 +191,7 @@ class Panes(Widget):
         state, session = self.feed.state, self.session
         is_open = self._zoomed is not None or self._log_pane.searching
         possible: dict[str, object] = {"close": is_open, "turn": True, "search": True, "zoom": True}
+        possible["details"] = state.commands
         if session is not None:
             possible |= {
                 "decide": awaited(state),
@@ -228,6 +232,9 @@ class Panes(Widget):
         if self._zoomed not in (None, self._commands):
             self._zoom(None)
         self._commands.decide_what_waits(approve)
+
+    def action_details(self) -> None:
+        self._commands.action_details()
 
     def action_turn(self, step: int) -> None:
         self._go_to(self._panes[(self._panes.index(self._focused_pane()) + step) % len(self._panes)])

@@ -130,7 +130,7 @@ async def test_the_riskiest_part_of_a_long_command_is_in_view(tmp_path):
         rows = [row.strip("│$ ") for row in shown.split("\n")]
         in_view = sum(line in rows for line in text.split("\n"))
         assert "rm a.txt" in rows and f"⋯ {63 - in_view} lines not shown" in rows
-        await pilot.press("tab", "enter", "end")
+        await pilot.press("f6", "end")
         await see(pilot, "63 rm a.txt")
         await look(pilot)
         await pilot.press("ctrl+n")

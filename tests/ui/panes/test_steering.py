@@ -1,0 +1,154 @@
+"""Everything else that a person does to a session, through the real engine and sandbox."""
+
+import asyncio
+import sys
+
+import pytest
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.ui.dialogs.editor import edited, editor_command
+from cockpit.ui.panes.message_box import MessageBox
+from tests.support.ui import see, see_no, type_text, until
+from tests.ui.panes.harness import SMALL, answer, call, look, see_in, supervising, told
+
+
+async def test_messages_can_have_several_lines_and_be_recalled(tmp_path):
+    async with supervising(tmp_path, {"text": "Hello."}, message="", size=SMALL) as pilot:
+        box = pilot.app.query_one(MessageBox)
+        await see(pilot, "Tell the agent what to do", "No commands yet")
+        await pilot.press("enter", "a", "ctrl+j", "z", "enter")
+        await see(pilot, "Hello.")
+        assert pilot.state.messages[0].text == "a\nz"
+        await pilot.press("d", "up")
+        await until(pilot, lambda: box.text == "a\nz")
+        await pilot.press("down")
+        await until(pilot, lambda: box.text == "d")
+
+
+async def test_a_running_command_shows_its_output_and_can_get_more_time_or_be_killed(tmp_path):
+    async with supervising(tmp_path, [call("echo so far; sleep 600", timeout=60)], mode="auto") as pilot:
+        await see_in(pilot, "commands", "#1 running", "of 1 min", "│ so far")
+        await pilot.press("tab", "o", "t")
+        await see(pilot, "of 3 min")
+        assert pilot.app.clipboard == "so far\n"
+        await pilot.press("x")
+        await see(pilot, "#1 killed", "Done.")
+
+
+async def test_a_background_job_can_be_killed(tmp_path):
+    async with supervising(tmp_path, "sleep 600 &", mode="auto", size=SMALL) as pilot:
+        await see(pilot, "1 background job")
+        await pilot.press("tab", "tab")
+        await see_in(pilot, "sandbox", "sleep 600")
+        await pilot.press("x")
+        await see_no(pilot, "1 background job")
+
+
+async def test_a_preview_on_request_and_a_switch_of_mode_and_model(tmp_path):
+    other = tmp_path / "other.toml"
+    other.write_text('version = 1\nturns = [{ text = "" }, { text = "Another model speaks." }]')
+    async with supervising(tmp_path, "echo b > a.txt", files={"a.txt": "a\n"}, mode="manual") as pilot:
+        await answer(pilot, 1, "tab", "p")
+        await see_in(pilot, "commands", "modifies a.txt", "- a", "+ b")
+        await pilot.press("f5", "down", "enter")
+        await see(pilot, "guarded mode")
+        await pilot.press("ctrl+l")
+        await type_text(pilot, "nonsense")
+        await pilot.press("enter")
+        await see(pilot, "is not a model's name")
+        await pilot.press("ctrl+u")
+        await type_text(pilot, f"script:{other}")
+        await pilot.press("enter")
+        await until(pilot, lambda: pilot.state.model == f"script:{other}")
+        await answer(pilot, 1, "n")
+        await see(pilot, "Another model speaks.")
+
+
+async def test_undo_shows_its_plan_never_overwrites_unasked_and_can_be_taken_back(tmp_path):
+    files = {"a.txt": "a\n", "b.txt": "b\n"}
+    async with supervising(tmp_path, "echo new > a.txt; rm b.txt", files=files, mode="auto") as pilot:
+        a, b = pilot.workspace / "a.txt", pilot.workspace / "b.txt"
+        await see(pilot, "Done.", "idle")
+        await pilot.press("ctrl+s")
+        await see(pilot, "Changes in this session", "1 deleted, 1 modified", "+ new")
+        a.write_text("mine\n")
+        await pilot.press("escape", "tab", "u")
+        await see(pilot, "Conflicts", "! a.txt", "restore  b.txt")
+        await look(pilot)
+        await pilot.press("y")
+        assert not b.exists()
+        await pilot.press("F")
+        await see(pilot, "undone")
+        assert (a.read_text(), b.read_text()) == ("a\n", "b\n")
+
+        await pilot.press("U")
+        await see(pilot, "Brings back the changes of")
+        await look(pilot)
+        await pilot.press("enter")
+        await until(pilot, lambda: not pilot.state.command(1).undone)
+        assert a.read_text() == "mine\n" and not b.exists()
+
+
+async def test_a_pause_offers_to_go_on(tmp_path):
+    async with supervising(tmp_path, "ls", max_turns=1, size=SMALL) as pilot:
+        await see(pilot, "Paused:", "^g go on", "‖ paused")
+        await pilot.press("ctrl+g")
+        assert "Paused:" not in await see(pilot, "Done.")
+
+
+async def test_a_run_that_does_more_than_its_preview_offers_undo(tmp_path):
+    options = {"files": {"a.txt": "a\n", "b.txt": "b\n"}, "mode": "effects"}
+    async with supervising(tmp_path, "rm b.txt; if [ -e flag ]; then rm a.txt; fi", **options) as pilot:
+        await see(pilot, "#1 waiting", "deletes b.txt")
+        (pilot.workspace / "flag").touch()
+        await answer(pilot, 1, "ctrl+y")
+        await see(pilot, "Paused:", "f8 undo #1", "Finding")
+        await pilot.press("f8")
+        await see(pilot, "restore  a.txt")
+        await look(pilot)
+        await pilot.press("y")
+        await until(pilot, (pilot.workspace / "a.txt").exists)
+
+
+@pytest.mark.parametrize(
+    ("key", "allowed", "scope"),
+    [("ctrl+y", True, "once"), ("s", True, "session"), ("a", True, "always"), ("n", False, "once")],
+)
+async def test_a_connection_waits_under_its_command(tmp_path, key, allowed, scope):
+    async def greet(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\nConnection: close\r\n\r\ngreetings")
+        writer.close()
+
+    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        fetch = f"curl -s --noproxy '' http://{address}/"
+        async with supervising(tmp_path, fetch, mode="manual", network="ask") as pilot:
+            await answer(pilot, 1, "tab", "y")
+            await see_in(pilot, "commands", f"↳ {address}", "connection waiting", "$ curl", "allow once")
+            await look(pilot)
+            await pilot.press(key)
+            assert ("greetings" in await told(pilot, 1)) == allowed
+            (connection,) = pilot.state.connections.values()
+            assert (connection.decision.allowed, connection.decision.scope) == (allowed, scope)
+
+
+async def test_an_editor_gets_the_command_and_gives_it_back():
+    swap = "import sys, pathlib; p = pathlib.Path(sys.argv[1]); p.write_text(p.read_text().replace('a', 'b'))"
+    assert await edited("rm a\nls a", [sys.executable, "-c", swap]) == "rm b\nls b"
+
+
+@pytest.mark.parametrize(
+    ("editor", "complaint"),
+    [
+        ("", "No editor is set"),
+        ("false", "exited with 1"),
+        ("/no/editor", "Check EDITOR"),
+        ("'", "Mend EDITOR"),
+    ],
+)
+async def test_an_editor_that_fails_changes_nothing(monkeypatch, editor, complaint):
+    monkeypatch.delenv("VISUAL", raising=False)
+    monkeypatch.setenv("EDITOR", editor)
+    with pytest.raises(CockpitError, match=complaint):
+        await edited("ls", editor_command())
