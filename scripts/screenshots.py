@@ -27,6 +27,8 @@ async def save(pilot: Pilot[None], name: str) -> None:
     svg = re.sub(r"@font-face \{.*?\}|<!--.*?-->", "", svg, flags=re.DOTALL)
     svg = re.sub(r"terminal-\d+", "terminal", svg)
     svg = svg.replace("Fira Code, monospace", "Fira Code, DejaVu Sans Mono, Menlo, Consolas, monospace")
+    # At this size Fira Code's cells match the grid, also in a viewer that does not stretch text to fit.
+    svg = svg.replace("font-size: 20px;", "font-size: 19.825px; font-variant-ligatures: none;")
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
     (IMAGES / f"{name}.svg").write_text(
         "\n".join(line.strip() for line in svg.splitlines() if line.strip()) + "\n"
@@ -40,25 +42,25 @@ def demo(name: str, folder: str) -> Launch:
     return demo_launch(name, {"workspace": str(workspace), "sandbox": "local"})
 
 
-async def previewed(pilot: Pilot[None], start: str) -> None:
+async def previewed(pilot: Pilot[None], n: int) -> None:
     def waits() -> bool:
         session = pilot.app.agents.current
         command = session and session.state.waiting
-        return bool(command and command.preview and command.text.startswith(start))
+        return bool(command and command.preview and command.n == n)
 
-    await until(pilot, waits, f"a preview of {start}")
+    await until(pilot, waits, f"a preview of #{n}")
     await card_is_seen(pilot)
 
 
 async def one_agent(launch: Launch) -> None:
     async with open_cockpit(Live((launch,)), size=SIZE) as pilot:
-        await previewed(pilot, "sed")
+        await previewed(pilot, 3)
         await pilot.press("ctrl+y")
-        await previewed(pilot, "rm -rf build *.txt")
-        await see(pilot, "notes.txt")
+        await previewed(pilot, 4)
+        await see(pilot, "rm -rf", "notes.txt")
         await save(pilot, "cockpit")
         await pilot.press("ctrl+n")
-        await previewed(pilot, "rm -rf build build-log.txt")
+        await previewed(pilot, 5)
         await pilot.press("ctrl+y")
         await see(pilot, "check passed")
 

@@ -7,6 +7,7 @@ the `[keys]` table and docs/keys.md are all read from them.
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cache
 from typing import Any
 
 from textual.actions import parse as parse_action
@@ -36,7 +37,9 @@ class Action:
 
     @property
     def spelled_keys(self) -> str:
-        return " ".join(map(spell, self.keys))
+        """The second key is left out if it is a long one."""
+        spelled = [spell(key) for key in self.keys]
+        return " ".join(spelled if len(" ".join(spelled)) <= 11 else spelled[:1])
 
 
 def spell(key: str) -> str:
@@ -60,14 +63,17 @@ def declared_by(owner: type[DOMNode]) -> list[Action]:
     return list(actions.values())
 
 
+@cache
+def _inherited_by(owner: type[DOMNode]) -> list[Action]:
+    return [action for base in owner.__mro__ if issubclass(base, DOMNode) for action in declared_by(base)]
+
+
 def actions_of(node: DOMNode, keymap: dict[str, str]) -> Iterator[Action]:
     """Those that the node can carry out now, with the person's keys."""
-    for owner in type(node).__mro__:
-        if issubclass(owner, DOMNode):
-            for action in declared_by(owner):
-                if _is_possible(node, action.binding):
-                    rebound = keymap.get(action.id)
-                    yield replace(action, keys=tuple(rebound.split(","))) if rebound else action
+    for action in _inherited_by(type(node)):
+        if _is_possible(node, action.binding):
+            rebound = keymap.get(action.id)
+            yield replace(action, keys=tuple(rebound.split(","))) if rebound else action
 
 
 def _is_possible(node: DOMNode, binding: Binding) -> bool:
@@ -77,13 +83,15 @@ def _is_possible(node: DOMNode, binding: Binding) -> bool:
 
 
 def working_keys(screen: Screen[Any]) -> list[tuple[DOMNode, Action]]:
-    """The actions that a key would start right now, from the focused widget outwards."""
+    """The actions that a key would start right now: the screen's own, then from the focus outwards."""
     actions: dict[str, tuple[DOMNode, Action]] = {}
     for key, (node, binding, enabled, _) in screen.active_bindings.items():
         if enabled and binding.id and key != binding.id:
             _, known = actions.get(binding.id, (node, Action(binding.id, binding, ())))
             actions[binding.id] = (node, replace(known, keys=(*known.keys, key)))
-    return list(actions.values())
+    outwards = [screen, *(screen.focused or screen).ancestors_with_self]
+    order = [(node, action.id) for node in outwards for action in _inherited_by(type(node))]
+    return [actions[id] for node, id in dict.fromkeys(order) if id in actions and actions[id][0] is node]
 
 
 def place_of(owner: type[DOMNode]) -> str:

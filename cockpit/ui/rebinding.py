@@ -2,6 +2,7 @@
 
 import importlib
 import pkgutil
+import re
 import string
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -52,10 +53,11 @@ def checked_keymap(table: Mapping[str, str]) -> dict[str, str]:
                 f"[keys] has no action {id!r}. {_suggestion(id, ids, 'docs/keys.md lists them.')}"
             )
         keymap[id] = tuple(_key_named(word, id) for word in (written.split(",") if written != "," else ","))
-    for entry in entries:
-        for key in set(keymap.get(entry.action.id, ())) - set(entry.action.keys):
-            _refuse_typing_key(key, entry)
-            _refuse_clash(key, entry, entries, keymap)
+    new = [(key, e) for e in entries for key in keymap.get(e.action.id, ()) if key not in e.action.keys]
+    for key, entry in new:
+        _refuse_typing_key(key, entry)
+    for key, entry in new:
+        _refuse_clash(key, entry, entries, keymap)
     return {id: ",".join(keys) for id, keys in (_sharers(entries, keymap) | keymap).items()}
 
 
@@ -73,7 +75,7 @@ def _textual_name(character: str) -> str:
 
 def _key_named(word: str, id: str) -> str:
     word = word.strip()
-    *modifiers, name = [*word[:-1].split("+")[:-1], "+"] if word.endswith("+") else word.split("+")
+    *modifiers, name = re.split(r"(?<=[^+])\+", word)
     modifiers = [modifier.strip().lower() for modifier in modifiers]
     name = name.strip().lower() if modifiers or len(name) > 1 else name
     names = {key.value for key in Keys if "+" not in key.value and "<" not in key.value}

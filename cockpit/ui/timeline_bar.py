@@ -13,8 +13,8 @@ from cockpit.ui.playback import Mark, Playback
 # In rising order of weight: where marks share a cell, the last one shows.
 _MARKS: dict[Mark, tuple[str, str, str]] = {
     "approval": ("✓", "$success", "approved"),
-    "denial": ("✗", "$error", "denied"),
-    "finding": ("!", "bold $warning", "finding"),
+    "denial": ("⊘", "$error", "denied"),
+    "finding": ("⚑", "bold $error", "finding"),
 }
 
 

@@ -88,7 +88,7 @@ async def test_a_second_agent_gets_a_copy_and_can_be_switched_renamed_and_closed
         assert copy != tmp_path / "alpha" and (copy / "notes.txt").read_text() == "mine\n"
 
         await pilot.press("ctrl+o")
-        await see(pilot, "2 agents", "CPU", "Memory", "Cost", " MB")
+        await see(pilot, "2 agents", "CPU", "Memory", "Cost", "0%")
         await pilot.press("r")
         await see(pilot, "Rename")
         await type_text(pilot, "[b]new[/]")

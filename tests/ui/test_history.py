@@ -40,7 +40,7 @@ async def test_the_browser_filters_as_you_type_and_replays():
     awkward = History(AWKWARD, workspace=f"/w/{AWKWARD}", at=START + 99).close()
     await save_histories(build_history(title="Round the totals"), two_acts(), awkward)
     async with open_cockpit(Replay(None, Settings()), size=(140, 30)) as pilot:
-        screen = await see(pilot, "3 sessions", "Round the totals", "/home/dev/billing", "done", "! 2", "$0.")
+        screen = await see(pilot, "3 sessions", "Round the totals", "/home/dev/billing", "done", "⚑ 2", "$0.")
         assert "[/dim] [@click=app.quit]x" in screen and "\x1b" not in screen and "\u202e" not in screen
         await type_text(pilot, "ACTS two")
         await see(pilot, "1 of 3 sessions")
@@ -56,7 +56,7 @@ async def test_replay_keys_move_through_what_the_person_saw():
     async with open_cockpit(Replay(id, Settings())) as pilot:
         await see(pilot, "playing")
         await pilot.press("home")
-        assert "echo early" not in await see(pilot, "paused", "command 0 of 3", "✗")
+        assert "echo early" not in await see(pilot, "paused", "command 0 of 3", "⊘")
         await pilot.press("]")
         assert "rm -r build" not in await see(pilot, "first-act", "command 1 of 3")
         await pilot.press("]", "left", "left")
@@ -150,6 +150,7 @@ async def test_escape_cancels_a_search_before_it_leaves(monkeypatch):
 
 
 async def test_an_unknown_session_ends_the_start_as_bad_usage():
+    await save_histories(two_acts())
     async with open_cockpit(Replay("nonesuch", Settings())) as pilot:
         failure = await until(pilot, lambda: pilot.app.failure)
     assert failure.exit_code == 2 and "nonesuch" in str(failure)

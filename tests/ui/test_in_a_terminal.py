@@ -68,7 +68,7 @@ def test_a_failed_start_gives_the_terminal_back_with_one_line():
         assert terminal.wait() == 2
         assert_restored(terminal)
         after = terminal.received.rpartition(b"?1049l")[2]
-        assert b"nonesuch" in after and after.count(b"\n") == 1
+        assert b"no sessions yet" in after and after.count(b"\n") == 1
 
 
 def test_outside_text_cannot_leave_the_title():

@@ -83,14 +83,15 @@ async def test_a_rebound_key_replaces_the_old_one_everywhere(tmp_path):
     async with open_cockpit(Live((scripted_launch(tmp_path, "alpha", "rm notes.txt", keys=keys),))) as pilot:
         await see(pilot, "f12 approve", "f11 stop")
         await pilot.press("f1")
-        await see(pilot, "f12  Approve what waits", "f10  Change the theme")
+        await see(pilot, "f12  Approve what waits", "f11  Stop the agent")
         await pilot.press("f1", "ctrl+f")
         await see(pilot, "esc close")
         await pilot.press("escape")
         await card_is_seen(pilot)
         await pilot.press("ctrl+y")
         assert pilot.app.agents.current.state.command(1).decision is None
-        await pilot.press("f12")
+        await pilot.press("f12", "f10")
+        await see(pilot, "high-contrast")
         await until(pilot, lambda: not (tmp_path / "alpha/notes.txt").exists())
 
 

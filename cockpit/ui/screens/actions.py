@@ -17,12 +17,13 @@ from cockpit.ui.text import ACCENT, MUTED
 
 Offer = tuple[DOMNode, Action]
 
+_EVERYDAY_KEYS = {"up", "down", "pageup", "pagedown", "home", "end", "tab", "enter", "J", "K"}
 _DECISIONS = {
     *(f"{place}.{verb}" for place in ("command", "queue", "inbox", "batch") for verb in ("approve", "deny")),
     *("queue.allow_host", "queue.always", "reason.deny"),
 }
 _KEYS = Column[Offer](
-    "", lambda offer: Content.styled(offer[1].spelled_keys, f"bold {ACCENT}"), 13, right=True
+    "", lambda offer: Content.styled(offer[1].spelled_keys, f"bold {ACCENT}"), 11, right=True
 )
 _MEANING = Column[Offer]("", lambda offer: Content(offer[1].meaning), grow=1)
 _ID = Column[Offer]("", lambda offer: Content.styled(offer[1].id, MUTED), 24, from_width=100)
@@ -30,8 +31,7 @@ _ID = Column[Offer]("", lambda offer: Content.styled(offer[1].id, MUTED), 24, fr
 
 class ActionList(Picker[Offer]):
     DEFAULT_CSS = """
-    ActionList.dialog .frame { width: 110; max-width: 96%; }
-    ActionList.dialog Rows { max-height: 70vh; }
+    ActionList.dialog .frame { width: 112; }
     """
 
 
@@ -43,12 +43,17 @@ def help_for(screen: Screen[Any]) -> ActionList:
         for offer, place, above in zip(offers, places, ["", *places], strict=False)
         if place != above
     }
-    place = Column[Offer]("", lambda offer: Content.styled(headings.get(id(offer), ""), "bold"), 13)
+    place = Column[Offer]("", lambda offer: Content.styled(headings.get(id(offer), ""), "bold"), 12)
     return ActionList("Keys that work here", offers, [place, _KEYS, _MEANING, _ID])
 
 
+def _is_everyday(offer: Offer) -> bool:
+    """Nobody opens the palette to move a cursor, so such actions come last."""
+    return any(key.rpartition("+")[2] in _EVERYDAY_KEYS for key in offer[1].keys)
+
+
 def palette_for(screen: Screen[Any], keymap: dict[str, str]) -> ActionList:
-    """The focused widget's actions come first; those of the other panes are there too."""
+    """The actions of the other panes are there too."""
     nearest = (screen.focused or screen).ancestors_with_self
     others = [node for node in screen.query("*") if node.is_on_screen and node.visible]
     offers: dict[str, Offer] = {}
@@ -57,7 +62,7 @@ def palette_for(screen: Screen[Any], keymap: dict[str, str]) -> ActionList:
             offers.setdefault(action.id, (node, action))
     return ActionList(
         "Actions",
-        [offer for id, offer in offers.items() if id != "app.palette"],
+        sorted((offer for id, offer in offers.items() if id != "app.palette"), key=_is_everyday),
         [_MEANING, _KEYS, _ID],
         words=lambda offer: f"{offer[1].meaning} {offer[1].binding.description} {offer[1].id}",
     )

@@ -38,7 +38,7 @@ class Page(Screen[Result | None]):
     }
     Page.dialog { align: center middle; background: $background 60%; }
     Page.dialog .frame { width: 76; max-width: 100%; height: auto; max-height: 100%; background: $surface; }
-    Page.dialog Rows { height: auto; max-height: 60vh; background: $surface; }
+    Page.dialog Rows { background: $surface; }
     Page KeyBar { background: $background; }
     Page .words { height: auto; padding: 1 2; }
     """
@@ -66,7 +66,7 @@ class ListPage(Page[Result], Generic[T, Result]):
 
     SCOPED_CSS = False
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter", "choose", "Open", tooltip="Take the selected row", id="list.choose"),
+        Binding("enter", "choose", "Select", tooltip="Open or choose the selected row", id="list.choose"),
         Binding("up,k", "move(-1)", "Previous row", show=False, id="list.up"),
         Binding("down,j", "move(1)", "Next row", show=False, id="list.down"),
         Binding("pageup", "turn(-1)", "Previous page", show=False, id="list.page_up"),

@@ -17,7 +17,7 @@ from cockpit.ui.requests import ForkSession, ReplaySession, ResumeSession
 from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import LineInput, ListPage, has_every_word
 from cockpit.ui.screens.questions import frame
-from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING
+from cockpit.ui.text import ACCENT, BAD, MUTED
 
 
 def _outcome(summary: SessionSummary) -> Content:
@@ -27,7 +27,7 @@ def _outcome(summary: SessionSummary) -> Content:
 
 
 def _findings(summary: SessionSummary) -> Content:
-    return Content.styled(f"! {summary.findings}", f"bold {WARNING}") if summary.findings else Content()
+    return Content.styled(f"⚑ {summary.findings}", f"bold {BAD}") if summary.findings else Content()
 
 
 def _words(summary: SessionSummary) -> str:

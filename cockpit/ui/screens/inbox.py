@@ -64,7 +64,7 @@ class InboxScreen(ListPage[Waiting, None]):
     InboxScreen Rows { height: auto; max-height: 30vh; }
     InboxScreen #shown { height: 1fr; border: round $warning; border-title-color: $warning; }
     InboxScreen #whose { height: auto; max-height: 3; padding: 0 1; }
-    InboxScreen Card { height: 1fr; }
+    InboxScreen Card { height: 1fr; padding-left: 1; }
     """
 
     def __init__(self, agents: Agents, store: Store) -> None:

@@ -14,6 +14,7 @@ from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.feeds import LiveFeed
 from cockpit.ui.key_bar import KeyBar
 from cockpit.ui.panes import Panes
+from cockpit.ui.panes.pane import hints
 from cockpit.ui.requests import ShowAgent
 from cockpit.ui.text import MUTED, WARNING, one_line
 
@@ -29,6 +30,7 @@ class AgentTabs(Widget):
         super().__init__()
         self._agents = agents
         self._drawn: object = None
+        self.auto_links = False
 
     def sync(self) -> None:
         self.display = len(self._agents.sessions) > 1
@@ -40,7 +42,10 @@ class AgentTabs(Widget):
 
     def _tally(self) -> Content:
         waiting = len(self._agents.waiting())
-        return Content.styled(f" {waiting} waiting ", f"bold {WARNING}") if waiting else Content()
+        if not waiting:
+            return hints(self, {"agent.next": "next "}, self.size.width)
+        inbox = hints(self, {"app.inbox": "inbox "}, self.size.width)
+        return Content.styled(f" {waiting} waiting  ", f"bold {WARNING}") + inbox
 
     def _tabs(self) -> list[tuple[Session, Content]]:
         """Names shrink to fit. If that is not enough, the first tabs give way to the one that is shown."""

@@ -54,6 +54,11 @@ class Picker(ListPage[T, T]):
     def on_mount(self) -> None:
         self.rows.show(self._items)
         self.rows.move_to(self._start_at)
+        self.on_resize()
+
+    def on_resize(self) -> None:
+        """The height does not follow the filter, so that the dialog holds still while the person types."""
+        self.rows.styles.height = max(1, min(len(self._items), self.app.size.height * 9 // 10 - 5))
 
     def narrow(self) -> None:
         if words := self._words:

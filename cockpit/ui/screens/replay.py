@@ -25,10 +25,17 @@ from cockpit.ui.timeline_bar import TimelineBar
 _FRAME = 0.1
 
 
-def _key(keys: str, action: str, id: str, meaning: str, footer: str = "") -> Binding:
+def _key(keys: str, action: str, id: str, meaning: str, footer: str = "", pair: str = "") -> Binding:
     """These outrank the panes' own keys, which would scroll with the arrows, Home and End."""
     return Binding(
-        keys, action, footer or meaning, bool(footer), priority=True, tooltip=meaning, id=f"replay.{id}"
+        keys,
+        action,
+        footer or meaning,
+        bool(footer),
+        pair or None,
+        priority=True,
+        tooltip=meaning,
+        id=f"replay.{id}",
     )
 
 
@@ -42,12 +49,12 @@ class ReplayScreen(Page[None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         _key("space", "toggle_play", "play", "Play or pause", "Play"),
         _key("left", "step(-1)", "step_back", "Step back"),
-        _key("right", "step(1)", "step", "Step forward", "Step"),
+        _key("right", "step(1)", "step", "Step forward", "Step", "←→"),
         _key("[", "command(-1)", "previous_command", "Go to the previous command"),
-        _key("]", "command(1)", "next_command", "Go to the next command", "Command"),
+        _key("]", "command(1)", "next_command", "Go to the next command", "Command", "[]"),
         _key("!", "finding", "next_finding", "Go to the next finding", "Finding"),
         _key("f", "fork", "fork", "Fork from before a command", "Fork"),
-        _key("+,=", "speed(1)", "faster", "Play faster", "Faster"),
+        _key("+,=", "speed(1)", "faster", "Play faster", "Speed", "+-"),
         _key("-", "speed(-1)", "slower", "Play slower"),
         _key("home", "start", "start", "Go to the start"),
         _key("end", "end", "end", "Go to the end, and follow if it is live"),

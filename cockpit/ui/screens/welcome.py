@@ -60,5 +60,8 @@ class WelcomeScreen(ListPage[Way, None]):
     def on_mount(self) -> None:
         self.rows.show(list(Way))
 
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "back"
+
     def choose(self, item: Way) -> None:
         self.post_message(self.Chosen(item))
