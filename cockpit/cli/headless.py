@@ -56,10 +56,7 @@ async def _stop(hub: Hub, settling: asyncio.Task[None]) -> None:
 
 async def _conclude(state: SessionState, as_json: bool) -> int:
     if not as_json and state.replies:
-        counts = [wording.count(len(state.commands), "command"), wording.count(state.findings, "finding")]
-        if not state.scripted:
-            counts += [wording.count(state.tokens, "token"), wording.dollars(state.cost)]
-        await write(f"\n{', '.join(counts)}. To see it again: cockpit replay {state.id}\n".encode())
+        await write(f"\n{_totals(state)}. To see it again: cockpit replay {state.id}\n".encode())
     if state.status == "failed":
         complain(state.status_detail)
         return 1
@@ -72,6 +69,17 @@ async def _conclude(state: SessionState, as_json: bool) -> int:
         complain(f"The task's check failed: {state.check.output[-300:] or 'it printed nothing'}")
         return 1
     return 0 if state.status == "idle" else INTERRUPTED
+
+
+def _totals(state: SessionState) -> str:
+    totals = [wording.count(len(state.commands), "command")]
+    if state.findings:
+        totals.append(wording.count(state.findings, "finding"))
+    if averted := sum(len(c.preview.findings) for c in state.commands if c.preview and not c.started):
+        totals.append(f"{wording.count(averted, 'finding')} in what did not run")
+    if not state.scripted:
+        totals += [wording.count(state.tokens, "token"), wording.dollars(state.cost)]
+    return ", ".join(totals)
 
 
 class _Printer:

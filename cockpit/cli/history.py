@@ -100,7 +100,7 @@ async def search(args: Args) -> int:
 async def export(args: Args) -> int:
     from cockpit import store as stored
 
-    path = None if args.output in (None, "-") else absolute(args.output)
+    path = None if args.output in (None, "-", "/dev/stdout") else absolute(args.output)
     format = args.format or _BY_SUFFIX.get(path.suffix.lower() if path else "", "audit")
     async with open_store() as store:
         id = await store.resolve(args.session)

@@ -37,7 +37,7 @@ class Parser(argparse.ArgumentParser):
         return command
 
     def parse(self, argv: Sequence[str]) -> Args:
-        words = list(argv)
+        words = [*argv[1:], "--help"] if argv and argv[0] == "help" else list(argv)
         if "--" in words:
             end = words.index("--")
             words[end:] = [_LITERAL + word for word in words[end + 1 :]]

@@ -15,7 +15,6 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from cockpit.config import Settings, Task, load_settings, load_task, scratch_copy
-from cockpit.config.layers import Layer
 from cockpit.config.scratch import copy_into
 from cockpit.engine.launch import Launch
 from cockpit.protocol.errors import UsageError
@@ -70,7 +69,7 @@ def demo_launch(
     if config_file is None:
         # The user's usual mode or sandbox could hide the preview that the demo is there to show.
         shown = {"mode": "guarded", "sandbox": "local" if sys.platform == "linux" else "auto"}
-        defaults |= shown if not task.trusted else _not_set_by(task.settings, shown)
+        defaults |= {key: value for key, value in shown.items() if key not in task.settings.values}
     launch = task_launch(task, defaults | given, config_file=config_file, attended=attended)
     if attended or "model" in given or not task.decisions:
         return launch
@@ -99,10 +98,6 @@ async def continuation(
     """For a resume or a fork: the session's own settings under the options."""
     settings, _, notices = load_settings(options, config_file=config_file, base=await hub.stored_settings(id))
     return Launch(settings, message=message, attended=attended, notices=notices)
-
-
-def _not_set_by(layer: Layer, values: Mapping[str, str]) -> dict[str, str]:
-    return {key: value for key, value in values.items() if key not in layer.values}
 
 
 def _refuse_an_uncontained_check(task: Task, settings: Settings, on_a_copy: bool) -> None:

@@ -3,6 +3,8 @@ import re
 from pathlib import Path
 
 from cockpit.config.paths import user_config_file
+from tests.support.model_server import KEY, ModelServer, Turn, run
+from tests.support.sandboxes import require
 
 
 def audit(cockpit, session="last"):
@@ -109,3 +111,17 @@ def test_a_fork_is_a_new_session_from_before_a_command(cockpit, script, workspac
     assert len(cockpit("sessions", "--json").records) == 2
     assert (workspace / "log").read_text() == "1\n2\n"
     assert [record["undone"] for record in audit(cockpit, parent["id"])] == [False, True]
+
+
+def test_a_wrong_key_is_one_line_and_the_right_one_carries_on(cockpit, monkeypatch):
+    require("local")
+    with ModelServer([Turn("Looking.", [run("pwd")]), Turn("Found it.")]) as server:
+        monkeypatch.setenv("OPENAI_API_KEY", "a-wrong-dummy-key")
+        options = ["--model", "chat:test", "--base-url", server.url("chat"), "--sandbox", "local"]
+        assert cockpit("run", "look around", *options).refused(1, "OPENAI_API_KEY")
+
+        monkeypatch.setenv("OPENAI_API_KEY", KEY)
+        resumed = cockpit("resume", "last")
+
+    assert resumed.code == 0 and "Found it." in resumed.out and "cost unknown" in resumed.out
+    assert server.requests[-1].user_texts[0].startswith("look around")
