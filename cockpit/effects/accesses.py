@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cockpit.effects import syscalls
+from cockpit.effects.entries import ancestors
 from cockpit.effects.places import host_of, in_workspace, is_library, is_loopback, is_routine, place_of
 from cockpit.effects.syscalls import Call
 from cockpit.policy import is_secret_path
@@ -36,6 +37,7 @@ _LOOK_FIRST = frozenset(
 _NAME_SERVICES = re.compile(r"/nscd/|/systemd/(?:userdb|resolve|journal)/|/sss/pipes/|\A/dev/log\Z")
 _LIMITS = {"noise": 20_000, "looks": 50_000, "deeds": 50_000}
 _MAX_REMEMBERED = 100_000
+_MAX_LINKS = 1000
 
 
 @dataclass
@@ -56,6 +58,7 @@ class AccessLog:
         self._counts: Counter[str] = Counter()
         self._pids: set[int] = set()
         self._bound: set[str] = set()
+        self._links: dict[str, str] = {}
         self._found_files = False
         self._looked_up = False
 
@@ -95,12 +98,26 @@ class AccessLog:
         else:
             if name.startswith("link"):
                 self._note(process, "read", paths.pop(0), call)
+            elif name.startswith("symlink") and not call.error and len(self._links) < _MAX_LINKS:
+                target = syscalls.operands(call.arguments)[0].text
+                self._links[paths[0]] = _absolute(posixpath.dirname(paths[0]), target)
+            elif name.startswith(("unlink", "rename")) and not call.error:
+                self._links.pop(paths[0], None)
             for path in paths:
                 self._note(process, "write", path, call)
+
+    def _through_links(self, path: str) -> str:
+        """Where a failed open led, for which strace shows no real path, if the command made the symlink."""
+        for link in (path, *ancestors(path)) if self._links else ():
+            if link in self._links:
+                return self._links[link] + path[len(link) :]
+        return path
 
     def _open(self, process: Process, call: Call, asked: str) -> None:
         flags = syscalls.flags(call.arguments)
         real = call.opened if call.opened.startswith("/") and not _STREAMS.match(asked) else asked
+        if call.error:
+            real = self._through_links(asked)
         if "O_TMPFILE" in flags:
             return
         if call.name == "creat" or _WRITING.search(flags):

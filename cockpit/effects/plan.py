@@ -24,7 +24,8 @@ from cockpit.effects.gitindex import is_git_index, stage_the_same
 from cockpit.effects.history import Delta, History, Restored
 from cockpit.effects.journal import Intent, Move
 from cockpit.effects.objects import ObjectStore
-from cockpit.effects.places import is_cache
+from cockpit.effects.places import below, is_cache
+from cockpit.effects.repositories import used_since
 from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
 
 TEMPORARY = ".cockpit-undo-3f9c1e"
@@ -61,6 +62,7 @@ class Planner:
         elif history.undos and not (self.unfinished and self.unfinished.to is not None):
             commands, takes_back = history.undos[-1].commands, True
             self._reverse((delta, False) for delta in history.undos[-1].deltas)
+        self._spare_repositories(history)
         self._leave_what_is_unsaved()
         self._provide_folders()
         self._spare_full_folders()
@@ -109,6 +111,17 @@ class Planner:
         if same(a, b):
             return True
         return is_git_index(path) and stage_the_same(self.store.contents(a), self.store.contents(b))
+
+    def _spare_repositories(self, history: History) -> None:
+        for folder in list(used_since(self._goals, self.now, history)):
+            objects = f"{folder}/objects"
+            for path, goal in list(self._goals.items()):
+                if goal is None and below(path, objects) and split(path)[1] != TEMPORARY:
+                    del self._goals[path]
+            self._lost[objects] = "commits or branches made since may need these objects"
+            for path in (f"{folder}/HEAD", f"{folder}/index"):
+                if path in self._goals:
+                    self._conflicts.setdefault(path, "the repository has been used since")
 
     def _leave_what_is_unsaved(self) -> None:
         for path, goal in list(self._goals.items()):

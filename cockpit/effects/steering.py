@@ -21,7 +21,7 @@ _PLAIN_LINE = re.compile(
        |objectformat|defaultbranch|name|email|fetch|remote|merge)\ =\ [^\\]*
     |url\ =\ (?!.*::)[^\\]*
     |\.\./\.\.
-    |gitdir:\ \S*/\.git/(?:worktrees|modules)/[\w./-]+""",
+    |gitdir:\ \S*/\.git/(?:worktrees|modules)/(?!.*\.\.)[\w./-]+""",
     re.X | re.I,
 )
 """The lines that `git init`, `git clone` and `git worktree add` write, none of which runs anything."""

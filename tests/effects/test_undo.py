@@ -59,6 +59,37 @@ def test_what_the_person_has_staged_since_is_a_conflict(repository):
     assert paths(repository.checkpoints.plan_undo(1).conflicts) == [".git/index"]
 
 
+@pytest.mark.parametrize(
+    ("command", "since", "conflicts"),
+    [
+        ("git add notes.txt", f"{GIT} commit -qm mine", [".git/index"]),
+        (f"git add notes.txt; {GIT} commit -qm more", "git branch keep", [".git/index"]),
+    ],
+    ids=["commit", "branch"],
+)
+def test_objects_that_the_persons_later_work_needs_are_kept(repository, command, since, conflicts):
+    repository.agent(command)
+    repository.person(f"sleep 0.02; {since}")
+    plan = repository.checkpoints.undo(1, force=True)
+    assert (paths(plan.conflicts), paths(plan.lost)) == (conflicts, [".git/objects"])
+    repository.person("git fsck --full")
+
+
+def test_a_repository_in_which_the_person_has_committed_is_not_removed(ws):
+    ws.agent(f"{GIT} init -q; echo 1 > a; git add a")
+    ws.person(f"sleep 0.02; {GIT} commit -qm mine")
+    assert ".git/HEAD" in paths(ws.checkpoints.plan_undo(1).conflicts)
+
+
+def test_undoing_git_commands_one_by_one_leaves_nothing_behind(repository):
+    before = repository.picture()
+    repository.agent("git add notes.txt")
+    repository.agent(f"{GIT} commit -qm more; git checkout -qb other")
+    repository.checkpoints.undo(2)
+    repository.checkpoints.undo(1)
+    assert repository.picture() == before
+
+
 def test_a_conflict_changes_nothing_and_force_can_be_taken_back(ws):
     ws.person("echo 1 > a; echo 1 > b")
     ws.agent("echo 2 > a; echo 2 > b")
