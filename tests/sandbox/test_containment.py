@@ -61,6 +61,11 @@ async def test_a_server_on_the_hosts_loopback_is_out_of_reach(box):
     assert await box.say("awk 'NR > 1' /proc/net/route") == ""
 
 
+async def test_a_lookup_stays_inside_and_shows_in_the_trace(box):
+    assert await box.say("grep nameserver /etc/resolv.conf") == "nameserver 127.0.0.1"
+    assert "wanted" in (await box.run("n=ted; : </dev/tcp/wan$n.invalid/80")).trace
+
+
 async def test_the_sandbox_has_a_loopback_that_reads_share(box):
     await box.say(serve_once(8123))
     assert await box.say("cat </dev/tcp/127.0.0.1/8123", read_only=True) == "hi"
@@ -220,7 +225,8 @@ async def test_a_preview_sees_the_session_and_changes_nothing_of_it(box):
     await box.say(f"{server} & echo real | tee /tmp/p >~/p; cd p; export SEEN=yes")
     command = (
         f"cat /tmp/p ~/p ../.env; echo $SEEN; pgrep -xf '{server}'; test -w ../.git/config && echo open; "
-        "rm doomed; rmdir old; mkdir old; echo new | tee made /tmp/p ~/p ../.git/made >/dev/null; cd /; SEEN=no"
+        "rm doomed; rmdir old; mkdir old; "
+        "echo new | tee made /tmp/p ~/p ../.git/made >/dev/null; cd /; SEEN=no"
     )
     async with box.preview(command) as (run, capture):
         assert (capture.text, run.layout, capture.outcome.traced) == ("real\nreal\nyes\n", "overlay", True)

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
+from weakref import WeakSet
 
 import docker
 
@@ -24,6 +25,7 @@ class Container:
         self._engine = engine
         self._channel = channel
         self._asked: deque[asyncio.Future[list[bytes]]] = deque()
+        self._executing: WeakSet[DockerChannel] = WeakSet()
         self._fields: list[bytes] = []
         self._held = self._complaint = b""
         self._listening = asyncio.create_task(channel.pump(self._hear, self._overhear))
@@ -68,7 +70,9 @@ class Container:
             made = api.exec_create(self.id, list(argv), stdin=True, user=user, environment=dict(variables))
             return take_socket(api.exec_start(made["Id"], socket=True))
 
-        return await DockerChannel.on(await self._engine.call("start a shell", execute))
+        channel = await DockerChannel.on(await self._engine.call("start a shell", execute))
+        self._executing.add(channel)
+        return channel
 
     async def remove(self) -> None:
         self.dismissed = True
@@ -90,7 +94,9 @@ class Container:
         self._complaint = (self._complaint + data)[-300:]
 
     def _hang_up(self, _: object) -> None:
-        self._channel.close()
+        # The engine can leave an exec's stream open after its container has died.
+        for channel in (self._channel, *self._executing):
+            channel.close()
         for answer in self._asked:
             if not answer.done():
                 answer.set_exception(self._gone())

@@ -155,11 +155,14 @@ class Recipes:
     def _recipe(
         self, role: str, argv: list[str], user: str, variables: dict[str, str], **host: Any
     ) -> Recipe:
-        # A script in argv would fill every `ps` in the sandbox, and match any `pkill -f`.
         bash, _, script = argv
+        if host["network_mode"] == "none":
+            # A lookup then fails at once, and the trace shows the name.
+            host |= {"dns": ["127.0.0.1"], "dns_search": ["."]}
         return {
             "image": self._image,
             "name": f"cockpit-{role}-{secrets.token_hex(4)}",
+            # A script in argv would fill every `ps` in the sandbox, and match any `pkill -f`.
             "entrypoint": [bash, "-c", 'eval "$COCKPIT_SCRIPT"', f"cockpit-{role}"],
             "environment": {**variables, "COCKPIT_SCRIPT": script},
             "user": user,
