@@ -173,6 +173,8 @@ class Access(Value, frozen=True):
 class Trace(Value, frozen=True):
     accesses: tuple[Access, ...] = ()
     complete: bool = True
+    outlived: bool = False
+    """A process was still running when the command ended. What it did from then on is not here."""
 
 
 class Evidence(Value, frozen=True):
