@@ -1,4 +1,4 @@
-"""Applies rules to a command's parts. The strictest verdict wins, and no ask or deny rule can loosen one."""
+"""Applies rules to a command's parts. The strictest verdict wins."""
 
 import tomllib
 from collections.abc import Sequence
@@ -107,11 +107,11 @@ class Policy:
             objection = f"it touches a secret: {shown(part.secret)}"
         elif part.out_of_bounds and not objection:
             objection = f"{shown(part.out_of_bounds)} is outside the workspace"
+        if asked := self._by_rule("ask", part):
+            return asked
         allowed = self._by_rule("allow", part)
         if self._default == "deny" and not allowed and (objection or not part.plumbing):
             return Judgement("deny", f"no allow rule covers it{f', and {objection}' if objection else ''}")
-        if asked := self._by_rule("ask", part):
-            return asked
         return allowed or Judgement("ask", objection, insists=bool(part.secret)) if objection else _READ
 
     def _by_rule(self, verdict: Verdict, part: Part) -> Judgement | None:

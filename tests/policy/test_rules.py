@@ -43,9 +43,9 @@ def test_an_allow_rule_covers_only_its_own_part_and_no_secret():
     assert not policy.judge("ls; make test", SANDBOX).read_only
 
 
-def test_a_strict_allowlist_refuses_reads_and_an_ask_rule_cannot_open_it():
+def test_a_strict_allowlist_refuses_reads_and_all_else_that_no_rule_covers():
     policy = Policy([Rule("allow", "ls"), Rule("ask", "rm")], default="deny")
-    assert verdicts(policy, "cd src && ls 2>&1", "cat f", "rm f", "ls > f") == "allow deny deny deny"
+    assert verdicts(policy, "cd src && ls 2>&1", "cat f", "rm f", "ls > f") == "allow deny ask deny"
 
 
 def test_on_the_host_a_path_outside_asks_unless_a_rule_covers_it():
