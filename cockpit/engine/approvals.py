@@ -1,6 +1,8 @@
 """Who decides a command: the policy, the mode, its preview or the person. Every decision is an event."""
 
+import asyncio
 from fnmatch import fnmatchcase
+from functools import partial
 
 from cockpit.engine import results
 from cockpit.engine.journal import Journal
@@ -13,6 +15,9 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import DecidedBy, Judgement
 from cockpit.state import Command
+
+# Judging this many characters can take a tenth of a second, which is too long to hold up the screen.
+LONG_COMMAND = 8_000
 
 
 class Approvals:
@@ -30,14 +35,23 @@ class Approvals:
         self._workplace = workplace
         self._permissions = permissions
         self._previews = previews
+        self._last_judged: object = None
 
-    def judge(self, n: int, step: StepCall | None) -> Judgement:
-        command, policy = self._state.command(n), self._permissions.policy
-        place = self._workplace.place(command.proposal.cwd)
-        if step and not command.edited:
-            judgement = policy.judge_step(step, place)
-        else:
-            judgement = policy.judge(command.text, place)
+    async def judge(self, n: int, step: StepCall | None) -> Judgement:
+        """Of the command's text as it stands when this returns."""
+        while True:
+            command, policy = self._state.command(n), self._permissions.policy
+            place = self._workplace.place(command.proposal.cwd)
+            if step and not command.edited:
+                judge = partial(policy.judge_step, step, place)
+            else:
+                judge = partial(policy.judge, command.text, place)
+            if (asked := (n, command.text, policy, place)) == self._last_judged and command.judgement:
+                return command.judgement
+            judgement = await asyncio.to_thread(judge) if len(command.text) > LONG_COMMAND else judge()
+            if self._state.command(n).text == command.text:
+                break
+        self._last_judged = asked
         if judgement != command.judgement:
             self._journal.emit(ev.CommandJudged(n, judgement))
         return judgement
@@ -47,8 +61,10 @@ class Approvals:
         try:
             while not self._state.command(n).ended:
                 # Judged anew each time round: the folder, the text, the mode or the grants may have moved.
-                judgement = self.judge(n, step)
+                judgement = await self.judge(n, step)
                 command = self._state.command(n)
+                if command.ended:
+                    break
                 if judgement.verdict == "deny":
                     results.deny(self._journal, n, "policy", judgement.reason)
                 elif command.decision:
@@ -99,7 +115,8 @@ class Approvals:
 
     async def _ask(self, command: Command) -> None:
         place = self._workplace.place(command.proposal.cwd)
-        suggestions = () if command.proposal.step else self._permissions.policy.suggest(command.text, place)
+        suggests = not command.proposal.step and len(command.text) <= LONG_COMMAND
+        suggestions = self._permissions.policy.suggest(command.text, place) if suggests else ()
         if command.state != "waiting" or not command.request or command.request.suggestions != suggestions:
             self._journal.emit(ev.ApprovalRequested(command.n, suggestions))
         await self._wait(command, for_preview=False)

@@ -54,8 +54,8 @@ class CommandQueue:
             for n, proposal in listed.items():
                 if proposal.error:
                     results.end(journal, n, "not_run", proposal.error)
-                else:
-                    self.approvals.judge(n, proposal.step)
+            for n in journal.state.open_commands:
+                await self.approvals.judge(n, listed[n].step)
             for n, proposal in listed.items():
                 await self._take(n, proposal.step)
                 await self._audit.catch_up()

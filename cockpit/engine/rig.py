@@ -7,13 +7,13 @@ from pathlib import Path
 
 import msgspec
 
-from cockpit.config.scratch import remove_tree
 from cockpit.engine.audit_log import AuditLog
 from cockpit.engine.background import Background, to_the_end
 from cockpit.engine.journal import Journal
 from cockpit.engine.launch import Launch
 from cockpit.engine.network import NetworkGate
 from cockpit.engine.permissions import Permissions
+from cockpit.engine.private_folder import PrivateFolder
 from cockpit.engine.prompt import build_prompt, describe_surroundings, read_instructions
 from cockpit.engine.queue import CommandQueue
 from cockpit.engine.sandbox_setup import SandboxReports, sandbox_spec
@@ -41,7 +41,7 @@ class Rig:
         self.queue: CommandQueue | None = None
         self._audit = AuditLog(journal, store, settings.log, self.background)
         self._sandbox: Sandbox | None = None
-        self._folder: Path | None = None
+        self._folder: PrivateFolder | None = None
 
     @property
     def started(self) -> CommandQueue:
@@ -60,7 +60,7 @@ class Rig:
     async def close(self) -> None:
         async with AsyncExitStack() as in_reverse:
             if self._folder:
-                in_reverse.push_async_callback(asyncio.to_thread, remove_tree, self._folder)
+                in_reverse.push_async_callback(asyncio.to_thread, self._folder.remove)
             in_reverse.push_async_callback(self._audit.catch_up)
             in_reverse.push_async_callback(asyncio.to_thread, self.checkpoints.close)
             in_reverse.push_async_callback(self.turns.close)
@@ -90,13 +90,14 @@ class Rig:
 
     async def _open_sandbox(self) -> Sandbox:
         settings = self.launch.settings
-        self._folder = self._folder or _private_folder(Path(settings.workspace))
+        self._folder = self._folder or PrivateFolder(Path(settings.workspace))
+        self.background.spawn(asyncio.to_thread(self._folder.sweep_others))
         socket = None
         if settings.network == "ask":
-            socket = self._folder / "proxy" / "socket"
+            socket = self._folder.path / "proxy" / "socket"
             socket.parent.mkdir(exist_ok=True)
             await to_the_end(self.network.start(socket))
-        scratch = Path(tempfile.mkdtemp(dir=self._folder))
+        scratch = Path(tempfile.mkdtemp(dir=self._folder.path))
         spec = sandbox_spec(self.launch, scratch, socket, self.permissions.hosts)
         return await open_sandbox(settings.sandbox, spec, SandboxReports(self.journal))
 
@@ -118,11 +119,3 @@ class Rig:
         if trouble:
             journal.notice(trouble)
         journal.emit(ev.PromptFixed(), msgspec.json.encode(build_prompt(settings, info, instructions)))
-
-
-def _private_folder(workspace: Path) -> Path:
-    """Short, because a socket's path must be, and never where the agent can write."""
-    for parent in (tempfile.gettempdir(), "/var/tmp"):
-        if not Path(parent).resolve().is_relative_to(workspace):
-            return Path(tempfile.mkdtemp(prefix="cockpit-", dir=parent))
-    return Path(tempfile.mkdtemp(prefix="cockpit-"))

@@ -40,6 +40,8 @@ class Runner:
         self._killed_because = self._killed_because or why
         if self._running:
             self._running.kill()
+        elif not self._journal.state.running:
+            self._workplace.checkpoints.cancel()
 
     def extend(self, n: int, seconds: float) -> None:
         timeout = self._journal.state.command(n).timeout
@@ -99,7 +101,9 @@ class Runner:
             return running
         except CockpitError as error:
             if not journal.state.command(request.n).ended:
-                results.end(journal, request.n, "not_run", str(error))
+                results.end(journal, request.n, "not_run", self._killed_because or str(error))
+            if self._killed_because:
+                return None
             raise
         finally:
             if not running and not request.read_only:

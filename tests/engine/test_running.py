@@ -1,8 +1,14 @@
+import os
+import subprocess
+import sys
+import tempfile
+
 import psutil
 import pytest
 
 from cockpit.config import paths
 from cockpit.engine import WorkspaceBusy
+from cockpit.engine.private_folder import PrivateFolder
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from tests.support.sandboxes import SANDBOXES
@@ -154,3 +160,26 @@ async def test_closing_kills_what_runs_and_says_so(hub, start):
         ("killed", "Cockpit was closed")
     ]
     assert isinstance(events[-1], ev.SessionClosed)
+
+
+async def test_a_command_of_a_megabyte_runs(run, workspace):
+    text = "a line of text\n" * 70_000
+    session = await run(f"cat > big <<'END'\n{text}END", mode="auto")
+    assert session.state.command(1).ended.exit_code == 0
+    assert (workspace / "big").read_text() == text
+
+
+def test_only_a_dead_sessions_folder_is_swept(tmp_path, workspace, monkeypatch):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    stranger = tmp_path / "cockpit-session-notes"
+    stranger.mkdir()
+    crash = (
+        "import pathlib; from cockpit.engine.private_folder import PrivateFolder as P; P(pathlib.Path('/x'))"
+    )
+    subprocess.run([sys.executable, "-c", crash], env={**os.environ, "TMPDIR": str(tmp_path)}, check=True)
+    assert len(list(tmp_path.glob("cockpit-session-*"))) == 2
+    living, new = PrivateFolder(workspace), PrivateFolder(workspace)
+    new.sweep_others()
+    new.remove()
+    assert set(tmp_path.glob("cockpit-session-*")) == {stranger, living.path}
+    living.remove()
