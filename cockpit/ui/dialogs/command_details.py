@@ -17,7 +17,7 @@ from cockpit.ui.dialogs.dialog import Reader
 from cockpit.ui.dialogs.evidence import changes_view, trace_view
 from cockpit.ui.feed import Feed
 from cockpit.ui.panes import clipboard
-from cockpit.ui.panes.excerpt import FEWEST_ROWS, FullText, excerpt
+from cockpit.ui.panes.excerpt import FullText, excerpt, fits
 from cockpit.ui.panes.facts import (
     all_findings,
     command_facts,
@@ -30,13 +30,14 @@ from cockpit.ui.panes.guard import GuardedView, subject
 from cockpit.ui.panes.output import Output, output_rows
 from cockpit.ui.panes.pane import hints, key_for
 from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
-from cockpit.ui.panes.viewport import OUTPUT_FRAME
+from cockpit.ui.panes.viewport import BUSY_FRAME
 from cockpit.ui.panes.wrapping import BLANK
 from cockpit.ui.text import ACCENT, FAINT, MUTED, literal
 
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
+EXCERPT_ROWS = 4
 _GAP = paragraphs(BLANK)
 
 
@@ -63,7 +64,7 @@ class _TabbedView(GuardedView):
             literal(f" {name} ", f"bold reverse {ACCENT}" if name == self.tab else MUTED)
             for name in _tabs(self.command)
         )
-        text = excerpt(self.command, width, FEWEST_ROWS + 1)
+        text = excerpt(self.command, width, EXCERPT_ROWS)
         return [*text, BLANK, Content.assemble(*names), Content.styled("─" * width, FAINT)]
 
     def bodies_loaded(self) -> None:
@@ -106,6 +107,9 @@ class CommandDetails(Reader):
     def on_mount(self) -> None:
         self._show()
 
+    def on_resize(self) -> None:
+        self._show()
+
     def on_unmount(self) -> None:
         if self._unsubscribe:
             self._unsubscribe()
@@ -119,7 +123,7 @@ class CommandDetails(Reader):
     def _heard(self, event: ev.Event) -> None:
         if not self._stale and self._command is not self._tabbed.command:
             self._stale = True
-            self.call_later(self.set_timer, OUTPUT_FRAME, self._show)
+            self.call_later(self.set_timer, BUSY_FRAME, self._show)
 
     def _show(self) -> None:
         view, command, self._stale = self._tabbed, self._command, False
@@ -138,7 +142,7 @@ class CommandDetails(Reader):
         tab = self._tabbed.tab
         if tab == "Command":
             facts = Listing(command_facts(command, self._feed.state), fact_rows)
-            is_short = len(command.text) < 60 and "\n" not in command.text
+            is_short = fits(command, max(self.app.size.width - 4, 4), EXCERPT_ROWS)
             return Chain(facts, NOTHING if is_short else Chain(heading("Full text"), FullText(command)))
         if tab == "Output":
             printed = command.output or command.overflow

@@ -13,6 +13,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from cockpit.protocol.ops import SendMessage
+from cockpit.state.plain_text import visible
 from cockpit.ui.feed import Feed
 from cockpit.ui.keys import palette_only
 from cockpit.ui.panes.clipboard import copy
@@ -147,9 +148,9 @@ class ConversationPane(Pane):
             return
         messages = self.state.messages
         for index in reversed(range(self._recalled[-1][0] if self._recalled else len(messages))):
-            if messages[index].role == "user" and messages[index].text != self._box.text:
+            if messages[index].role == "user" and (text := visible(messages[index].text)) != self._box.text:
                 self._recalled.append((index, self._box.text))
-                self._box.replace_text(messages[index].text)
+                self._box.replace_text(text)
                 return
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:

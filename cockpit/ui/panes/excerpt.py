@@ -111,6 +111,11 @@ def excerpt(command: Command, width: int, most: int) -> list[Content]:
     return _excerpt(command.text, command.judgement, width, most)
 
 
+def fits(command: Command, width: int, most: int) -> bool:
+    text = _shown(command.text, command.judgement)[0].plain
+    return not _gaps(_choose(text, (0, 0), width - 2, most), len(text))
+
+
 class FullText:
     """Every line of a command, numbered if there are several."""
 

@@ -125,7 +125,7 @@ def _verdict(command: Command, mode: Mode) -> Iterator[Fact]:
         unasked = command.state == "waiting" and judgement is not None and judgement.verdict == "allow"
         yield Fact(label, _why_ask_anyway(command, mode) if unasked else reason)
         return
-    why = decision.reason or (reason if decision.by == "policy" else "")
+    why = {"policy": decision.reason or reason, "mode": "", "preview": ""}.get(decision.by, decision.reason)
     words = f"by {DECIDERS[decision.by]}{f': {why}' if why else ''}"
     yield Fact("Allowed", words, minor=True) if decision.approved else Fact("Denied", words)
 

@@ -1,5 +1,6 @@
 """Where the person writes to the agent."""
 
+import re
 from collections.abc import Callable
 from typing import ClassVar
 
@@ -9,6 +10,13 @@ from textual.message import Message
 from textual.widgets import TextArea
 
 from cockpit.state.plain_text import visible
+
+_CONTROLS = re.compile("[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
+
+
+def _without_controls(text: str) -> str:
+    """Spells out only what steers a terminal. The joiners of the person's own script or emoji stay."""
+    return _CONTROLS.sub(lambda match: visible(match[0]), text)
 
 
 class MessageBox(TextArea):
@@ -39,7 +47,7 @@ class MessageBox(TextArea):
         self.cursor_blink = False
 
     def replace_text(self, text: str) -> None:
-        self.load_text(visible(text))
+        self.load_text(text)
         self.move_cursor(self.document.end)
 
     # A priority binding overtakes letters that are still in this widget's queue, so these join the queue.
@@ -66,4 +74,4 @@ class MessageBox(TextArea):
             super().action_cursor_down(select)
 
     def on_paste(self, event: events.Paste) -> None:
-        event.text = visible(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+        event.text = _without_controls(event.text.replace("\r\n", "\n").replace("\r", "\n"))

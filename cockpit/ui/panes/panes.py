@@ -31,7 +31,7 @@ from cockpit.ui.panes.log import LogPane
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.sandbox import SandboxPane
 from cockpit.ui.panes.selection import awaited
-from cockpit.ui.panes.viewport import FRAME, OUTPUT_FRAME
+from cockpit.ui.panes.viewport import BUSY_FRAME, FRAME
 
 if TYPE_CHECKING:
     from cockpit.engine import Session
@@ -138,7 +138,7 @@ class Panes(Widget):
         if not self._due:
             # By a message, as this runs in the engine's task, where a timer would not find the app.
             self._due = True
-            self.call_later(self._book_frame, OUTPUT_FRAME if isinstance(event, ev.OutputReceived) else FRAME)
+            self.call_later(self._book_frame, FRAME if isinstance(event, ev.TextStreamed) else BUSY_FRAME)
 
     def _book_frame(self, pace: float) -> None:
         self.set_timer(max(self._synced_at + pace - time.monotonic(), 0.001), self._booked_frame)

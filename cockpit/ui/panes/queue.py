@@ -15,7 +15,7 @@ from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
 Place = tuple[int, int]
 """A command's index, and 0 for the command itself or the count of a connection under it."""
 
-WIDE = 60
+WIDE, VERY_WIDE = 60, 80
 _DECIDERS = {"policy": "policy", "preview": "preview", "mode": "mode", "user": "you", "headless": "script"}
 
 
@@ -67,7 +67,7 @@ def _command_row(command: Command, digits: int, width: int) -> Content:
     """Given a command without its output, so that a flood does not make the row anew."""
     sign, words, style = standing(command)
     findings = len(all_findings(command))
-    flag = wording.count(findings, "finding") if width >= WIDE else str(findings)
+    flag = wording.count(findings, "finding") if width >= VERY_WIDE else str(findings)
     taken = command.ended.duration if command.ended else None
     if words == "finished":
         words, style = "" if taken is None else wording.duration(taken), MUTED

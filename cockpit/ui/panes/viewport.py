@@ -17,9 +17,9 @@ from cockpit.ui.panes.canvas import Canvas
 from cockpit.ui.panes.sources import NOTHING, Position, Row, Source, rows_before, rows_from
 
 FRAME = 0.05
-"""Seconds between repaints while events stream in."""
-OUTPUT_FRAME = 0.125
-"""The same for output, which repaints whole panes and which nobody reads at that speed."""
+"""Seconds between repaints while text streams in."""
+BUSY_FRAME = 0.125
+"""The same for output and commands, which repaint whole panes. The first of a burst is drawn at once."""
 WHEEL_ROWS = 3
 _THUMB = Content.styled("▐", "$foreground 25%")
 _CURSOR = "bold on $primary 20%"
@@ -75,7 +75,7 @@ class Viewport(Canvas):
     def bodies_loaded(self) -> None:
         self.redraw()
         if self._next_source is not None:
-            self.set_timer(OUTPUT_FRAME, self._catch_up)
+            self.set_timer(BUSY_FRAME, self._catch_up)
 
     def _catch_up(self) -> None:
         if self._next_source is not None:

@@ -12,7 +12,8 @@ from cockpit.ui.panes import Panes
 from cockpit.ui.panes.guard import GuardedView
 from tests.support import sessions
 from tests.support.histories import store_history
-from tests.support.ui import screen_text, until
+from tests.support.sandboxes import require
+from tests.support.ui import screen_text, see, until
 
 SMALL, LARGE = (80, 24), (160, 48)
 
@@ -68,6 +69,7 @@ def launch(folder, *turns, files=None, **settings):
 @contextlib.asynccontextmanager
 async def supervising(tmp_path, *turns, size=LARGE, keys=None, **options):
     """A real session in the `local` sandbox on a scratch workspace. Only the model is scripted."""
+    require("local")
     async with sessions.open_hub() as hub:
         session = await hub.start(launch(tmp_path, *turns, **options))
         app = Host(StoredFeed(hub.store, session.state), session, keys)
@@ -107,6 +109,15 @@ async def look(pilot):
     await pilot.pause()
     pilot.app.panes.sync()
     await until(pilot, lambda: any(v.guard.ready for v in pilot.app.screen.query(GuardedView)), "the guard")
+
+
+async def opens(pilot, key, words):
+    """Presses a key that opens a dialog, and waits until the dialog takes keys."""
+    below = pilot.app.screen
+    await pilot.press(key)
+    await see(pilot, words)
+    screen = pilot.app.screen
+    await until(pilot, lambda: screen is not below and (screen.focused or not screen.focus_chain))
 
 
 async def answer(pilot, n, *keys):

@@ -12,6 +12,7 @@ from tests.ui.panes.harness import (
     call,
     launch,
     look,
+    opens,
     reaches,
     see_in,
     supervising,
@@ -64,8 +65,7 @@ async def test_a_double_press_does_not_approve_the_next_command(tmp_path, clock)
 async def test_the_guard_starts_again_after_a_dialog(tmp_path, clock):
     async with supervising(tmp_path, "rm a.txt", files=FILES) as pilot:
         await see(pilot, "#1 waiting")
-        await pilot.press("f5")
-        await see(pilot, "every command asks")
+        await opens(pilot, "f5", "every command asks")
         clock.now += 5
         await pilot.press("ctrl+y", "escape")
         await see_no(pilot, "every command asks")
@@ -103,8 +103,8 @@ async def test_an_edit_is_shown_and_waits_anew(tmp_path, clock):
     async with supervising(tmp_path, "rm a.txt", files=FILES) as pilot:
         await see(pilot, "#1 waiting")
         clock.now += 5
-        await pilot.press("tab", "e")
-        await see(pilot, "Edit #1")
+        await pilot.press("tab")
+        await opens(pilot, "e", "Edit #1")
         await pilot.press("ctrl+u")
         await type_text(pilot, "rm b.txt")
         await pilot.press("enter")
@@ -130,7 +130,8 @@ async def test_the_riskiest_part_of_a_long_command_is_in_view(tmp_path):
         rows = [row.strip("│$ ") for row in shown.split("\n")]
         in_view = sum(line in rows for line in text.split("\n"))
         assert "rm a.txt" in rows and f"⋯ {63 - in_view} lines not shown" in rows
-        await pilot.press("f6", "end")
+        await opens(pilot, "f6", "Full text")
+        await pilot.press("end")
         await see(pilot, "63 rm a.txt")
         await look(pilot)
         await pilot.press("ctrl+n")
@@ -159,7 +160,8 @@ async def test_denied_and_stopped_commands_say_so_everywhere(tmp_path):
 
 async def test_the_agent_is_told_the_reason_for_a_denial(tmp_path):
     async with supervising(tmp_path, "rm a.txt", files=FILES) as pilot:
-        await answer(pilot, 1, "tab", "r")
+        await answer(pilot, 1, "tab")
+        await opens(pilot, "r", "Deny #1")
         await look(pilot)
         await type_text(pilot, "any day, not [now]")
         await pilot.press("enter")
@@ -169,7 +171,8 @@ async def test_the_agent_is_told_the_reason_for_a_denial(tmp_path):
 
 async def test_always_takes_an_edited_rule_that_can_be_revoked(tmp_path):
     async with supervising(tmp_path, "touch x", "touch y", "rm x") as pilot:
-        await answer(pilot, 1, "tab", "a")
+        await answer(pilot, 1, "tab")
+        await opens(pilot, "a", "always allow")
         await look(pilot)
         await pilot.press("ctrl+u")
         await type_text(pilot, "mkdir")

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, BackgroundJob, Change, Finding, Grant, Judgement, Sample
 from tests.support.histories import SANDBOX, History
-from tests.support.ui import screen_text, see, type_text
+from tests.support.ui import screen_text, see, type_text, until
 from tests.ui.panes.harness import LARGE, SMALL, answer, call, see_in, showing, supervising
 
 MARKUP = "[/dim] [a=1,b=2] [b unclosed [@click=app.quit]x[/] [$x]"
@@ -42,7 +42,9 @@ async def test_every_dialog_shows_awkward_text_as_text(tmp_path):
     turn = {"calls": [removal, removal], "text": AWKWARD, "reasoning": AWKWARD}
     async with supervising(tmp_path, turn, files={name: AWKWARD}, message=AWKWARD) as pilot:
         await see(pilot, "#1 waiting", "was here before", SPELLED)
-        await pilot.press("up", "tab")
+        await pilot.press("up")
+        await until(pilot, lambda: SPELLED in pilot.app.focused.text)
+        await pilot.press("ctrl+u", "tab")
         for keys, title in (("r", "Deny #1"), ("e", "Edit #1"), ("a", "always allow"), ("b", "Decide 2")):
             await pilot.press(keys)
             await see(pilot, title, "rm -- '[|dim]\\x1b")

@@ -4,6 +4,7 @@ import re
 
 import pytest
 from msgspec.structs import replace
+from textual import events
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, Change, ChangeSummary, Finding, Judgement, Sample
@@ -11,7 +12,7 @@ from cockpit.state import Timeline
 from cockpit.ui.panes.canvas import Canvas
 from tests.support.histories import SANDBOX, History, build_history
 from tests.support.ui import screen_text, see, see_no, type_text, until
-from tests.ui.panes.harness import LARGE, SMALL, pane_text, see_in, showing
+from tests.ui.panes.harness import LARGE, SMALL, opens, pane_text, see_in, showing
 
 
 async def test_the_queue_gives_each_command_its_true_state(tmp_path):
@@ -97,7 +98,8 @@ async def test_details_show_the_diff_and_fold_the_noise_of_the_trace(tmp_path):
         accesses=[noise, Access("write", "/etc/passwd", error="EROFS")],
     )
     async with showing(history, tmp_path, SMALL) as pilot:
-        await pilot.press("enter", "right")
+        await opens(pilot, "enter", "Trace")
+        await pilot.press("right")
         await see(pilot, "- a - b", "+ a + b", "mine.md  changed meanwhile")
         await pilot.press("c")
         await until(pilot, lambda: diff in pilot.app.clipboard)
@@ -156,6 +158,16 @@ async def test_the_mouse_selects_scrolls_and_opens(tmp_path):
         await see(pilot, "#1 finished")
         await pilot.click("#log")
         assert pilot.app.focused.id == "log"
+        await pilot.mouse_down("#card", offset=(2, 1))
+        await pilot.hover("#card", offset=(10, 1))
+        await pilot.mouse_up("#card", offset=(10, 1))
+        assert pilot.app.screen.get_selected_text().startswith("cat bill")
+        bottom = pane_text(pilot, "conversation"), pane_text(pilot, "log")
+        pilot.app.query_one("#log Viewport").post_message(
+            events.MouseScrollUp(None, 1, 1, 0, 0, 0, *[False] * 3)
+        )
+        await see_in(pilot, "log", "end latest")
+        assert pane_text(pilot, "conversation") == bottom[0] and pane_text(pilot, "log") != bottom[1]
         await pilot.double_click("#queue", offset=(8, 1))
         await see(pilot, "#2 exit 1", "Trace")
 

@@ -1,15 +1,17 @@
 """Everything else that a person does to a session, through the real engine and sandbox."""
 
 import asyncio
+import contextlib
 import sys
 
 import pytest
+from textual import events
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui.dialogs.editor import edited, editor_command
 from cockpit.ui.panes.message_box import MessageBox
 from tests.support.ui import see, see_no, type_text, until
-from tests.ui.panes.harness import SMALL, answer, call, look, see_in, supervising, told
+from tests.ui.panes.harness import SMALL, answer, call, look, opens, see_in, supervising, told
 
 
 async def test_messages_can_have_several_lines_and_be_recalled(tmp_path):
@@ -23,6 +25,8 @@ async def test_messages_can_have_several_lines_and_be_recalled(tmp_path):
         await until(pilot, lambda: box.text == "a\nz")
         await pilot.press("down")
         await until(pilot, lambda: box.text == "d")
+        pilot.app.post_message(events.Paste("one\r\ntwo \x1b[2J می\u200cروم"))
+        await until(pilot, lambda: box.text == "done\ntwo \\x1b[2J می\u200cروم")
 
 
 async def test_a_running_command_shows_its_output_and_can_get_more_time_or_be_killed(tmp_path):
@@ -50,9 +54,10 @@ async def test_a_preview_on_request_and_a_switch_of_mode_and_model(tmp_path):
     async with supervising(tmp_path, "echo b > a.txt", files={"a.txt": "a\n"}, mode="manual") as pilot:
         await answer(pilot, 1, "tab", "p")
         await see_in(pilot, "commands", "modifies a.txt", "- a", "+ b")
-        await pilot.press("f5", "down", "enter")
+        await opens(pilot, "f5", "every command asks")
+        await pilot.press("down", "enter")
         await see(pilot, "guarded mode")
-        await pilot.press("ctrl+l")
+        await opens(pilot, "ctrl+l", "anthropic:NAME")
         await type_text(pilot, "nonsense")
         await pilot.press("enter")
         await see(pilot, "is not a model's name")
@@ -110,27 +115,28 @@ async def test_a_run_that_does_more_than_its_preview_offers_undo(tmp_path):
         await until(pilot, (pilot.workspace / "a.txt").exists)
 
 
-@pytest.mark.parametrize(
-    ("key", "allowed", "scope"),
-    [("ctrl+y", True, "once"), ("s", True, "session"), ("a", True, "always"), ("n", False, "once")],
-)
-async def test_a_connection_waits_under_its_command(tmp_path, key, allowed, scope):
+async def test_a_connection_waits_under_its_command(tmp_path):
     async def greet(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
         writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\nConnection: close\r\n\r\ngreetings")
         writer.close()
 
-    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
-        address = f"127.0.0.1:{server.sockets[0].getsockname()[1]}"
-        fetch = f"curl -s --noproxy '' http://{address}/"
-        async with supervising(tmp_path, fetch, mode="manual", network="ask") as pilot:
-            await answer(pilot, 1, "tab", "y")
-            await see_in(pilot, "commands", f"↳ {address}", "connection waiting", "$ curl", "allow once")
+    answers = {"ctrl+y": (True, "once"), "n": (False, "once"), "s": (True, "session"), "a": (True, "always")}
+    async with contextlib.AsyncExitStack() as stack:
+        addresses = []
+        for host in range(1, 5):
+            server = await stack.enter_async_context(await asyncio.start_server(greet, f"127.0.0.{host}", 0))
+            addresses.append("{}:{}".format(*server.sockets[0].getsockname()))
+        fetches = [f"curl -s --noproxy '' http://{address}/" for address in addresses]
+        pilot = await stack.enter_async_context(supervising(tmp_path, fetches, mode="auto", network="ask"))
+        await pilot.press("tab")
+        for n, (key, (allowed, scope)) in enumerate(answers.items(), 1):
+            await see_in(pilot, "commands", f"↳ {addresses[n - 1]}", "$ curl", "allow once")
             await look(pilot)
             await pilot.press(key)
-            assert ("greetings" in await told(pilot, 1)) == allowed
-            (connection,) = pilot.state.connections.values()
-            assert (connection.decision.allowed, connection.decision.scope) == (allowed, scope)
+            assert ("greetings" in await told(pilot, n)) == allowed
+            decision = list(pilot.state.connections.values())[n - 1].decision
+            assert (decision.allowed, decision.scope, decision.by) == (allowed, scope, "user")
 
 
 async def test_an_editor_gets_the_command_and_gives_it_back():
