@@ -30,6 +30,7 @@ SIZE = (160, 48)
 STARTS = 7
 IDLE_SECONDS = 10
 LETTERS = "αβγδεζηθικλμνξπρστυφχψω" + "бвгджзийклмнптфцчшщъыьэюяёђ"
+APIS = ("anthropic", "openai")
 TITLES = ("Conversation", "Commands", "Sandbox", "Log")
 LAST_WORDS = "twice"
 """From the last message of a built history."""
@@ -52,6 +53,11 @@ class Scene:
         self.workspace = folder / "workspace"
         self.workspace.mkdir()
 
+    def terminal(self, *argv: str, **env: str) -> Terminal:
+        """Every program gets a bytecode cache, as it has when installed, whatever this shell says."""
+        cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
+        return Terminal(argv, size=SIZE, cwd=self.workspace, env=cache | env)
+
     def cockpit(self, *arguments: str, turns: list[dict] | None = None, delay: float = 0) -> Terminal:
         script = self.folder / "script.json"
         script.write_text(json.dumps({"version": 1, "delay": delay, "turns": turns or []}))
@@ -65,7 +71,7 @@ class Scene:
             "--max-turns",
             "9999",
         ]
-        return Terminal([COCKPIT, *arguments, *options], size=SIZE, cwd=self.workspace)
+        return self.terminal(COCKPIT, *arguments, *options)
 
     def stored(self, commands: int) -> str:
         history = build_history(commands, lines=20)
@@ -159,7 +165,7 @@ def idle(scene: Scene, api: str) -> tuple[float, float]:
         address = f"http://127.0.0.1:{unused.getsockname()[1]}"
         argv = [COCKPIT, "--model", f"{api}:idle", "--base-url", address, "--sandbox", "local"]
         keys = {f"{api.upper()}_API_KEY": "not-a-real-key"}
-        with Terminal(argv, size=SIZE, cwd=scene.workspace, env=keys) as terminal:
+        with scene.terminal(*argv, **keys) as terminal:
             arrival(terminal, ("idle",))
             drain(terminal, 8)
             before = cpu_seconds(terminal)
@@ -173,9 +179,7 @@ def ratio(name: str, seconds: float, baseline: float, at_most: float) -> Figure:
 
 def first_frame(scene: Scene) -> list[Figure]:
     bare = [sys.executable, str(Path(__file__).with_name("bare_app.py"))]
-    times = start_times(
-        {"bare": (lambda: Terminal(bare, size=SIZE), TITLES), "cockpit": (scene.cockpit, TITLES)}
-    )
+    times = start_times({"bare": (lambda: scene.terminal(*bare), TITLES), "cockpit": (scene.cockpit, TITLES)})
     return [ratio("First frame, against a bare Textual app", times["cockpit"], times["bare"], 1.5)]
 
 
@@ -186,7 +190,7 @@ def long_sessions(scene: Scene) -> list[Figure]:
         id = scene.stored(commands)
         openings[f"resume {commands}"] = (lambda id=id: scene.cockpit("resume", id), (LAST_WORDS,))
         openings[f"replay {commands}"] = (
-            lambda id=id: Terminal([COCKPIT, "replay", id], size=SIZE),
+            lambda id=id: scene.terminal(COCKPIT, "replay", id),
             (f"of {commands:,}",),
         )
     times = start_times(openings)
@@ -217,7 +221,13 @@ def key_to_paint(scene: Scene) -> list[Figure]:
 
 
 def at_rest(scene: Scene) -> list[Figure]:
-    readings = {api: idle(scene, api) for api in ("anthropic", "openai")}
+    # Compiling an SDK takes memory that an installed one never needs, so that is done beforehand.
+    for api in APIS:
+        with scene.terminal(
+            sys.executable, "-c", f"import {api}.types, {api}.resources, genai_prices.data"
+        ) as warming:
+            warming.wait(300)
+    readings = {api: idle(scene, api) for api in APIS}
     sizes = ", ".join(f"{size:.0f} MB with {api}" for api, (size, _) in readings.items())
     return [
         Figure("Memory when idle", max(size for size, _ in readings.values()), "MB", 140, sizes),

@@ -1,5 +1,6 @@
 """The screen: Textual widgets that draw a session's state and send ops. Textual loads only in `run`."""
 
+import gc
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -11,6 +12,8 @@ def run(start: Start, options: Mapping[str, object] | None = None, config_file: 
 
     The options and the config file also apply to agents that are started later, on other folders.
     """
+    # What is made while starting lasts to the end, so collecting garbage would only delay the first frame.
+    gc.disable()
     from cockpit.ui.app import CockpitApp
     from cockpit.ui.lifetime import run_to_the_end
 

@@ -1,13 +1,19 @@
 """The sessions that this cockpit drives, which of them is shown, and what in them waits for the person."""
 
+from __future__ import annotations
+
 import asyncio
+import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-from cockpit.engine import Hub, Session
 from cockpit.protocol import events as ev
 from cockpit.state import Command, Connection, SessionState
 from cockpit.state.plain_text import visible
+
+if TYPE_CHECKING:
+    from cockpit.engine import Hub, Session
 
 # The bulk of a busy session's events, none of which changes what an agent is called, does or waits for.
 _ROUTINE = (ev.TextStreamed, ev.OutputReceived, ev.OutputOverflowed, ev.ResourcesSampled)
@@ -40,6 +46,13 @@ def name_of(state: SessionState) -> str:
     return state.title or "untitled"
 
 
+async def _open_hub() -> Hub:
+    """The engine loads after the first frame and off the loop, so that typing does not wait for it."""
+    engine = await asyncio.to_thread(importlib.import_module, "cockpit.engine.hub")
+    hub: Hub = await engine.Hub.open()
+    return hub
+
+
 class Agents:
     def __init__(self, on_change: Callable[[], object]) -> None:
         self.sessions: list[Session] = []
@@ -51,7 +64,7 @@ class Agents:
         self._driven: dict[str, SessionState] = {}
 
     async def hub(self) -> Hub:
-        self._opening = self._opening or asyncio.create_task(Hub.open())
+        self._opening = self._opening or asyncio.create_task(_open_hub())
         return await asyncio.shield(self._opening)
 
     def find(self, id: str) -> Session | None:

@@ -1,14 +1,16 @@
 """The app: the keys that work anywhere, and the wiring between the screens and what they ask for."""
 
+import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
 from functools import partial
 from pathlib import Path
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.content import Content
+from textual.screen import Screen
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui import requests
@@ -20,14 +22,12 @@ from cockpit.ui.keys import palette_only
 from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.opening import carry_out, draw_first_screen
-from cockpit.ui.rebinding import checked_keymap
 from cockpit.ui.screens.actions import ActionList, carrier, help_for, palette_for
 from cockpit.ui.screens.browser import BrowserScreen
 from cockpit.ui.screens.inbox import InboxScreen
 from cockpit.ui.screens.live import LiveScreen
 from cockpit.ui.screens.overview import OverviewScreen
 from cockpit.ui.screens.questions import Confirmation
-from cockpit.ui.screens.search import SearchScreen
 from cockpit.ui.screens.welcome import Way, WelcomeScreen
 from cockpit.ui.start import Start
 from cockpit.ui.terminal import TerminalDriver
@@ -35,6 +35,15 @@ from cockpit.ui.text import literal, one_line
 from cockpit.ui.themes import colour_is_unwanted
 
 _SECOND_PRESS = 2.0
+
+
+def _keymap_from(table: Mapping[str, str]) -> dict[str, str]:
+    """The check loads every screen, which only a person with keys of their own need wait for."""
+    if not table:
+        return {}
+    from cockpit.ui.rebinding import checked_keymap
+
+    return checked_keymap(table)
 
 
 class CockpitApp(App[None], inherit_bindings=False):
@@ -70,6 +79,7 @@ class CockpitApp(App[None], inherit_bindings=False):
         self.animation_level = "none"
         self.failure: CockpitError | None = None
         """Why the start failed, to be shown once the terminal is given back."""
+        self.started = asyncio.Event()
         self.agents = Agents(self._agents_changed)
         self._start = start
         self._navigation = Navigation(self, self.agents)
@@ -77,7 +87,7 @@ class CockpitApp(App[None], inherit_bindings=False):
         self._attention = Attention(self.agents, self.bell, self._set_window_title)
         self._appearance = Appearance(self, start.settings.theme)
         self._appearance.put_on()
-        self._own_keys = checked_keymap(start.settings.keys)
+        self._own_keys = _keymap_from(start.settings.keys)
         self._quit_question: Confirmation | None = None
         self._interrupted_at = -_SECOND_PRESS
 
@@ -93,6 +103,7 @@ class CockpitApp(App[None], inherit_bindings=False):
         except CockpitError as error:
             self.failure = error
             self.exit(return_code=error.exit_code)
+        self.started.set()
 
     def _attempt(self, step: Callable[..., Awaitable[object]], *arguments: object) -> None:
         """Runs a step that may wait for the store or the person. Once started, a failure is only a notice."""
@@ -131,9 +142,11 @@ class CockpitApp(App[None], inherit_bindings=False):
         self._attempt(self._open_with_store, partial(InboxScreen, self.agents))
 
     def action_search_all(self) -> None:
+        from cockpit.ui.screens.search import SearchScreen
+
         self._attempt(self._open_with_store, SearchScreen)
 
-    async def _open_with_store(self, screen: Callable[..., InboxScreen | SearchScreen]) -> None:
+    async def _open_with_store(self, screen: Callable[..., Screen[Any]]) -> None:
         self._navigation.open(screen((await self.agents.hub()).store))
 
     def action_overview(self) -> None:

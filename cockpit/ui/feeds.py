@@ -1,12 +1,17 @@
 """Where the panes read a session from: a running one, one that is yet to start, or a replay."""
 
+from __future__ import annotations
+
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from cockpit.state import SessionState
-from cockpit.store import Hit, Query, Store
-from cockpit.ui.playback import Playback
+
+if TYPE_CHECKING:
+    from cockpit.store import Hit, Query, Store
+    from cockpit.ui.playback import Playback
 
 
 @dataclass

@@ -3,19 +3,21 @@
 Each step runs in a worker. It raises `CockpitError` if it fails, and does nothing if the person backs out.
 """
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textual.app import App
 from textual.content import Content
 
+from cockpit import engine
 from cockpit.config import Settings, load_settings
-from cockpit.engine import Launch, Session, WorkspaceBusy
+from cockpit.engine import Launch
 from cockpit.engine.task_launch import continuation, demo_launch
-from cockpit.models import choose_model
 from cockpit.protocol import ops
 from cockpit.protocol.errors import UsageError
 from cockpit.state import fold
@@ -24,6 +26,9 @@ from cockpit.ui.navigation import Navigation
 from cockpit.ui.screens.forking import IN_PLACE, KEEP, PUT_BACK, fork_point, place_offer, restore_offer
 from cockpit.ui.screens.questions import Confirmation, Field, Form
 from cockpit.ui.text import literal
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
 
 _PER_AGENT = ("workspace", "model", "base_url")
 
@@ -51,7 +56,7 @@ class Launcher:
         for launch in apart[1:]:
             try:
                 self._agents.add(await hub.start(launch))
-            except WorkspaceBusy:
+            except engine.WorkspaceBusy:
                 self._agents.add(await hub.start(await self._on_a_copy(launch)))
 
     async def start_another(self, like: Settings) -> None:
@@ -148,7 +153,7 @@ class Launcher:
     async def _open(self, launch: Launch, opening: Callable[[Launch], Awaitable[Session]]) -> None:
         try:
             session = await opening(launch)
-        except WorkspaceBusy:
+        except engine.WorkspaceBusy:
             words = Content.assemble(
                 "Another agent is working in\n",
                 literal(launch.settings.workspace, "bold"),
@@ -178,6 +183,8 @@ class Launcher:
         return {name: value for name, value in self._options.items() if name not in _PER_AGENT}
 
     def _launch(self, message: str, **chosen: str | None) -> Launch:
+        from cockpit.models import choose_model
+
         given = {name: value for name, value in chosen.items() if value}
         options = {**self._shared_options(), "workspace": self._options.get("workspace"), **given}
         loaded = load_settings(options, config_file=self._config_file)

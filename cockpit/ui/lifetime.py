@@ -2,11 +2,13 @@
 
 import asyncio
 import contextlib
+import gc
 import signal
 
 from cockpit.ui.app import CockpitApp
 
 INTERRUPTED = 130
+_LONGEST_START = 3.0
 
 
 def run_to_the_end(app: CockpitApp) -> int:
@@ -24,10 +26,20 @@ async def _serve(app: CockpitApp) -> None:
     # These stay in place while the sessions close, so that a second signal cannot cut that short.
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         loop.add_signal_handler(number, _interrupt, app)
+    collecting = asyncio.create_task(_collect_garbage_once_started(app))
     try:
         await app.run_async()
     finally:
+        collecting.cancel()
         await app.agents.close()
+
+
+async def _collect_garbage_once_started(app: CockpitApp) -> None:
+    """Freezing what exists by then keeps later collections too short to be felt between keys."""
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(app.started.wait(), _LONGEST_START)
+    gc.freeze()
+    gc.enable()
 
 
 def _interrupt(app: CockpitApp) -> None:

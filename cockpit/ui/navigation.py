@@ -1,19 +1,22 @@
 """The stack of screens. While any agent is open the live screen is at the bottom."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any
 
 from textual.app import App
 from textual.screen import Screen
 
 from cockpit.config import Settings
-from cockpit.engine import Session
 from cockpit.state import SessionState
-from cockpit.store import Hit
 from cockpit.ui.agents import Agents
 from cockpit.ui.screens.inbox import InboxScreen
 from cockpit.ui.screens.live import LiveScreen
 from cockpit.ui.screens.overview import OverviewScreen
-from cockpit.ui.screens.replay import ReplayScreen, load_replay
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+    from cockpit.store import Hit
 
 
 class Navigation:
@@ -59,7 +62,10 @@ class Navigation:
             self._app.push_screen(screen)
 
     async def replay(self, id: str, at: Hit | None = None) -> None:
-        feed = await load_replay((await self._agents.hub()).store, id)
+        store = (await self._agents.hub()).store
+        from cockpit.ui.screens.replay import ReplayScreen, load_replay
+
+        feed = await load_replay(store, id)
         await self._app.push_screen(ReplayScreen(feed, at=at))
 
     async def jump_to(self, hit: Hit) -> None:

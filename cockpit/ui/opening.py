@@ -1,4 +1,4 @@
-"""From a `Start` to its first screen."""
+"""From a `Start` to its first screen. What the first frame does not need is imported where it is used."""
 
 import asyncio
 import tempfile
@@ -7,14 +7,11 @@ from typing import Any, assert_never
 
 from textual.app import App
 
-from cockpit.models import choose_model
 from cockpit.protocol.errors import UsageError
-from cockpit.store import Store, import_file
 from cockpit.ui.agents import Agents
 from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.screens.browser import BrowserScreen
-from cockpit.ui.screens.replay import ReplayScreen, load_replay
 from cockpit.ui.screens.welcome import WelcomeScreen
 from cockpit.ui.start import Fork, Live, Recorded, Replay, Resume, Start
 
@@ -58,6 +55,8 @@ async def carry_out(
 def _lacks_a_model(start: Live) -> bool:
     if start.settings.model or any(launch.message for launch in start.launches):
         return False
+    from cockpit.models import choose_model
+
     try:
         choose_model(None)
     except UsageError:
@@ -67,6 +66,9 @@ def _lacks_a_model(start: Live) -> bool:
 
 async def _play_recording(start: Recorded, app: App[Any]) -> None:
     """A store of its own, which lasts until the app ends, lets a recording be searched like any session."""
+    from cockpit.store import Store, import_file
+    from cockpit.ui.screens.replay import ReplayScreen, load_replay
+
     with tempfile.TemporaryDirectory(prefix="cockpit-recording-") as folder:
         async with await Store.open(Path(folder) / "recording.db") as store:
             feed = await load_replay(store, await import_file(store, start.path))

@@ -32,7 +32,6 @@ class Entry(NamedTuple):
 
 
 def catalogue() -> list[Entry]:
-    """Imports every screen and dialog, so it is kept off the usual path to the first frame."""
     entries: list[Entry] = []
     for found in pkgutil.walk_packages(cockpit.ui.__path__, "cockpit.ui."):
         for value in vars(importlib.import_module(found.name)).values():
@@ -42,8 +41,6 @@ def catalogue() -> list[Entry]:
 
 
 def checked_keymap(table: Mapping[str, str]) -> dict[str, str]:
-    if not table:
-        return {}
     entries = catalogue()
     ids = {entry.action.id for entry in entries}
     keymap: dict[str, tuple[str, ...]] = {}

@@ -1,11 +1,15 @@
 """What a screen asks of the app, so that no screen needs to know another."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from textual.message import Message
 
-from cockpit.engine import Session
-from cockpit.store import Hit
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+    from cockpit.store import Hit
 
 
 @dataclass

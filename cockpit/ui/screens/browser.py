@@ -1,6 +1,8 @@
 """Past sessions, newest first, filtered as the person types."""
 
-from typing import ClassVar
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -9,7 +11,6 @@ from textual.widgets import Static
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import wording
-from cockpit.store import SessionSummary
 from cockpit.ui.agents import Agents
 from cockpit.ui.cells import cost_cell, line, model_cell, path_cell, time_cell
 from cockpit.ui.key_bar import KeyBar
@@ -18,6 +19,9 @@ from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import LineInput, ListPage, has_every_word
 from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import ACCENT, BAD, MUTED
+
+if TYPE_CHECKING:
+    from cockpit.store import SessionSummary
 
 
 def _outcome(summary: SessionSummary) -> Content:
@@ -50,7 +54,7 @@ _COLUMNS: list[Column[SessionSummary]] = [
 ]
 
 
-class BrowserScreen(ListPage[SessionSummary, None]):
+class BrowserScreen(ListPage["SessionSummary", None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
             "enter",

@@ -3,8 +3,10 @@
 A key decides only the item on the card, and only once the card's guard says that it has been seen.
 """
 
+from __future__ import annotations
+
 import time
-from typing import ClassVar
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -15,7 +17,6 @@ from textual.widgets import Static
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.state import Command, Connection, wording
-from cockpit.store import Store
 from cockpit.ui.agents import Agents, Waiting, name_of
 from cockpit.ui.cells import line, path_cell
 from cockpit.ui.feeds import LiveFeed
@@ -27,6 +28,9 @@ from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import ListPage
 from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import MUTED, WARNING, literal
+
+if TYPE_CHECKING:
+    from cockpit.store import Store
 
 
 def _wish(item: Waiting) -> Content:

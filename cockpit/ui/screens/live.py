@@ -1,14 +1,16 @@
 """The main screen: the four panes on the agent that is shown, under a tab for each when there are several."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 from textual import events
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.screen import Screen
 from textual.widget import Widget
 
-from cockpit.engine import Session
 from cockpit.state import SessionState
-from cockpit.store import Store
 from cockpit.ui.activity import activity_of
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.feeds import LiveFeed
@@ -17,6 +19,10 @@ from cockpit.ui.panes import Panes
 from cockpit.ui.panes.pane import hints
 from cockpit.ui.requests import ShowAgent
 from cockpit.ui.text import MUTED, WARNING, one_line
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
+    from cockpit.store import Store
 
 _WIDEST_NAME = 28
 _AROUND_A_NAME = 4

@@ -1,12 +1,13 @@
 """Every agent of this cockpit at a glance."""
 
-from typing import ClassVar
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from cockpit.engine import Session
 from cockpit.state import SessionState, wording
 from cockpit.ui.activity import activity_of
 from cockpit.ui.agents import Agents, name_of
@@ -17,6 +18,9 @@ from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import ListPage
 from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import MUTED
+
+if TYPE_CHECKING:
+    from cockpit.engine import Session
 
 
 def _cpu(session: Session) -> Content:
@@ -48,7 +52,7 @@ _COLUMNS: list[Column[Session]] = [
 ]
 
 
-class OverviewScreen(ListPage[Session, None]):
+class OverviewScreen(ListPage["Session", None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("n", "app.new_agent", "New", tooltip="Start another agent", id="overview.new"),
         Binding("r", "rename", "Rename", tooltip="Rename the selected agent", id="overview.rename"),
