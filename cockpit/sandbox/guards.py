@@ -188,16 +188,15 @@ class Surveyor:
             yield path, "protect"
         for path in (*self._private, *self._named):
             yield path, "hide"
-        for path in self._followed:
-            if (status := self._status(path)) and (
-                os.path.basename(path),
-                status.st_ino,
-            ) in self._once_hidden:
-                yield path, "hide"
+        yield from ((path, "hide") for path in self._followed if self._was_hidden(path))
         for path in self._candidates:
             for target in self._inside([self._workspace / path]) if self._is_link(path) else [path]:
                 if self._is_configured(path) or self._is_secret(path, target):
                     yield target, "hide"
+
+    def _was_hidden(self, path: str) -> bool:
+        status = self._status(path)
+        return status is not None and (os.path.basename(path), status.st_ino) in self._once_hidden
 
     def _is_link(self, path: str) -> bool:
         return os.path.islink(full := f"{self._workspace}/{path}") and os.path.exists(full)

@@ -197,7 +197,7 @@ class LocalBackend:
         launch = Launch(
             argv=list(argv),
             variables=self._variables,
-            guards=[(guard.path, guard.action) for guard in self._guards],
+            guards=[(guard.path, guard.action, guard.identity[0]) for guard in self._guards],
             read_only=read_only,
             preview=preview,
         )

@@ -1,18 +1,16 @@
 """Chooses a sandbox and starts it. Nothing here ever falls back to the host."""
 
 import asyncio
-import importlib
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from cockpit.protocol.values import Level, Limits, Sample, SandboxKind
-from cockpit.sandbox.backend import Backend
 from cockpit.sandbox.base import Sandbox, SandboxError, SandboxListener, SandboxSpec
-from cockpit.sandbox.host import HostBackend
-from cockpit.sandbox.local import LocalBackend
-from cockpit.sandbox.session import SessionSandbox
+
+if TYPE_CHECKING:
+    from cockpit.sandbox.session import SessionSandbox
 
 Choice = Literal["auto", "docker", "local", "host"]
 
@@ -51,8 +49,7 @@ async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListene
 
 
 async def _open(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
-    backend = await _backend(kind, spec, listener)
-    sandbox = SessionSandbox(backend, spec, listener, confined=kind != "host")
+    sandbox = await asyncio.to_thread(_assemble, kind, spec, listener)
     try:
         await sandbox.start()
     except BaseException as error:
@@ -63,14 +60,19 @@ async def _open(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener)
     return sandbox
 
 
-async def _backend(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -> Backend:
+def _assemble(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -> "SessionSandbox":
+    """Imports late, so that neither the first frame nor the event loop pays for it."""
+    from cockpit.sandbox.host import HostBackend
+    from cockpit.sandbox.local import LocalBackend
+    from cockpit.sandbox.session import SessionSandbox
+
+    if kind == "docker":
+        from cockpit.sandbox.docker.backend import DockerBackend
+
+        return SessionSandbox(DockerBackend(spec, listener), spec, listener, confined=True)
     if kind == "local":
-        return LocalBackend(spec, listener)
-    if kind == "host":
-        return HostBackend(spec, listener)
-    module = await asyncio.to_thread(importlib.import_module, "cockpit.sandbox.docker.backend")
-    backend: Backend = module.DockerBackend(spec, listener)
-    return backend
+        return SessionSandbox(LocalBackend(spec, listener), spec, listener, confined=True)
+    return SessionSandbox(HostBackend(spec, listener), spec, listener, confined=False)
 
 
 async def check_sandbox(

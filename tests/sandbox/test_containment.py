@@ -114,6 +114,8 @@ async def test_tmp_and_the_home_last_and_are_capped(box):
 
 
 async def test_the_user_has_a_name_and_the_scratch_home(box):
+    await box.say("mkdir mine")
+    assert (box.workspace / "mine").stat().st_uid == os.geteuid()
     assert await box.say("getent passwd $(whoami) | cut -d: -f6") == box.sandbox.info.home
 
 

@@ -13,6 +13,7 @@ import pytest
 
 from cockpit.sandbox import SandboxError, open_sandbox
 from cockpit.sandbox.docker.leftovers import OWNER, SANDBOX, owner_label, sweep
+from cockpit.sandbox.docker.recipes import Recipes
 from tests.support.sandboxes import Listener, open_box, require, sleepers, spec_in, unique_sleep, until
 
 pytestmark = pytest.mark.docker
@@ -72,6 +73,21 @@ async def test_containers_that_pause_or_die_are_reported_and_replaced(api, tmp_p
         assert any("sandbox was replaced" in text for text in box.listener.notices)
     assert api.containers(all=True, filters={"label": label}) == []
     assert not api.volumes(filters={"label": label})["Volumes"]
+
+
+async def test_a_symlink_planted_after_the_survey_is_not_mounted(api, tmp_path, monkeypatch):
+    (hooks := spec_in(tmp_path).workspace / ".git/hooks").mkdir(parents=True)
+    (tmp_path / "private").mkdir()
+    keeper = Recipes.keeper
+
+    def plant(recipes):
+        hooks.rmdir()
+        hooks.symlink_to(tmp_path / "private")
+        return keeper(recipes)
+
+    monkeypatch.setattr(Recipes, "keeper", plant)
+    with pytest.raises(SandboxError, match="hooks"):
+        await open_sandbox("docker", spec_in(tmp_path), Listener())
 
 
 def test_a_sweep_takes_only_what_a_dead_cockpit_left(api):

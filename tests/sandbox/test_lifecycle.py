@@ -200,6 +200,15 @@ async def test_a_locked_folder_does_not_uncover_what_it_holds(tmp_path):
     (box.workspace / "moved").chmod(0o700)
 
 
+async def test_a_waiting_shell_is_not_fooled_by_a_decoy(tmp_path):
+    (folder := spec_in(tmp_path).workspace / "app").mkdir()
+    (folder / ".env").write_text("SECRET")
+    async with open_box("local", tmp_path) as box:
+        # The shell for the next command starts during the sleep.
+        await box.say("mv app real; mkdir app; touch app/.env; sleep 0.4; rm -r app; mv real app")
+        assert await box.say("cat app/.env") == ""
+
+
 async def test_an_open_network_is_the_hosts_but_not_a_previews(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as server:
         command = f": </dev/tcp/127.0.0.1/{server.getsockname()[1]}"

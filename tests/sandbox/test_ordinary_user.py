@@ -20,7 +20,7 @@ PROJECT = Path(__file__).parents[2]
     ("kind", "selection"),
     [
         ("local", "local or locked_folder"),
-        pytest.param("docker", "docker and (belong or has_a_name or sees_the_session)", marks=DOCKER.marks),
+        pytest.param("docker", "docker and (has_a_name or sees_the_session)", marks=DOCKER.marks),
     ],
     ids=["local", "docker"],
 )

@@ -91,6 +91,7 @@ class DockerBackend:
 
     @asynccontextmanager
     async def stage(self, argv: Sequence[str], folder: Path, layout: Layout) -> AsyncIterator[Stage]:
+        # A pin would bind the real folder, and a preview's renames harm nothing.
         guards = [guard for guard in self._guards if guard.action != "pin"]
         made: list[Container] = []
         try:

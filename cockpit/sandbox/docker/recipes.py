@@ -84,7 +84,7 @@ class Recipes:
             *self._guards(guards, read_only=read_only),
         ]
         if read_only:
-            mounts += _submounts(workspace, WORKSPACE, mounts)
+            mounts += self._submounts(workspace, WORKSPACE, mounts)
         joined = f"container:{keeper}"
         role = "reads" if read_only else "commands"
         return self._worker(role, bash, mounts, network_mode=joined, pid_mode=joined, volumes_from=[keeper])
@@ -95,6 +95,8 @@ class Recipes:
         """`volumes` are the keeper's, by where they are mounted."""
         mounts = []
         if layout == "overlay":
+            if any(self._spec.workspace in point.parents for point in _mount_points()):
+                raise SandboxError("An overlay would leave out what is mounted inside the workspace.")
             lowers = {WORKSPACE: self._spec.workspace, **{at: volumes[at]["Source"] for at in ("/tmp", HOME)}}
             for name, (target, lower) in zip(("workspace", "tmp", "home"), lowers.items(), strict=True):
                 layers = {
@@ -111,8 +113,7 @@ class Recipes:
                 mounts.append(
                     Mount(ORIGINALS + target, volumes[target]["Name"], read_only=True, no_copy=True)
                 )
-        # A pin would bind the real folder, and a preview's renames harm nothing.
-        mounts += self._guards([guard for guard in guards if guard.action != "pin"], read_only=True)
+        mounts += self._guards(guards, read_only=True)
         return {**self._worker("preview", bash, mounts, network_mode="none"), "hostname": "cockpit"}
 
     def verify(self, mountinfo: bytes, guards: Sequence[Guard]) -> None:
@@ -211,21 +212,23 @@ class Recipes:
             inner = [folder for folder in unseen if real in folder.parents and folder.is_dir()]
             mounts.append(_bind(real, str(path)))
             mounts += [_bind(self._empty_folder, str(path / folder.relative_to(real))) for folder in inner]
-            mounts += _submounts(real, str(path), mounts)
+            mounts += self._submounts(real, str(path), mounts)
         return mounts
+
+    def _submounts(self, source: Path, target: str, others: Sequence[Mount]) -> list[Mount]:
+        """Older engines leave the mounts below a read-only bind writable."""
+        taken = {Path(mount["Target"]) for mount in others}
+        hidden = [mount["Target"] for mount in others if mount["Source"] == str(self._empty_folder)]
+        below = {Path(target, at.relative_to(source)): at for at in _mount_points() if source in at.parents}
+        return [
+            _bind(point, str(at))
+            for at, point in below.items()
+            if at not in taken and not any(map(at.is_relative_to, hidden))
+        ]
 
 
 def _bind(source: Path, target: str, *, read_only: bool = True) -> Mount:
     return Mount(target, str(source), type="bind", read_only=read_only)
-
-
-def _submounts(source: Path, target: str, others: Sequence[Mount]) -> list[Mount]:
-    """Older engines leave the mounts below a read-only bind writable."""
-    taken = [Path(mount["Target"]) for mount in others if Path(target) in Path(mount["Target"]).parents]
-    below = {
-        Path(target, point.relative_to(source)): point for point in _mount_points() if source in point.parents
-    }
-    return [_bind(point, str(at)) for at, point in below.items() if not any(map(at.is_relative_to, taken))]
 
 
 def _could_be(root: str, source: Path) -> bool:

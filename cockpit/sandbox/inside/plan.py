@@ -33,6 +33,7 @@ class Preview(TypedDict):
 class Launch(TypedDict):
     argv: list[str]
     variables: dict[str, str]
-    guards: list[tuple[str, str]]
+    guards: list[tuple[str, str, int]]
+    """Path, action and inode."""
     read_only: bool
     preview: Preview | None

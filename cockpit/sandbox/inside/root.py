@@ -63,18 +63,27 @@ def enter_view(plan: Plan, launch: Launch) -> None:
         _throw_away(plan, launch["preview"])
     kernel.detach(_PREVIEWS)
     _seal_proc()
-    for path, action in launch["guards"]:
-        target = f"{WORKSPACE}/{path}"
-        if os.path.realpath(target) != target:
-            raise OSError(f"{path} turned into a symlink")
-        if action == "hide":
-            _hide(target)
-        else:
-            kernel.bind(target, target, read_only=action == "protect")
+    for path, action, inode in launch["guards"]:
+        _guard(f"{WORKSPACE}/{path}", action, None if launch["preview"] else inode)
     if launch["read_only"]:
         kernel.make_read_only(WORKSPACE, recursive=True)
     if plan["alias"]:
         kernel.bind(WORKSPACE, plan["alias"], read_only=False)
+
+
+def _guard(target: str, action: str, inode: int | None) -> None:
+    """A shell starts while other commands run, and one of them may have put a decoy at this path."""
+    descriptor = os.open(target, os.O_PATH | os.O_NOFOLLOW)
+    held = f"/proc/self/fd/{descriptor}"
+    if os.readlink(held) != target or os.path.islink(target) or inode not in (None, os.stat(held).st_ino):
+        raise OSError(f"{target} changed while the sandbox was guarding it; try again.")
+    if action == "hide":
+        kernel.bind(_EMPTY_FOLDER if os.path.isdir(held) else _EMPTY_FILE, held, read_only=False)
+    else:
+        kernel.bind(held, held, read_only=False)
+    if action != "pin":
+        kernel.make_read_only(target, recursive=True)
+    os.close(descriptor)
 
 
 def _throw_away(plan: Plan, preview: Preview) -> None:
