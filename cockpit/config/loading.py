@@ -53,18 +53,19 @@ def load_settings(
 
     notices: list[str] = []
     bottom = [*user, *_workspace_layers(workspace, config_file, notices), *([task.settings] if task else [])]
-    strict = _is_strict([*(layer for layer in bottom if layer.trusted), *stored, *top])
-    stack = _Stack()
     if base:
-        stack.add(stored[0])
         bottom = [_still_holding(layer, layer in user) for layer in bottom]
+    trusted = [layer for layer in bottom if layer.trusted]
+    strict = _last("default", [*stored, *trusted, *top]) == "deny"
+    stack = _Stack()
+    for layer in stored:
+        stack.add(layer)
     for layer in bottom:
         stack.add(_permitted(layer, stack.values, strict, notices))
     for layer in top:
         stack.add(layer)
     stack.values["workspace"] = str(workspace)
-    trusted = [layer for layer in (*user, *bottom) if layer.trusted]
-    _settle_base_url(stack, [*trusted, *stored, *top], notices)
+    _settle_base_url(stack, [*(user if base else trusted), *stored, *top], notices)
 
     settings = Settings(**stack.values)
     if check_workspace:
@@ -133,12 +134,6 @@ def _workspace_layers(workspace: Path, config_file: Path | None, notices: list[s
     except NotAPlainFile as error:
         notices.append(f"{error} Until then it is ignored.")
         return []
-
-
-def _is_strict(layers: list[Layer]) -> bool:
-    """Whether what no rule covers may be refused. Any profile but the default one may say so."""
-    default = _last("default", layers)
-    return default == "deny" if default else _last("profile", layers) not in (None, Settings().profile)
 
 
 def _permitted(layer: Layer, below: dict[str, Any], strict: bool, notices: list[str]) -> Layer:

@@ -35,7 +35,7 @@ def task_launch(
     named = options.get("workspace") is not None
     on_a_copy = task.workspace is not None and not (named and os.listdir(settings.workspace))
     if not task.trusted:
-        _refuse_an_uncontained_check(task, settings, on_a_copy)
+        _refuse_an_unconfined_check(task, settings)
         if task.home:
             notices += (f"{_untrusted(task)}, so its [home] files are ignored. {_how_to_trust(task)}",)
     if on_a_copy and named:
@@ -100,13 +100,10 @@ async def continuation(
     return Launch(settings, message=message, attended=attended, notices=notices)
 
 
-def _refuse_an_uncontained_check(task: Task, settings: Settings, on_a_copy: bool) -> None:
-    """A check is a command that nobody approves. Leaving it out would report a success never checked."""
-    if task.check and (not on_a_copy or settings.sandbox == "host" or settings.network != "off"):
-        raise UsageError(
-            f"{_untrusted(task)}, so its check runs only on a copy of its own workspace, in a sandbox with "
-            f"no network. {_how_to_trust(task)}"
-        )
+def _refuse_an_unconfined_check(task: Task, settings: Settings) -> None:
+    """Nobody approves a check, and only a sandbox makes it harmless. Leaving it out would fake a success."""
+    if task.check and settings.sandbox == "host":
+        raise UsageError(f"{_untrusted(task)}, so its check cannot run on the host. {_how_to_trust(task)}")
 
 
 def _untrusted(task: Task) -> str:

@@ -60,10 +60,11 @@ def test_a_spent_budget_exits_3_and_the_session_goes_on_from_there(cockpit, scri
     assert [record["state"] for record in audit(cockpit)] == ["finished", "finished", "denied"]
 
 
-def test_a_failed_check_exits_1(cockpit, script, tmp_path):
-    (tmp_path / "chore" / "workspace").mkdir(parents=True)
-    (tmp_path / "chore" / "task.toml").write_text('instruction = "Do it."\ncheck = "echo not there; false"')
-    assert cockpit("run", tmp_path / "chore", *script()).refused(1, "check failed: not there")
+def test_a_failed_check_exits_1_and_changes_nothing(cockpit, script, workspace, tmp_path):
+    (workspace / "mine").touch()
+    (tmp_path / "chore.toml").write_text('instruction = "Do it."\ncheck = "rm mine && echo not done; false"')
+    assert cockpit("run", tmp_path / "chore.toml", *script()).refused(1, "check failed: not done")
+    assert (workspace / "mine").exists()
 
 
 def test_a_sandbox_that_cannot_start_exits_1_and_runs_nothing(cockpit, script, workspace):

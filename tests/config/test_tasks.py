@@ -114,11 +114,9 @@ def test_a_task_from_elsewhere_can_only_tighten_until_it_is_trusted(folder):
     assert launch.decisions and launch.home_files
 
 
-@pytest.mark.parametrize("options", [{"sandbox": "host"}, {"network": "on"}, {"workspace": "."}])
-def test_an_untrusted_check_never_runs_where_it_could_do_harm(folder, workspace, options):
-    (workspace / "mine.txt").touch()
-    with pytest.raises(UsageError, match="its check runs only on a copy"):
-        task_launch(load_task(folder), options)
+def test_an_untrusted_check_never_runs_on_the_host(folder):
+    with pytest.raises(UsageError, match="its check cannot run on the host"):
+        task_launch(load_task(folder), {"sandbox": "host"})
 
 
 def test_a_task_cannot_point_its_workspace_at_the_persons_files(folder, workspace):

@@ -4,6 +4,7 @@ import pytest
 
 from cockpit.config import Settings, load_settings
 from cockpit.config.trust import distrust, trust
+from cockpit.policy import Place, Policy
 from cockpit.protocol.errors import UsageError
 
 LOOSE = """
@@ -76,11 +77,17 @@ def test_an_untrusted_file_can_tighten(file):
     assert (settings.default, settings.hide, len(settings.rules), notices) == ("deny", ("x",), 2, ())
 
 
-@pytest.mark.parametrize("strict", [{"default": "deny"}, {"profile": "diagnostic"}])
-def test_an_untrusted_ask_rule_does_not_open_an_allowlist(file, strict):
+def test_an_untrusted_ask_rule_does_not_open_an_allowlist(file):
     file.write_text('rules = [{ verdict = "ask", command = "rm" }]')
-    settings, _, (notice,) = load_settings(strict)
+    settings, _, (notice,) = load_settings({"default": "deny"})
     assert settings.rules == () and "ask rules" in notice
+    assert load_settings({}, base=settings).settings.rules == ()
+
+
+@pytest.mark.parametrize("profile", ["coding", "diagnostic", "files", "deployment"])
+def test_no_profile_is_an_allowlist_that_an_untrusted_ask_rule_could_open(profile):
+    place = Place(("/workspace",), "/workspace", "/home/agent", True)
+    assert Policy((), profile=profile).judge("an-unknown-program", place).verdict == "ask"
 
 
 def test_trust_is_for_one_content_of_one_file(file, workspace, tmp_path):
