@@ -31,6 +31,9 @@ class Choices(OptionList):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "cursor_down", "Next choice", False, id="dialog.next_choice"),
         Binding("up,k", "cursor_up", "Previous choice", False, id="dialog.previous_choice"),
+        # Textual's own paging fails on a list that is empty or not yet laid out.
+        Binding("pageup,home", "first", "First choice", False, id="dialog.first_choice"),
+        Binding("pagedown,end", "last", "Last choice", False, id="dialog.last_choice"),
         Binding("enter", "select", "Choose", id="dialog.choose"),
     ]
 

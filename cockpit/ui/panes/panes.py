@@ -36,7 +36,7 @@ from cockpit.ui.panes.viewport import BUSY_FRAME, FRAME
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
-WIDE, TALL, SHORT = 130, 34, 20
+WIDE, TALL, SHORT = 130, 36, 21
 LONGEST_NOTICE = 500
 
 
@@ -92,11 +92,12 @@ class Panes(Widget):
         self._possible: frozenset[str] = frozenset()
 
     def compose(self) -> ComposeResult:
+        # Before there are children, or each class would make them all work out their styles again.
+        self._fit()
         yield self._header
         yield Container(*self._panes, id="grid")
 
     def on_mount(self) -> None:
-        self._fit(*self.app.size)
         self._clock = self.set_interval(1, self._commands.sync, pause=True)
         self._subscribe()
         self.sync()
@@ -107,9 +108,10 @@ class Panes(Widget):
             self._unsubscribe()
 
     def on_resize(self) -> None:
-        self._fit(*self.size)
+        self._fit()
 
-    def _fit(self, width: int, height: int) -> None:
+    def _fit(self) -> None:
+        width, height = self.app.size
         self.set_class(width >= WIDE, "wide")
         self.set_class(height >= TALL, "tall")
         self.set_class(height < SHORT, "short")
