@@ -56,31 +56,26 @@ class Checkpoints:
         """The command between this object's `before` and `after`."""
         self._warmed = False
         self._cancellations = 0
-        self._closed = False
 
     def warm(self, progress: Progress | None = None) -> None:
         """Saves what has changed, so that `before` has little left to do."""
-        cancellations = self._cancellations
-        with self._ledger.opened():
-            if self._is_running():
-                return
-            updates: dict[str, Entry | None] = {}
-            with suppress(Stopped), self._scanner(lambda: self._cancellations != cancellations) as scanner:
-                updates.update(scanner.updates(self._with_retries(), progress))
-                self._warmed = True
-            self._ledger.commit(updates)
-            self._ledger.offer_as_latest()
+        cancelled = self._watch()
+        with self._ledger.opened(), suppress(Stopped):
+            if not self._is_running():
+                self._save(cancelled, progress)
 
     def cancel(self) -> None:
-        """Makes a `warm` that has begun return soon. What it has saved is kept."""
+        """Ends the walks that have been asked for, keeping what they have saved.
+
+        `warm` returns; `version`, `before` and `preview_changes` raise. `after` and `undo` go on.
+        """
         self._cancellations += 1
 
     def close(self) -> None:
         """Stops any walk that can be stopped, and lets the session's checkpoints be pruned."""
-        self._closed = True
         self.cancel()
         self._ledger.close()
-        self._closed, self._mine = False, None
+        self._mine = None
 
     def unsaved(self) -> tuple[UndoObstacle, ...]:
         """What undo could not put back, as of the last walk. Does not block."""
@@ -88,17 +83,19 @@ class Checkpoints:
 
     def version(self) -> object:
         """A token that is equal to an earlier one exactly if paths, modes and contents are."""
+        cancelled = self._watch()
         with self._ledger.opened():
             # Polling must not save every state of a log that keeps growing.
-            return self._present(save=not self._warmed).fingerprint
+            return self._present(cancelled, save=not self._warmed).fingerprint
 
     def before(self, n: int) -> object:
+        cancelled = self._watch()
         with self._ledger.opened():
             if self._mine == n:
                 self._ledger.commit({})
             self._mine = None
             self._refuse_if_running()
-            self._ledger.commit(self._scan(stoppable=True), running=n)
+            self._save(cancelled, running=n)
             self._mine = n
             return self._ledger.tree.fingerprint
 
@@ -131,8 +128,9 @@ class Checkpoints:
             return self._recovered(n)
 
     def preview_changes(self, run: PreviewRun) -> tuple[Change, ...]:
+        cancelled = self._watch()
         with self._ledger.opened():
-            present = self._present(save=True)
+            present = self._present(cancelled, save=True)
             try:
                 with Cursor(run.tree) as result, Cursor(self._workspace) as workspace:
                     scanner = Scanner(result, self._max_file_size, excluded=self._excluded())
@@ -209,19 +207,36 @@ class Checkpoints:
         record = next((ran for ran in reversed(self._ledger.history.commands) if ran.n == n), None)
         return self._describe(record.deltas) if record else None
 
-    def _present(self, *, save: bool) -> Tree:
+    def _watch(self) -> Callable[[], bool]:
+        """Tells whether `cancel` has been called from now on."""
+        cancellations = self._cancellations
+        return lambda: self._cancellations != cancellations
+
+    def _present(self, cancelled: Callable[[], bool], *, save: bool) -> Tree:
         if self._is_running() or not save:
-            return self._ledger.tree.patched(self._scan(save=False, stoppable=True).items())
-        self._ledger.commit(self._scan(stoppable=True))
-        self._warmed = True
+            with self._scanner(cancelled, save=False) as scanner:
+                return self._ledger.tree.patched(scanner.updates(self._ledger.tree))
+        self._save(cancelled)
         return self._ledger.tree
 
-    def _scan(self, *, save: bool = True, stoppable: bool = False) -> dict[str, Entry | None]:
+    def _save(
+        self, cancelled: Callable[[], bool], progress: Progress | None = None, running: int | None = None
+    ) -> None:
+        updates: dict[str, Entry | None] = {}
         try:
-            with self._scanner(lambda: stoppable and self._closed, save=save) as scanner:
-                return dict(scanner.updates(self._with_retries() if save else self._ledger.tree))
+            with self._scanner(cancelled) as scanner:
+                updates.update(scanner.updates(self._with_retries(), progress))
         except Stopped:
-            raise CockpitError("The session closed while its workspace was being read.") from None
+            self._ledger.commit(updates)
+            raise
+        self._ledger.commit(updates, running=running)
+        if not self._warmed:
+            self._warmed = True
+            self._ledger.offer_as_latest()
+
+    def _scan(self) -> dict[str, Entry | None]:
+        with self._scanner() as scanner:
+            return dict(scanner.updates(self._with_retries()))
 
     def _with_retries(self) -> Tree:
         """The stored tree, with a second chance for the files that there was no room for."""

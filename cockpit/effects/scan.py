@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from cockpit.effects.cursor import GONE, Cursor
 from cockpit.effects.entries import ROOT, Entry, Tree, is_folder, join, same_contents
 from cockpit.effects.objects import CHUNK, ObjectStore, StoreFull
+from cockpit.protocol.errors import CockpitError
 
 TOO_LARGE = "it is larger than undo_file_size"
 UNREADABLE = "it cannot be read"
@@ -25,8 +26,9 @@ _SECOND = 10**9
 _PROGRESS_EVERY = 200
 
 
-class Stopped(Exception):
-    pass
+class Stopped(CockpitError):
+    def __init__(self) -> None:
+        super().__init__("It was stopped while the workspace was being saved.")
 
 
 class _TooLarge(Exception):

@@ -62,7 +62,7 @@ class TraceParser:
             if task.begun and (call := parse_call(f"{task.begun}) = ?")):
                 self._log.add(task.process, call)
         complete = self._ended and not self._damaged and not self._log.overflowed
-        return Trace(self._log.accesses(), complete)
+        return Trace(self._log.accesses(), complete, outlived=self._ended and bool(self._tasks))
 
     def _route(self, pid: int, text: str) -> None:
         if self._first is None:
@@ -110,6 +110,8 @@ class TraceParser:
             # A thread that calls execve goes on under its process's id.
             heir = self._tasks.get(int(cut[1]), task) if cut[1] else task
             heir.begun = text[: cut.start()]
+            if heir is not task:
+                del self._tasks[pid]
             if text.startswith(_FORKS):
                 self._forking.add(pid)
             return

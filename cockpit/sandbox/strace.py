@@ -8,9 +8,11 @@ _CALLS = (
     "connect,bind,sendto,sendmsg,sendmmsg,kill"
 )
 _PROBES = "?stat,?lstat,?newfstatat,statx,?access,faccessat,?faccessat2"
+# strace reports a process's death only by a signal that is listed. Runtimes use the others by the thousand.
+_DEATHS = "SIGKILL,SIGTERM,SIGPIPE,SIGINT,SIGHUP,SIGABRT"
 
 
 def strace_options(*, probes: bool) -> list[str]:
     """All options but the output file."""
     calls = f"{_CALLS},{_PROBES}" if probes else _CALLS
-    return ["-f", "--seccomp-bpf", "-q", "-y", "-s", "96", "-e", "signal=none", "-e", f"trace={calls}"]
+    return ["-f", "--seccomp-bpf", "-q", "-y", "-s", "96", "-e", f"signal={_DEATHS}", "-e", f"trace={calls}"]

@@ -55,6 +55,16 @@ def test_a_cancelled_checkpoint_is_finished_before_the_next_command(ws):
     assert list(ws.agent("rm a")) == ["a"]
 
 
+def test_a_command_stopped_while_the_workspace_is_being_saved_never_began(ws, monkeypatch):
+    ws.person("echo 1 > a; echo 2 > b")
+    with monkeypatch.context() as patch:
+        patch.setattr(scan, "_settled", lambda status: ws.checkpoints.cancel())
+        with pytest.raises(CockpitError, match="was stopped"):
+            ws.checkpoints.before(1)
+    assert ws.checkpoints.recover(1) is None
+    assert list(ws.agent("rm a")) == ["a"]
+
+
 def test_at_the_cap_files_are_marked_unsaved_until_pruning_makes_room(tmp_path):
     ws = Workspace(tmp_path, max_storage=5000)
     ws.person("seq 1000 > a")

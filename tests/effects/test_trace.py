@@ -115,6 +115,12 @@ def test_real_strace_spells_every_byte_as_the_parser_expects(ws):
     assert {a.target for a in trace.accesses if (a.kind, a.program) == ("read", "cat")} >= expected
 
 
+@needs_strace
+def test_only_a_process_that_is_still_alive_has_outlived_the_command(ws):
+    assert not ws.trace("yes | head -1; timeout 0.01 sleep 9; true").outlived
+    assert parse("1 clone(flags=SIGCHLD) = 2", END).outlived
+
+
 def test_each_process_has_its_own_folder_and_threads_share_one():
     trace = parse(
         "1 clone(flags=SIGCHLD) = 2",
