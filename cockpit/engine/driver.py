@@ -58,8 +58,8 @@ class Driver:
             if pause:
                 journal.emit(pause)
                 return
-            if rig.launch.check:
-                journal.emit(await run_check(queue.workplace, rig.launch.check))
+            if check := journal.state.started and journal.state.started.check:
+                journal.emit(await run_check(queue.workplace, check))
             await journal.writer.flush()
         journal.emit(ev.StatusChanged("idle"))
 

@@ -81,6 +81,7 @@ class Hub:
                     budget_of(settings),
                     msgspec.to_builtins(settings),
                     version=__version__,
+                    check=launch.check,
                 )
             )
             return self._adopt(Rig(journal, self.store, launch, policy), held)

@@ -27,7 +27,7 @@ RUN_COMMAND = ToolSpec(
                 "enum": ["read", "write", "network"],
                 "description": "The most it does.",
             },
-            "cwd": {"type": "string", "description": "A folder for this command only."},
+            "cwd": {"type": "string", "description": "Rarely needed: a folder relative to the current one."},
             "timeout": {"type": "number", "description": "Seconds."},
         },
         "required": ["command"],

@@ -56,6 +56,8 @@ class SessionStarted(BaseEvent, frozen=True):
     forked_from: str = ""
     imported_from: str = ""
     version: str = ""
+    check: str = ""
+    """The task's check, which also judges a resume or a fork."""
 
 
 class SessionResumed(BaseEvent, frozen=True):

@@ -99,6 +99,13 @@ async def test_a_resume_brings_back_the_state_and_waits_to_be_asked(hub, start):
     assert (again.state.mode, again.state.status, again.state.replies) == ("manual", "idle", 2)
 
 
+async def test_a_resumed_task_is_still_checked(hub, run):
+    session = await run({"text": "Later."}, "touch made", mode="auto", launch={"check": "test -e made"})
+    assert not session.state.check.passed
+    await hub.close_session(session)
+    assert (await resumed(hub, session.id)).state.check.passed
+
+
 async def test_replay_of_a_real_session_shows_what_was_live(hub, start):
     session = await start({"text": "Some words.", "calls": [{"command": "ls /"}]}, ["touch a", "rm a"])
     live = {}
