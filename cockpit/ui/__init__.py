@@ -1,6 +1,7 @@
 """The screen: Textual widgets that draw a session's state and send ops. Textual loads only in `run`."""
 
 import gc
+import os
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -12,6 +13,9 @@ def run(start: Start, options: Mapping[str, object] | None = None, config_file: 
 
     The options and the config file also apply to agents that are started later, on other folders.
     """
+    if os.environ.get("NO_COLOR") == "":
+        # By the convention an empty value does not count, but Textual takes any.
+        del os.environ["NO_COLOR"]
     # What is made while starting lasts to the end, so collecting garbage would only delay the first frame.
     gc.disable()
     from cockpit.ui.app import CockpitApp

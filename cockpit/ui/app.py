@@ -89,6 +89,7 @@ class CockpitApp(App[None], inherit_bindings=False):
         self._appearance.put_on()
         self._own_keys = _keymap_from(start.settings.keys)
         self._quit_question: Confirmation | None = None
+        self._under_way: list[object] = []
         self._interrupted_at = -_SECOND_PRESS
 
     async def on_mount(self) -> None:
@@ -107,14 +108,20 @@ class CockpitApp(App[None], inherit_bindings=False):
 
     def _attempt(self, step: Callable[..., Awaitable[object]], *arguments: object) -> None:
         """Runs a step that may wait for the store or the person. Once started, a failure is only a notice."""
+        call = (step, arguments)
 
         async def work() -> None:
             try:
                 await step(*arguments)
             except CockpitError as error:
                 self.notify(literal(str(error)).plain, severity="error", timeout=12, markup=False)
+            finally:
+                self._under_way.remove(call)
 
-        self.run_worker(work())
+        # A key that is pressed twice must not do its work twice.
+        if call not in self._under_way:
+            self._under_way.append(call)
+            self.run_worker(work())
 
     def _agents_changed(self) -> None:
         if self.is_running and self.screen_stack:

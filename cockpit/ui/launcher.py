@@ -6,6 +6,7 @@ Each step runs in a worker. It raises `CockpitError` if it fails, and does nothi
 from __future__ import annotations
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -30,6 +31,8 @@ from cockpit.ui.text import literal
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
+_STILL_EXPECTED = 5.0
+"""Seconds. After a longer wait the person has turned to something else, so the screen must not jump."""
 _PER_AGENT = ("workspace", "model", "base_url")
 
 
@@ -163,7 +166,12 @@ class Launcher:
                 if self._agents.sessions:
                     return
                 raise
+            agreed = time.monotonic()
             session = await opening(await self._on_a_copy(launch))
+            if self._agents.sessions and time.monotonic() - agreed > _STILL_EXPECTED:
+                self._agents.add(session)
+                self._app.notify("The copy is made, and its agent has started in a tab of its own.")
+                return
         await self._show(session)
 
     async def _show(self, session: Session) -> None:

@@ -2,6 +2,7 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass
+from itertools import groupby
 
 from textual import events
 from textual.content import Content
@@ -39,26 +40,25 @@ class TimelineBar(Widget):
             share = offset.x / max(1, self.size.width - 1)
             self.post_message(self.Clicked(steps[round(share * (len(steps) - 1))]))
 
-    def _cell_of(self, seq: int) -> int:
-        """The track is spaced by events and not by time, so that a long wait takes no room."""
-        steps = self._playback.steps
-        share = min(1.0, bisect_left(steps, seq) / max(1, len(steps) - 1))
-        return round(share * (self.size.width - 1))
-
     def _track(self) -> Content:
-        width = self.size.width
+        """It is spaced by events and not by time, so that a long wait takes no room."""
+        width, steps = self.size.width, self._playback.steps
         if not width:
             return Content()
-        head = self._cell_of(self._playback.position)
+
+        def cell_of(seq: int) -> int:
+            return round(min(1.0, bisect_left(steps, seq) / max(1, len(steps) - 1)) * (width - 1))
+
+        head = cell_of(self._playback.position)
         cells = [("━", "$primary")] * head + [("─", "$border-blurred")] * (width - head)
         for mark, (sign, style, _) in _MARKS.items():
             seqs, index = self._playback.marks[mark], 0
             while index < len(seqs):
-                cell = self._cell_of(seqs[index])
+                cell = cell_of(seqs[index])
                 cells[cell] = (sign, style)
-                index = bisect_left(seqs, cell + 1, index, key=self._cell_of)
+                index = bisect_left(seqs, cell + 1, index, key=cell_of)
         cells[head] = ("●", "bold $primary")
-        return Content.assemble(*cells)
+        return Content.assemble(*((sign * len(list(run)), style) for (sign, style), run in groupby(cells)))
 
     def _status(self) -> Content:
         playback = self._playback

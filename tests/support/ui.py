@@ -41,7 +41,9 @@ async def type_text(pilot, text):
     from textual.keys import _character_to_key
 
     for character in text:
-        pilot.app.post_message(events.Key(_character_to_key(character), character))
+        pilot.app.post_message(
+            events.Key("enter" if character == "\r" else _character_to_key(character), character)
+        )
     await pilot.pause()
 
 

@@ -44,7 +44,7 @@ async def test_the_browser_filters_as_you_type_and_replays():
         assert "[/dim] [@click=app.quit]x" in screen and "\x1b" not in screen and "\u202e" not in screen
         await type_text(pilot, "ACTS two")
         await see(pilot, "1 of 3 sessions")
-        await pilot.press("enter")
+        await type_text(pilot, "\r\r")
         await see(pilot, "Conversation", "playing")
         await pilot.press("escape")
         await see(pilot, "1 of 3 sessions")

@@ -60,6 +60,9 @@ class InboxScreen(ListPage[Waiting, None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "decide(True)", "Approve", tooltip="Approve what the card shows", id="inbox.approve"),
         Binding("n", "decide(False)", "Deny", tooltip="Deny what the card shows", id="inbox.deny"),
+        Binding("pagedown", "scroll_card(1)", "More", tooltip="Scroll the card down", id="inbox.page_down"),
+        Binding("pageup", "scroll_card(-1)", "Scroll the card up", show=False, id="inbox.page_up"),
+        Binding("enter", "choose", "Open", tooltip="Show that agent, to edit or say more", id="inbox.open"),
         Binding("ctrl+y", "decide(True)", "Approve what waits", show=False, id="command.approve"),
         Binding("ctrl+n", "decide(False)", "Deny what waits", show=False, id="command.deny"),
     ]
@@ -115,7 +118,7 @@ class InboxScreen(ListPage[Waiting, None]):
         item = self.rows.selected
         if action == "decide":
             return item is not None and not isinstance(item.subject, ev.SessionPaused)
-        return action != "choose" or item is not None
+        return action not in ("choose", "scroll_card") or item is not None
 
     def action_decide(self, approve: bool) -> None:
         self.sync()
@@ -129,6 +132,9 @@ class InboxScreen(ListPage[Waiting, None]):
         else:
             item.session.submit(ops.ApproveCommand(record.n) if approve else ops.DenyCommand(record.n))
         self._card.guard.restart()
+
+    def action_scroll_card(self, pages: int) -> None:
+        self._card.scroll_pages(pages)
 
     def choose(self, item: Waiting) -> None:
         self.post_message(ShowAgent(item.session))
