@@ -16,7 +16,15 @@ from textual.dom import DOMNode
 from textual.keys import format_key
 from textual.screen import Screen
 
-_PLACES = {"CockpitApp": "Anywhere", "Panes": "Any pane"}
+_PLACES = {
+    "CockpitApp": "Anywhere",
+    "Panes": "Any pane",
+    "Page": "Any other screen",
+    "ListPage": "Any list",
+    "Dialog": "Any dialog",
+    "Reader": "Any dialog that scrolls",
+    "Picker": "Choices",
+}
 
 
 def palette_only(id: str, action: str, description: str, tooltip: str = "") -> Binding:
@@ -96,5 +104,5 @@ def working_keys(screen: Screen[Any]) -> list[tuple[DOMNode, Action]]:
 
 def place_of(owner: type[DOMNode]) -> str:
     """Where a class's keys work, in words: `CommandsPane` is "Commands"."""
-    name = re.sub("(Screen|Pane|Page|Dialog)$", "", owner.__name__) or "Screen"
-    return _PLACES.get(name) or re.sub("(?<=.)(?=[A-Z])", " ", name).capitalize()
+    name = re.sub("(Screen|Pane)$", "", owner.__name__)
+    return _PLACES.get(owner.__name__) or re.sub("(?<=.)(?=[A-Z])", " ", name).capitalize()

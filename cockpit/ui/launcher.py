@@ -15,9 +15,8 @@ from typing import TYPE_CHECKING, Any
 from textual.app import App
 from textual.content import Content
 
-from cockpit import engine
 from cockpit.config import Settings, load_settings
-from cockpit.engine import Launch
+from cockpit.engine import Launch, WorkspaceBusy
 from cockpit.engine.task_launch import continuation, demo_launch
 from cockpit.protocol import ops
 from cockpit.protocol.errors import UsageError
@@ -59,7 +58,7 @@ class Launcher:
         for launch in apart[1:]:
             try:
                 self._agents.add(await hub.start(launch))
-            except engine.WorkspaceBusy:
+            except WorkspaceBusy:
                 self._agents.add(await hub.start(await self._on_a_copy(launch)))
 
     async def start_another(self, like: Settings) -> None:
@@ -156,7 +155,7 @@ class Launcher:
     async def _open(self, launch: Launch, opening: Callable[[Launch], Awaitable[Session]]) -> None:
         try:
             session = await opening(launch)
-        except engine.WorkspaceBusy:
+        except WorkspaceBusy:
             words = Content.assemble(
                 "Another agent is working in\n",
                 literal(launch.settings.workspace, "bold"),

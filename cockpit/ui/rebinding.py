@@ -23,6 +23,7 @@ from cockpit.ui.screens.replay import ReplayScreen
 _MODIFIERS = ("alt", "ctrl", "shift", "super")
 """In the order in which Textual writes them."""
 _PRINTED_NAMES = {"esc": "escape", "pgup": "pageup", "pgdn": "pagedown", "del": "delete", "return": "enter"}
+_PRINTED_NAMES |= {"↑": "up", "↓": "down", "←": "left", "→": "right"}
 _SENT_AS = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace", "ctrl+left_square_bracket": "escape"}
 
 
@@ -77,7 +78,7 @@ def _key_named(word: str, id: str) -> str:
     name = name.strip().lower() if modifiers or len(name) > 1 else name
     names = {key.value for key in Keys if "+" not in key.value and "<" not in key.value}
     names |= set(map(_textual_name, string.punctuation))
-    name = _textual_name(name) if len(name) == 1 else _PRINTED_NAMES.get(name, name)
+    name = _PRINTED_NAMES.get(name) or (_textual_name(name) if len(name) == 1 else name)
     unknown = next((modifier for modifier in modifiers if modifier not in _MODIFIERS), None)
     if unknown is not None or not (name in names or key_to_character(name)):
         wrong, known = (name, names) if unknown is None else (unknown, set(_MODIFIERS))

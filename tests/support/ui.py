@@ -4,6 +4,17 @@ import asyncio
 import contextlib
 import time
 
+from textual import events
+from textual.keys import _character_to_key
+
+from cockpit.config import Settings
+from cockpit.config.paths import store_path
+from cockpit.engine import Launch
+from cockpit.store import Store
+from cockpit.ui.app import CockpitApp
+from tests.support.histories import store_history
+from tests.support.sessions import write_script
+
 
 def screen_text(app):
     """What a person would see, toasts and the screens behind a dialog included."""
@@ -37,9 +48,6 @@ async def see_no(pilot, text):
 
 async def type_text(pilot, text):
     """As fast typing arrives: without waiting for the app between keys."""
-    from textual import events
-    from textual.keys import _character_to_key
-
     for character in text:
         pilot.app.post_message(
             events.Key("enter" if character == "\r" else _character_to_key(character), character)
@@ -50,8 +58,6 @@ async def type_text(pilot, text):
 @contextlib.asynccontextmanager
 async def open_cockpit(start, options=None, *, size=(120, 36)):
     """The whole app on a `Start`, as a Pilot. Its sessions are closed afterwards."""
-    from cockpit.ui.app import CockpitApp
-
     app = CockpitApp(start, options or {})
     try:
         async with app.run_test(size=size, notifications=True) as pilot:
@@ -62,10 +68,6 @@ async def open_cockpit(start, options=None, *, size=(120, 36)):
 
 def scripted_launch(folder, name, *commands, message="Go", **settings):
     """An agent called `name`, on a new workspace of that name which holds notes.txt."""
-    from cockpit.config import Settings
-    from cockpit.engine import Launch
-    from tests.support.sessions import write_script
-
     workspace = folder / name
     workspace.mkdir()
     (workspace / "notes.txt").write_text("mine\n")
@@ -76,10 +78,6 @@ def scripted_launch(folder, name, *commands, message="Go", **settings):
 
 async def save_histories(*histories):
     """Puts them in the user's store, and returns their ids."""
-    from cockpit.config.paths import store_path
-    from cockpit.store import Store
-    from tests.support.histories import store_history
-
     async with await Store.open(store_path()) as store:
         return [await store_history(store, history) for history in histories]
 

@@ -1,3 +1,4 @@
+import asyncio
 from dataclasses import replace
 from pathlib import Path
 
@@ -19,8 +20,6 @@ from tests.support.ui import (
 
 
 async def test_the_first_frame_takes_typing_before_the_store_is_open(tmp_path, monkeypatch):
-    import asyncio
-
     store_may_open, really_open = asyncio.Event(), Hub.open
 
     async def open_slowly():

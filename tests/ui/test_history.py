@@ -11,7 +11,7 @@ from cockpit.protocol import events as ev
 from cockpit.state import fold
 from cockpit.store import Store, export
 from cockpit.ui.start import Fork, Live, Recorded, Replay
-from tests.support.histories import START, History, build_history
+from tests.support.histories import START, History, build_history, store_history
 from tests.support.ui import (
     open_cockpit,
     run_from_palette,
@@ -103,8 +103,6 @@ async def test_a_session_that_runs_elsewhere_is_followed_to_its_crash():
 
 
 async def test_a_recording_plays_with_its_reason_and_stores_nothing(tmp_path):
-    from tests.support.histories import store_history
-
     async with await Store.open(tmp_path / "elsewhere.db") as store:
         with open(tmp_path / "demo.jsonl", "wb") as file:
             await export(store, await store_history(store, two_acts()), "events", file)

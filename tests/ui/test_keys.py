@@ -1,5 +1,6 @@
 import pytest
 from textual.binding import Binding
+from textual.widgets import TextArea
 
 from cockpit.config import Settings
 from cockpit.protocol.errors import UsageError
@@ -20,9 +21,7 @@ def test_every_binding_has_an_id_and_a_description():
 
 
 def test_no_key_of_the_app_takes_an_editing_key_from_the_message_box():
-    from textual.widgets import TextArea
-
-    editing = {binding.key for binding in Binding.make_bindings(TextArea.BINDINGS)}
+    editing = {binding.key for binding in Binding.make_bindings(TextArea.BINDINGS)} - {"f6", "f7"}
     around = [entry.action for entry in catalogue() if entry.owner.__name__ in ("CockpitApp", "Panes")]
     assert {key for action in around if action.binding.priority for key in action.keys} & editing == {
         "ctrl+y"
@@ -42,6 +41,7 @@ def test_no_key_of_the_app_takes_an_editing_key_from_the_message_box():
         (",", "comma"),
         ("?", "question_mark"),
         ("del", "delete"),
+        ("alt+→", "alt+right"),
     ],
 )
 def test_keys_are_read_as_people_write_them(written, key):

@@ -6,7 +6,7 @@ from cockpit.ui.start import Resume
 from tests.support.histories import build_history
 from tests.support.ui import open_cockpit, save_histories, scripted_launch, see, type_text
 
-SENTENCE = "fifty characters of a message typed into the box .."[:50]
+SENTENCE = "fifty characters of a message, typed into the box."
 
 
 async def cost_of_typing(tmp_path, commands):
