@@ -13,10 +13,10 @@ from cockpit.ui.panes.wrapping import BLANK, Wrapped, dotted
 from cockpit.ui.text import BAD, MUTED, WARNING, literal, one_line
 
 _SECTIONS: dict[AccessKind, str] = {
-    "exec": "Programs",
     "connect": "Connections",
     "signal": "Signals",
     "write": "Writes",
+    "exec": "Programs",
     "read": "Reads",
     "probe": "Looked at",
 }

@@ -157,6 +157,8 @@ class CommandsPane(Pane, can_focus=True):
         # These never depend on the focus, or a click would move them between its press and its release.
         anywhere = {"command.approve": "approve", "command.deny": "deny"}
         here = {"queue.edit": "edit", "queue.deny_with_reason": "reason", "queue.always": "always"}
+        if len(self._undecided()) > 1:
+            here = {"queue.batch": "all at once", "queue.edit": "edit", "queue.always": "always"}
         if isinstance(waits, Connection):
             anywhere["command.approve"] = "allow once"
             here = {"queue.allow_host": "session", "queue.always": "always"}

@@ -17,7 +17,7 @@ from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.sources import Chain, Listing, Source, remark
 from cockpit.ui.panes.viewport import Viewport
 from cockpit.ui.panes.wrapping import BLANK, spread
-from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal, one_line
+from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
 
 if TYPE_CHECKING:
     from cockpit.engine import Session
@@ -59,7 +59,7 @@ def _gauge_row(gauge: Gauge, width: int) -> list[Content]:
     bars = "".join(BARS[min(int(value / top * len(BARS)), len(BARS) - 1)] for value in history)
     share = gauge.history[-1] / gauge.limit if gauge.limit and gauge.history else 0
     style = BAD if share >= 0.9 else WARNING if share >= 0.75 else ""
-    chart = Content.assemble((gauge.name.ljust(7), MUTED), (BARS[0] * (length - len(bars)), FAINT))
+    chart = literal(gauge.name.ljust(7 + length - len(bars)), MUTED)
     return [spread(chart + literal(bars, style or ACCENT), literal(gauge.reading, style), width)]
 
 

@@ -10,8 +10,10 @@ from textual import events
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui.dialogs.editor import edited, editor_command
 from cockpit.ui.panes.message_box import MessageBox
+from tests.support.sandboxes import require
+from tests.support.terminal import COCKPIT, Terminal
 from tests.support.ui import see, see_no, type_text, until
-from tests.ui.panes.harness import SMALL, answer, call, look, opens, see_in, supervising, told
+from tests.ui.panes.harness import SMALL, answer, call, launch, look, opens, see_in, supervising, told
 
 
 async def test_messages_can_have_several_lines_and_be_recalled(tmp_path):
@@ -158,3 +160,22 @@ async def test_an_editor_that_fails_changes_nothing(monkeypatch, editor, complai
     monkeypatch.setenv("EDITOR", editor)
     with pytest.raises(CockpitError, match=complaint):
         await edited("ls", editor_command())
+
+
+def test_the_terminal_is_handed_to_the_editor_and_taken_back(tmp_path):
+    require("local")
+    editor = tmp_path / "editor"
+    editor.write_text('#!/bin/sh\necho "editing $(cat "$1")"\nread -r line\necho "$line" > "$1"\n')
+    editor.chmod(0o755)
+    settings = launch(tmp_path, "touch a.txt").settings
+    argv = [COCKPIT, "run", "Go on.", "--model", settings.model, "--sandbox", "local"]
+    with Terminal(argv, size=SMALL, cwd=settings.workspace, env={"VISUAL": str(editor)}) as terminal:
+        terminal.see("#1 waiting")
+        terminal.press("tab")
+        terminal.see("e edit")
+        terminal.type("e")
+        terminal.see("Edit #1")
+        terminal.press("ctrl+g")
+        terminal.see("editing touch a.txt")
+        terminal.type("touch b.txt\r")
+        terminal.see("#1 waiting", "$ touch b.txt", "creates b.txt")
