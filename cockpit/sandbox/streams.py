@@ -67,7 +67,7 @@ class TraceWindow:
         return b"".join(line + b"\n" for line in lines.split(b"\n")[:-1] if self._keeps(line))
 
     def last_line(self, exit_code: int) -> bytes:
-        """The line for a shell that a signal ended, which strace omits along with all signals."""
+        """The line for a shell that a signal ended, which strace omits for signals that it does not show."""
         if not (self.closed and self._shell) or self._shell_exited:
             return b""
         names = {member.value: member.name for member in signal.Signals}

@@ -6,13 +6,13 @@ from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
-from weakref import WeakSet
 
 import docker
 
 from cockpit.sandbox.base import SandboxError
 from cockpit.sandbox.docker.engine import Engine, remove_container, take_socket
 from cockpit.sandbox.docker.stream import DockerChannel
+from cockpit.sandbox.tasks import to_the_end
 
 _ANSWER_SECONDS = 10
 
@@ -25,7 +25,7 @@ class Container:
         self._engine = engine
         self._channel = channel
         self._asked: deque[asyncio.Future[list[bytes]]] = deque()
-        self._executing: WeakSet[DockerChannel] = WeakSet()
+        self._executing: set[DockerChannel] = set()
         self._fields: list[bytes] = []
         self._held = self._complaint = b""
         self._listening = asyncio.create_task(channel.pump(self._hear, self._overhear))
@@ -70,9 +70,12 @@ class Container:
             made = api.exec_create(self.id, list(argv), stdin=True, user=user, environment=dict(variables))
             return take_socket(api.exec_start(made["Id"], socket=True))
 
-        channel = await DockerChannel.on(await self._engine.call("start a shell", execute))
-        self._executing.add(channel)
-        return channel
+        async def connect() -> DockerChannel:
+            channel = await DockerChannel.on(await self._engine.call("start a shell", execute))
+            self._executing = {channel, *(other for other in self._executing if other.is_open)}
+            return channel
+
+        return await to_the_end(connect())
 
     async def remove(self) -> None:
         self.dismissed = True

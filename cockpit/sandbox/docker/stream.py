@@ -21,8 +21,12 @@ class DockerChannel:
     async def on(cls, connection: socket.socket) -> "DockerChannel":
         return cls(*await asyncio.open_connection(sock=connection, limit=CHUNK))
 
+    @property
+    def is_open(self) -> bool:
+        return not self._writer.is_closing()
+
     def send(self, data: bytes) -> None:
-        if not self._writer.is_closing():
+        if self.is_open:
             self._writer.write(data)
 
     async def pump(self, stdout: Sink, stderr: Sink) -> None:
