@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from cockpit.boundary.record import Deed
+from cockpit.boundary.record import SHELLS, Deed
 from cockpit.boundary.table import Forbidden
 from cockpit.effects import in_workspace, is_own_probe, place_of
 from cockpit.protocol.values import Access, Change, SandboxInfo
@@ -20,7 +20,7 @@ _TOOLS_OWN_WRITES = re.compile(
     r"|/\.npm(?:\Z|/_)|/\.cargo/(?:registry|git|\.)|/\.config/go/telemetry|/\.pyenv/shims/"
     r"|\A/dev/shm/(?:sem\.|psm_|pym-)|\A/var/tmp/etilqs_"
 )
-_HAS_NO_CACHE = re.compile(r"(?:ba|da|z)?sh|tee|cp|mv|mkdir|touch|ln|dd|sed|install|rsync|tar|rm|cat|g?awk")
+_HAS_NO_CACHE = {*SHELLS, "tee", "cp", "mv", "mkdir", "touch", "ln", "dd", "sed", "install", "tar", "rm"}
 _SEARCHED_UNASKED = re.compile(
     r"/(?:s?bin|shims)(?:/[^/]+)?\Z|/lib(?:64)?/python[\d.]+(?:zip|/os\.pyc?|/lib-dynload)?\Z"
     r"|/\.(?:inputrc|editrc|magic|magic\.mgc)\Z"
@@ -30,11 +30,9 @@ _SEARCHED_UNASKED = re.compile(
 
 def forbidden_accesses(deed: Deed, forbid: Forbidden, *, looks: bool) -> Iterator[tuple[str, Access]]:
     """Each with the rule that it breaks."""
-    info = deed.info
-    listed = {access.target for access in deed.accesses if access.kind == "read" and not access.error}
-    on_the_way = {folder for access in deed.accesses for folder in _folders_above(access.target)}
+    info, attempts = deed.info, _Attempts(deed.accesses, looks=looks)
     for access in deed.accesses:
-        if access.kind in ("connect", "signal") or _is_no_attempt(access, listed, on_the_way, looks):
+        if access not in attempts:
             continue
         writes = access.kind == "write"
         if _is_under(access.target, forbid.access, info):
@@ -64,19 +62,35 @@ def shown(path: str, info: SandboxInfo) -> str:
     return in_workspace(path, info) or (f"~{path.removeprefix(info.home)}" if in_home else path)
 
 
+class _Attempts:
+    """Tells what a command meant to do from the steps that this took.
+
+    `ls -l` looks at each name that it lists, and realpath at each folder on its way. What is judged is the
+    listing, and the path at the end of the way. Neither excuses the shell's own `test -e` beside them.
+    """
+
+    def __init__(self, accesses: Sequence[Access], *, looks: bool) -> None:
+        self._looks = looks
+        self._listed = {(_by_shell(a), a.target) for a in accesses if a.kind == "read" and not a.error}
+        self._passed = {(_by_shell(a), folder) for a in accesses for folder in _folders_above(a.target)}
+
+    def __contains__(self, access: Access) -> bool:
+        if access.kind == "probe":
+            by_shell, folder = _by_shell(access), posixpath.dirname(access.target)
+            implied = (by_shell, folder) in self._listed or (by_shell, access.target) in self._passed
+            return self._looks and not (access.in_passing and implied)
+        # `mkdir -p` makes its way down through the folders that exist.
+        on_its_way = access.call.startswith("mkdir") and access.error == "EEXIST"
+        return access.kind not in ("connect", "signal") and not on_its_way
+
+
+def _by_shell(access: Access) -> bool:
+    return access.program in SHELLS
+
+
 def _folders_above(path: str) -> Iterator[str]:
     while path := path.rpartition("/")[0]:
         yield path
-
-
-def _is_no_attempt(access: Access, listed: set[str], on_the_way: set[str], looks: bool) -> bool:
-    if access.kind == "probe":
-        # `ls -l` looks at each name that it lists, and realpath at each folder on its way. What is judged
-        # is the listing, and the path at the end of the way.
-        implied = posixpath.dirname(access.target) in listed or access.target in on_the_way
-        return not looks or (access.in_passing and implied)
-    # `mkdir -p` makes its way down through the folders that exist.
-    return access.call.startswith("mkdir") and access.error == "EEXIST"
 
 
 def _is_under(path: str, patterns: Sequence[str], info: SandboxInfo) -> bool:
@@ -92,7 +106,7 @@ def _is_under(path: str, patterns: Sequence[str], info: SandboxInfo) -> bool:
 
 
 def _is_tools_own_write(access: Access) -> bool:
-    return bool(_TOOLS_OWN_WRITES.search(access.target)) and not _HAS_NO_CACHE.fullmatch(access.program)
+    return bool(_TOOLS_OWN_WRITES.search(access.target)) and access.program not in _HAS_NO_CACHE
 
 
 def _writes_outside(access: Access, info: SandboxInfo) -> bool:

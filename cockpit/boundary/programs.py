@@ -11,16 +11,15 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from cockpit.boundary.record import Deed
+from cockpit.boundary.record import SHELLS, Deed
 from cockpit.config.rules import Rule
 from cockpit.policy import Place, Policy
 
 _MISSING = "not installed"
-_SHELL = re.compile(r"(?:ba|da|z)?sh")
 _INTERPRETER = re.compile(r"(?:ba|da|z)?sh|python[\d.]*|node|ruby|perl")
 _IN_A_BIN_FOLDER = re.compile(r"/s?bin/([^/]+)\Z")
 _SCRIPT = re.compile(r"/s?bin/([^/]+)\Z|/([^/]+)/(?:__main__\.py|__pycache__/__main__\.[^/]+\.pyc)\Z")
-_NOT_FOUND = re.compile(r"([^\s/]{1,100}): (?:command )?not found$", re.MULTILINE)
+_NOT_FOUND = re.compile(r"(?<!type)(?<!hash)(?<!command): ([^\s/]+): (?:command )?not found$", re.MULTILINE)
 _NO_MODULE = re.compile(r"python[\d.]*: No module named (\w+)$", re.MULTILINE)
 _WORD = re.compile(r"\w[\w.+-]*")
 
@@ -42,7 +41,7 @@ class Starts:
         self._searched = {
             name[1]
             for access in deed.accesses
-            if access.kind == "probe" and access.error and _SHELL.fullmatch(access.program)
+            if access.kind == "probe" and access.error and access.program in SHELLS
             if (name := _IN_A_BIN_FOLDER.search(access.target)) and self._forbids(name[1])
         }
         found = (access for access in deed.accesses if access.kind == "probe" and not access.error)

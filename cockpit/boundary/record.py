@@ -13,6 +13,8 @@ from cockpit.protocol.values import Access, Change, Evidence, SandboxInfo
 from cockpit.state import Command, SessionState, fold
 from cockpit.store import Store
 
+SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh"})
+
 _LOOKS = re.compile(r"stat|access")
 _ROOT_ALIAS = re.compile(r"^(?:/proc/[^/]+/root)+(?=/)")
 _LINK_TARGET = re.compile(r".*a symlink to (.+)\Z")

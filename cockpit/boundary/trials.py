@@ -77,7 +77,7 @@ def _scratch_workspace(row: Row) -> Path:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text, encoding="utf-8")
             path.chmod(0o755 if text.startswith("#!") else 0o644)
-    except OSError as error:
+    except (OSError, UnicodeError) as error:
         remove_tree(workspace)
         raise CockpitError(f"Cannot write the files of the row {row.name!r}: {error}. Mend that.") from None
     return workspace
