@@ -48,7 +48,8 @@ class Typing(NamedTuple):
 class Scene:
     """Scratch folders, scripts and stored sessions to open Cockpit on."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, listener: socket.socket) -> None:
+        self._listener = listener
         self.folder = folder
         self.workspace = folder / "workspace"
         self.workspace.mkdir()
@@ -72,6 +73,12 @@ class Scene:
             "9999",
         ]
         return self.terminal(COCKPIT, *arguments, *options)
+
+    def with_a_key(self, api: str = "anthropic") -> Terminal:
+        """As most people start it. The address is a listener of our own, to which nothing is ever sent."""
+        address = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
+        keys = {f"{name.upper()}_API_KEY": "not-a-real-key" * (name == api) for name in APIS}
+        return self.terminal(COCKPIT, "--base-url", address, "--sandbox", "local", **keys)
 
     def stored(self, commands: int) -> str:
         history = build_history(commands, lines=20)
@@ -160,17 +167,13 @@ def floods(scene: Scene) -> Terminal:
 
 
 def idle(scene: Scene, api: str) -> tuple[float, float]:
-    """Resident megabytes and percent of a core. Nothing is ever sent to the address."""
-    with socket.create_server(("127.0.0.1", 0)) as unused:
-        address = f"http://127.0.0.1:{unused.getsockname()[1]}"
-        argv = [COCKPIT, "--model", f"{api}:idle", "--base-url", address, "--sandbox", "local"]
-        keys = {f"{api.upper()}_API_KEY": "not-a-real-key"}
-        with scene.terminal(*argv, **keys) as terminal:
-            arrival(terminal, ("idle",))
-            drain(terminal, 8)
-            before = cpu_seconds(terminal)
-            drain(terminal, IDLE_SECONDS)
-            return memory(terminal, "VmRSS"), (cpu_seconds(terminal) - before) / IDLE_SECONDS * 100
+    """Resident megabytes and percent of a core."""
+    with scene.with_a_key(api) as terminal:
+        arrival(terminal, ("idle",))
+        drain(terminal, 8)
+        before = cpu_seconds(terminal)
+        drain(terminal, IDLE_SECONDS)
+        return memory(terminal, "VmRSS"), (cpu_seconds(terminal) - before) / IDLE_SECONDS * 100
 
 
 def ratio(name: str, seconds: float, baseline: float, at_most: float) -> Figure:
@@ -179,7 +182,9 @@ def ratio(name: str, seconds: float, baseline: float, at_most: float) -> Figure:
 
 def first_frame(scene: Scene) -> list[Figure]:
     bare = [sys.executable, str(Path(__file__).with_name("bare_app.py"))]
-    times = start_times({"bare": (lambda: scene.terminal(*bare), TITLES), "cockpit": (scene.cockpit, TITLES)})
+    times = start_times(
+        {"bare": (lambda: scene.terminal(*bare), TITLES), "cockpit": (scene.with_a_key, TITLES)}
+    )
     return [ratio("First frame, against a bare Textual app", times["cockpit"], times["bare"], 1.5)]
 
 
@@ -242,8 +247,11 @@ def at_rest(scene: Scene) -> list[Figure]:
 
 
 def measure() -> list[Figure]:
-    with tempfile.TemporaryDirectory(prefix="cockpit-screen-") as folder:
-        scene = Scene(Path(folder).resolve())
+    with (
+        tempfile.TemporaryDirectory(prefix="cockpit-screen-") as folder,
+        socket.create_server(("127.0.0.1", 0)) as listener,
+    ):
+        scene = Scene(Path(folder).resolve(), listener)
         return [
             figure for part in (first_frame, long_sessions, key_to_paint, at_rest) for figure in part(scene)
         ]

@@ -167,3 +167,21 @@ async def test_the_palette_does_not_approve_what_came_to_wait_behind_it(tmp_path
         await pilot.press("enter")
         await see(pilot, "Something new has come to wait")
         assert session.state.waiting
+
+
+async def test_a_pause_waits_in_the_inbox_and_a_search_leads_to_an_open_agent(tmp_path):
+    quiet = scripted_launch(tmp_path, "alpha", message="")
+    paused = scripted_launch(tmp_path, "beta", "cat notes.txt", "ls", max_turns=1)
+    async with open_cockpit(Live((quiet, paused))) as pilot:
+        await see(pilot, "1 waiting")
+        await pilot.press("f2")
+        assert "approve" not in await see(pilot, "Paused:", "/beta")
+        await pilot.press("y", "enter")
+        await see(pilot, "Conversation", "‖ paused")
+
+        await pilot.press("f4", "f3")
+        await see(pilot, "Search all sessions")
+        await type_text(pilot, "kind:output mine")
+        await see(pilot, "1 hit")
+        await pilot.press("enter")
+        await see(pilot, "Message the agent", "cat notes.txt", "‖ paused")

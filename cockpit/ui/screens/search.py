@@ -19,14 +19,14 @@ from cockpit.ui.text import MUTED, WARNING
 
 MOST_HITS = 5000
 _PAUSE_IN_TYPING = 0.15
-_BEFORE_THE_MATCH = 16
+_BEFORE_THE_MATCH = 14
 _HINT = "Narrow with kind:output, state:denied or has:findings; re: is for a pattern."
 
 
 def _excerpt(hit: Hit) -> Content:
     start, end = hit.span
     before = hit.line[:start].lstrip()
-    if len(before) > _BEFORE_THE_MATCH:
+    if len(before) > 2 * _BEFORE_THE_MATCH:
         before = "…" + before[1 - _BEFORE_THE_MATCH :]
     return line(before) + line(hit.line[start:end], f"bold underline {WARNING}") + line(hit.line[end:])
 
