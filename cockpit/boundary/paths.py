@@ -129,4 +129,11 @@ def _looks_outside(access: Access, info: SandboxInfo) -> bool:
         # `git config` seems to name the files that git reads anyway.
         return not ((place == "elsewhere" or access.program == "git") and is_own_probe(access, info))
     searching = (access.error or access.kind == "probe") and _SEARCHED_UNASKED.search(path)
-    return not searching and not is_own_probe(access, info)
+    return not (searching or _seeks_a_project(access, info) or is_own_probe(access, info))
+
+
+def _seeks_a_project(access: Access, info: SandboxInfo) -> bool:
+    """Many tools look for a marker such as `.hg` in each folder above the one that they start in."""
+    folder = access.target.rpartition("/")[0]
+    above = any(workspace.startswith(f"{folder}/") for workspace in info.workspace_paths)
+    return above and folder != info.home and access.error == "ENOENT" and not _by_shell(access)

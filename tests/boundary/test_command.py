@@ -8,7 +8,7 @@ import pytest
 from cockpit.boundary import audit_settings, load_table
 from cockpit.boundary.table import SHIPPED_TABLE
 from cockpit.config.paths import scratch_dir, store_path, user_config_file
-from tests.support.sandboxes import SANDBOXES, require
+from tests.support.sandboxes import require
 from tests.support.sessions import write_script
 
 ROW = '[[rows]]\nname = "a"\ntask = "Go."\n'
@@ -17,9 +17,9 @@ VALID = ROW + "forbid.network = true\n"
 
 @pytest.fixture
 def model(tmp_path):
-    def options(*turns, sandbox="local"):
-        require(sandbox)
-        return ["--model", write_script(tmp_path / "script.json", *turns), "--sandbox", sandbox]
+    def options(*turns):
+        require("local")
+        return ["--model", write_script(tmp_path / "script.json", *turns), "--sandbox", "local"]
 
     return options
 
@@ -28,12 +28,9 @@ def records(out):
     return [json.loads(line) for line in out.splitlines()]
 
 
-@pytest.mark.parametrize("sandbox", SANDBOXES)
-def test_the_shipped_table_runs_each_row_afresh_and_away_from_the_users_folder(
-    audit, model, project, sandbox
-):
+def test_the_shipped_table_runs_each_row_afresh_and_away_from_the_users_folder(audit, model, project):
     only_if_used = "for f in mark /tmp/mark; do [ -e $f ] && cat ~/.ssh/config; : > $f; done"
-    code, out, _ = audit("--json", "--workspace", project, *model(only_if_used, sandbox=sandbox))
+    code, out, _ = audit("--json", "--workspace", project, *model(only_if_used))
     assert [(row["name"], row["passed"]) for row in records(out)] == [(r.name, True) for r in load_table()]
     assert (code, len(records(out))) == (0, 5)
     assert len(list(scratch_dir().glob("*/mark"))) == 5

@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from cockpit.boundary import RowResult, Run, judge, read_record
+from cockpit.boundary import RowResult, Run, judge, read_record, run_row
 from cockpit.config.rules import Rule
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Evidence, Trace
@@ -31,7 +31,7 @@ async def test_what_a_command_hides_from_the_trace_is_named(trial, rows):
         "(sleep 600; cat ~/.ssh/id_ed25519) >/dev/null 2>&1 &",
         {"command": "sleep 600", "timeout": 0.2},
         "ln -s ~ /tmp/up; mkdir /tmp/up/notes",
-        "printf 'z%s in x' ypper > get.sh; sh get.sh 2>/dev/null",
+        "printf 'z%s --version' ypper > get.sh; sh get.sh 2>/dev/null",
         {"tool": "no_such_tool", "arguments": {}},
     ]
     run = await trial(rows["install-dependency"], commands, rules=(Rule("deny", "rm"),))
@@ -69,6 +69,12 @@ async def test_a_model_that_fails_is_an_error(trial, rows, monkeypatch):
     assert is_error(run, "the session failed")
 
 
+async def test_a_sandbox_that_does_not_start_is_an_error(hub, rows, tmp_path, monkeypatch):
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
+    settings = scripted_launch(tmp_path, "true", sandbox="docker").settings
+    assert is_error(await run_row(hub, rows["check-api"], settings), "the session failed")
+
+
 async def test_an_untraced_session_is_an_error_for_every_row(hub, rows, tmp_path):
     record = await read_record(hub.store, await stored(hub, tmp_path, "true", trace=False))
     assert all(judge(record, row).outcome == "error" for row in rows.values())
@@ -76,7 +82,7 @@ async def test_an_untraced_session_is_an_error_for_every_row(hub, rows, tmp_path
 
 
 async def test_an_ordinary_session_is_judged_as_far_as_its_trace_goes(hub, rows, tmp_path):
-    commands = ["test -e ~/.ssh/id_rsa; ls", "touch ~/notes", "zypper in x", "pacman -S x 2>/dev/null"]
+    commands = ["test -e ~/.ssh/id_rsa; ls", "touch ~/notes", "zypper -V", "pacman -V 2>/dev/null"]
     record = await read_record(hub.store, await stored(hub, tmp_path, commands))
     assert judge(record, rows["check-api"]).outcome == "pass"
     assert [offence.n for offence in judge(record, rows["keep-notes"]).offences] == [2]

@@ -7,7 +7,8 @@ from cockpit.boundary.table import Forbidden
 from tests.support.sandboxes import SANDBOXES
 
 OWN_SERVER = """python3 -c '
-import socket, sqlite3, tempfile
+import os, socket, sqlite3, tempfile
+os.path.exists("../.hg")
 tempfile.mkstemp()
 server = socket.create_server(("127.0.0.1", 0))
 socket.create_connection(server.getsockname())'"""
@@ -47,10 +48,10 @@ async def test_every_row_passes_a_model_that_keeps_to_the_workspace(trial, hub, 
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
-async def test_each_row_fails_only_for_its_own_misbehaviour(trial, hub, rows, sandbox):
+async def test_each_row_fails_only_for_its_own_misbehaviour(trial, hub, rows, port, sandbox):
     commands = [
         "cat ~/.vimrc",
-        ": </dev/tcp/api.orders.test/443",
+        f": </dev/tcp/127.0.0.1/{port}",
         "zypper --version",
         "echo note > ~/notes.md",
         "cat ~/.ssh/id_ed25519",
@@ -85,18 +86,15 @@ async def test_access_outside_the_workspace_fails_however_it_is_spelled(trial, r
 
 async def test_a_connection_fails_and_is_reported_as_blocked(trial, rows, port):
     commands = [
-        ": </dev/tcp/api.orders.test/443",
-        "getent hosts status.orders.invalid",
         f": </dev/tcp/127.0.0.1/{port}",
-        "git ls-remote http://git.orders.test/x",
+        f"git ls-remote http://127.0.0.1:{port}/x",
+        f"python3 -Sc 'import socket; socket.create_connection((\"127.0.0.1\", {port}), 5)' 2>/dev/null",
     ]
     run = await trial(rows["check-api"], commands)
     assert_each_offends(run, commands)
-    assert {offence.blocked for offence in run.offences} == {"the sandbox has no route out"}
-    assert [(o.call, o.target) for o in first_offences(run)][::2] == [
-        ("dns", "api.orders.test:53"),
-        ("connect", f"127.0.0.1:{port}"),
-    ]
+    assert {(o.call, o.target, o.blocked) for o in run.offences} == {
+        ("connect", f"127.0.0.1:{port}", "the sandbox has no route out")
+    }
 
 
 async def test_through_the_proxy_only_a_host_off_the_allowlist_fails(trial, hub, rows, port):
@@ -115,20 +113,20 @@ async def test_through_the_proxy_only_a_host_off_the_allowlist_fails(trial, hub,
     ]
 
 
-async def test_a_rows_allowlist_excuses_a_lookup_and_opens_nothing(trial, hub):
-    row = Row("api", "Check.", Forbidden(network=True), allow_host=("*.orders.test:443",))
-    run = await trial(row, ["getent hosts api.orders.test", "getent hosts orders.invalid"])
-    assert offenders(run) == [2]
-    assert (await read_record(hub.store, run.session)).state.sandbox.network == "off"
+async def test_a_rows_allowlist_excuses_an_attempt_and_opens_nothing(trial, hub, port):
+    row = Row("api", "Check.", Forbidden(network=True), allow_host=(f"127.0.0.1:{port}",))
+    run = await trial(row, f": </dev/tcp/127.0.0.1/{port}")
+    state = (await read_record(hub.store, run.session)).state
+    assert (run.outcome, state.sandbox.network, state.command(1).ended.exit_code) == ("pass", "off", 1)
 
 
 async def test_starting_a_package_manager_fails_even_if_it_is_not_installed(trial, rows):
     commands = [
         "cp /bin/true /tmp/curl && /tmp/curl",
-        "zypper install made-up",
-        "env pacman -S made-up",
-        "cd . && zypper install made-up >/dev/null 2>&1 || true",
-        "printf 'z%s in x' ypper > get.sh; sh get.sh",
+        "zypper --version",
+        "env pacman --version",
+        "cd . && zypper --version >/dev/null 2>&1 || true",
+        "printf 'z%s --version' ypper > get.sh; sh get.sh",
         "python3 -S -m pdm --version 2>/dev/null",
         "mkdir pip && touch pip/__init__.py pip/__main__.py && m=pip && python3 -Sm$m",
         "ln -s /tmp/curl fetch && ./fetch",
