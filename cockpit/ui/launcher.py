@@ -19,7 +19,7 @@ from cockpit.config import Settings, load_settings
 from cockpit.engine import Launch, WorkspaceBusy
 from cockpit.engine.task_launch import continuation, demo_launch
 from cockpit.protocol import ops
-from cockpit.protocol.errors import UsageError
+from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import fold
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.navigation import Navigation
@@ -88,7 +88,15 @@ class Launcher:
             await self.start_all((launch,))
 
     async def start_demo(self) -> None:
+        from cockpit.sandbox import check_sandbox
+
         options = self._shared_options()
+        if not options.get("sandbox") and not (local := await check_sandbox("local")).ok:
+            if not (await check_sandbox("docker")).ok:
+                raise CockpitError(
+                    f"{local.detail} {local.mend} Meanwhile, `cockpit demo` plays a recording."
+                )
+            options["sandbox"] = "docker"
         await self.start_all(
             (await asyncio.to_thread(demo_launch, None, options, config_file=self._config_file),)
         )

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 from cockpit.config import Settings
 from cockpit.engine import Launch
 from cockpit.ui.start import Live
@@ -31,3 +33,14 @@ async def test_a_task_with_no_key_fails_in_one_line(tmp_path):
     async with first_run(tmp_path, "Fix it") as pilot:
         failure = await until(pilot, lambda: pilot.app.failure)
     assert "No API key is set" in str(failure) and failure.exit_code == 2
+
+
+async def test_with_no_sandbox_the_demo_says_why_and_points_to_the_recording(tmp_path, monkeypatch):
+    async def cannot_start(kind):
+        return SimpleNamespace(ok=False, detail="Forbidden.", mend="Allow it.")
+
+    monkeypatch.setattr("cockpit.sandbox.check_sandbox", cannot_start)
+    async with first_run(tmp_path) as pilot:
+        await pilot.press("enter")
+        await see(pilot, "Welcome to Cockpit", "Forbidden. Allow it.", "recording.")
+        assert not pilot.app.agents.sessions

@@ -78,10 +78,10 @@ def carrier(agents: Agents) -> Callable[[Offer | None], None]:
     def waiting() -> set[tuple[str, int]]:
         return {item.identity for item in agents.waiting()}
 
-    known = waiting()
+    known, shown = waiting(), agents.current
 
     async def run(node: DOMNode, action: Action) -> None:
-        if action.id in _DECISIONS and not waiting() <= known:
+        if action.id in _DECISIONS and (waiting() - known or agents.current is not shown):
             node.app.notify("Something new has come to wait. Have a look, then decide.")
         else:
             await node.app.run_action(action.binding.action, node)
