@@ -27,12 +27,15 @@ UNATTENDED = {
     "GIT_OPTIONAL_LOCKS": "0",
     "DEBIAN_FRONTEND": "noninteractive",
     "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    "NPM_CONFIG_UPDATE_NOTIFIER": "false",
     "PYTHONUNBUFFERED": "1",
 }
 CONFINED = {**UNATTENDED, "HOME": HOME, "LANG": "C.UTF-8", "GIT_CONFIG_SYSTEM": f"{PLUMBING}/gitconfig"}
 
 # The lowest layer of git's config, so a repository's own identity wins.
-GITCONFIG = """\
+GITCONFIG = f"""\
+[core]
+excludesFile = {PLUMBING}/gitignore
 [user]
 name = Cockpit agent
 email = agent@cockpit.invalid
@@ -47,10 +50,21 @@ path = /etc/gitconfig
 GUARD_CAVEATS = (
     "`.git/config` and `.git/hooks` are read-only, because git on the host runs what they name: "
     "`git config` and `git remote add` fail, while commits, branches and `git -c key=value` work.",
-    "Untracked `.env` files and other hidden paths look empty and cannot be changed.",
+    "Untracked `.env` files and other hidden paths look empty and cannot be changed; git ignores them.",
 )
 
+ENV_TEMPLATES = (".example", ".sample", ".template", ".dist", ".defaults")
+
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+def gitignore(spec: SandboxSpec) -> str:
+    """Keeps git from committing a hidden file's mask, which a checkout on the host would write over it."""
+    secrets = [".env", ".env.*", "!.env/", "!.env.*/", *(f"!.env*{ending}" for ending in ENV_TEMPLATES)]
+    globs = [f"\\{glob}" if glob.startswith(("#", "!")) else glob for glob in spec.hidden]
+    return "\n".join(
+        [*secrets, *(glob.removeprefix(".") if glob.startswith("./") else glob for glob in globs), ""]
+    )
 
 
 def proxy_variables(spec: SandboxSpec, credential: str | None) -> dict[str, str]:

@@ -4,10 +4,21 @@ import hashlib
 import os
 import stat
 import struct
-from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 _LARGEST_FILE = 256 * 1024**2
+_STAT = 40
+_EXTENDED = 0x40
+
+
+class Staged(NamedTuple):
+    """An entry without its timestamps and inode."""
+
+    name: bytes
+    blob: bytes
+    mode: bytes
+    flags: bytes
 
 
 def is_tracked(workspace: Path, relative: str) -> bool:
@@ -20,11 +31,8 @@ def is_tracked(workspace: Path, relative: str) -> bool:
         if git := _git_folder(workspace, folder):
             wanted = os.fsencode(path.relative_to(folder))
             empty = hashlib.new("sha256" if b"= sha256" in _read(git / "config") else "sha1", b"blob 0\0")
-            try:
-                entries = _entries(_read(git / "index"), empty.digest_size)
-                return any(name == wanted and blob != empty.digest() for name, blob in entries)
-            except (struct.error, ValueError, IndexError):
-                return False
+            entries = index_entries(_read(git / "index"), empty.digest_size) or ()
+            return any(entry.name == wanted and entry.blob != empty.digest() for entry in entries)
     return False
 
 
@@ -49,21 +57,31 @@ def _read(path: Path) -> bytes:
         os.close(descriptor)
 
 
-def _entries(index: bytes, hash_size: int) -> Iterator[tuple[bytes, bytes]]:
-    signature, version, count = struct.unpack_from(">4sII", index)
-    at, name = 12, b""
-    for _ in range(count if signature == b"DIRC" else 0):
-        start, flags_at = at, at + 40 + hash_size
-        extended = index[flags_at] & 0x40
-        at = flags_at + (4 if extended else 2)
-        prefix = b""
-        if version == 4:
-            dropped, at = _varint(index, at)
-            prefix = name[: len(name) - dropped]
-        end = index.index(b"\0", at)
-        name = prefix + index[at:end]
-        at = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
-        yield name, index[start + 40 : flags_at]
+def index_entries(index: bytes, hash_size: int) -> list[Staged] | None:
+    """None for an index that is damaged, has names of another size, or keeps its entries in a second file."""
+    try:
+        signature, version, count = struct.unpack_from(">4sII", index)
+        if signature != b"DIRC" or version not in (2, 3, 4):
+            return None
+        entries, at, name = [], 12, b""
+        for _ in range(count):
+            start, flags_at = at, at + _STAT + hash_size
+            at = flags_at + (4 if index[flags_at] & _EXTENDED else 2)
+            flags, prefix = index[flags_at:at], b""
+            if version == 4:
+                dropped, at = _varint(index, at)
+                prefix = name[: len(name) - dropped]
+            end = index.index(b"\0", at)
+            name = prefix + index[at:end]
+            if min(len(name), 0xFFF) != int.from_bytes(flags[:2]) & 0xFFF:
+                return None
+            at = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
+            entries.append(
+                Staged(name, index[start + _STAT : flags_at], index[start + 24 : start + 28], flags)
+            )
+    except (struct.error, ValueError, IndexError):
+        return None
+    return None if index[at : at + 4] == b"link" else entries
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

@@ -19,12 +19,12 @@ from typing import Literal
 
 from cockpit.config.paths import config_dir, data_dir
 from cockpit.sandbox.base import SandboxSpec
+from cockpit.sandbox.environment import ENV_TEMPLATES
 from cockpit.sandbox.git_index import is_tracked
 
 Action = Literal["pin", "protect", "hide"]
 
 _NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "__pycache__"})
-_TEMPLATES = (".example", ".sample", ".template", ".dist", ".defaults")
 _FOLDERS_CHECKED_FOR_A_READ = 300
 _CLOCK_TICK_NS = 20_000_000
 
@@ -205,7 +205,7 @@ class Surveyor:
         if (status := self._status(target)) is None:
             return False
         name = os.path.basename(path)
-        is_env = name == ".env" or (name.startswith(".env.") and not name.endswith(_TEMPLATES))
+        is_env = name == ".env" or (name.startswith(".env.") and not name.endswith(ENV_TEMPLATES))
         if not is_env or not stat.S_ISREG(status.st_mode):
             return False
         # Decided once, so that a command cannot uncover a file by editing the index.

@@ -81,6 +81,7 @@ def _files(spec: SandboxSpec, user: str) -> dict[str, str]:
     is_open = spec.network == "on"
     return {
         f"{PLUMBING}/gitconfig": environment.GITCONFIG,
+        f"{PLUMBING}/gitignore": environment.gitignore(spec),
         "/etc/passwd": environment.passwd_with_agent(_text("/etc/passwd"), user, uid, gid),
         "/etc/group": groups,
         "/etc/hostname": "cockpit\n",

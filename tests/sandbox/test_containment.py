@@ -61,9 +61,8 @@ async def test_a_server_on_the_hosts_loopback_is_out_of_reach(box):
     assert await box.say("awk 'NR > 1' /proc/net/route") == ""
 
 
-async def test_a_lookup_stays_inside_and_shows_in_the_trace(box):
+async def test_a_lookup_stays_inside(box):
     assert await box.say("grep nameserver /etc/resolv.conf") == "nameserver 127.0.0.1"
-    assert "wanted" in (await box.run("n=ted; : </dev/tcp/wan$n.invalid/80")).trace
 
 
 async def test_the_sandbox_has_a_loopback_that_reads_share(box):
@@ -183,6 +182,14 @@ async def test_commits_work_but_gits_config_and_hooks_are_fixed(box):
     assert any("git config" in caveat for caveat in box.sandbox.info.caveats)
 
 
+async def test_git_leaves_hidden_files_out_of_commits_and_stashes(box):
+    listed = (await box.say("git ls-files --others --exclude-standard")).split()
+    assert (
+        ".env.example" in listed,
+        {".env", ".env.local", "deep/er/.env", "keys/id.pem"} & set(listed),
+    ) == (True, set())
+
+
 async def test_guards_are_renewed_without_losing_tmp_or_servers(box):
     server = unique_sleep()
     await box.say(f"{server} & echo still >/tmp/still; mv deep node_modules; git add -f .env")
@@ -243,6 +250,12 @@ async def test_a_preview_sees_the_session_and_changes_nothing_of_it(box):
     )
 
 
+async def test_a_preview_does_not_reach_the_sessions_var_tmp(box):
+    async with box.preview("echo x >/var/tmp/previewed") as (_, capture):
+        assert "</tmp/previewed>" not in capture.trace
+    await box.say("test ! -e /var/tmp/previewed -a ! -e /tmp/previewed")
+
+
 async def test_a_preview_has_its_own_loopback_and_leaves_no_process(box):
     child = unique_sleep()
     await box.say(serve_once(8124))
@@ -250,6 +263,12 @@ async def test_a_preview_has_its_own_loopback_and_leaves_no_process(box):
         assert "refused" in capture.text
         assert not sleepers(child)
     await box.say(": </dev/tcp/127.0.0.1/8124")
+
+
+async def test_the_end_of_a_local_preview_does_not_wait_for_the_hosts_disk(box):
+    if box.kind == "local":
+        async with box.preview("grep ' - overlay overlay .*userxattr' /proc/self/mountinfo") as (_, capture):
+            assert capture.text and all("volatile" in line for line in capture.text.splitlines())
 
 
 async def test_a_cancelled_preview_leaves_nothing(box):

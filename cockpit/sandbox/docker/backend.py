@@ -282,7 +282,7 @@ class DockerBackend:
                 workspace_paths=(environment.WORKSPACE,),
                 home=environment.HOME,
                 limits=self._spec.limits,
-                enforcement="cgroups" if len(unheld) < len(_LIMITS) else "nothing",
+                enforcement="a cgroup for each container" if len(unheld) < len(_LIMITS) else "nothing",
                 image=image,
                 caveats=tuple(caveats),
             ),

@@ -140,7 +140,10 @@ class Recipes:
             role,
             [bash, "-c", _WORKER],
             f"{_WORKER_USER}:{_WORKER_USER}",
-            {"COCKPIT_GITCONFIG": environment.GITCONFIG},
+            {
+                "COCKPIT_GITCONFIG": environment.GITCONFIG,
+                "COCKPIT_GITIGNORE": environment.gitignore(self._spec),
+            },
             mounts=[*mounts, _bind(self._passwd, "/etc/passwd"), *self._extra_mounts()],
             tmpfs={
                 PLUMBING: f"exec,size=16m,mode=755,uid={_WORKER_USER}",

@@ -51,8 +51,10 @@ def _fork(work: Callable[[], None]) -> int:
 
 def _receive(control: socket.socket) -> tuple[dict[str, Any], list[int]]:
     header, descriptors, _, _ = socket.recv_fds(control, 8, 4)
-    size = int(header or 0)
-    body = control.recv(size, socket.MSG_WAITALL) if size else b""
+    size, body = int(header or 0), b""
+    # A child's end interrupts the wait, so even MSG_WAITALL may give only a part.
+    while len(body) < size and (part := control.recv(size - len(body))):
+        body += part
     if not body or len(body) < size:
         os._exit(0)
     return json.loads(body), descriptors

@@ -21,13 +21,13 @@ def build(plan: Plan) -> int:
     """Moves into the new root. Returns a descriptor of /proc/sys that can still be written through."""
     root = plan["root"]
     _tmpfs(root, "mode=755")
-    for folder in (_EMPTY_FOLDER, _PREVIEWS, WORKSPACE, "/proc", "/sys", "/etc", "/var"):
+    for folder in (_EMPTY_FOLDER, _PREVIEWS, WORKSPACE, "/proc", "/sys", "/etc", "/var/tmp"):
         os.makedirs(root + folder)
     _create(root + _EMPTY_FILE, b"", 0o444)
     _tmpfs(f"{root}/tmp", f"mode=1777,size={plan['tmp_size']}")
     _tmpfs(root + HOME, f"mode=700,size={plan['tmp_size']}")
     _tmpfs(f"{root}{PLUMBING}/state", "mode=700,size=16m")
-    os.symlink("../tmp", f"{root}/var/tmp")
+    kernel.bind(f"{root}/tmp", f"{root}/var/tmp", read_only=False)
     os.symlink("../run", f"{root}/var/run")
     _devices(root, plan["tmp_size"])
     for path, text in plan["files"].items():
@@ -89,16 +89,18 @@ def _guard(target: str, action: str, inode: int | None) -> None:
 def _throw_away(plan: Plan, preview: Preview) -> None:
     folder = f"{_PREVIEWS}/{preview['name']}"
     # What is shared below /tmp or the home would be lost under their new mounts.
-    beneath = [path for path in plan["shared"] if path.startswith(("/tmp/", HOME + "/"))]
+    beneath = [path for path in plan["shared"] if path.startswith(("/tmp/", "/var/tmp/", HOME + "/"))]
     kept = {path: os.open(path, os.O_PATH) for path in beneath if os.path.realpath(path) == path}
     for name, target in (("workspace", WORKSPACE), ("tmp", "/tmp"), ("home", HOME)):
         if preview["layout"] == "overlay":
             layers = f"lowerdir={target},upperdir={folder}/{name}/upper,workdir={folder}/{name}/work"
-            kernel.mount("overlay", target, "overlay", _PLAIN, f"{layers},userxattr")
+            # Unless it is volatile, an overlay's end waits until all that the host has to write is on disk.
+            kernel.mount("overlay", target, "overlay", _PLAIN, f"{layers},userxattr,volatile")
             continue
         if name != "workspace":
             _copy_scratch(target, f"{folder}/{name}/upper")
         kernel.bind(f"{folder}/{name}/upper", target, read_only=False)
+    kernel.bind("/tmp", "/var/tmp", read_only=False)
     kernel.mount("proc", "/proc", "proc", _PLAIN | kernel.NO_EXEC)
     for path, descriptor in kept.items():
         kernel.bind(f"/proc/self/fd/{descriptor}", path, read_only=True)
