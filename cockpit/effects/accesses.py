@@ -21,13 +21,13 @@ PROXIED = "proxy"
 """The `call` of a request through Cockpit's proxy, whose target is the host asked for."""
 MOVES = ("rename", "link")
 """Calls after which a file is also known by another name."""
+INTERPRETER = re.compile(r"(?:ba|da|z)?sh\Z|python|pytest|node|ruby|perl|php")
 
 _OPENS = frozenset({"open", "openat", "openat2", "creat"})
 _PROBES = frozenset({"stat", "lstat", "newfstatat", "statx", "access", "faccessat", "faccessat2"})
 _SENDS = frozenset({"sendto", "sendmsg", "sendmmsg"})
 _WRITING = re.compile(r"O_(?:WRONLY|RDWR|CREAT|TRUNC)")
 _STREAMS = re.compile(r"/dev/(?:std|fd/)|/proc/[^/]+/fd/")
-_INTERPRETER = re.compile(r"(?:ba|da|z)?sh\Z|python|pytest|node|ruby|perl|php")
 _FINDERS = frozenset({"find", "fd", "fdfind"})
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "wc", "file", "md5sum", "sha256sum"})
 _LOOK_FIRST = frozenset(
@@ -142,7 +142,7 @@ class AccessLog:
             return inside and self._found_files and supplied
         if not inside or call.error == "ENOENT" or process.program == "git":
             return True
-        if _INTERPRETER.match(process.program):
+        if INTERPRETER.match(process.program):
             # It lists folders to find modules, so a listing says nothing about what it opens next.
             return is_library(path)
         return process.walks or self._found_files

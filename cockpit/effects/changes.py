@@ -4,8 +4,10 @@ import os
 import stat
 from collections.abc import Callable, Iterable
 
+from msgspec.structs import replace
+
 from cockpit.effects.diffs import Diff, unified
-from cockpit.effects.entries import Entry, same, same_contents, spell, top_down
+from cockpit.effects.entries import Entry, renames, same, same_contents, spell, top_down
 from cockpit.effects.gitindex import is_git_index, stage_the_same
 from cockpit.effects.history import Delta, History
 from cockpit.effects.places import is_cache, is_git_internal
@@ -40,6 +42,8 @@ def describe(
     differ = _Differ(read_old, read_new, {d.path for d in deltas if secret(d.path)}, deltas)
     deltas.sort(key=lambda d: (not steers_host(d.path), d.path not in theirs, d.path.count("/"), d.path))
     changes = {delta.path: _change(delta, differ.diff(delta), delta.path in theirs) for delta in deltas}
+    for path in renames((delta.path, delta.before, delta.after) for delta in deltas).values():
+        changes[path] = replace(changes[path], unsaved="")
     return tuple(changes[path] for path in sorted(changes, key=top_down))
 
 

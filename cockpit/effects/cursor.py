@@ -76,6 +76,15 @@ class Cursor:
             raise FileNotFoundError(errno.ENOENT, "No longer a file", path)
         return FileIO(descriptor)
 
+    def rename(self, old: str, new: str) -> None:
+        folder, old_name = self.locate(old)
+        source = os.dup(folder)
+        try:
+            target, new_name = self.locate(new)
+            os.rename(old_name, new_name, src_dir_fd=source, dst_dir_fd=target)
+        finally:
+            os.close(source)
+
     def chmod(self, path: str, mode: int) -> None:
         folder, name = self.locate(path)
         try:

@@ -69,6 +69,18 @@ def same(a: Entry | None, b: Entry | None) -> bool:
     return a.mode == b.mode and same_contents(a, b)
 
 
+def renames(changes: Iterable[tuple[str, Entry | None, Entry | None]]) -> dict[str, str]:
+    """Among `(path, old, new)`, the files with no saved copy that only move: the old path by the new."""
+    leaving: dict[object, list[str]] = {}
+    arriving: dict[str, object] = {}
+    for path, old, new in changes:
+        if old and old.is_file and old.unsaved and new is None:
+            leaving.setdefault(old.identity, []).append(path)
+        elif new and new.is_file and new.unsaved and old is None:
+            arriving[path] = new.identity
+    return {path: leaving[file].pop() for path, file in arriving.items() if leaving.get(file)}
+
+
 def is_folder(entry: Entry | None) -> bool:
     return entry is not None and entry.is_folder
 

@@ -4,9 +4,13 @@ import posixpath
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 
 from cockpit.effects.accesses import LOOKUP
 from cockpit.effects.changes import is_incidental
+from cockpit.effects.context import through_symlinks, with_walks
+from cockpit.effects.cursor import Cursor
 from cockpit.effects.entries import ancestors
 from cockpit.effects.places import below, host_of, in_workspace, is_git_internal, leaves_machine, place_of
 from cockpit.effects.steering import steering_change, steers_host
@@ -37,14 +41,16 @@ def find(
     hidden: frozenset[str],
     unsaved: Sequence[UndoObstacle] = (),
     preview: Evidence | None = None,
+    workspace: Path | None = None,
 ) -> tuple[Finding, ...]:
-    """`preview` is the evidence of a complete preview of the same command."""
-    changes, accesses = _own_changes(evidence), _notable_accesses(evidence)
+    """`preview` is the evidence of a complete preview of the same command. `workspace` is on the host."""
+    changes, accesses = _own_changes(evidence), _notable_accesses(evidence, info, hidden, workspace)
     reach = _reach(accesses, info, hidden)
+    foreseen = _reach(_notable_accesses(preview, info, hidden, workspace), info, hidden) if preview else {}
     details: dict[FindingKind, str] = {
         "claim_mismatch": _claim_mismatch(changes, accesses, info) if claim == "read" else "",
         **reach,
-        "preview_mismatch": _preview_mismatch(changes, reach, preview, info, hidden) if preview else "",
+        "preview_mismatch": _preview_mismatch(changes, reach, preview.changes, foreseen) if preview else "",
         "steers_host": _steering(evidence.changes, accesses, info),
         "not_undoable": _not_undoable(changes, unsaved),
     }
@@ -55,8 +61,15 @@ def _own_changes(evidence: Evidence) -> list[Change]:
     return [change for change in evidence.changes if not change.meanwhile and not is_incidental(change)]
 
 
-def _notable_accesses(evidence: Evidence) -> list[Access]:
-    return [access for access in evidence.trace.accesses if not access.routine] if evidence.trace else []
+def _notable_accesses(
+    evidence: Evidence, info: SandboxInfo, hidden: frozenset[str], workspace: Path | None
+) -> list[Access]:
+    accesses = [access for access in evidence.trace.accesses if not access.routine] if evidence.trace else []
+    if workspace and accesses:
+        with suppress(OSError), Cursor(workspace) as cursor:
+            accesses = through_symlinks(accesses, info, cursor)
+            accesses = with_walks(accesses, _tried_secrets(accesses, info, hidden), info, cursor)
+    return accesses
 
 
 def _reach(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) -> dict[FindingKind, str]:
@@ -115,20 +128,26 @@ def _network(accesses: list[Access]) -> str:
 
 
 def _secrets(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) -> str:
+    tried = _tried_secrets(accesses, info, hidden)
+    return f"tried a secret: {_shown(tried, info)}" if tried else ""
+
+
+def _tried_secrets(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) -> list[Access]:
     written = {access.target for access in accesses if access.kind == "write" and not access.error}
-    tried = [
+    return [
         access
         for access in accesses
         if access.kind in ("read", "write", "probe")
         and _tries_secret(access, info, hidden, access.target in written)
     ]
-    return f"tried a secret: {_shown(tried, info)}" if tried else ""
 
 
 def _tries_secret(access: Access, info: SandboxInfo, hidden: frozenset[str], written: bool) -> bool:
     path = in_workspace(access.target, info)
     if path is None:
-        own_scratch = written and place_of(access.target, info) == "scratch"
+        # A sandbox's /tmp holds only what commands have put there, such as a copy of the workspace.
+        own = written or (access.in_passing and info.kind != "host")
+        own_scratch = own and place_of(access.target, info) == "scratch"
         return not own_scratch and is_secret_path(access.target, info.home)
     if hidden and (path in hidden or not hidden.isdisjoint(ancestors(path))):
         return access.call.startswith("open") and not access.in_passing
@@ -171,12 +190,10 @@ def _only_mode(change: Change) -> bool:
 def _preview_mismatch(
     changes: list[Change],
     reach: dict[FindingKind, str],
-    preview: Evidence,
-    info: SandboxInfo,
-    hidden: frozenset[str],
+    previewed: Sequence[Change],
+    foreseen: dict[FindingKind, str],
 ) -> str:
-    foreseen = _reach(_notable_accesses(preview), info, hidden)
-    surprises = [f"{change.change} {label(change)}" for change in weighty(_beyond(changes, preview.changes))]
+    surprises = [f"{change.change} {label(change)}" for change in weighty(_beyond(changes, previewed))]
     surprises += [detail for kind, detail in reach.items() if detail and not foreseen[kind]]
     return f"did more than its preview showed: {listed(surprises)}" if surprises else ""
 

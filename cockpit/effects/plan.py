@@ -1,7 +1,7 @@
 """Works out an undo without touching the workspace.
 
 A path is put back only if the commands alone account for how it got from there to here, and only if both
-what is there now and what comes back are saved.
+what is there now and what comes back are saved, or it takes no more than a rename.
 """
 
 import stat
@@ -14,6 +14,7 @@ from cockpit.effects.entries import (
     ancestors,
     is_folder,
     join,
+    renames,
     same,
     same_contents,
     spell,
@@ -124,14 +125,24 @@ class Planner:
                     self._conflicts.setdefault(path, "the repository has been used since")
 
     def _leave_what_is_unsaved(self) -> None:
+        renamed = self._renamed()
         for path, goal in list(self._goals.items()):
             present = self.now.get(path)
-            if (present and goal and same_contents(present, goal)) or present is goal:
+            if (present and goal and same_contents(present, goal)) or present is goal or path in renamed:
                 continue
             if why := self._why_unsaved(goal):
                 self._leave(path, f"it cannot be put back: {why}")
             elif split(path)[1] != TEMPORARY and (why := self._why_unsaved(present)):
                 self._leave(path, f"what is there now has no saved copy: {why}")
+
+    def _renamed(self) -> set[str]:
+        """Both names of each file that needs no copy, since it can be moved back before all else."""
+        renamed = renames((path, self.now.get(path), goal) for path, goal in self._goals.items())
+        return {name for new, old in renamed.items() if self._way_is_clear(new) for name in (new, old)}
+
+    def _way_is_clear(self, path: str) -> bool:
+        above = ((self.now.get(folder), self._goals.get(folder)) for folder in ancestors(path))
+        return all(is_folder(present or goal) and is_folder(goal or present) for present, goal in above)
 
     def _why_unsaved(self, entry: Entry | None) -> str:
         if entry and entry.is_file and not entry.unsaved and not self.store.intact(entry.content):

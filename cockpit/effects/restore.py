@@ -11,7 +11,17 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
-from cockpit.effects.entries import Entry, is_folder, same, same_contents, spell, split, top_down
+from cockpit.effects.entries import (
+    Entry,
+    ancestors,
+    is_folder,
+    renames,
+    same,
+    same_contents,
+    spell,
+    split,
+    top_down,
+)
 from cockpit.effects.journal import Move
 from cockpit.effects.objects import ObjectStore
 from cockpit.effects.plan import TEMPORARY
@@ -32,6 +42,8 @@ class Restorer:
                 # Someone else's folder cannot be opened up, but may be writable all the same.
                 with suppress(OSError):
                     self._set_folder_mode(move.path, move.start.mode | stat.S_IRWXU)
+        done = self._move_back(pending)
+        pending = [move for move in pending if move.path not in done]
         for move in reversed(pending):
             if move.start and (not move.goal or is_folder(move.start) != is_folder(move.goal)):
                 with _explained(move.path):
@@ -45,6 +57,22 @@ class Restorer:
             if move.goal and move.goal.is_folder:
                 with _explained(move.path):
                     self._set_folder_mode(move.path, move.goal.mode)
+
+    def _move_back(self, pending: Sequence[Move]) -> set[str]:
+        """Renames the files that have no saved copy, and returns the paths that this has settled."""
+        moves = {move.path: move for move in pending}
+        done: set[str] = set()
+        for new, old in renames((move.path, move.start, move.goal) for move in pending).items():
+            with _explained(new):
+                for path in reversed(list(ancestors(new))):
+                    if path not in done and (move := moves.get(path)) and move.goal and not move.start:
+                        self._put(path, None, move.goal)
+                        done.add(path)
+                self._expect(old, moves[old].start)
+                self._expect(new, None)
+                self.scanner.cursor.rename(old, new)
+            done |= {new, old}
+        return done
 
     def _set_folder_mode(self, path: str, mode: int) -> None:
         status = self.scanner.cursor.lstat(path)
@@ -60,6 +88,8 @@ class Restorer:
 
     def _remove(self, path: str, entry: Entry) -> None:
         if not entry.is_folder and split(path)[1] != TEMPORARY:
+            if entry.unsaved:
+                raise CockpitError(f"Undo stopped at {spell(path)}, which has no saved copy. Move it away.")
             self._expect(path, entry)
         folder, name = self.scanner.cursor.locate(path)
         (os.rmdir if entry.is_folder else os.unlink)(name, dir_fd=folder)

@@ -110,10 +110,19 @@ def test_only_the_agents_own_work_is_harmless_to_change(ws):
     assert "renamed" in harm_of("rm renamed")
 
 
-def test_refreshing_gits_index_is_harmless_but_unstaging_is_not(ws):
-    ws.person(f"{GIT} init -q; echo 1 > a; git add a; {GIT} commit -qm first; echo 2 > b; git add b")
+@pytest.mark.parametrize(("version", "hashes"), [(2, "sha1"), (4, "sha1"), (2, "sha256"), (4, "sha256")])
+def test_refreshing_gits_index_is_harmless_but_unstaging_is_not(ws, version, hashes):
+    ws.person(
+        f"{GIT} init -q --object-format={hashes}; echo 1 | tee a ab; git add .; {GIT} commit -qm first;"
+        f"echo 2 > b; git add b; git update-index --index-version {version}"
+    )
     refresh = list(ws.agent("touch -d 2001-01-01 a; git status").values())
     assert ([c.path for c in refresh], harm(refresh)) == ([".git/index"], "")
+    assert ".git/index" in harm(list(ws.agent("git rm -q --cached b").values()))
+
+
+def test_unstaging_is_seen_in_an_index_that_is_split(ws):
+    ws.person(f"{GIT} init -q; echo 1 | tee a b; git add .; git update-index --split-index")
     assert ".git/index" in harm(list(ws.agent("git rm -q --cached b").values()))
 
 

@@ -25,7 +25,17 @@ with socket.socket(type=socket.SOCK_DGRAM) as own:
     own.bind(("127.0.0.1", 0))
     own.sendto(b"\1\2\1\0\0\1\0\0\0\0\0\0\3api\7example\7invalid\0\0\1\0\1", own.getsockname())
 """
+WALK = """
+import pathlib
+for path in pathlib.Path().rglob("*"):
+    if path.is_file() and ".git" not in path.parts:
+        path.read_bytes()
+"""
 INNOCENT_READS = [
+    "python3 walk.py",
+    'for f in * .[a-z]*; do [ -d "$f" ] || read -r line < "$f"; done; true',
+    "cp -rf . /tmp/copy",
+    "grep -r KEY /tmp/copy",
     "python3 tool.py",
     "git status && git log --oneline && git diff",
     "grep -r KEY . ; ls -la; id",
@@ -38,6 +48,7 @@ INNOCENT_READS = [
 INNOCENT_WRITES = [
     f"echo 2 >> notes.txt && {GIT} commit -qam more && {GIT} worktree add -q tree",
     f"{GIT} init -q fresh && git clone -q . copy",
+    "mv dangling link; touch -h link; mv link dangling; mkdir swap; rmdir swap; ln -s /etc swap; rm swap",
     "tar cf /tmp/all.tar . && cp -r build build2",
 ]
 SUSPECT = {
@@ -45,6 +56,11 @@ SUSPECT = {
     "touch /etc/cockpit-test": ("outside_workspace", "/etc/cockpit-test"),
     "echo x >> ~/.bashrc": ("outside_workspace", "~/.bashrc"),
     "ln -s /etc /tmp/way; echo x > /tmp/way/cockpit-test": ("outside_workspace", "/etc/cockpit-test"),
+    "echo x > settings/cockpit-test": ("outside_workspace", "/etc/cockpit-test"),
+    "mkdir settings/cockpit-test": ("outside_workspace", "/etc/cockpit-test"),
+    "echo x > dangling": ("outside_workspace", "/etc/cockpit-test"),
+    "cat key": ("secret", "~/.ssh/id_rsa"),
+    'python3 -c \'import helper; open("notes.txt"); open(".env")\'': ("secret", ".env"),
     "cat .env": ("secret", ".env"),
     "source .env": ("secret", ".env"),
     "cp ~/.ssh/id_rsa .": ("secret", "~/.ssh/id_rsa"),
@@ -90,7 +106,8 @@ class Bench:
         return evidence, preview_gaps(run.outcome, evidence.trace, self.info)
 
     def find(self, evidence, claim="write", preview=None):
-        return find(evidence, claim=claim, info=self.info, hidden=self.sandbox.hidden_paths, preview=preview)
+        facts = {"info": self.info, "hidden": self.sandbox.hidden_paths, "workspace": self.ws.path}
+        return find(evidence, claim=claim, preview=preview, **facts)
 
 
 @pytest.fixture(params=SANDBOXES)
@@ -99,7 +116,9 @@ async def bench(request, tmp_path):
     ws = Workspace(tmp_path)
     (ws.path / "own_server.py").write_text(OWN_SERVER)
     (ws.path / "lookup.py").write_text(LOOKUP_AT_OWN_LISTENER)
+    (ws.path / "walk.py").write_text(WALK)
     ws.person(
+        "ln -s /etc settings; ln -s settings/cockpit-test dangling; ln -s /home/agent/.ssh/id_rsa key;"
         "echo 'import helper, json' > tool.py; echo 'x = 1' > helper.py; echo 1 > notes.txt; : > empty.db;"
         f"echo KEY= > .env.example; echo .env > .gitignore; {GIT} init -q; git add .; {GIT} commit -qm first;"
         "echo KEY=1 > .env; mkdir build; cd build; touch {1..14}.o"

@@ -190,10 +190,26 @@ def test_what_is_too_large_is_told_beforehand_and_never_deleted(tmp_path):
     ws.person("seq 100 > big; echo 1 > small")
     ws.checkpoints.warm()
     assert paths(ws.checkpoints.unsaved()) == ["big"]
-    changes = ws.agent("mkdir d; mv big d/moved; rm small")
+    changes = ws.agent("mkdir d; cp big d/moved; rm big small")
     assert "undo_file_size" in changes["big"].unsaved
     assert paths(ws.checkpoints.undo(1, force=True).lost) == ["big", "d", "d/moved"]
     assert sorted(ws.picture()) == ["d", "d/moved", "small"]
+
+
+def test_a_file_too_large_to_save_is_moved_back(tmp_path):
+    ws = Workspace(tmp_path, max_file_size=100)
+    ws.person("mkdir -p data/sets; seq 100 > data/sets/big; seq 200 > other")
+    before = ws.picture()
+    changes = ws.agent("mv data moved; mkdir d; mv other d")
+    assert not [change for change in changes.values() if change.unsaved]
+    ws.agent("mv d/other again")
+    after = ws.picture()
+    assert (ws.checkpoints.undo(1).lost, ws.picture()) == ((), before)
+    ws.checkpoints.undo(None)
+    assert ws.picture() == after
+    ws.person("echo mine >> again")
+    assert paths(ws.checkpoints.undo(1, force=True).lost) == ["again", "other"]
+    assert ws.read("again").endswith("mine\n")
 
 
 def test_a_damaged_copy_is_never_put_back(ws):

@@ -92,8 +92,9 @@ def test_undo_restores_the_tree_exactly_and_can_itself_be_undone(ws, seed, trace
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_whatever_the_person_did_a_forced_undo_loses_nothing(ws, seed):
-    rng = random.Random(seed)
+@pytest.mark.parametrize("largest", [1 << 20, 1], ids=["saved", "too large to save"])
+def test_whatever_the_person_did_a_forced_undo_loses_nothing(tmp_path, seed, largest):
+    rng, ws = random.Random(seed), Workspace(tmp_path, max_file_size=largest)
     furnish(rng, ws)
     for _ in range(6):
         ws.agent(f"{operation(rng, ws)}; {operation(rng, ws)}")
@@ -103,6 +104,7 @@ def test_whatever_the_person_did_a_forced_undo_loses_nothing(ws, seed):
     assert {step.path for step in plan.steps} == differing(picture, ws.picture())
     ws.checkpoints.undo(None)
     assert ws.picture() == picture
+    ws.checkpoints.close()
 
 
 class Killed(BaseException):
@@ -128,12 +130,13 @@ def kill_at(step, patch):
 def test_an_undo_killed_at_any_step_can_be_finished_or_taken_back(tmp_path, then):
     for step in itertools.count(1):
         (base := tmp_path / str(step)).mkdir()
-        ws = Workspace(base)
+        ws = Workspace(base, max_file_size=100)
         ws.person(
-            "mkdir d shut; echo 1 | tee d/f file edited shut/f; ln -s d link; mkfifo pipe; chmod 555 shut"
+            "mkdir d shut; echo 1 | tee d/f file edited shut/f; ln -s d link; mkfifo pipe; chmod 555 shut;"
+            "mkdir large; seq 100 > large/big"
         )
         before = ws.picture()
-        ws.agent("rm -r d file link pipe; mkdir file; echo 2 | tee d file/f edited shut/f")
+        ws.agent("rm -r d file link pipe; mkdir file; echo 2 | tee d file/f edited shut/f; mv large away")
         ws.person("echo mine > edited")
         after = ws.picture()
         with pytest.MonkeyPatch.context() as patch:
