@@ -61,14 +61,20 @@ async def _conclude(state: SessionState, as_json: bool) -> int:
         complain(state.status_detail)
         return 1
     if state.pause:
-        undo = state.pause.undo_to
-        mend = f"undo {state.id} --to {undo}" if undo else f"resume {state.id}"
-        complain(f"{state.pause.detail.rstrip('.')}. See `cockpit {mend}`.")
+        complain(f"{state.pause.detail.rstrip('.')}. {_way_on(state, state.pause)}")
         return 1 if state.pause.cause == "preview_mismatch" else OUT_OF_BUDGET
     if state.check and not state.check.passed:
         complain(f"The task's check failed: {state.check.output[-300:] or 'it printed nothing'}")
         return 1
     return 0 if state.status == "idle" else INTERRUPTED
+
+
+def _way_on(state: SessionState, pause: ev.SessionPaused) -> str:
+    if pause.undo_to:
+        return f"To take it back: cockpit undo {state.id} --to {pause.undo_to}"
+    if pause.cause in ("tokens", "cost", "time") and not (pause.cause == "cost" and state.price_unknown):
+        return f"To go on, give `cockpit resume {state.id}` a larger --max-{pause.cause}."
+    return f"To go on: cockpit resume {state.id}"
 
 
 def _totals(state: SessionState) -> str:

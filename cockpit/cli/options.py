@@ -35,8 +35,11 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "help": "let this host through; repeatable, and implies --network ask",
     },
     "timeout": {"metavar": "SECONDS", "help": "the most that one command may take (default: 120)"},
-    "memory": {"metavar": "SIZE", "help": "the sandbox's memory, such as 512m (default: 4g)"},
-    "cpus": {"metavar": "N", "help": "the sandbox's cores (default: 2)"},
+    "memory": {
+        "metavar": "SIZE",
+        "help": "the sandbox's memory, such as 512m; in docker, each container's (default: 4g)",
+    },
+    "cpus": {"metavar": "N", "help": "the sandbox's cores; in docker, each container's (default: 2)"},
     "max_turns": {"metavar": "N", "help": "pause after this many turns without you (default: 25)"},
     "max_tokens": {"metavar": "N", "help": "pause after this many tokens"},
     "max_cost": {"metavar": "USD", "help": "pause at this cost"},

@@ -117,8 +117,9 @@ def _stored_layer(base: Settings) -> Layer:
 
 
 def _still_holding(layer: Layer, is_users: bool) -> Layer:
-    """What a file says today that a resumed session must not escape, and the look of the screen."""
-    values = {key: layer.values[key] for key in ("hide", *_OF_THE_SCREEN * is_users) if key in layer.values}
+    """What a resumed session must not escape in a file of today, and the user's prices and screen."""
+    kept = ("hide", "prices", *_OF_THE_SCREEN) if is_users else ("hide",)
+    values = {key: layer.values[key] for key in kept if key in layer.values}
     values["rules"] = tuple(rule for rule in layer.values.get("rules", ()) if rule.verdict != "allow")
     if layer.values.get("default") == "deny":
         values["default"] = "deny"

@@ -55,11 +55,11 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     timeout: Seconds = 120.0
     """The most that one command may take."""
     memory: Annotated[int, Meta(ge=16 * MB, extra=SIZE)] = 4 * GB
-    """The sandbox's memory, in bytes."""
+    """The sandbox's memory, in bytes (in docker, for each container)."""
     cpus: Annotated[float, Meta(ge=0.01)] = 2.0
-    """The sandbox's cores."""
+    """The sandbox's cores (in docker, for each container)."""
     processes: Count = 1024
-    """The most processes and threads in the sandbox."""
+    """The most processes and threads in the sandbox (in docker, for each container)."""
     tmp_size: Size = 1 * GB
     """The size of the sandbox's `/tmp`, in bytes."""
     pass_env: tuple[str, ...] = ()

@@ -15,7 +15,7 @@ def budget_of(settings: Settings) -> Budget:
 def reason_to_pause(state: SessionState, *, commands_seen: int) -> ev.SessionPaused | None:
     """`commands_seen` is how many commands there were when the person last spoke or chose to go on."""
     budget = state.budget
-    if budget.cost is not None and state.unpriced:
+    if budget.cost is not None and state.price_unknown:
         detail = f"the price of {state.model} is unknown, so max_cost cannot be kept; set it under [prices]"
         return ev.SessionPaused("cost", detail)
     if budget.cost is not None and state.known_cost >= budget.cost:
@@ -38,7 +38,7 @@ def extended(state: SessionState, settings: Settings) -> Budget:
     tokens, cost, seconds = state.budget.tokens, state.budget.cost, state.budget.seconds
     if tokens is not None and state.tokens >= tokens:
         tokens = state.tokens + (settings.max_tokens or tokens)
-    if state.unpriced:
+    if state.price_unknown:
         cost = None
     elif cost is not None and state.known_cost >= cost:
         cost = state.known_cost + (settings.max_cost or cost)

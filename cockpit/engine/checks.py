@@ -1,17 +1,18 @@
 """A task's own check. It runs on a throw-away view, where the agent's processes cannot see or sway it."""
 
 from cockpit.engine.excerpt import Excerpt
+from cockpit.engine.scrubbing import StreamScrubber
 from cockpit.engine.workplace import Workplace
 from cockpit.protocol import events as ev
 from cockpit.sandbox import RunRequest
 
 
-async def run_check(workplace: Workplace, command: str) -> ev.CheckFinished:
+async def run_check(workplace: Workplace, command: str, scrubber: StreamScrubber) -> ev.CheckFinished:
     request = RunRequest(0, command, workplace.settings.timeout, pristine=True)
     excerpt = Excerpt()
 
     async def output(data: bytes) -> None:
-        excerpt.add(data)
+        excerpt.add(scrubber.feed(data))
 
     async def ignore(_: bytes) -> None:
         pass
@@ -26,6 +27,7 @@ async def run_check(workplace: Workplace, command: str) -> ev.CheckFinished:
         except BaseException:
             running.kill()
             raise
+    excerpt.add(scrubber.finish())
     ending = (
         "" if outcome.end == "finished" else f"\nThe check did not finish: {outcome.end.replace('_', ' ')}."
     )

@@ -6,6 +6,7 @@ from cockpit.engine import agent, budgets
 from cockpit.engine.background import explain
 from cockpit.engine.checks import run_check
 from cockpit.engine.rig import Rig
+from cockpit.engine.scrubbing import StreamScrubber
 from cockpit.protocol import events as ev
 
 
@@ -59,7 +60,7 @@ class Driver:
                 journal.emit(pause)
                 return
             if check := journal.state.started and journal.state.started.check:
-                journal.emit(await run_check(queue.workplace, check))
+                journal.emit(await run_check(queue.workplace, check, StreamScrubber(journal.scrubber)))
             await journal.writer.flush()
         journal.emit(ev.StatusChanged("idle"))
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from cockpit.engine.journal import Journal
+from cockpit.engine.undo import commands_in_words
 from cockpit.protocol import events as ev
 from cockpit.state import SessionState
 from cockpit.store import Store
@@ -35,3 +36,16 @@ async def copy_events(store: Store, parent: str, events: Sequence[ev.Event], jou
         for event in batch:
             journal.emit(event, bodies.get(event.seq, b""))
         await journal.writer.flush()
+
+
+def carry_over(parent: SessionState, journal: Journal) -> None:
+    """What the person has taken back since that moment stays taken back: grants, and commands' changes."""
+    state = journal.state
+    for grant in state.grants:
+        if grant not in parent.grants:
+            journal.emit(ev.GrantRevoked(grant))
+    moved = [c for c in state.commands if c.started and c.undone != parent.command(c.n).undone]
+    for reverted in (False, True):
+        if commands := tuple(command.n for command in moved if command.undone == reverted):
+            journal.emit(ev.UndoApplied(commands, 0, reverted))
+            journal.emit(ev.NoteQueued(commands_in_words(state, commands, reverted)))

@@ -14,7 +14,8 @@ from cockpit.models.base import HistoryItem, Reply, ResultPart, ToolResult, User
 from cockpit.protocol import events as ev
 
 _NEVER_QUEUED = ResultPart("Not run: Cockpit stopped before it could queue this call.")
-_LONGEST_KEPT_MESSAGE = 8_000
+_SUMMARY = "[Cockpit] A summary stands in for the session so far:\n\n"
+_MOST_KEPT = 8_000
 
 
 class History:
@@ -27,13 +28,9 @@ class History:
 
     @staticmethod
     def bodies_needed(events: Sequence[ev.Event]) -> list[int]:
-        summarised = max((e.seq for e in events if isinstance(e, ev.HistorySummarised)), default=0)
-        return [
-            event.seq
-            for event in events
-            if isinstance(event, ev.PromptFixed)
-            or (event.seq > summarised and isinstance(event, ev.ModelReplied | ev.CommandEnded))
-        ]
+        summarised = max((e.seq for e in events if type(e) is ev.HistorySummarised), default=0)
+        prompts = [e.seq for e in events if type(e) is ev.PromptFixed]
+        return prompts + [e.seq for e in events[summarised:] if type(e) in (ev.ModelReplied, ev.CommandEnded)]
 
     @property
     def items(self) -> list[HistoryItem]:
@@ -78,10 +75,7 @@ class History:
                 self._results.get(self._call_of.pop(event.n), {})[event.n] = part
             case ev.HistorySummarised():
                 self._close_results()
-                summary = UserText(
-                    f"[Cockpit] A summary stands in for the session so far:\n\n{event.summary}"
-                )
-                self._items = [summary, *self._latest_message()]
+                self._items = [UserText(_SUMMARY + event.summary), *self._unanswered()]
 
     def _open_results(self) -> list[ToolResult]:
         return [
@@ -93,8 +87,14 @@ class History:
         self._items += self._open_results()
         self._results = {}
 
-    def _latest_message(self) -> list[UserText]:
-        """What the person has just asked is kept in their own words."""
-        return [
-            i for i in self._items[-1:] if isinstance(i, UserText) and len(i.text) <= _LONGEST_KEPT_MESSAGE
-        ]
+    def _unanswered(self) -> list[UserText]:
+        """What the person and Cockpit have just said is kept in their own words."""
+        kept: list[UserText] = []
+        room = _MOST_KEPT
+        for item in reversed(self._items):
+            if not isinstance(item, UserText) or item.text.startswith(_SUMMARY):
+                break
+            if len(item.text) <= room:
+                room -= len(item.text)
+                kept.insert(0, item)
+        return kept

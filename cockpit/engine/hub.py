@@ -10,7 +10,7 @@ import msgspec
 from cockpit import __version__, models
 from cockpit.config import paths
 from cockpit.config.settings import Settings
-from cockpit.effects import Checkpoints
+from cockpit.effects import Checkpoints, UndoConflict
 from cockpit.engine import audit_log, forks, undo, workspaces
 from cockpit.engine.background import to_the_end
 from cockpit.engine.budgets import budget_of
@@ -23,7 +23,7 @@ from cockpit.engine.turns import base_url_for
 from cockpit.engine.workplace import open_checkpoints
 from cockpit.policy import Policy, check_tools
 from cockpit.protocol import events as ev
-from cockpit.protocol.errors import UsageError
+from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import UndoPlan
 from cockpit.sandbox.proxy import HostRules
 from cockpit.state import SessionState, fold
@@ -109,13 +109,14 @@ class Hub:
                 "Only the session's own workspace can be put back. Fork there, or do not restore."
             )
         if restore:
-            await self.undo(id, at)
+            await self._put_back(id, at)
         async with AsyncExitStack() as held:
             held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
             journal = Journal(await self.store.create())
             held.push_async_callback(journal.writer.close)
             await forks.copy_events(self.store, id, forks.events_before(events, parent, at), journal)
             close_what_is_open(journal, "the session was forked before it")
+            forks.carry_over(parent, journal)
             if launch.settings.workspace == parent.workspace:
                 async with _checkpoints_of(id, _settings_of(parent)) as checkpoints:
                     await asyncio.to_thread(checkpoints.fork, journal.state.id, at)
@@ -126,7 +127,8 @@ class Hub:
             return self._adopt(Rig(journal, self.store, launch, policy), held)
 
     async def stored_settings(self, id: str) -> Settings:
-        return _settings_of(fold(await self.store.events(id)))
+        kinds = (ev.SessionStarted, ev.SessionResumed, ev.ModeChanged, ev.ModelChanged)
+        return _settings_of(fold(await self.store.events_of(id, *kinds)))
 
     async def copy_workspace(self, settings: Settings) -> Settings:
         copy = await asyncio.to_thread(workspaces.copy_workspace, settings.workspace)
@@ -149,6 +151,16 @@ class Hub:
             checkpoints = await held.enter_async_context(_checkpoints_of(id, settings))
             await to_the_end(recover(journal, self.store, checkpoints))
             return await undo.undo(journal, checkpoints, to, force=force, shown=shown)
+
+    async def _put_back(self, id: str, at: int) -> None:
+        try:
+            await self.undo(id, at)
+        except UndoConflict as error:
+            changed = ", ".join(conflict.path for conflict in error.plan.conflicts[:5])
+            raise CockpitError(
+                f"Nothing was forked: putting the workspace back would overwrite later changes to {changed}. "
+                f"Fork without that, or first run `cockpit undo {id} --to {at} --force`."
+            ) from None
 
     def _adopt(self, rig: Rig, held: AsyncExitStack) -> Session:
         session = Session(rig)

@@ -29,16 +29,15 @@ class Journal:
         try:
             events = await store.events(session)
             bodies = await store.bodies(session, History.bodies_needed(events))
+            await asyncio.to_thread(journal._catch_up, events, bodies)
         except BaseException:
             await journal.writer.close()
             raise
-        for event in events:
-            journal._fold(event, bodies.get(event.seq, b""))
         return journal
 
     def emit(self, event: ev.Event, body: bytes = b"") -> None:
         body = self.scrubber.data(body)
-        event = self.writer.append(self.scrubber.event(event), body)
+        event = self.writer.append(self.scrubber.record(event), body)
         self._fold(event, body)
         for listener in self._listeners.copy():
             listener(event)
@@ -64,6 +63,10 @@ class Journal:
                 await changed.wait()
         finally:
             unsubscribe()
+
+    def _catch_up(self, events: list[ev.Event], bodies: dict[int, bytes]) -> None:
+        for event in events:
+            self._fold(event, bodies.get(event.seq, b""))
 
     def _fold(self, event: ev.Event, body: bytes) -> None:
         apply(self.state, event)

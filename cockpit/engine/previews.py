@@ -29,6 +29,7 @@ class Previews:
         self._subject: tuple[int, str] | None = None
         self._latest: tuple[int, Evidence] | None = None
         self._previewing = False
+        journal.subscribe(self._heard)
 
     def evidence(self, command: Command) -> Evidence | None:
         """What the command's preview showed, if that was all there was to show."""
@@ -58,6 +59,12 @@ class Previews:
             self._task.cancel()
         self._task = self._subject = None
 
+    def _heard(self, event: ev.Event) -> None:
+        """At once, or the preview could still speak of a command that is no longer as it was."""
+        moot = (ev.CommandEdited, ev.CommandDecided, ev.CommandEnded)
+        if self._subject and isinstance(event, moot) and event.n == self._subject[0]:
+            self.stop()
+
     async def _keep_fresh(self, command: Command) -> None:
         try:
             pause = POLL_SECONDS
@@ -67,6 +74,7 @@ class Previews:
                 pause = POLL_SECONDS if await self._await_change(version, pause) else pause * 2
                 self._journal.emit(ev.PreviewDiscarded(command.n, "the workspace has changed"))
         except Exception as error:
+            _end_if_cancelled()
             reason = str(error) if isinstance(error, CockpitError) else f"it failed with {error!r}"
             self._previewing = False
             self._journal.emit(ev.PreviewDiscarded(command.n, reason))
@@ -96,7 +104,9 @@ class Previews:
 
         checkpoints.hidden = sandbox.hidden_paths
         async with sandbox.preview(request, output, trace.write) as run:
+            _end_if_cancelled()
             changes = await asyncio.to_thread(checkpoints.preview_changes, run)
+        _end_if_cancelled()
         excerpt.add(scrubber.finish())
         evidence = Evidence(changes, trace.parser.finish() if run.outcome.traced else None)
         incomplete = effects.preview_gaps(run.outcome, evidence.trace, sandbox.info)
@@ -134,3 +144,9 @@ class Previews:
         finding = Finding("not_undoable", self._workplace.unsaved_warning())
         if finding.detail and finding not in self._journal.state.command(n).findings:
             self._journal.emit(ev.FindingRaised(n, finding))
+
+
+def _end_if_cancelled() -> None:
+    """A failure in clearing up can take a cancellation's place, and Python 3.11's `wait_for` can lose one."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

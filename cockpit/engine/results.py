@@ -21,10 +21,9 @@ _ENDS: dict[EndState, str] = {
 
 
 def deny(journal: Journal, n: int, by: DecidedBy, reason: str) -> None:
-    journal.emit(ev.CommandDecided(n, False, by, reason))
-    who = _DENIERS.get(by, "The policy denied this command")
-    told = _told(journal.state.command(n), f"Not run. {_sentence(who, reason)}")
-    journal.emit(ev.CommandEnded(n, "denied", note=reason), told)
+    decision = ev.CommandDecided(n, False, by, reason)
+    journal.emit(decision)
+    _end_as_denied(journal, decision)
 
 
 def end(
@@ -45,7 +44,17 @@ def end(
 
 def drop_queue(journal: Journal, why: str) -> None:
     for n in journal.state.open_commands:
-        end(journal, n, "not_run", why)
+        # A crash can fall between a denial and its end.
+        if (decision := journal.state.command(n).decision) and not decision.approved:
+            _end_as_denied(journal, decision)
+        else:
+            end(journal, n, "not_run", why)
+
+
+def _end_as_denied(journal: Journal, decision: ev.CommandDecided) -> None:
+    who = _DENIERS.get(decision.by, "The policy denied this command")
+    told = _told(journal.state.command(decision.n), f"Not run. {_sentence(who, decision.reason)}")
+    journal.emit(ev.CommandEnded(decision.n, "denied", note=decision.reason), told)
 
 
 def _sentence(start: str, reason: str) -> str:

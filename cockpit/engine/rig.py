@@ -53,8 +53,7 @@ class Rig:
         """Starts whatever has not started yet, so it can be tried again after a failure."""
         if self.queue is None:
             self.queue = await self._open_queue()
-        if not self.turns.ready:
-            await self.turns.use(self.journal.state.model)
+        await self.turns.start()
         return self.queue
 
     async def close(self) -> None:

@@ -92,11 +92,12 @@ class Runner:
                 await asyncio.to_thread(checkpoints.before, request.n)
             if journal.state.command(request.n).ended:
                 return None
+            if not self._killed_because:
+                journal.emit(ev.CommandStarted(request.n, request.timeout, request.read_only))
+                await journal.writer.flush(durable=True)
             if self._killed_because:
                 results.end(journal, request.n, "not_run", self._killed_because)
                 return None
-            journal.emit(ev.CommandStarted(request.n, request.timeout, request.read_only))
-            await journal.writer.flush(durable=True)
             running = await self._workplace.sandbox.run(request, output.write, trace.write)
             return running
         except CockpitError as error:
@@ -131,6 +132,8 @@ class Runner:
             notes.append(f"the limit was {wording.duration(allowed)}")
         if outcome.out_of_memory and "memory" not in outcome.note:
             notes.append("a process was killed for passing the sandbox's memory limit")
+        if not self._journal.state.command(request.n).effects:
+            notes.append("what it changed could not be recorded")
         text = output.excerpt.text()
         remarks = self._network.refusals(request.n)
         if request.read_only and outcome.exit_code and "Read-only file system" in text:

@@ -70,7 +70,8 @@ class Session:
         return await undo.plan_undo(self.state, self._rig.checkpoints, to)
 
     async def changes(self) -> tuple[Change, ...]:
-        return await asyncio.to_thread(self._rig.checkpoints.session_changes)
+        scrub = self._journal.scrubber.record
+        return await asyncio.to_thread(lambda: tuple(map(scrub, self._rig.checkpoints.session_changes())))
 
     def check_patterns(self, n: int, patterns: tuple[str, ...]) -> str:
         return self._rig.started.approvals.check_patterns(n, tuple(patterns))
@@ -125,7 +126,7 @@ class Session:
                 if op.mode != self.state.mode:
                     journal.emit(ev.ModeChanged(op.mode))
             case ops.SetModel():
-                rig.background.spawn(self._switch_model(models.choose_model(op.model)))
+                rig.background.spawn(rig.turns.switch(models.choose_model(op.model)))
             case ops.Rename():
                 journal.emit(ev.SessionRenamed(title_of(op.title) or self.state.title))
             case _:
@@ -155,7 +156,7 @@ class Session:
         self._driver.go()
 
     def _go_on(self) -> None:
-        if self.state.messages and any(message.role == "user" for message in self.state.messages):
+        if any(message.role == "user" for message in self.state.messages):
             self._driver.go()
         else:
             self._driver.prepare()
@@ -165,7 +166,6 @@ class Session:
         if not op.command.strip() or "\0" in op.command:
             raise CockpitError("A command cannot be empty or hold a NUL character. To drop it, deny it.")
         if op.command != command.text:
-            self._rig.started.previews.stop()
             self._journal.emit(ev.CommandEdited(op.n, op.command))
 
     def _allow_always(self, op: ops.AllowAlways) -> None:
@@ -196,7 +196,3 @@ class Session:
             raise CockpitError("Nothing was undone: a command is running. Wait for it, or stop it.")
         async with self._rig.changing:
             await undo.undo(self._journal, self._rig.checkpoints, op.to, force=op.force, shown=op.shown)
-
-    async def _switch_model(self, name: str) -> None:
-        await self._rig.turns.use(name)
-        self._journal.emit(ev.ModelChanged(name))

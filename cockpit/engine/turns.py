@@ -35,21 +35,34 @@ class Turns:
         self._settings = settings
         self._models: list[Model] = []
         self._window: int | None = None
+        self._opening = asyncio.Lock()
 
     @property
     def ready(self) -> bool:
         return bool(self._models)
 
-    async def use(self, name: str) -> None:
+    async def start(self) -> None:
+        """Also waits for a switch that is under way."""
+        async with self._opening:
+            if not self.ready:
+                await self._open(self._journal.state.model)
+
+    async def switch(self, name: str) -> None:
         """From the next request on. An open stream keeps the model that it started with."""
+        async with self._opening:
+            await self._open(name)
+            self._journal.emit(ev.ModelChanged(name))
+
+    async def _open(self, name: str) -> None:
         settings = self._settings
+        window = settings.context_window or await asyncio.to_thread(models.context_window, name)
         model = await models.open_model(
             name,
             base_url=base_url_for(name, settings),
             reasoning=settings.reasoning,
             max_output_tokens=settings.max_output_tokens,
         )
-        self._window = settings.context_window or await asyncio.to_thread(models.context_window, name)
+        self._window = window
         self._models.append(model)
 
     async def close(self) -> None:
@@ -57,6 +70,7 @@ class Turns:
             await model.close()
 
     async def take(self) -> Reply:
+        await self.start()
         journal = self._journal
         expected = journal.state.context_tokens + journal.history.unsent_characters // CHARACTERS_PER_TOKEN
         if self._window and journal.state.context_tokens and expected > self._window * NEARLY_FULL:

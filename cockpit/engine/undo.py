@@ -1,6 +1,7 @@
 """Undo as the session sees it: the files go back, the log says so, and the model is told."""
 
 import asyncio
+from collections.abc import Sequence
 
 from cockpit.effects import Checkpoints
 from cockpit.engine.background import to_the_end
@@ -46,12 +47,17 @@ async def _apply(journal: Journal, checkpoints: Checkpoints, to: int | None, for
     return plan
 
 
-def _for_the_model(state: SessionState, plan: UndoPlan, reverted: bool) -> str:
+def commands_in_words(state: SessionState, commands: Sequence[int], reverted: bool) -> str:
     did = "brought back" if reverted else "undid"
-    commands = [f"- {state.command(n).text.strip().partition(chr(10))[0][:120]}" for n in plan.commands]
+    which = f"{len(commands):,} commands, ending with these" if commands[_PATHS_NAMED:] else "these commands"
+    texts = (state.command(n).text.strip().partition("\n")[0][:120] for n in commands[-_PATHS_NAMED:])
+    return "\n- ".join([f"The person {did} the file changes of {which}:", *texts])
+
+
+def _for_the_model(state: SessionState, plan: UndoPlan, reverted: bool) -> str:
     paths = [step.path for step in plan.steps]
     more = f" and {len(paths) - _PATHS_NAMED:,} more" if paths[_PATHS_NAMED:] else ""
-    lines = [f"The person {did} the file changes of these commands:", *commands[-_PATHS_NAMED:]]
+    lines = [commands_in_words(state, plan.commands, reverted)]
     lines.append(f"Paths affected: {', '.join(paths[:_PATHS_NAMED]) or 'none'}{more}.")
     if plan.lost:
         lines.append(f"Could not be put back: {', '.join(lost.path for lost in plan.lost[:_PATHS_NAMED])}.")

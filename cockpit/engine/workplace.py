@@ -84,6 +84,7 @@ class Workplace:
             hidden=self.sandbox.hidden_paths,
             unsaved=self.checkpoints.unsaved(),
             preview=preview,
+            workspace=Path(self.settings.workspace),
         )
         summary = effects.summarise(evidence.changes)
         return Assessment(summary, findings, trace_status(evidence), msgspec.json.encode(evidence))

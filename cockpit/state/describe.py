@@ -133,8 +133,8 @@ def describe(event: ev.Event) -> LogLine | None:
             return LogLine("network", words, "warning" if event.error else "info")
         case ev.UndoApplied():
             did = "brought back the changes of" if event.reverted else "undid"
-            paths = wording.count(event.paths, "path")
-            return LogLine("effects", f"{did} {wording.command_numbers(event.commands)}: {paths}")
+            paths = f": {wording.count(event.paths, 'path')}" if event.paths else ""
+            return LogLine("effects", f"{did} {wording.command_numbers(event.commands)}{paths}")
         case ev.CheckFinished():
             if event.passed:
                 return LogLine("cockpit", "the task's check passed")

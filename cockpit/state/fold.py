@@ -81,6 +81,7 @@ def _cut_stream_short(state: SessionState) -> None:
 def _spend(state: SessionState, event: ev.ModelReplied | ev.HistorySummarised) -> None:
     state.input_tokens += event.usage.input_tokens
     state.output_tokens += event.usage.output_tokens
+    state.price_unknown = event.cost is None
     if event.cost is None:
         state.unpriced = True
     else:
@@ -98,7 +99,7 @@ def _session_started(state: SessionState, event: ev.SessionStarted) -> None:
 def _session_resumed(state: SessionState, event: ev.SessionResumed) -> None:
     state.workspace, state.model = event.workspace, event.model
     state.mode, state.budget = event.mode, event.budget
-    state.closed, state.pause, state.check = False, None, None
+    state.closed, state.pause, state.check, state.price_unknown = False, None, None, False
     state.status, state.status_detail = "starting", ""
     state.turns, state.samples, state.progress = 0, (), {}
 
@@ -121,6 +122,7 @@ def _session_closed(state: SessionState, event: ev.SessionClosed) -> None:
 @_handles
 def _status_changed(state: SessionState, event: ev.StatusChanged) -> None:
     state.status, state.status_detail, state.pause = event.status, event.detail, None
+    state.retry = None
     if event.status == "failed":
         _remark(state, event, event.detail, "error")
 
@@ -137,7 +139,7 @@ def _mode_changed(state: SessionState, event: ev.ModeChanged) -> None:
 
 @_handles
 def _model_changed(state: SessionState, event: ev.ModelChanged) -> None:
-    state.model = event.model
+    state.model, state.price_unknown = event.model, False
 
 
 @_handles
@@ -169,7 +171,7 @@ def _message_queued(state: SessionState, event: ev.MessageQueued) -> None:
 def _turn_started(state: SessionState, event: ev.TurnStarted) -> None:
     for index in state.pending:
         state.messages[index] = replace(state.messages[index], status="done")
-    state.pending = ()
+    state.pending, state.check = (), None
     state.turns += 1
     state.turn_started_at = event.at
 
@@ -221,7 +223,7 @@ def _turn_aborted(state: SessionState, event: ev.TurnAborted) -> None:
 @_handles
 def _history_summarised(state: SessionState, event: ev.HistorySummarised) -> None:
     _spend(state, event)
-    state.context_tokens = 0
+    state.context_tokens, state.retry = 0, None
     intro = "The context was nearly full, so the agent goes on from this summary."
     _remark(state, event, f"{intro}\n\n{event.summary}")
 
@@ -346,7 +348,6 @@ def _connection_closed(state: SessionState, event: ev.ConnectionClosed) -> None:
 def _undo_applied(state: SessionState, event: ev.UndoApplied) -> None:
     for n in event.commands:
         _update(state, n, undone=not event.reverted)
-    state.last_undo = event
 
 
 @_handles

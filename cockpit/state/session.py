@@ -37,6 +37,9 @@ class SessionState:
     context_tokens: int = 0
     known_cost: float = 0.0
     unpriced: bool = False
+    """Some reply had no price, so the total is not known."""
+    price_unknown: bool = False
+    """The latest had none, and neither the model nor the settings have changed since."""
     worked: float = 0.0
     """Seconds spent on the model and on commands; waiting for the person does not count."""
     turn_started_at: float | None = None
@@ -54,7 +57,6 @@ class SessionState:
     waiting_connections: tuple[int, ...] = ()
     grants: tuple[Grant, ...] = ()
     findings: int = 0
-    last_undo: ev.UndoApplied | None = None
     samples: tuple[Sample, ...] = ()
     """The most recent, oldest first."""
     log: list[ev.Event] = field(default_factory=list)

@@ -34,7 +34,7 @@ class Entry(NamedTuple):
             data = msgspec.json.encode(event)
         except UnicodeEncodeError:
             # Half of a surrogate pair, as a model's JSON or a file name can yield.
-            spelled = json.dumps(msgspec.to_builtins(event), ensure_ascii=False)
+            spelled = json.dumps(msgspec.to_builtins(event), ensure_ascii=False, separators=(",", ":"))
             data = spelled.encode(errors="replace")
         # What could not be read back would spoil its whole session, so it fails here instead.
         return cls(event_decoder.decode(data), data, body)
@@ -151,6 +151,17 @@ def events(db: sqlite3.Connection, head: Head, after: int = 0) -> list[ev.Event]
     return found
 
 
+def events_of(db: sqlite3.Connection, head: Head, kinds: Sequence[type[ev.Event]]) -> list[ev.Event]:
+    """An event's JSON begins with its type, so no other has to be decoded."""
+    starts = [f'{{"type":"{kind.__struct_config__.tag}"*' for kind in kinds]
+    found = db.execute(
+        "SELECT CAST(data AS BLOB) FROM events WHERE session = ? "
+        f"AND ({' OR '.join(['data GLOB ?'] * len(starts))}) ORDER BY seq",
+        (head.key, *starts),
+    )
+    return decode_events(head, b"\n".join(data for (data,) in found))
+
+
 def event(db: sqlite3.Connection, head: Head, seq: int) -> ev.Event:
     row = db.execute(
         "SELECT CAST(data AS BLOB) FROM events WHERE session = ? AND seq = ?", (head.key, seq)
@@ -169,4 +180,12 @@ def body(db: sqlite3.Connection, session: str, seq: int) -> bytes:
 
 
 def bodies(db: sqlite3.Connection, session: str, seqs: Iterable[int]) -> dict[int, bytes]:
-    return {seq: body(db, session, seq) for seq in seqs}
+    found = dict.fromkeys(seqs, b"")
+    found.update(
+        db.execute(
+            "SELECT seq, CAST(data AS BLOB) FROM bodies WHERE session = "
+            "(SELECT key FROM sessions WHERE id = ?) AND seq IN (SELECT value FROM json_each(?))",
+            (session, json.dumps(list(found))),
+        )
+    )
+    return found

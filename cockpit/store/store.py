@@ -140,6 +140,9 @@ class Store:
         stored += [event for event in queued if event.seq > end]
         return stored
 
+    async def events_of(self, id: str, *kinds: type[Event]) -> list[Event]:
+        return await self._reading.run(rows.events_of, await self.head(id), kinds)
+
     async def body(self, id: str, seq: int) -> bytes:
         return (await self.bodies(id, [seq]))[seq]
 

@@ -17,6 +17,10 @@ def settled(command: Command) -> Command:
     return replace(command, state="interrupted" if command.started else "not_run")
 
 
+def _is_last_word(reply: ev.ModelReplied) -> bool:
+    return reply.stop == "done" and not reply.calls
+
+
 class SessionSummary(msgspec.Struct, frozen=True):
     id: str
     title: str
@@ -44,7 +48,8 @@ class Tally(msgspec.Struct):
     workspace: str = ""
     model: str = ""
     status: Status = "starting"
-    waiting: bool = False
+    asked: int = 0
+    """The command that waits for the person, if one does."""
     passed: bool | None = None
     closed: bool = False
     commands: int = 0
@@ -52,6 +57,8 @@ class Tally(msgspec.Struct):
     cost: float | None = 0.0
     findings: int = 0
     imported: bool = False
+    unanswered: bool = False
+    """The model has yet to give its last word on what it was asked."""
 
     def add(self, event: ev.Event) -> None:
         self.updated = max(self.updated, event.at)
@@ -61,7 +68,7 @@ class Tally(msgspec.Struct):
                 self.workspace, self.model = event.workspace, event.model
             case ev.SessionResumed():
                 self.workspace, self.model = event.workspace, event.model
-                self.status, self.closed, self.passed = "starting", False, None
+                self.status, self.closed = "starting", False
             case ev.SessionRenamed():
                 self.title = event.title
             case ev.ModelChanged():
@@ -73,18 +80,21 @@ class Tally(msgspec.Struct):
             case ev.SessionClosed():
                 self.closed = True
             case ev.TurnStarted():
-                self.passed = None
+                self.passed, self.unanswered = None, True
+            case ev.MessageQueued():
+                self.unanswered = True
             case ev.CheckFinished():
                 self.passed = event.passed
             case ev.ModelReplied() | ev.HistorySummarised():
                 self.tokens += event.usage.input_tokens + event.usage.output_tokens
                 self.cost = None if self.cost is None or event.cost is None else self.cost + event.cost
+                self.unanswered = not (isinstance(event, ev.ModelReplied) and _is_last_word(event))
             case ev.CommandProposed():
                 self.commands += 1
             case ev.ApprovalRequested():
-                self.waiting = True
-            case ev.CommandDecided() | ev.CommandEnded():
-                self.waiting = False
+                self.asked = event.n
+            case ev.CommandDecided() | ev.CommandEnded() if event.n == self.asked:
+                self.asked = 0
             case ev.FindingRaised():
                 self.findings += 1
             case ev.EffectsRecorded():
@@ -92,13 +102,16 @@ class Tally(msgspec.Struct):
 
     def outcome(self, live: bool) -> str:
         if live and not self.closed:
-            return "waiting" if self.waiting else self.status
+            return "waiting" if self.asked else self.status
         if self.imported and (not self.closed or self.status == "starting"):
             return "imported"
         if not self.closed:
             return "crashed"
-        if self.status != "idle":
-            return self.status if self.status in ("failed", "paused") else "stopped"
+        if self.status in ("failed", "paused"):
+            return self.status
+        # A session that was resumed and then left is idle, however unfinished.
+        if self.status != "idle" or self.unanswered:
+            return "stopped"
         return {None: "done", True: "passed", False: "check failed"}[self.passed]
 
     def summary(self, session: str, live: bool) -> SessionSummary:

@@ -126,3 +126,20 @@ def test_a_wrong_key_is_one_line_and_the_right_one_carries_on(cockpit, monkeypat
 
     assert resumed.code == 0 and "Found it." in resumed.out and "cost unknown" in resumed.out
     assert server.requests[-1].user_texts[0].startswith("look around")
+
+
+def test_a_spent_budget_names_a_way_on_that_works(cockpit, script):
+    turn = {"calls": [{"command": "ls"}], "usage": {"input_tokens": 90, "output_tokens": 20}}
+    assert cockpit("run", "Go.", *script(turn), "--max-tokens", 100).refused(3, "a larger --max-tokens")
+    assert cockpit("resume", "last", "--max-tokens", 100_000).code == 0
+
+
+def test_a_price_that_the_user_sets_afterwards_lets_a_session_go_on(cockpit, monkeypatch):
+    require("local")
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    with ModelServer([Turn(calls=[run("ls")])] * 2) as server:
+        model = ["--model", "chat:mine", "--base-url", server.url("chat"), "--sandbox", "local"]
+        assert cockpit("run", "Go.", *model, "--max-cost", 1).refused(3, "set it under [prices]")
+        user_config_file().parent.mkdir(parents=True, exist_ok=True)
+        user_config_file().write_text('[prices."chat:mine"]\ninput = 1\noutput = 1\n')
+        assert cockpit("resume", "last").code == 0

@@ -76,12 +76,13 @@ async def test_the_decision_is_on_disk_before_the_command_starts(start, workspac
     await until(session, lambda _: (workspace / "started").exists())
 
 
-async def test_parallel_calls_are_listed_at_once_and_run_in_order(start, workspace):
+async def test_parallel_calls_are_listed_at_once_and_run_in_order(hub, start, workspace):
     session = await start(["echo 1 >> f", "echo 2 >> f", "echo 3 >> f"])
     await waiting(session, 1)
     assert [(c.state, c.judgement.verdict) for c in session.state.commands[1:]] == [("queued", "ask")] * 2
     session.submit(ops.ApproveCommand(3))
     session.submit(ops.DenyCommand(2))
+    assert [summary.outcome for summary in await hub.store.sessions()] == ["waiting"]
     session.submit(ops.ApproveCommand(1))
     await session.settled()
     assert (workspace / "f").read_text() == "1\n3\n"

@@ -3,6 +3,7 @@
 import pytest
 
 from cockpit.config.settings import Price
+from cockpit.engine.history import History
 from cockpit.engine.prompt import read_instructions
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
@@ -92,6 +93,26 @@ async def test_an_overflow_is_summarised_from_a_shorter_transcript(run, server, 
     assert server.requests[2].results == {}
     assert "seq 3000" in server.requests[2].user_texts[0]
     assert "I counted." in server.requests[3].user_texts[0]
+
+
+def test_a_summary_leaves_what_is_unanswered_in_its_own_words():
+    history = History()
+    earlier = [ev.MessageQueued("Old."), ev.TurnStarted(), ev.ModelReplied("m", "Done.")]
+    latest = [ev.MessageQueued("New."), ev.NoteQueued("A fresh sandbox."), ev.TurnStarted()]
+    for event in (*earlier, *latest, ev.HistorySummarised("One."), ev.HistorySummarised("Two.")):
+        history.apply(event, b"")
+    assert [item.text.split("\n")[-1] for item in history.items] == [
+        "Two.",
+        "New.",
+        "[Cockpit] A fresh sandbox.",
+    ]
+
+
+@one_api
+async def test_a_summary_that_fails_leaves_no_retry_on_show(run, server, remote):
+    server.add(Turn("", [fake.run("ls")], usage=Usage(900, 20)), Status(529), Status(404))
+    session = await run(context_window=1000, **remote)
+    assert (session.state.status, session.state.retry) == ("failed", None)
 
 
 @one_api

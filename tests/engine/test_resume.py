@@ -6,16 +6,19 @@ from asyncio.subprocess import PIPE
 from dataclasses import replace
 
 import pytest
+from msgspec import structs
 
 from cockpit.engine import Launch
+from cockpit.protocol import events as ev
 from cockpit.protocol import ops
-from cockpit.protocol.errors import UsageError
+from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import Timeline, fold
 from cockpit.store import SessionBusy, verify
+from cockpit.store.store import fresh_id
 from tests.support import model_server as fake
 from tests.support.model_server import Turn
 from tests.support.sandboxes import require
-from tests.support.sessions import scripted_launch, waiting
+from tests.support.sessions import scripted_launch, told, waiting
 
 
 async def kill_when(due, workspace, remote):
@@ -97,12 +100,30 @@ async def test_a_resume_brings_back_the_state_and_waits_to_be_asked(hub, start):
     again = await resumed(hub, session.id, message="")
     assert (again.state.commands, again.state.messages) == (session.state.commands, session.state.messages)
     assert (again.state.mode, again.state.status, again.state.replies) == ("manual", "idle", 2)
+    await hub.close_session(again)
+    assert [summary.outcome for summary in await hub.store.sessions()] == ["stopped"]
+
+
+async def test_a_denial_that_a_crash_cut_from_its_end_is_still_a_denial(hub, start):
+    session = await start("touch a")
+    await waiting(session, 1)
+    id = fresh_id()
+    denial = ev.CommandDecided(1, False, "user", "not that", seq=session.state.seq + 1, at=session.state.at)
+    first, *events = (await hub.store.events(session.id))[: denial.seq - 1]
+    bodies = await hub.store.bodies(session.id, range(1, denial.seq))
+    await hub.store.add(id, [structs.replace(first, session=id), *events, denial], bodies)
+    await hub.close_session(session)
+    assert (
+        await told(hub, await resumed(hub, id, ""), 1) == "Not run. The person denied this command: not that"
+    )
 
 
 async def test_a_resumed_task_is_still_checked(hub, run):
     session = await run({"text": "Later."}, "touch made", mode="auto", launch={"check": "test -e made"})
     assert not session.state.check.passed
     await hub.close_session(session)
+    await hub.close_session(await resumed(hub, session.id, message=""))
+    assert [summary.outcome for summary in await hub.store.sessions()] == ["check failed"]
     assert (await resumed(hub, session.id)).state.check.passed
 
 
@@ -149,5 +170,22 @@ async def test_a_fork_that_cannot_be_made_changes_nothing(hub, run, tmp_path, wo
     elsewhere = replace(scripted_launch(tmp_path / "other"), message="")
     with pytest.raises(UsageError, match="own workspace"):
         await hub.fork(parent.id, 1, elsewhere, restore=True)
-    assert (workspace / "a").exists()
+    (workspace / "a").write_text("mine")
+    with pytest.raises(CockpitError, match=f"`cockpit undo {parent.id} --to 1 --force`"):
+        await hub.fork(parent.id, 1, Launch(parent.settings), restore=True)
+    assert (workspace / "a").read_text() == "mine"
     assert len(await hub.store.sessions()) == 1
+
+
+async def test_what_was_taken_back_after_a_forks_moment_stays_taken_back(hub, start):
+    parent = await start("touch a", "touch b")
+    await waiting(parent, 1)
+    parent.submit(ops.AllowAlways(1, ("touch",), "session"))
+    await parent.settled()
+    parent.submit(ops.RevokeGrant(*parent.state.grants))
+    await hub.close_session(parent)
+    await hub.undo(parent.id, 1)
+    fork = await hub.fork(parent.id, 2, Launch(parent.settings), restore=True)
+    assert (fork.state.command(1).undone, fork.state.grants) == (True, ())
+    notes = [event.text for event in fork.state.log if isinstance(event, ev.NoteQueued)]
+    assert "The person undid the file changes of these commands:\n- touch a" in notes

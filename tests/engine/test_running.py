@@ -7,10 +7,13 @@ import psutil
 import pytest
 
 from cockpit.config import paths
+from cockpit.effects import Checkpoints
 from cockpit.engine import WorkspaceBusy
+from cockpit.engine.excerpt import HEAD
 from cockpit.engine.private_folder import PrivateFolder
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
+from cockpit.protocol.errors import CockpitError
 from tests.support.sandboxes import SANDBOXES
 from tests.support.sessions import scripted_launch, told, until
 
@@ -116,13 +119,28 @@ async def test_the_api_key_never_reaches_the_store(hub, run, workspace, monkeypa
     key = "sk-dummy-0123456789abcdef"
     monkeypatch.setenv("OPENAI_API_KEY", key)
     (workspace / "k").write_text(key)
-    turns = ["head -c 9 k; sleep 0.2; tail -c +10 k", "cp k copy", {"text": f"It is {key}."}]
-    session = await run(*turns, mode="effects", message=f"{'x' * 45} {key}")
+    turns = ["head -c 9 k; sleep 0.2; tail -c +10 k", "grep --color=always 456 k", "cp k $(cat k)"]
+    turns.append({"text": f"It is {key}."})
+    check = {"check": f"head -c {HEAD - 15} /dev/zero | tr '\\0' x; cat k; seq 9999"}
+    session = await run(*turns, mode="effects", message=f"{'x' * 45} {key}", launch=check)
     assert await stored_output(hub, session, 1) == b"REDACTED_API_KEY"
+    assert await stored_output(hub, session, 2) == b"REDACTED_API_KEY\n"
+    (change,) = await session.changes()
+    assert change.path == "REDACTED_API_KEY" and key not in change.diff
     await hub.close_session(session)
     stored = b"".join(path.read_bytes() for path in paths.data_dir().glob("sessions.db*") if path.is_file())
     assert b"REDACTED_API_KEY" in stored
     assert key[:12].encode() not in stored
+
+
+async def test_effects_that_cannot_be_recorded_are_not_passed_off_as_none(hub, run, monkeypatch):
+    def full(*_):
+        raise CockpitError("The disk is full.")
+
+    monkeypatch.setattr(Checkpoints, "after", full)
+    session = await run("touch a", mode="auto")
+    assert await told(hub, session, 1) == "Exit code 0: what it changed could not be recorded"
+    assert (session.state.status, session.state.status_detail) == ("failed", "The disk is full.")
 
 
 async def test_a_message_that_is_not_unicode_is_kept_as_text(run):
