@@ -37,7 +37,8 @@ async def _serve(app: CockpitApp) -> None:
 async def _collect_garbage_once_started(app: CockpitApp) -> None:
     """Freezing what exists by then keeps later collections too short to be felt between keys."""
     with contextlib.suppress(TimeoutError):
-        await asyncio.wait_for(app.started.wait(), _LONGEST_START)
+        async with asyncio.timeout(_LONGEST_START):
+            await app.started.wait()
     gc.freeze()
     gc.enable()
 

@@ -13,6 +13,7 @@ SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
 LONGEST_LULL = 1.5
 """Seconds of the session that are still played when idle time is skipped."""
 _CHEAPER_THAN_A_SNAPSHOT = 200
+_FOLDED_AT_A_TIME = 2000
 
 Mark = Literal["approval", "denial", "finding"]
 Direction = Literal[-1, 1]
@@ -20,7 +21,9 @@ Direction = Literal[-1, 1]
 
 class Playback:
     def __init__(self, events: Sequence[ev.Event], *, live: bool = False) -> None:
-        self.timeline = Timeline()
+        self.events: list[ev.Event] = []
+        self.commands = 0
+        """How many the whole session has."""
         self.state = SessionState()
         """As it was at the playhead. A seek may replace the object."""
         self.live = live
@@ -33,6 +36,8 @@ class Playback:
         """The events that are worth a stop of their own."""
         self.marks: dict[Mark, list[int]] = {"approval": [], "denial": [], "finding": []}
         self._activity: list[int] = []
+        self._ends: list[int] = []
+        self._timeline = Timeline()
         self.extend(events)
 
     @property
@@ -41,7 +46,7 @@ class Playback:
 
     @property
     def last(self) -> int:
-        return len(self.timeline.events)
+        return len(self.events)
 
     @property
     def following(self) -> bool:
@@ -57,17 +62,26 @@ class Playback:
 
     def extend(self, events: Sequence[ev.Event]) -> None:
         following = self.following
-        self.timeline.extend(events)
+        self.events += events
         for event in events:
             kind = type(event)
             if kind is not ev.ResourcesSampled:
                 self._activity.append(event.seq)
             if kind not in UNLOGGED or kind is ev.ApprovalRequested:
                 self.steps.append(event.seq)
-            if kind in _MAY_BE_MARKED and (mark := _mark(event)):
+            if kind is ev.CommandProposed:
+                self.commands += 1
+            elif kind is ev.CommandEnded:
+                self._ends.append(event.seq)
+            elif kind in _MAY_BE_MARKED and (mark := _mark(event)):
                 self.marks[mark].append(event.seq)
         if following:
             self.seek(self.last)
+
+    def prepare(self) -> bool:
+        """Folds a little more of the session, to make later seeks quick. Says whether any is left."""
+        self._fold_to(len(self._timeline.events) + _FOLDED_AT_A_TIME)
+        return len(self._timeline.events) < self.last
 
     def end(self) -> None:
         """The live session is over."""
@@ -87,7 +101,9 @@ class Playback:
             coming = _neighbour(self._activity, self.position, 1) or self.last
             self.clock = max(self.clock, self._time_of(coming) - LONGEST_LULL)
         self.clock = min(self.clock, self._time_of(self.last))
-        self._move(max(self.position, self.timeline.seq_at(self.clock)))
+        while self._timeline.end.at <= self.clock and self.prepare():
+            pass
+        self._move(max(self.position, self._timeline.seq_at(self.clock)))
         if self.position == self.last and not self.live:
             self.playing = False
 
@@ -104,12 +120,16 @@ class Playback:
 
     def to_command(self, direction: Direction) -> int | None:
         """Stops where the neighbouring command ended, and gives its number."""
-        ends = {c.ended.seq if c.ended else self.last: c.n for c in reversed(self.timeline.end.commands)}
-        seq = _neighbour(sorted(ends), self.position, direction)
+        seq = _neighbour(self._ends, self.position, direction)
+        if seq is None and direction > 0 and self.commands > len(self._ends):
+            self.stop_at(self.last)
+            return self.commands
         if seq is None:
             return None
         self.stop_at(seq)
-        return ends[seq]
+        event = self.events[seq - 1]
+        assert isinstance(event, ev.CommandEnded)
+        return event.n
 
     def to_finding(self) -> int | None:
         """Stops at the next finding, going round after the last, and gives its command's number."""
@@ -117,7 +137,7 @@ class Playback:
         if not findings:
             return None
         self.stop_at(_neighbour(findings, self.position, 1) or findings[0])
-        event = self.timeline.events[self.position - 1]
+        event = self.events[self.position - 1]
         assert isinstance(event, ev.FindingRaised | ev.EffectsRecorded | ev.PreviewFinished)
         return event.n
 
@@ -127,15 +147,19 @@ class Playback:
 
     def _move(self, seq: int) -> None:
         if 0 <= seq - self.position <= _CHEAPER_THAN_A_SNAPSHOT:
-            for event in self.timeline.events[self.position : seq]:
+            for event in self.events[self.position : seq]:
                 apply(self.state, event)
         else:
-            self.state = self.timeline.state_at(seq)
+            self._fold_to(seq)
+            self.state = self._timeline.state_at(seq)
         if seq == self.last and not self.live and not self.state.closed:
             _settle(self.state)
 
+    def _fold_to(self, seq: int) -> None:
+        self._timeline.extend(self.events[len(self._timeline.events) : seq])
+
     def _time_of(self, seq: int) -> float:
-        return self.timeline.events[seq - 1].at if self.last else 0.0
+        return self.events[seq - 1].at if self.last else 0.0
 
 
 _MAY_BE_MARKED = frozenset(

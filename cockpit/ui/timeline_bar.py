@@ -66,7 +66,7 @@ class TimelineBar(Widget):
             f"{_clock(playback.elapsed)} / {_clock(playback.length)}",
             f"{playback.speed:g}×",
             "skips idle time" if playback.skips_idle else "real time",
-            f"command {len(playback.state.commands):,} of {len(playback.timeline.end.commands):,}",
+            f"command {len(playback.state.commands):,} of {playback.commands:,}",
         ]
         status = Content.assemble(
             (self._motion().ljust(11), "bold $primary"), ("  ·  ".join(facts), "$text-muted")

@@ -13,7 +13,7 @@ MOVES = st.one_of(
     st.tuples(st.just("seek"), st.integers(-5, len(EVENTS) + 5)),
     st.tuples(st.just("advance"), st.floats(0, 30)),
     st.tuples(st.sampled_from(["step", "to_command", "change_speed"]), st.sampled_from([-1, 1])),
-    st.tuples(st.sampled_from(["toggle", "to_finding"])),
+    st.tuples(st.sampled_from(["toggle", "to_finding", "prepare"])),
 )
 
 
@@ -81,9 +81,7 @@ def test_jumps_visit_every_command_once_it_has_ended():
 
 def test_marks_are_the_persons_approvals_the_denials_and_the_findings():
     playback = playing(build_history(commands=9).events)
-    commands = {
-        mark: [playback.timeline.events[seq - 1].n for seq in seqs] for mark, seqs in playback.marks.items()
-    }
+    commands = {mark: [playback.events[seq - 1].n for seq in seqs] for mark, seqs in playback.marks.items()}
     assert commands == {"approval": [2, 4, 5, 8], "denial": [6], "finding": [8]}
     assert [playback.to_finding(), playback.to_finding()] == [8, 8]
 

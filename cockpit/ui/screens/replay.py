@@ -87,10 +87,15 @@ class ReplayScreen(Page[None]):
 
     def on_mount(self) -> None:
         self._timer = self.set_interval(_FRAME, self._tick, pause=not self.playback.playing)
+        self.call_after_refresh(lambda: self.run_worker(self._prepare()))
         if self.playback.live:
             self.run_worker(self._follow())
         if self._hit:
             self.call_after_refresh(self._jump_to, self._hit)
+
+    async def _prepare(self) -> None:
+        while self.playback.prepare():
+            await asyncio.sleep(0.005)
 
     async def _follow(self) -> None:
         try:
