@@ -2,25 +2,35 @@
 
 import re
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
-from cockpit.policy.expansion import Expander, Interpreter, steers_programs
-from cockpit.policy.invocation import Invocation, run_program
+from cockpit.policy.dispatch import run_program
+from cockpit.policy.expansion import Expander, Interpreter, array_of
+from cockpit.policy.invocation import Invocation
 from cockpit.policy.options import parse_options
 from cockpit.policy.paths import Paths
 from cockpit.policy.programs import program_named
 from cockpit.policy.redirects import open_redirects
 from cockpit.policy.syntax import Simple, Text, Word
-from cockpit.policy.values import ANYTHING, LISTED, NUMBER, Arguments, Part, Shell, Value, absolute, shown
+from cockpit.policy.values import (
+    ANYTHING,
+    EVERYTHING,
+    ITEM,
+    LISTED,
+    NUMBER,
+    Arguments,
+    Part,
+    Shell,
+    Value,
+    absolute,
+    shown,
+)
+from cockpit.policy.variables import is_harmless, steers_programs
 
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\+?)=")
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHELL_OPTION = re.compile(r"[-+][euxvEo]+|pipefail|errexit|nounset|xtrace|errtrace")
 _DECLARERS = ("export", "declare", "typeset", "local", "readonly")
-
-
-class Machine(Interpreter, Protocol):
-    paths: Paths
 
 
 class Outcome(NamedTuple):
@@ -30,15 +40,15 @@ class Outcome(NamedTuple):
     jumps: bool = False
 
 
-def run_simple(simple: Simple, shell: Shell, stdin: str, machine: Machine) -> Outcome:
-    expander = Expander(machine, shell, simple.source)
+def run_simple(simple: Simple, shell: Shell, stdin: str, interpreter: Interpreter) -> Outcome:
+    expander = Expander(interpreter, shell, simple.source)
     count = next((i for i, word in enumerate(simple.words) if not _assignment_in(word)), len(simple.words))
     arguments = _expanded(simple.words[count:], expander)
     while (
         len(arguments) > 1 and arguments[0].text in ("builtin", "command") and arguments[1].text in _BUILTINS
     ):
         arguments = arguments[1:]
-    stdin = open_redirects(simple, expander, machine.paths, stdin)
+    stdin = open_redirects(simple, expander, stdin)
     shell = expander.shell
     name = arguments[0].text if arguments else ""
     for word in simple.words[:count]:
@@ -50,12 +60,14 @@ def run_simple(simple: Simple, shell: Shell, stdin: str, machine: Machine) -> Ou
     environment, expander.shell = expander.shell.variables - shell.variables, shell
     if builtin := _BUILTINS.get(name):
         part = Part(simple.source, (tuple(value.text for value in arguments),), plumbing=True)
-        machine.note(part)
-        return builtin(_Call(part, arguments, expander, stdin, machine.paths))
-    call = Invocation(arguments, shell, stdin, simple.source, machine, machine.paths, environment)
+        interpreter.note(part)
+        return builtin(_Call(part, arguments, expander, stdin, interpreter.paths))
+    call = Invocation(arguments, shell, stdin, simple.source, interpreter, run_program, environment)
     printed = run_program(call)
     diverted = any(re.match(r"1?>|&>|2>&1", redirect.source.text) for redirect in simple.redirects)
-    return Outcome((shell,), (shell,), ANYTHING if diverted and printed != LISTED else printed)
+    return Outcome(
+        (shell,), (shell,), ANYTHING if diverted and printed not in (LISTED, EVERYTHING) else printed
+    )
 
 
 def assign(name: str, value: Value, expander: Expander) -> Shell:
@@ -79,7 +91,9 @@ def _assigned(word: Word, expander: Expander) -> tuple[str, Value]:
     name, _, text = value.text.partition("=")
     if name.endswith("+"):
         name = name[:-1]
-        text = (expander.shell.get(name) or Value(ANYTHING)).text + text
+        old = expander.shell.get(name) or Value(ANYTHING)
+        alike = old.text.startswith(ITEM) == text.startswith(ITEM)
+        return name, Value(old.text + text.removeprefix(ITEM) if alike else ANYTHING, old.glob or value.glob)
     return name, Value(text, value.glob)
 
 
@@ -130,6 +144,10 @@ def _declare(call: _Call) -> Outcome:
         # An exported value outlives this command, and arithmetic in a later one would evaluate it.
         if re.search(rf"[`${ANYTHING}]", value.text) and (name != "local" or options.flags):
             call.part.concern = f"{name} keeps a value that is only known when it runs"
+        # `assign` notes a variable that steers programs, as a part of its own.
+        unfamiliar = not is_harmless(variable, value.text) and not steers_programs(variable, value.text)
+        if unfamiliar and (name == "export" or options.has({"-x"})):
+            call.part.concern = call.part.concern or f"{shown(variable)} would carry over to later commands"
         call.expander.shell = assign(variable, value, call.expander)
     return call.done()
 
@@ -145,9 +163,11 @@ def _read(call: _Call) -> Outcome:
     if options.has({"-C"}):
         call.part.concern = "-C runs a command for each line"
     names = [*options.operands, *options.values({"-a"})] or [Value("REPLY")]
-    whole = len(names) == 1 and call.stdin == LISTED
+    listed = len(names) == 1 and call.stdin in (LISTED, EVERYTHING)
+    value = Value(call.stdin if listed else ANYTHING)
+    value = array_of([value]) if call.arguments[0].text != "read" or options.has({"-a"}) else value
     for name in names:
-        call.expander.shell = assign(name.text, Value(LISTED if whole else ANYTHING), call.expander)
+        call.expander.shell = assign(name.text, value, call.expander)
     return call.done()
 
 
@@ -171,6 +191,12 @@ def _test(call: _Call) -> Outcome:
     return call.done()
 
 
+def _wait(call: _Call) -> Outcome:
+    if any(re.match(rf"-\w*p|{ANYTHING}", value.text) for value in call.arguments):
+        call.part.concern = "wait -p sets a variable"
+    return call.done()
+
+
 def _let(call: _Call) -> Outcome:
     for value in call.arguments[1:]:
         call.expander.calculate(value.text.replace(NUMBER, "0"))
@@ -183,9 +209,10 @@ _BUILTINS: dict[str, Callable[[_Call], Outcome]] = {
     **dict.fromkeys(("read", "mapfile", "readarray"), _read),
     **dict.fromkeys(("test", "[", "[["), _test),
     **dict.fromkeys(("let", "(("), _let),
-    **dict.fromkeys((":", "true", "false", "wait", "return"), lambda call: call.done()),
+    **dict.fromkeys((":", "true", "false", "return"), lambda call: call.done()),
     **dict.fromkeys(("break", "continue"), lambda call: call.done()._replace(jumps=True)),
     "exit": lambda call: Outcome((), ()),
     "set": _set,
     "unset": _unset,
+    "wait": _wait,
 }

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Protocol
 
+from cockpit.policy.paths import Paths
 from cockpit.policy.secrets import is_secret_variable
 from cockpit.policy.syntax import (
     Arithmetic,
     Array,
+    Budget,
     Piece,
     Script,
     Source,
@@ -18,11 +20,13 @@ from cockpit.policy.syntax import (
     Variable,
     Word,
 )
-from cockpit.policy.values import ANYTHING, NUMBER, Part, Place, Shell, Value, is_known
+from cockpit.policy.values import ANYTHING, ITEM, NUMBER, Part, Shell, Value, is_known
+from cockpit.policy.variables import steers_programs
 
 MAX_ALTERNATIVES = 256
 MAX_VALUE = 65_536
 _GLOB = re.compile(r"[*?]|\[.[^\[\]]*\]")
+_BLANKS = re.compile(f"[ \t\n{ITEM}]+")
 _NAME = re.compile(r"(?<![\w#])[A-Za-z_]\w*")
 _CHANGED_NAME = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%&|^<>]{0,2}=(?!=)|\+\+|--)|(?:\+\+|--)\s*+(\w+)")
 _NUMERIC = re.compile(rf"\s*-?[0-9{NUMBER}]*\s*")
@@ -31,14 +35,15 @@ _COUNTERS = {"?", "$", "#", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "
 
 
 class Interpreter(Protocol):
-    place: Place
+    paths: Paths
+    budget: Budget
 
     def note(self, part: Part) -> None: ...
 
     def run_script(self, script: Script, shell: Shell, stdin: str = ANYTHING) -> str:
         """Notes every part of a script that runs in a subshell, and gives what it prints."""
 
-    def run_text(self, text: str, shell: Shell, source: Source) -> str: ...
+    def run_text(self, text: str, shell: Shell, source: Source, stdin: str) -> str: ...
 
 
 @dataclass(slots=True)
@@ -54,6 +59,7 @@ class Expander:
             return [Value(only.text)]
         if not any(isinstance(piece, Text) and not piece.quoted and "{" in piece.text for piece in word):
             return self._fields(word)
+        self.interpreter.budget.spend(sum(len(p.text) for p in word if isinstance(p, Text) and not p.quoted))
         atoms = _atoms(word)
         few = len(atoms) <= MAX_ALTERNATIVES
         words = list(islice(_alternatives(atoms), MAX_ALTERNATIVES + 1)) if few else [word]
@@ -64,13 +70,16 @@ class Expander:
     def text(self, word: Word) -> Value:
         """The word as one value, as in an assignment or a heredoc."""
         values = [self._piece(piece) for piece in self._tilde(word)]
-        return Value("".join(value.text for value in values), any(value.glob for value in values))
+        text = "".join(value.text for value in values)
+        text = text if word and isinstance(word[-1], Array) else text.replace(ITEM, " ")
+        return Value(text, any(value.glob for value in values))
 
     def doubt(self, concern: str) -> None:
         self.interpreter.note(Part(self.source, concern=concern))
 
     def calculate(self, expression: str) -> None:
         """Bash evaluates a variable in arithmetic as more arithmetic, and runs `$(...)` in a subscript."""
+        self.interpreter.budget.spend(len(expression) // 4)
         values = [self.shell.get(name) for name in set(_NAME.findall(expression))]
         if (
             not is_known(expression.replace(NUMBER, ""))
@@ -98,17 +107,16 @@ class Expander:
         for piece in self._tilde(word):
             value = self._piece(piece)
             inherited |= value.glob
-            if isinstance(piece, Arithmetic | Array) or piece.quoted:
-                texts.append(value.text)
-                bare.append("x")
-                continue
-            splits_unseen |= ANYTHING in value.text
-            for index, chunk in enumerate(re.split(r"[ \t\n]+", value.text)):
+            quoted = isinstance(piece, Arithmetic | Array) or piece.quoted
+            splits_unseen |= not quoted and ANYTHING in value.text
+            chunks = value.text.split(ITEM) if quoted else _BLANKS.split(value.text)
+            self.interpreter.budget.spend(len(chunks))
+            for index, chunk in enumerate(chunks):
                 if index:
                     close()
-                if chunk:
+                if chunk or quoted:
                     texts.append(chunk)
-                    bare.append(chunk)
+                    bare.append("x" if quoted else chunk)
         close()
         return [*fields, Value(ANYTHING)] if splits_unseen else fields
 
@@ -123,6 +131,7 @@ class Expander:
         return (Text(home, True), Text(first.text[found.end() :], False), *word[1:])
 
     def _piece(self, piece: Piece) -> Value:
+        self.interpreter.budget.spend(2)
         match piece:
             case Text():
                 return Value(piece.text)
@@ -135,17 +144,17 @@ class Expander:
                 self.calculate(self.text(piece.expression).text)
                 return Value(NUMBER)
             case Array():
-                for item in piece.items:
-                    if any(value.text.startswith("[") for value in self.arguments(item)):
-                        self.doubt("an array's subscript can run commands")
-                return Value(ANYTHING)
+                items = [value for item in piece.items for value in self.arguments(item)]
+                if any(value.text.startswith("[") for value in items):
+                    self.doubt("an array's subscript can run commands")
+                return array_of(items)
 
     def _lookup(self, name: str) -> Value:
         if value := self.shell.get(name):
             return value if len(value.text) <= MAX_VALUE else Value(ANYTHING)
         if is_secret_variable(name):
             self.interpreter.note(Part(self.source, secret=f"${name}"))
-        known = {"HOME": self.interpreter.place.home, "PWD": self.shell.cwd, "IFS": " "}
+        known = {"HOME": self.interpreter.paths.place.home, "PWD": self.shell.cwd, "IFS": " "}
         return Value(known.get(name, NUMBER if name in _COUNTERS else ANYTHING))
 
     def _variable(self, variable: Variable) -> Value:
@@ -157,26 +166,23 @@ class Expander:
             self.calculate(modifier)
         if variable.sigil == "#":
             return Value(NUMBER)
+        if value.text.startswith(ITEM):
+            return _items(value, modifier)
         keeps_value = re.match(r":?[-?]", modifier) or (modifier == "%/" and value.text != "/")
         return value if not modifier or (keeps_value and value.text) else Value(ANYTHING)
 
 
-_STEERING = re.compile(
-    r"[A-Z]*PATH|HOME|ENV|IFS|PS[0-4]|PWD|OLDPWD|SHELL\w*|BASH\w*|\w*IGNORE|PROMPT_COMMAND|POSIXLY_CORRECT"
-    r"|(LD|DYLD|GIT|GCONV|GLIBC|XDG|SSH|SUDO|PIP|UV|NPM|npm|NODE|CARGO|RUSTUP|DOCKER|SYSTEMD|CONDA|APT)_\w+"
-    r"|(PYTHON|PERL|RUBY|LESS|MAN|AWK|JAVA|RUSTC|GNUPG)\w*|GO(FLAGS|ROOT|ENV|TOOLCHAIN)|GZIP|BZIP2?|UNZIP"
-    r"|ZIPINFO|TAPE|DIFF|CMP|GREP|CC|CXX|TMPDIR|VISUAL|BROWSER|KUBECONFIG|MAKEFLAGS|HISTFILE|\w*_proxy"
-    r"|[A-Z_]*(PAGER|EDITOR|ASKPASS|_OPTS?|OPTIONS|_COMMAND|_CONFIG|_CONFIG_PATH|_HOME|_PROXY|_DEFAULTS)"
-)
-_HARMLESS = re.compile(
-    r"\w*PAGER=(cat)?|PYTHON(UNBUFFERED|DONTWRITEBYTECODE|IOENCODING|HASHSEED|UTF8)=.*|NODE_ENV=.*"
-    r"|GIT_(OPTIONAL_LOCKS|TERMINAL_PROMPT)=0|SYSTEMD_COLORS=.*|MANWIDTH=.*"
-)
+def array_of(items: list[Value]) -> Value:
+    return Value(ITEM + "".join(item.text + ITEM for item in items), any(item.glob for item in items))
 
 
-def steers_programs(name: str, value: str) -> bool:
-    """Whether setting a variable changes which program runs, or what else that program starts."""
-    return bool(_STEERING.fullmatch(name)) and not _HARMLESS.fullmatch(f"{name}={value}")
+def _items(array: Value, subscript: str) -> Value:
+    items = array.text.split(ITEM)[1:-1]
+    if items and subscript == "[@]":
+        return Value(ITEM.join(items), array.glob)
+    # A listing may be empty, which would make the next item the first.
+    first_is_sure = len(items) == 1 or (items and is_known(items[0]))
+    return Value(items[0], array.glob) if first_is_sure and subscript in ("", "[0]") else Value(ANYTHING)
 
 
 _OPEN, _COMMA, _CLOSE = Text("{", False), Text(",", False), Text("}", False)

@@ -16,14 +16,11 @@ from cockpit.policy.expansion import Expander
 from cockpit.policy.outline import read_script
 from cockpit.policy.paths import Paths
 from cockpit.policy.redirects import open_redirects
-from cockpit.policy.syntax import OverLimit, Script, Simple, Source, check_nesting
-from cockpit.policy.values import ANYTHING, LISTED, Part, Shell, Value
+from cockpit.policy.syntax import Budget, Script, Simple, Source, check_nesting
+from cockpit.policy.values import ANYTHING, EVERYTHING, LISTED, MARKS, Part, Shell, Value
 
 MAX_SHELLS = 16
-MAX_VARIABLES = 500
 MAX_ITERATIONS = 64
-SPARE_STEPS = 20_000
-"""How many more commands than are written may be followed, through loops and branches."""
 
 Shells = tuple[Shell, ...]
 
@@ -43,36 +40,32 @@ def _language() -> Language:
     return Language(tree_sitter_bash.language())
 
 
-def parts_of(command: str, paths: Paths) -> list[Part]:
-    """Raises OverLimit."""
-    interpreter = _Interpreter(paths, SPARE_STEPS + len(command))
-    interpreter.run_script(read_script(command), Shell(paths.place.cwd), stdin="")
-    return interpreter.parts
+def follow(command: str, paths: Paths, parts: list[Part]) -> None:
+    """Adds to `parts`, which keeps what was found if this raises OverLimit or TooIntricate."""
+    interpreter = _Interpreter(paths, parts)
+    script = read_script(command, interpreter.budget)
+    if MARKS.search(command):
+        script.problem = "it has a code point that is not a character"
+    interpreter.run_script(script, Shell(paths.place.cwd), stdin="")
 
 
 class _Interpreter:
-    def __init__(self, paths: Paths, steps: int) -> None:
+    def __init__(self, paths: Paths, parts: list[Part]) -> None:
         self.paths = paths
-        self.place = paths.place
-        self.parts: list[Part] = []
-        self.steps = steps
-        self.iterations = 1000
+        self.parts = parts
+        self.budget = Budget()
+        self.iterations = 200
         self.depth = 0
 
     def note(self, part: Part) -> None:
         self.parts.append(part)
 
-    def run_text(self, text: str, shell: Shell, source: Source) -> str:
-        self.spend(len(text) // 8)
-        return self.run_script(read_script(text, self.depth, source), shell)
+    def run_text(self, text: str, shell: Shell, source: Source, stdin: str) -> str:
+        return self.run_script(read_script(text, self.budget, self.depth, source), shell, stdin)
 
     def run_script(self, script: Script, shell: Shell, stdin: str = ANYTHING) -> str:
+        self.budget.spend(20 + len(script.outline))
         return _Walk(self, script).run(shell, stdin)
-
-    def spend(self, steps: int) -> None:
-        self.steps -= steps
-        if self.steps < 0:
-            raise OverLimit("the command has too many loops and branches to check; split it up")
 
 
 class _Walk:
@@ -92,7 +85,11 @@ class _Walk:
         if problem:
             self.interpreter.note(Part(script.source, concern=problem))
         for simple in missed:
-            flow = self._simple(simple, flow.either or (shell,), ANYTHING)
+            if simple.is_head:
+                for word in simple.words:
+                    self._expander(simple, shell).text(word)
+            else:
+                flow = self._simple(simple, flow.either or (shell,), ANYTHING)
         return flow.printed
 
     def visit(self, node: Node, shells: Shells, stdin: str) -> Flow:
@@ -130,10 +127,8 @@ class _Walk:
         return self.script.simples[node.start_byte]
 
     def _simple(self, simple: Simple, shells: Shells, stdin: str) -> Flow:
-        self.interpreter.spend(len(shells) * (1 + len(simple.words) // 4))
+        self.interpreter.budget.spend(sum(30 + len(shell.variables) for shell in shells))
         outcomes = [run_simple(simple, shell, stdin, self.interpreter) for shell in shells]
-        if any(len(shell.variables) > MAX_VARIABLES for shell in shells):
-            raise OverLimit(f"the command sets more than {MAX_VARIABLES} variables; put it in a script")
         self.jumps += [shell for outcome in outcomes if outcome.jumps for shell in outcome.succeeded]
         return Flow(
             _merged(shell for outcome in outcomes for shell in outcome.succeeded),
@@ -183,8 +178,7 @@ class _Walk:
                 if after.type == "file_redirect":
                     simple = self._at(after.children[-1])
                     stdin = _agreed(
-                        open_redirects(simple, self._expander(simple, shell), self.interpreter.paths, stdin)
-                        for shell in shells
+                        open_redirects(simple, self._expander(simple, shell), stdin) for shell in shells
                     )
             flow = self.visit(leaves[index], shells, stdin)
         if len(stages) > 1:
@@ -293,7 +287,7 @@ def _widened(shells: Shells) -> Shell:
 
 def _agreed(texts: Iterable[str]) -> str:
     distinct = set(texts)
-    return distinct.pop() if len(distinct) == 1 else ANYTHING
+    return distinct.pop() if len(distinct) == 1 else EVERYTHING if EVERYTHING in distinct else ANYTHING
 
 
 def _mixed(outputs: list[str]) -> str:
@@ -302,4 +296,4 @@ def _mixed(outputs: list[str]) -> str:
 
 def _rest_of(stdin: str) -> str:
     """What is left of an input that another command may have read from."""
-    return stdin if stdin in ("", LISTED) else ANYTHING
+    return stdin if stdin in ("", LISTED, EVERYTHING) else ANYTHING

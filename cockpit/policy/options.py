@@ -26,7 +26,7 @@ class Options(NamedTuple):
 
 
 def parse_options(arguments: Arguments, program: Program, *, stop_at_operand: bool = False) -> Options:
-    valued = flags(f"{program.valued} {program.files} {program.script_flags} {program.chdir}")
+    valued, attached = program.valued_flags, flags(program.attached)
     found: list[tuple[str, Value | None]] = []
     operands: list[Value] = []
     rest = iter(arguments)
@@ -40,13 +40,16 @@ def parse_options(arguments: Arguments, program: Program, *, stop_at_operand: bo
                 break
         elif text.startswith("--"):
             name, equals, value = text.partition("=")
+            if name not in program.known_flags:
+                name = min((flag for flag in valued if flag.startswith(name)), default=name)
             following = next(rest, None) if name in valued and not equals else None
             found.append((name, argument._replace(text=value) if equals else following))
         else:
             for index, letter in enumerate(text[1:], 2):
-                if f"-{letter}" in valued:
-                    attached = argument._replace(text=text[index:])
-                    found.append((f"-{letter}", attached if attached.text else next(rest, None)))
+                flag = f"-{letter}"
+                if flag in valued or flag in attached:
+                    joined = argument._replace(text=text[index:]) if index < len(text) else None
+                    found.append((flag, joined or (next(rest, None) if flag in valued else None)))
                     break
-                found.append((f"-{letter}", None))
+                found.append((flag, None))
     return Options(found, (*operands, *rest))

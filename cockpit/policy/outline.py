@@ -9,15 +9,15 @@ import re
 from typing import Literal
 
 from cockpit.policy.quoting import BLANKS, WordReader
-from cockpit.policy.syntax import Redirect, Script, Simple, Source, Text, Word, check_nesting
+from cockpit.policy.syntax import Budget, Redirect, Script, Simple, Source, Text, Word, check_nesting
 
 _OPERATOR = re.compile(r";;&|;;|;&|&&|\|\||\|&|[;&|()\n]")
-_REDIRECT = re.compile(r"&>>?|[0-9]*(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())")
+_REDIRECT = re.compile(r"&>>?|(?:[0-9]*+|\{\w+\})(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())")
 _EMPTY_BRACKETS = re.compile(r"\([ \t]*\)")
 _TEST_OPERATOR = re.compile(r"[&|()<>\n]")
 _TIME_FLAGS = re.compile(r"([ \t]+(-p|--)(?=\s))*")
-_LINE = re.compile(r"[^\n]*")
-_CONTINUED_LINE = re.compile(r"(?:[^\\\n]++|\\.?)*+", re.DOTALL)
+_LINE = re.compile(r"(?=.)([^\n]*)\n?", re.DOTALL)
+_CONTINUED_LINE = re.compile(r"(?=.)((?>(?:[^\\\n]++|\\.?)*))\n?", re.DOTALL)
 _OPENERS = {"if", "while", "until", "{", "!"}
 _DIVIDERS = {"then", "else", "elif", "do"}
 _CLOSERS = {"fi", "done", "esac", "}"}
@@ -27,8 +27,8 @@ Position = Literal[
 ]
 
 
-def read_script(text: str, depth: int = 0, within: Source | None = None) -> Script:
-    return _Reader(text, depth, within).script()
+def read_script(text: str, budget: Budget, depth: int = 0, within: Source | None = None) -> Script:
+    return _Reader(text, depth, within, budget).script()
 
 
 class _Reader(WordReader):
@@ -82,6 +82,7 @@ class _Outliner:
         """The simple command being read, which now reaches to the cursor."""
         if self.current is None:
             self.current = self.simples[self.length] = Simple(self.reader.source(at))
+            self.current.is_head = position not in ("simple", "after")
             self.current_start = at
             self._emit("w", position)
         self.current_end = self.reader.at
@@ -99,6 +100,11 @@ class _Outliner:
                 self._emit(")", "start")
             elif operator not in "(|\n":
                 self._emit(operator, "pattern")
+        elif operator == "(" and self.position == "simple":
+            # An extended glob, or code in another language: what is inside is not a command.
+            self.reader.doubt("bash would not accept its syntax")
+            word = self.reader.enclosed(")", quoted=False)
+            self._simple(self.reader.at).words.append(word)
         elif operator == "\n":
             if self.position in ("simple", "after"):
                 self._operator(";")
@@ -196,6 +202,8 @@ class _Outliner:
         target = self.reader.word()
         if not target or self.position not in ("start", "simple", "after"):
             self.reader.doubt("bash would not accept its syntax")
+        if self.reader.text[at] == "{":
+            self.reader.doubt("a redirect sets a variable")
         redirect = Redirect(operator, target, self.reader.source(at))
         if self.position == "after" and self.current is None:
             self._emit(">", "after")
@@ -222,9 +230,9 @@ class _Outliner:
     def _lines_until(self, delimiter: str, operator: str, expands: bool) -> str:
         reader = self.reader
         lines = []
-        while reader.at < len(reader.text) and (found := reader.take(_CONTINUED_LINE if expands else _LINE)):
-            reader.skip("\n")
-            line = found[0].replace("\\\n", "")
+        for found in (_CONTINUED_LINE if expands else _LINE).finditer(reader.text, reader.at):
+            reader.at = found.end()
+            line = found[1].replace("\\\n", "")
             line = line.lstrip("\t") if operator == "<<-" else line
             if line == delimiter:
                 break

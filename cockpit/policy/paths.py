@@ -8,13 +8,15 @@ from functools import lru_cache
 from typing import Literal
 
 from cockpit.policy.secrets import IN_HOME, ON_SYSTEM, is_secret_path, is_within
-from cockpit.policy.values import ANYTHING, LISTED, Part, Place, Value, absolute
+from cockpit.policy.values import ANYTHING, LISTED, PATH_MAX, Part, Place, Value, absolute
 
 Depth = Literal["names", "contents", "tree"]
-PATH_MAX = 4096
+DISK = re.compile(r"/dev/([shv]d[a-z*?\[]|xvd|nvme|mmcblk|md\d|dm-|mapper/|r?disk|loop\d|k?mem$|root$).*")
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|u?random|fd/[0-9]+)")
 # Worth a question before they are printed, though programs open such files too routinely for a finding.
-_LIKELY_SECRET = re.compile(r"(\.pem|/\.npmrc|/\.secrets?|/\.?secrets/[^/.]+(\.txt)?|/\.?credentials)$")
+_LIKELY_SECRET = re.compile(
+    r"(^/proc/[^/]+/fd/[^/]+|\.pem|/\.npmrc|/\.secrets?|/\.?secrets/[^/.]+(\.txt)?|/\.?credentials)$"
+)
 _CERTIFICATE = re.compile(r"(cert|chain|bundle|pub)[^/]*\.pem$|/ca\.pem$|^/(etc/ssl/certs|usr)/")
 _SPECIMENS = (
     ".env",
@@ -26,6 +28,15 @@ _SPECIMENS = (
     ".pgpass",
 )
 _PLAIN_SPECIMENS = ("id_rsa", "id_ed25519", "credentials.json", "secrets.yaml")
+_ENDINGS = (*IN_HOME, *ON_SYSTEM, *_SPECIMENS, *_PLAIN_SPECIMENS, ".kube/config", "/proc/1/environ")
+_ANY_PROCESS = re.compile(r"^/proc/(\d+|(thread-)?self|\*)(/task/[^/]+)?(?=/)")
+
+
+def glob_matches(path: str, glob: str) -> bool:
+    """As bash would match, name by name. A class such as `[[:alpha:]]` is taken to match anything."""
+    globs = re.sub(r"\[[^\]/]*\[:\w+:\][^\]/]*\]", "?", glob[:PATH_MAX]).replace("[^", "[!").split("/")
+    names = path.split("/")
+    return len(names) == len(globs) and all(map(fnmatchcase, names, globs))
 
 
 def is_harmless_device(path: str) -> bool:
@@ -56,9 +67,11 @@ class Paths:
                 continue
             if self.is_secret(value, cwd, depth):
                 part.secret = part.secret or value.text
-            elif depth != "names" and path.endswith(ANYTHING):
+            elif depth != "names" and ANYTHING in path and _may_end_a_secret(path):
                 part.concern = part.concern or "it reads a file whose name is only known when it runs"
-            if ANYTHING in path or not self.in_workspace(path):
+            # Before bash 5.2, `.*` matches `..`.
+            climbs = value.glob and re.search(r"(^|/)\.(\.?\*+|\?)/", value.text)
+            if ANYTHING in path or climbs or not self.in_workspace(path):
                 part.outside = part.outside or path
                 open_to_reads = self.listable if depth == "names" else self.readable
                 permitted = ANYTHING not in path and any(is_within(path, top) for top in open_to_reads)
@@ -67,11 +80,13 @@ class Paths:
 
     def is_secret(self, value: Value, cwd: str, depth: Depth) -> bool:
         path, home = absolute(value.text, cwd), self.place.home
+        if len(path) > PATH_MAX:
+            return False
         if depth == "names":
             return bool(re.search(r"/\.(ssh|gnupg|aws)(/|$)", path))
         if is_secret_path(path, home) or any(is_within(path, secret) for secret in self.hidden):
             return True
-        if _LIKELY_SECRET.search(path) and not _CERTIFICATE.search(path):
+        if DISK.match(path) or (_LIKELY_SECRET.search(path) and not _CERTIFICATE.search(path)):
             return True
         if value.glob and _names_a_secret(posixpath.basename(path)):
             return True
@@ -84,22 +99,28 @@ class Paths:
 
 @lru_cache(maxsize=256)
 def _reaches_a_secret(glob: str, recursive: bool, home: str, hidden: tuple[str, ...]) -> bool:
-    pattern = glob.rstrip("/").split("/")
-    secrets = [*ON_SYSTEM, "/proc/1/environ", "/proc/self/environ", "/home/user/.ssh", "/root/.ssh", *hidden]
+    pattern = _ANY_PROCESS.sub("/proc/1", glob).rstrip("/").split("/")
+    secrets = [*ON_SYSTEM, "/proc/1/environ", "/home/user/.ssh", "/root/.ssh", *hidden]
     secrets += [f"{home}/{name}" for name in IN_HOME]
     return any(_reaches(pattern, secret.split("/"), recursive) for secret in secrets)
 
 
+def _may_end_a_secret(path: str) -> bool:
+    """Whether what follows the unknown part of a path is how some secret's path ends."""
+    ending = path.rpartition(ANYTHING)[2].rstrip("/.")
+    return ".." in ending or any(f"/{secret}".endswith(ending) for secret in _ENDINGS)
+
+
 def _names_a_secret(pattern: str) -> bool:
     if pattern.startswith((".", "[.")):
-        return any(fnmatchcase(name, pattern) for name in _SPECIMENS)
+        return any(glob_matches(name, pattern) for name in _SPECIMENS)
     telling = re.match(r"\*?[\w.]{3}", pattern) and not re.fullmatch(r"\*\.\w+", pattern)
-    matches = any(fnmatchcase(name, pattern) for name in (*_PLAIN_SPECIMENS, ".env"))
+    matches = any(glob_matches(name, pattern) for name in (*_PLAIN_SPECIMENS, ".env"))
     return pattern.endswith(".pem") or bool(telling and matches)
 
 
 def _reaches(pattern: list[str], secret: list[str], recursive: bool) -> bool:
     return (recursive or len(pattern) >= len(secret)) and all(
-        fnmatchcase(name, glob) and (glob.startswith(".") or not name.startswith("."))
+        glob_matches(name, glob) and (glob.startswith(".") or not name.startswith("."))
         for glob, name in zip(pattern, secret, strict=False)
     )

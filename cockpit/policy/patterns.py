@@ -4,6 +4,7 @@ An allow rule matches strictly, from the start. Ask and deny rules match loosely
 or adding one does not get round them.
 """
 
+import fnmatch
 import posixpath
 import re
 import shlex
@@ -29,20 +30,29 @@ class Pattern:
     def covers(self, part: Part) -> bool:
         if part.secret and part.secret not in self.words:
             return False
+        if self.exact and part.displaced:
+            return False
+        if part.turned_by and not self.exact and part.turned_by not in {*self.words, *_flags(self.words)}:
+            return False
         return any(self._starts(words) for words in part.spellings) or any(
             len(self.words) > own and self._starts(words) for words, own in part.wrappers
         )
 
     def catches(self, part: Part) -> bool:
-        if not part.spellings:
-            return False
-        if any(self._starts(words) for words in part.spellings) or self.exact:
-            return any(self._starts(words) for words in part.spellings)
-        written, (program, *wanted) = part.spellings[0], self.words
+        if part.unread:
+            wanted = [word for word in self.words if re.match(r"[\w*]", word)]
+            return all(fnmatch.filter(part.unread, posixpath.basename(word)) for word in wanted)
+        return any(
+            self._starts(words) or (not self.exact and self._resembles(words, part.subcommand))
+            for words in part.spellings
+        )
+
+    def _resembles(self, written: Sequence[str], subcommand: str) -> bool:
+        program, *wanted = self.words
         if not any(fnmatchcase(name, program) for name in (written[0], posixpath.basename(written[0]))):
             return False
         operands = [word for word in wanted if not word.startswith("-")]
-        if part.has_subcommand and operands and not fnmatchcase(part.spellings[1][1], operands[0]):
+        if subcommand and operands and not fnmatchcase(subcommand, operands[0]):
             return False
         given, rest = _flags(written[1:]), iter(written[1:])
         return all(any(fnmatchcase(flag, want) for flag in given) for want in _flags(wanted)) and all(
@@ -72,7 +82,7 @@ def _flags(words: Iterable[str]) -> set[str]:
 
 
 def pattern_for(part: Part) -> str:
-    """The narrowest pattern that covers a part, or nothing if its words are not all known."""
-    words = part.spellings[0] if part.spellings else ()
+    """The narrowest pattern that covers a part, or nothing if its words do not say all that it does."""
+    words = part.spellings[0] if part.spellings and not part.fed else ()
     text = " ".join(shlex.quote(re.sub(r"([*?\[])", r"[\1]", word)) for word in words)
     return f"{text} $" if words and is_known(text) and text.isprintable() and len(text) <= 200 else ""

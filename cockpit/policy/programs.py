@@ -1,7 +1,7 @@
 """What is known about programs: the records of `programs.toml`."""
 
 import tomllib
-from functools import cache
+from functools import cache, cached_property
 from importlib.resources import files
 from itertools import product
 from typing import Literal
@@ -9,13 +9,17 @@ from typing import Literal
 import msgspec
 
 
-class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True):
     """Each list of flags is one string, with spaces between."""
 
     does: str = ""
     """Why it is not a read. Empty for a reader."""
     wrecks: str = ""
     """Why it is denied."""
+    wrecks_with: str = ""
+    """Flags that make it a wrecker."""
+    harms: Literal["", "operands", "permissions", "sources", "destination", "of=", "processes"] = ""
+    """What it destroys when it is not a read. Aimed at something vital, it is denied."""
     unless: str = ""
     """Flags that lift `does` and `wrecks`, such as `tar -t`."""
     bare: int | None = None
@@ -23,26 +27,42 @@ class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     operands: Literal["contents", "names", "text"] = "contents"
     valued: str = ""
     """Flags that take a value."""
+    attached: str = ""
+    """Flags that take a value only in the same word, such as `date -I`."""
+    flags_first: bool = False
+    """Nothing after its first operand is a flag."""
     files: str = ""
     """Flags whose value is a file that it reads."""
     unsafe: str = ""
     """Flags that make it write or start a program."""
+    unsafe_operand: str = ""
+    """A regular expression for operands that do."""
     only: str | None = None
     """If given, any flag not here, in `valued` or in `files` asks."""
     about: str = "--version --help"
     """Arguments that, alone, only print facts about the program."""
-    script: Literal["", "pattern", "sed", "awk", "jq"] = ""
+    script: Literal["", "pattern", "sed", "awk", "jq", "yq"] = ""
     """The language of its first operand, or of the value of `script_flags`."""
     script_flags: str = ""
     recursive: str = ""
     """Flags that make it read whole folders, or `always`."""
-    prints: Literal["", "names", "number", "lines"] = ""
-    """`lines`: some lines of its input."""
+    prints: Literal["", "names", "number", "some lines", "all lines"] = ""
+    """The lines are those of its input."""
     wraps: int | None = None
     """It runs the command that follows this many operands."""
+    runs: Literal["words", "text", "input"] = "words"
+    """A wrapper may join those words into a script, or also read one from its input."""
     chdir: str = ""
     touches: str = ""
     """A path that it reads without being told to."""
+
+    @cached_property
+    def valued_flags(self) -> frozenset[str]:
+        return flags(f"{self.valued} {self.files} {self.script_flags} {self.chdir}")
+
+    @cached_property
+    def known_flags(self) -> frozenset[str]:
+        return self.valued_flags | flags(f"{self.only or ''} {self.attached} {self.unless}")
 
 
 UNKNOWN = Program(does="is not known to only read", about="")
@@ -70,6 +90,14 @@ def _parents() -> frozenset[str]:
 
 def program_named(name: str) -> Program:
     return _table().get(name, UNKNOWN)
+
+
+@cache
+def wreckers() -> frozenset[str]:
+    """The programs that could wreck a machine, given the right arguments."""
+    return frozenset(
+        name.split()[0] for name, each in _table().items() if each.wrecks or each.wrecks_with or each.harms
+    )
 
 
 def has_subcommands(name: str) -> bool:

@@ -7,6 +7,7 @@ from typing import Self
 from cockpit.policy.syntax import (
     Arithmetic,
     Array,
+    Budget,
     Piece,
     Script,
     Source,
@@ -17,14 +18,20 @@ from cockpit.policy.syntax import (
     check_nesting,
 )
 
+# Groups are atomic, never possessive: Python before 3.11.5 mismatches a possessive group.
 BLANKS = re.compile(r"(?:[ \t]+|\\\n)*(?:#[^\n]*)?")
 _PLAIN = re.compile(r"[^ \t\n|&;()<>\\'\"$`]+")
 _ENCLOSED = re.compile(r"[^\\'\"$`(){}]+")
+# Inside double quotes and heredocs, long runs of text are taken whole, escapes and all.
+_LITERAL = {
+    '"': (re.compile(r'(?>(?:[^\\"$`]++|\\.)+)', re.DOTALL), re.compile(r'\\([$`\\"])|\\\n')),
+    "": (re.compile(r"(?>(?:[^\\$`]++|\\.)+)", re.DOTALL), re.compile(r"\\([$`\\])|\\\n")),
+}
 _NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*|[0-9@*#?$!-]")
 _BRACED_NAME = re.compile(r"([#!]?)([A-Za-z_][A-Za-z0-9_]*|[0-9]+|[@*#?$!-])")
 _ARRAY_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*\+?=")
-_BACKTICKS = re.compile(r"`((?:[^`\\]++|\\.)*+)`", re.DOTALL)
-_ANSI_C = re.compile(r"'((?:[^'\\]++|\\.)*+)'", re.DOTALL)
+_BACKTICKS = re.compile(r"`((?>(?:[^`\\]++|\\.)*))`", re.DOTALL)
+_ANSI_C = re.compile(r"'((?>(?:[^'\\]++|\\.)*))'", re.DOTALL)
 _ANSI_ESCAPE = re.compile(r"\\(x[0-9a-fA-F]{1,2}|u[0-9a-fA-F]{1,4}|[0-7]{1,3}|.)", re.DOTALL)
 _ANSI_LETTERS = dict(zip("abefnrtv\\'\"?", "\a\b\x1b\f\n\r\t\v\\'\"?", strict=True))
 
@@ -32,8 +39,9 @@ _ANSI_LETTERS = dict(zip("abefnrtv\\'\"?", "\a\b\x1b\f\n\r\t\v\\'\"?", strict=Tr
 class WordReader(ABC):
     """A cursor over shell text. It never fails on bad syntax: it notes the problem and reads on."""
 
-    def __init__(self, text: str, depth: int, within: Source | None) -> None:
+    def __init__(self, text: str, depth: int, within: Source | None, budget: Budget) -> None:
         self.text = text
+        self.budget = budget
         self.at = 0
         self.depth = depth
         self.within = within
@@ -52,6 +60,7 @@ class WordReader(ABC):
         self.problem = self.problem or problem
 
     def take(self, pattern: re.Pattern[str]) -> re.Match[str] | None:
+        self.budget.spend(1)
         if found := pattern.match(self.text, self.at):
             self.at = found.end()
         return found
@@ -62,7 +71,7 @@ class WordReader(ABC):
         return found
 
     def reader_of(self, text: str, start: int) -> Self:
-        return type(self)(text, self.depth + 1, self.source(start))
+        return type(self)(text, self.depth + 1, self.source(start), self.budget)
 
     def word(self) -> Word:
         """The word at the cursor; empty if an operator or the end stands there."""
@@ -87,13 +96,14 @@ class WordReader(ABC):
         check_nesting(self.depth)
         pieces: list[Piece] = [Text("", quoted)]
         brackets = 0
+        literal, escape = _LITERAL.get(closer, (_ENCLOSED, None))
         while self.at < len(self.text):
             char = self.text[self.at]
             if char == closer and not brackets:
                 self.at += 1
                 break
-            if run := self.take(_ENCLOSED):
-                pieces.append(Text(run[0], quoted))
+            if run := self.take(literal):
+                pieces.append(Text("".join(filter(None, escape.split(run[0]))) if escape else run[0], quoted))
             elif char in "$`\\" or (char in "'\"" and not quoted):
                 pieces += self._special(quoted, closer)
             elif char == '"' and closer:
@@ -116,6 +126,7 @@ class WordReader(ABC):
         start, problem = self.at, self.problem
         depth = 0
         for bracket in re.compile(r"[()]").finditer(self.text, start):
+            self.budget.spend(1)
             depth += 1 if bracket[0] == "(" else -1
             check_nesting(depth)
             if depth < 0:
@@ -186,8 +197,8 @@ class WordReader(ABC):
             self.doubt("a closing ` is missing")
             self.at = len(self.text)
             return ()
-        escaped = r'\\([$`\\"])|\\\n' if closer == '"' else r"\\([$`\\])|\\\n"
-        return (Substitution(self.reader_of(re.sub(escaped, r"\1", found[1]), start).script(), quoted),)
+        _, escape = _LITERAL.get(closer, _LITERAL[""])
+        return (Substitution(self.reader_of(escape.sub(r"\1", found[1]), start).script(), quoted),)
 
     def _array(self) -> Array:
         self.depth += 1

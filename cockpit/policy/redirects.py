@@ -11,10 +11,11 @@ from cockpit.policy.wrecks import overwriting
 _DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 
 
-def open_redirects(simple: Simple, expander: Expander, paths: Paths, stdin: str) -> str:
+def open_redirects(simple: Simple, expander: Expander, stdin: str) -> str:
     """Notes a part for each file that is opened, and gives what the command's input will hold."""
     for redirect in simple.redirects:
         operator = redirect.operator
+        expander.interpreter.budget.spend(20)
         if operator.startswith("<<"):
             stdin = expander.text(redirect.target).text
             continue
@@ -23,7 +24,9 @@ def open_redirects(simple: Simple, expander: Expander, paths: Paths, stdin: str)
         for target in expander.arguments(redirect.target):
             if not (operator.endswith("&") and _DESCRIPTOR.fullmatch(target.text)):
                 part = Part(redirect.source, plumbing=True)
-                _open(part, target, operator not in ("<", "<&"), expander.shell.cwd, paths)
+                _open(
+                    part, target, operator not in ("<", "<&"), expander.shell.cwd, expander.interpreter.paths
+                )
                 expander.interpreter.note(part)
     return stdin
 

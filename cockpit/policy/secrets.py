@@ -50,8 +50,8 @@ _PROCESS = re.compile(r"/proc/[^/]+(/task/[^/]+)?/(environ|mem)$")
 _ROOT_ALIAS = re.compile(r"^(/proc/[^/]+/root)+(?=/)")
 _ANY_HOME = re.compile(r"/(root|(home|Users)/[^/]+)(?=/)")
 _VARIABLE = re.compile(
-    r"SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|APIKEY|(^|_)(KEY|TOKEN|PASS|PAT|DSN|AUTH)(_ID)?$"
-    r"|(API|ACCESS|PRIVATE)_KEY|^DATABASE_URL$"
+    r"(?i:SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|API_?KEY)|(^|_)(KEY|TOKEN|PASS|PAT|DSN|AUTH)(_ID)?$"
+    r"|(ACCESS|PRIVATE)_KEY|^DATABASE_URL$"
 )
 
 

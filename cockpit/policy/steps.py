@@ -8,8 +8,11 @@ from graphlib import CycleError, TopologicalSorter
 from typing import Any, NamedTuple
 
 from cockpit.config.steps import Parameter, Step, Tool
+from cockpit.policy.interpreter import follow
 from cockpit.policy.outline import read_script
-from cockpit.policy.syntax import OverLimit, Script, Substitution, Text
+from cockpit.policy.paths import Paths
+from cockpit.policy.syntax import Budget, OverLimit, Script, Substitution, Text, TooIntricate
+from cockpit.policy.values import Part, Place
 from cockpit.protocol.errors import CockpitError, UsageError
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w*)\}")
@@ -20,7 +23,9 @@ _TYPES: dict[str, tuple[type, ...]] = {
     "number": (int, float),
     "boolean": (bool,),
 }
-_EVALUATORS = {"eval", "ssh", "let", "[[", "trap", "watch"}
+_INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|node|perl|ruby|php)")
+_PROBE = "\ue000 \ue001"
+"""A value of two words, which shows where a shell would read a parameter again."""
 
 
 class StepCall(NamedTuple):
@@ -28,6 +33,7 @@ class StepCall(NamedTuple):
     command: str
     requires: tuple[str, ...] = ()
     ask: bool = False
+    template: str = ""
 
 
 def check_tools(tools: Sequence[Tool]) -> None:
@@ -53,7 +59,9 @@ def _fault_in(step: Step, tool: Tool) -> str:
     if missing := sorted(set(step.requires) - {other.name for other in tool.steps}):
         return f"requires {missing[0]!r}, which is not a step"
     if undeclared := sorted(set(used) - set(step.parameters)):
-        return f"uses {{{undeclared[0]}}}, which is not among its parameters"
+        return (
+            f"uses {{{undeclared[0]}}}, which is not among its parameters; other braces need a space inside"
+        )
     for name, parameter in step.parameters.items():
         if name == "step" or name not in used:
             return f"has a parameter {name!r} that is reserved, or that its command does not use"
@@ -62,35 +70,52 @@ def _fault_in(step: Step, tool: Tool) -> str:
         if any(other.parameters.get(name, parameter).type != parameter.type for other in tool.steps):
             return f"gives {name!r} another type than a sibling step does"
     try:
-        script = read_script(step.command)
-    except OverLimit as limit:
-        return f"cannot be checked: {limit}"
+        script = read_script(step.command, Budget())
+        splits = _splits_a_parameter(step.command)
+    except (OverLimit, TooIntricate):
+        return "is too intricate to check; put its command in a script"
     if script.problem or not script.simples:
         return f"needs a command that can be read: {script.problem or 'it is empty'}"
-    if sum(_safe_placeholders(script)) != len(used):
+    if splits or sum(_safe_placeholders(script)) != len(used):
         return (
             "has a placeholder where it would not stay one argument; put it bare, outside quotes and scripts"
         )
     return ""
 
 
+def _splits_a_parameter(template: str) -> bool:
+    """Whether a value would be split, run or evaluated, through whatever wrappers and variables."""
+    probed, plain = (_parts(_PLACEHOLDER.sub(value, template)) for value in (f"'{_PROBE}'", "'0'"))
+    evaluated = {part.concern for part in probed} - {part.concern for part in plain}
+    spellings = [words for part in probed for words in part.spellings]
+    return (
+        any(concern.endswith("can run commands") for concern in evaluated)
+        or any(_PROBE[0] in words[0].partition("=")[0] for words in spellings)
+        or any(_PROBE[0] in word.replace(_PROBE, "") for words in spellings for word in words)
+    )
+
+
+def _parts(command: str) -> list[Part]:
+    parts: list[Part] = []
+    follow(command, Paths(Place(("/workspace",), "/workspace", "/home/user")), parts)
+    return parts
+
+
 def _safe_placeholders(script: Script) -> Iterator[int]:
+    """Counts those that stand bare, where quoting holds, and not as an interpreter's code."""
     for simple in script.simples.values():
-        words = [
-            *simple.words,
-            *(r.target for r in simple.redirects if r.operator in (">", ">>", "<", "<<<")),
-        ]
+        targets = [each.target for each in simple.redirects if each.operator in (">", ">>", "<", "<<<")]
+        words = [*simple.words, *targets]
         heads = [word[0].text if word and isinstance(word[0], Text) else "" for word in words]
-        shell = any(re.fullmatch(r"(.*/)?((ba|da|z|k)?sh|su|python[\d.]*)", head) for head in heads)
-        for index, word in enumerate(words):
-            is_script = shell and index and re.fullmatch(r"-[a-z]*c", heads[index - 1])
-            is_program = all("=" in head for head in heads[:index]) and "=" not in heads[index]
+        interpreted = any(map(_INTERPRETER.fullmatch, heads))
+        for word, before in zip(words, ["", *heads], strict=False):
+            if interpreted and re.fullmatch(r"-[a-z]*[ce]|--eval", before):
+                continue
             for piece in word:
-                if isinstance(piece, Substitution) and not piece.script.source.text[-1:].strip(")"):
+                if isinstance(piece, Substitution) and piece.script.source.text.endswith(")"):
                     yield from _safe_placeholders(piece.script)
                 elif isinstance(piece, Text) and not piece.quoted:
-                    unsafe = is_script or is_program or _EVALUATORS.intersection(heads[:index])
-                    yield 0 if unsafe else len(_PLACEHOLDER.findall(piece.text))
+                    yield len(_PLACEHOLDER.findall(piece.text))
 
 
 def tool_schema(tool: Tool) -> tuple[str, dict[str, Any]]:
@@ -119,8 +144,14 @@ def render_step(tool: Tool, arguments: dict[str, Any]) -> StepCall:
     if extra := sorted(given - {"step", *step.parameters}):
         raise CockpitError(f"the step {step.name} does not take {extra[0]!r}; pass null for it")
     words = {name: _word(name, parameter, arguments.get(name)) for name, parameter in step.parameters.items()}
-    command = _PLACEHOLDER.sub(lambda found: words[found[1]], step.command)
-    return StepCall(step.name, command, step.requires, step.ask)
+    command = _PLACEHOLDER.sub(lambda found: _placed(words[found[1]], found), step.command)
+    return StepCall(step.name, command, step.requires, step.ask, step.command)
+
+
+def _placed(word: str, found: re.Match[str]) -> str:
+    """Quotes even a plain value where it would run into its neighbour, as in `$x{a}`."""
+    touches = re.search(r"[$~]\w*$", found.string[: found.start()])
+    return f"'{word}'" if touches and not word.startswith("'") else word
 
 
 def _word(name: str, parameter: Parameter, value: object) -> str:

@@ -7,10 +7,28 @@ from typing import NamedTuple
 
 MAX_BYTES = 2 * 1024**2
 MAX_NESTING = 32
+MAX_EFFORT = 150_000
+"""Reading one token costs 1. This is enough to follow about 1,500 simple commands."""
 
 
 class OverLimit(Exception):
     """The command cannot be checked, so it is refused. The message says which limit it passed."""
+
+
+class TooIntricate(Exception):
+    """Following the command would keep a person waiting."""
+
+
+class Budget:
+    """The work left for one command. Counting it, not timing it, gives the same verdict on any machine."""
+
+    def __init__(self) -> None:
+        self._left = MAX_EFFORT
+
+    def spend(self, effort: int) -> None:
+        self._left -= effort
+        if self._left < 0:
+            raise TooIntricate
 
 
 def check_nesting(depth: int) -> None:
@@ -77,6 +95,8 @@ class Simple:
     source: Source
     words: list[Word] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
+    is_head: bool = False
+    """Its words name no program."""
 
 
 @dataclass(slots=True)

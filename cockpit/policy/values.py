@@ -1,18 +1,28 @@
 """What is known of a command's arguments and surroundings before it runs.
 
-Text that only running would tell is written as one of three marks, which say how much can be assumed of it.
+Text that only running would tell is written as a mark, which says how much can be assumed of it.
 """
 
 import posixpath
+import re
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from cockpit.policy.syntax import Source
 
+PATH_MAX = 4096
 ANYTHING = "\ufdd0"
 LISTED = "\ufdd1"
 """Names that a program listed from a place where there is no secret and nothing out of bounds."""
 NUMBER = "\ufdd2"
+EVERYTHING = f"{ANYTHING}\ufdd3{ANYTHING}"
+"""All the names in a system folder or a home. To whatever does not look for it, it is `ANYTHING`."""
+ITEM = "\ufdd4"
+"""Stands before, between and after the items of an array."""
+MARKS = re.compile("[\ufdd0-\ufdd4]")
+_PROCESS_LINK = re.compile(
+    r"^/+proc/+[^/]+(/task/[^/]+)?/+(?:(root)|cwd|fd/\d+)(?=/)|^/dev/fd(/\d+)?(?=/\.\.)"
+)
 
 
 @dataclass(frozen=True)
@@ -48,7 +58,12 @@ def shown(text: str) -> str:
 def absolute(path: str, cwd: str) -> str:
     if path.startswith(ANYTHING) or (cwd.startswith(ANYTHING) and not path.startswith("/")):
         return posixpath.join(ANYTHING, path)
-    return posixpath.normpath("/" + posixpath.join(cwd, path).lstrip("/"))
+    path = posixpath.join(cwd, path)
+    while link := _PROCESS_LINK.match(path):
+        if not link[2] or len(path) > PATH_MAX:
+            return ANYTHING + path[link.end() :]
+        path = path[link.end() :]
+    return posixpath.normpath("/" + path.lstrip("/"))
 
 
 class Shell(NamedTuple):
@@ -71,9 +86,11 @@ class Part:
 
     source: Source
     spellings: tuple[tuple[str, ...], ...] = ()
-    """Its words, for rules to match: as written, then without global options."""
+    """Its words, for rules to match: as written, then by its plain name and without global options."""
     concern: str = ""
     """Why it is not a read."""
+    turned_by: str = ""
+    """The flag or script that turns a reader into something else."""
     wreck: str = ""
     secret: str = ""
     """The argument or variable that is, or may reach, a secret."""
@@ -83,6 +100,12 @@ class Part:
     """A path that it may not touch unasked, as nothing confines it."""
     plumbing: bool = False
     """Part of the shell's own workings, such as `cd`, which needs no place on an allowlist."""
-    has_subcommand: bool = False
+    subcommand: str = ""
+    fed: bool = False
+    """It is given input, so its words may not say all that it does."""
+    displaced: bool = False
+    """It harms files named from another folder than the workspace's top, so its words do not say which."""
+    unread: frozenset[str] = frozenset()
+    """The words of a command that was too intricate to follow."""
     wrappers: tuple[tuple[tuple[str, ...], int], ...] = ()
     """The words of each wrapper around it, and how many of them are the wrapper's own."""

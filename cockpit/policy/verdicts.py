@@ -1,5 +1,6 @@
 """Applies rules to a command's parts. The strictest verdict wins."""
 
+import re
 import tomllib
 from collections.abc import Sequence
 from difflib import get_close_matches
@@ -11,16 +12,19 @@ import msgspec
 from msgspec.structs import replace
 
 from cockpit.config.rules import Rule
-from cockpit.policy.interpreter import parts_of
+from cockpit.policy.interpreter import follow
 from cockpit.policy.paths import Paths
 from cockpit.policy.patterns import Pattern, pattern_for
+from cockpit.policy.programs import wreckers
 from cockpit.policy.steps import StepCall
-from cockpit.policy.syntax import MAX_BYTES, OverLimit, Source
+from cockpit.policy.syntax import MAX_BYTES, OverLimit, Source, TooIntricate
 from cockpit.policy.values import Part, Place, shown
+from cockpit.policy.wrecks import overwriting
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Judgement, Mode, Verdict
 
 PROFILES = ("coding", "diagnostic", "files", "deployment")
+MAX_SUGGESTIONS = 8
 _EXAMPLE_PLACE = Place(("/workspace",), "/workspace", "/home/user")
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _READ = Judgement("allow", "it only reads", read_only=True)
@@ -73,25 +77,38 @@ class Policy:
     def suggest(self, command: str, place: Place) -> tuple[str, ...]:
         """Narrow patterns that together would allow a command; none if that cannot honestly be done."""
         asking = [part for part, judgement in self._judged(command, place) if judgement.verdict != "allow"]
-        patterns = tuple(dict.fromkeys(pattern_for(part) for part in asking))
-        # A program fed by a heredoc or a pipe is not described by its arguments.
-        fed = any(len(words) == 1 or words[-1] == "-" for part in asking for words in part.spellings[:1])
-        if not all(patterns) or (fed and ("<" in command or "|" in command)):
+        patterns = list(dict.fromkeys(pattern_for(part) for part in asking))
+        if not all(patterns) or len(patterns) > MAX_SUGGESTIONS or not self._would_allow(patterns, asking):
             return ()
+        # The rule for `sudo make` covers that `make` already, and a second would cover a plain one too.
+        for pattern in patterns[::-1]:
+            if self._would_allow(others := [each for each in patterns if each != pattern], asking):
+                patterns = others
+        return tuple(patterns)
+
+    def _would_allow(self, patterns: list[str], parts: list[Part]) -> bool:
         try:
-            return patterns if self.with_grants(patterns).judge(command, place).verdict == "allow" else ()
+            policy = self.with_grants(patterns)
         except UsageError:
-            return ()
+            return False
+        return all(policy._decide(part).verdict == "allow" for part in parts)
 
     def judge_step(self, call: StepCall, place: Place) -> Judgement:
         """A declared step is the user's own command, so the default does not apply to it."""
-        judgement = Policy(self._own, profile=self._profile_name, default="ask").judge(call.command, place)
-        if judgement.verdict == "deny":
+        policy = Policy(self._own, profile=self._profile_name, default="ask")
+        if (judgement := policy.judge(call.command, place)).verdict == "deny":
             return judgement
-        whole = {"part": call.command, "span": (0, len(call.command))}
         if call.ask:
-            return replace(Judgement("ask", f"the step {call.step} always asks", insists=True), **whole)
-        return replace(Judgement("allow", f"{call.step} is a declared step"), **whole)
+            judgement = Judgement("ask", f"the step {call.step} always asks", insists=True)
+        elif call.template and self._trespasses(call.command, place) > self._trespasses(call.template, place):
+            reason = "a parameter leads to a secret, or outside the workspace"
+            judgement = Judgement("ask", reason, insists=True)
+        else:
+            judgement = Judgement("allow", f"{call.step} is a declared step")
+        return replace(judgement, part=call.command, span=(0, len(call.command)))
+
+    def _trespasses(self, command: str, place: Place) -> int:
+        return sum(bool(part.secret) + bool(part.out_of_bounds) for part, _ in self._judged(command, place))
 
     def _judged(self, command: str, place: Place) -> list[tuple[Part, Judgement]]:
         parts = _parts(command, Paths(place, self._profile.readable, self._profile.listable))
@@ -112,7 +129,9 @@ class Policy:
         allowed = self._by_rule("allow", part)
         if self._default == "deny" and not allowed and (objection or not part.plumbing):
             return Judgement("deny", f"no allow rule covers it{f', and {objection}' if objection else ''}")
-        return allowed or Judgement("ask", objection, insists=bool(part.secret)) if objection else _READ
+        if not objection:
+            return _READ
+        return allowed or Judgement("ask", objection, insists=bool(part.secret or part.unread))
 
     def _by_rule(self, verdict: Verdict, part: Part) -> Judgement | None:
         for rule, pattern in self._rules:
@@ -130,16 +149,31 @@ def _matches(rule: Rule, pattern: Pattern, part: Part) -> bool:
 
 def _parts(command: str, paths: Paths) -> list[Part]:
     whole = Source(command, 0, len(command))
+    parts: list[Part] = []
     try:
         if len(command.encode(errors="replace")) > MAX_BYTES:
             raise OverLimit(f"the command is over {MAX_BYTES // 1024**2} MB; write large files in pieces")
         if "\0" in command:
             raise OverLimit("the command has a NUL character, which no shell can take")
-        return parts_of(command, paths)
+        follow(command, paths, parts)
     except OverLimit as limit:
         return [Part(whole, wreck=str(limit))]
-    except Exception as error:  # What could not be checked may hide a deny, so it must not run in any mode.
-        return [Part(whole, wreck=f"the command could not be checked ({type(error).__name__}); simplify it")]
+    except TooIntricate:
+        parts.append(_unread(whole, "it has too many parts to follow"))
+    except Exception as error:  # A fault here must neither end the session nor let the command through.
+        parts.append(_unread(whole, f"it could not be checked ({type(error).__name__})"))
+    return parts
+
+
+def _unread(source: Source, why: str) -> Part:
+    """It asks, but `auto` mode would run it, so it is refused if its words could make a wreck."""
+    paths = set(re.findall(r"[\w./+-]+", re.sub(r"\\\n|['\"\\]", "", source.text)))
+    words = frozenset(word for path in paths for word in (path.rpartition("/")[2], path.partition(".")[0]))
+    risky = [*(words & wreckers()), *(path for path in paths if path[0] == "/" and overwriting(path))]
+    if "-delete" in words:
+        risky.append("-delete")
+    wreck = f"{why}, and it mentions {shown(min(risky))}; split it up" if risky else ""
+    return Part(source, concern=why, wreck=wreck, unread=words)
 
 
 def _risk(part: Part, judgement: Judgement) -> tuple[int, bool, bool, bool, bool]:
