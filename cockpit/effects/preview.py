@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cockpit.effects.entries import ROOT, Entry, Tree, is_folder, join
-from cockpit.effects.places import in_workspace, leaves_machine
+from cockpit.effects.places import in_workspace, is_cache, leaves_machine
 from cockpit.effects.scan import Scanner, bare_entry
 from cockpit.protocol.values import SandboxInfo, Trace
 from cockpit.sandbox.base import Outcome
@@ -79,6 +79,9 @@ def preview_gaps(outcome: Outcome, trace: Trace | None, info: SandboxInfo) -> st
     notable = [access for access in trace.accesses if not access.routine]
     if any(leaves_machine(access) for access in notable):
         return "it wanted the network, which a preview does not have"
+    # An overlay in a user namespace cannot copy a file whose owner or group has no name there.
+    if any(access.error == "EOVERFLOW" and not is_cache(access.target) for access in trace.accesses):
+        return "it wanted to change a file of another owner or group, which fails in a preview"
     for access in notable:
         if access.kind == "signal":
             return "it signalled a process, and a preview cannot reach the session's processes"

@@ -3,10 +3,12 @@
 import re
 from typing import NamedTuple
 
-_STRING = r'"(?:[^"\\]++|\\.)*+"'
+# Atomic groups, since Python before 3.11.5 matches a possessive group wrongly.
+_STRING = r'"(?>(?:[^"\\]++|\\.)*)"'
 # A name can hold ") = 0" too, so the arguments are stepped through and not searched.
 _CALL = re.compile(
-    rf'(\w+)\(((?:[^"<)]++|{_STRING}|<[^>]*+>|\)(?! += ))*+)\) += (\S[^ <]*)(?:<([^>]*)>)?(?: (E[A-Z0-9_]+))?'
+    rf'(\w+)\(((?>(?:[^"<)]++|{_STRING}|<[^>]*+>|\)(?! += ))*))\)'
+    r" += (\S[^ <]*)(?:<([^>]*)>)?(?: (E[A-Z0-9_]+))?"
 )
 _OPERAND = re.compile(rf"(AT_FDCWD|\d+)<([^>]*+)>|({_STRING})")
 _INET = re.compile(r'sin_port=htons\((\d+)\), sin_addr=inet_addr\("([^"]+)"\)')

@@ -12,6 +12,7 @@ from cockpit.protocol.values import SandboxInfo, Trace
 
 _LINE = re.compile(r"(\d{1,10}) +(.*)")
 _UNFINISHED = re.compile(r" <(?:unfinished|pid changed to (\d{1,10})) \.\.\.>\Z")
+_CALL = re.compile(r"\w+\(")
 _FORKS = ("clone", "fork", "vfork")
 _MAX_LINE = 1 << 17
 _MAX_HELD = 2000
@@ -116,6 +117,7 @@ class TraceParser:
                 self._forking.add(pid)
             return
         if not (call := parse_call(text)):
+            self._damaged |= _CALL.match(text) is not None
             return
         if not call.name.startswith(_FORKS):
             self._log.add(task.process, call)

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from shlex import quote
 
 _DECLARATION = re.compile(
-    rb"""^declare -[a-z]+ ([A-Za-z_]\w*)=(?:"((?:[^"\\]|\\.)*+)"|\$'((?:[^'\\]|\\.)*+)')$""",
+    rb"""^declare -[a-z]+ ([A-Za-z_]\w*)=(?:"((?>(?:[^"\\]++|\\.)*))"|\$'((?>(?:[^'\\]++|\\.)*))')$""",
     re.MULTILINE | re.DOTALL,
 )
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)

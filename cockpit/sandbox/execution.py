@@ -9,6 +9,7 @@ from typing import Literal
 from cockpit.sandbox.backend import Backend
 from cockpit.sandbox.base import Outcome
 from cockpit.sandbox.shell import Shell
+from cockpit.sandbox.tasks import within
 
 _LAST_OUTPUT_SECONDS = 3
 _SIGKILLED = 137
@@ -70,7 +71,7 @@ class Execution:
             if self._cause or shell.failure:
                 await self._stop()
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(ended, _LAST_OUTPUT_SECONDS)
+                    await within(_LAST_OUTPUT_SECONDS, ended)
         finally:
             ended.cancel()
             shell.detach()

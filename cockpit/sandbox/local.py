@@ -19,6 +19,7 @@ from cockpit.sandbox.guards import Guard
 from cockpit.sandbox.inside.plan import Launch, Plan, Preview
 from cockpit.sandbox.local_plan import plan_local
 from cockpit.sandbox.processes import Meter, Process, read_processes, unshared_memory
+from cockpit.sandbox.tasks import within
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from inside.init import main; main(int(sys.argv[2]))"
 _ANSWER_SECONDS = 30
@@ -56,7 +57,7 @@ class _Init:
         try:
             with suppress(SandboxError, OSError, ValueError):
                 await init.order({"plan": plan})
-                await asyncio.wait_for(readable(control.fileno()), _ANSWER_SECONDS)
+                await within(_ANSWER_SECONDS, readable(control.fileno()))
                 (init.proc,) = socket.recv_fds(control, 8, 1)[1]
                 os.set_inheritable(init.proc, False)
         finally:
@@ -85,7 +86,7 @@ class _Init:
         """Returns its last words, once every process in it is gone."""
         self._control.close()
         try:
-            said = (await asyncio.wait_for(self.process.communicate(), 5))[1]
+            said = (await within(5, self.process.communicate()))[1]
         except TimeoutError:
             self.process.kill()
             said = b""

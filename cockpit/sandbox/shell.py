@@ -15,6 +15,7 @@ from shlex import quote
 from cockpit.sandbox.base import PLUMBING, SandboxError, Sink
 from cockpit.sandbox.channel import Channel
 from cockpit.sandbox.streams import FrameSplitter, TraceWindow
+from cockpit.sandbox.tasks import within
 
 SUPERVISOR_ARGUMENTS = ("-c", "IFS= read -rd '' script && eval \"$script\"", "cockpit-supervisor")
 LARGEST_STATE = 256 * 1024
@@ -106,12 +107,12 @@ class Shell:
         """Asked once, just before `begin`: an earlier command may have killed or stopped this shell."""
         self._channel.send(rf"\036{self._names['nonce']}k\0".encode() + b"\n")
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._answered.wait(), seconds)
+            await within(seconds, self._answered.wait())
         return self._answered.is_set() and not self._output_over and not (self.traced and self._trace_over)
 
     async def started(self) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._started.wait(), START_SECONDS)
+            await within(START_SECONDS, self._started.wait())
         if self.pid is None:
             said = self._window.complaints.decode(errors="replace").strip().rpartition("\n")[2]
             raise SandboxError(f"No shell starts in the sandbox: {said or 'it gave no reason'}")

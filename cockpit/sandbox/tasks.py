@@ -1,7 +1,7 @@
 """Work that must not be dropped halfway."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Awaitable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -21,6 +21,12 @@ async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
             task.exception()
         raise cancelled
     return task.result()
+
+
+async def within(seconds: float, work: Awaitable[T]) -> T:
+    """As `asyncio.wait_for`, which in Python 3.11 loses a cancellation that comes just as the work ends."""
+    async with asyncio.timeout(seconds):
+        return await work
 
 
 class Chores:

@@ -141,6 +141,11 @@ def test_each_process_has_its_own_folder_and_threads_share_one():
     assert seen(trace) == [("write", f"/workspace/{path}", "") for path in expected]
 
 
+def test_a_trace_with_a_call_that_cannot_be_read_is_not_complete():
+    assert not parse('1 unlink("never closed) = 0', END).complete
+    assert parse("1 --- SIGPIPE {si_signo=SIGPIPE} ---", "1 <... vfork resumed>) = 2", END).complete
+
+
 def test_a_trace_without_its_last_line_is_cut_short_and_keeps_the_call_that_hung():
     trace = parse(
         '1 connect(3<socket:[1]>, {sin_port=htons(80), sin_addr=inet_addr("192.0.2.1")}, 16 <unfinished ...>'

@@ -12,7 +12,7 @@ import docker
 from cockpit.sandbox.base import SandboxError
 from cockpit.sandbox.docker.engine import Engine, remove_container, take_socket
 from cockpit.sandbox.docker.stream import DockerChannel
-from cockpit.sandbox.tasks import to_the_end
+from cockpit.sandbox.tasks import to_the_end, within
 
 _ANSWER_SECONDS = 10
 
@@ -59,7 +59,7 @@ class Container:
         self._asked.append(answer)
         self._channel.send(f"{request}\n".encode())
         try:
-            return await asyncio.wait_for(answer, _ANSWER_SECONDS)
+            return await within(_ANSWER_SECONDS, answer)
         except TimeoutError as error:
             raise SandboxError("The sandbox's container does not answer.") from error
 

@@ -12,6 +12,7 @@ from cockpit.sandbox.base import SandboxListener
 from cockpit.sandbox.docker.container import Container
 from cockpit.sandbox.docker.engine import Engine
 from cockpit.sandbox.docker.leftovers import ROLE, SANDBOX
+from cockpit.sandbox.tasks import within
 
 _NEWS: dict[str, tuple[str, Level]] = {
     "start": ("started", "info"),
@@ -65,7 +66,7 @@ class Monitor:
         if wait and self._last_oom < since:
             self._oom.clear()
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._oom.wait(), _LATE_EVENT_SECONDS)
+                await within(_LATE_EVENT_SECONDS, self._oom.wait())
         return self._last_oom >= since
 
     async def close(self) -> None:
