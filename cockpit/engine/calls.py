@@ -1,7 +1,7 @@
 """Turns a model's tool call into commands. A call that is cut off or malformed yields one that cannot run."""
 
 from dataclasses import dataclass
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 
@@ -10,7 +10,8 @@ from cockpit.policy import StepCall, render_step
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Claim, ToolCall
 
-_Positive = Annotated[float, msgspec.Meta(gt=0)]
+# Models fill optional fields with blanks, so zero means that no timeout was asked for.
+_Duration = Annotated[float, msgspec.Meta(ge=0)]
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,14 @@ class Proposal:
 class _RunCommand(msgspec.Struct):
     command: str
     purpose: str | None = None
-    claim: Claim | None = None
+    claim: Claim | Literal[""] | None = None
     cwd: str | None = None
-    timeout: _Positive | None = None
+    timeout: _Duration | None = None
 
 
 class _OpenAIShell(msgspec.Struct):
     commands: Annotated[list[str], msgspec.Meta(min_length=1)]
-    timeout_ms: _Positive | None = None
+    timeout_ms: _Duration | None = None
 
 
 def proposals(call: ToolCall, settings: Settings) -> list[Proposal]:
@@ -59,14 +60,16 @@ def _read(name: str, arguments: dict[str, Any], settings: Settings) -> list[Prop
     native = settings.shell == "native"
     if name == "shell" and native:
         shell = msgspec.convert(arguments, _OpenAIShell)
-        timeout = shell.timeout_ms and shell.timeout_ms / 1000
+        timeout = shell.timeout_ms / 1000 if shell.timeout_ms else None
         return [Proposal(command, timeout=timeout) for command in shell.commands]
     if name == "bash" and native and arguments.get("restart"):
         raise CockpitError("there is no shell to restart, as each command gets a fresh one")
     if (name == "bash" and native) or (name == "run_command" and settings.shell != "none"):
         # Not strict, because small models quote their numbers.
         run = msgspec.convert(arguments, _RunCommand, strict=False)
-        return [Proposal(run.command, run.purpose or "", run.claim, run.cwd or None, run.timeout)]
+        return [
+            Proposal(run.command, run.purpose or "", run.claim or None, run.cwd or None, run.timeout or None)
+        ]
     raise CockpitError(f"there is no tool named {name!r}")
 
 

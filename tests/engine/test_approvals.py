@@ -166,6 +166,12 @@ async def test_a_malformed_call_never_runs(hub, run, workspace, call):
     assert list(workspace.iterdir()) == []
 
 
+async def test_blank_optional_fields_count_as_left_out(run):
+    arguments = {"command": "ls", "purpose": None, "claim": "", "cwd": "", "timeout": 0}
+    (command,) = (await run([{"tool": "run_command", "arguments": arguments}])).state.commands
+    assert (command.ended.exit_code, command.timeout, command.proposal.claim) == (0, 120, None)
+
+
 DEPLOY = Tool(
     "deploy",
     (
