@@ -1,13 +1,13 @@
 """From a `Start` to its first screen. What the first frame does not need is imported where it is used."""
 
 import asyncio
+import os
 import tempfile
 from pathlib import Path
 from typing import Any, assert_never
 
 from textual.app import App
 
-from cockpit.protocol.errors import UsageError
 from cockpit.ui.agents import Agents
 from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
@@ -53,15 +53,9 @@ async def carry_out(
 
 
 def _lacks_a_model(start: Live) -> bool:
-    if start.settings.model or any(launch.message for launch in start.launches):
-        return False
-    from cockpit.models import choose_model
-
-    try:
-        choose_model(None)
-    except UsageError:
-        return True
-    return False
+    """A key that is set but unusable is not this case: the engine says what is wrong with it."""
+    has_key = any(os.environ.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"))
+    return not (has_key or start.settings.model or any(launch.message for launch in start.launches))
 
 
 async def _play_recording(start: Recorded, app: App[Any]) -> None:

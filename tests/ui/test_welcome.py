@@ -44,3 +44,10 @@ async def test_with_no_sandbox_the_demo_says_why_and_points_to_the_recording(tmp
         await pilot.press("enter")
         await see(pilot, "Welcome to Cockpit", "Forbidden. Allow it.", "recording.")
         assert not pilot.app.agents.sessions
+
+
+async def test_an_unusable_key_is_not_called_a_missing_one(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", "pasted\u200bbadly")
+    async with first_run(tmp_path) as pilot:
+        failure = await until(pilot, lambda: pilot.app.failure)
+    assert "Copy the key again" in str(failure)

@@ -90,11 +90,17 @@ class LiveScreen(Screen[None]):
         self.panes = Panes(LiveFeed(expected), None, starting=True)
         self._tabs = AgentTabs(agents)
         self._shown: Session | None = None
+        self._has_been_shown = False
 
     def compose(self) -> ComposeResult:
         yield self._tabs
         yield self.panes
         yield KeyBar()
+
+    def on_screen_resume(self, event: events.ScreenResume) -> None:
+        # At its first showing every widget has only just been styled.
+        event.refresh_styles &= self._has_been_shown
+        self._has_been_shown = True
 
     def show(self, session: Session, store: Store) -> None:
         if session is not self._shown:
