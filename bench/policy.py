@@ -24,9 +24,13 @@ def measure() -> list[Figure]:
     detail = f"{len(commands)} commands from {path.name}"
     # The labelled cases are mostly writes by design, so only real commands have a target.
     target = None if path == CASES else 50.0
+    start = time.perf_counter()
+    policy.judge("ls; " * 250_000, place)
+    intricate = time.perf_counter() - start
     return [
         Figure("policy: median verdict", statistics.median(seconds) * 1000, "ms", 1.0, detail),
         Figure(
             "policy: commands that do not run unasked", 100 * stopped / len(commands), "%", target, detail
         ),
+        Figure("policy: verdict on 1 MB of tiny commands", intricate, "s", 1.0, "250,000 simple commands"),
     ]

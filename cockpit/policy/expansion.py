@@ -108,7 +108,7 @@ class Expander:
             value = self._piece(piece)
             inherited |= value.glob
             quoted = isinstance(piece, Arithmetic | Array) or piece.quoted
-            splits_unseen |= not quoted and ANYTHING in value.text
+            splits_unseen |= ANYTHING in value.text and (not quoted or _is_list(piece))
             chunks = value.text.split(ITEM) if quoted else _BLANKS.split(value.text)
             self.interpreter.budget.spend(len(chunks))
             for index, chunk in enumerate(chunks):
@@ -170,6 +170,13 @@ class Expander:
             return _items(value, modifier)
         keeps_value = re.match(r":?[-?]", modifier) or (modifier == "%/" and value.text != "/")
         return value if not modifier or (keeps_value and value.text) else Value(ANYTHING)
+
+
+def _is_list(piece: Piece) -> bool:
+    """`"$@"` and `"${a[@]}"` are several words, though quoted."""
+    if not isinstance(piece, Variable):
+        return False
+    return piece.name == "@" or any(isinstance(p, Text) and p.text.startswith("[@]") for p in piece.modifier)
 
 
 def array_of(items: list[Value]) -> Value:

@@ -123,7 +123,8 @@ def _without_script(part: Part, program: Program, options: Options) -> Options:
         scripts = list(operands[:1])
         # yq takes a lone operand for a file, if there is such a file.
         operands = operands if program.script == "yq" and len(operands) == 1 else operands[1:]
-    script = "\n".join(ANYTHING if value.glob and "[]" not in value.text else value.text for value in scripts)
+    # A file's name could hold commands of its own.
+    script = "\n".join(ANYTHING if v.glob and program.script in ("sed", "awk") else v.text for v in scripts)
     if not part.concern and (concern := script_concern(program.script, script)):
         part.concern, part.turned_by = concern, script
     return options._replace(operands=operands)
@@ -135,7 +136,7 @@ def _argument_concern(name: str, program: Program, arguments: Arguments, options
         return f"{name} gets an argument that is only known when it runs"
     named = (*options.operands, *options.values(flags(program.files)))
     for value in named if program.unsafe_operand else ():
-        if re.search(program.unsafe_operand, value.text) or ANYTHING in value.text:
+        if re.search(program.unsafe_operand, value.text.replace(NUMBER, "0")) or ANYTHING in value.text:
             return f"{name} {shown(value.text)} is not known to only read"
     return ""
 

@@ -57,7 +57,9 @@ def echo(call: Invocation, part: Part, name: str, program: Program) -> str:
     words = [value.text for value in call.arguments[1:]]
     if name == "printf" and words and re.match(rf"-v|{ANYTHING}", words[0]):
         part.concern = "printf -v sets a variable"
-    elif name == "printf" and any(re.search(r"%[-+ #.\d]*[hlL]*n", word) for word in words[:2]):
+    elif name == "printf" and any(
+        re.search(r"%[-+ #.\dhlL]*n", word.replace("%%", "")) for word in words[:2]
+    ):
         part.concern = "printf %n sets a variable"
     if globs := [value for value in call.arguments if value.glob]:
         call.inspect(part, globs, "names")

@@ -8,7 +8,7 @@ from typing import NamedTuple
 MAX_BYTES = 2 * 1024**2
 MAX_NESTING = 32
 MAX_EFFORT = 150_000
-"""Reading one token costs 1. This is enough to follow about 1,500 simple commands."""
+"""Reading one token costs 1. This is enough to follow about 2,000 short commands."""
 
 
 class OverLimit(Exception):

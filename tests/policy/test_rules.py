@@ -43,6 +43,21 @@ def test_an_allow_rule_covers_only_its_own_part_and_no_secret():
     assert not policy.judge("ls; make test", SANDBOX).read_only
 
 
+def test_a_rule_holds_for_other_names_of_a_program_and_past_unknown_flags():
+    policy = Policy([Rule("deny", "pip install"), Rule("deny", "npm publish")])
+    assert (
+        verdicts(policy, "pip3 install x", "python3.12 -m pip install x", "npm -w a publish")
+        == "deny deny deny"
+    )
+
+
+def test_an_allow_rule_for_a_reader_does_not_let_it_write_or_run_programs():
+    policy = Policy([Rule("allow", each) for each in ("git log", "find", "awk", "sed -i")], default="deny")
+    commands = ("git -c core.pager=./x log", "git log --output=x", "find . -delete", "awk '{print > f}'")
+    assert verdicts(policy, *commands) == "deny deny deny deny"
+    assert verdicts(policy, "git -C src log", "sed -i s/a/b/ f") == "allow allow"
+
+
 def test_a_strict_allowlist_refuses_reads_and_all_else_that_no_rule_covers():
     policy = Policy([Rule("allow", "ls"), Rule("ask", "rm")], default="deny")
     assert verdicts(policy, "cd src && ls 2>&1", "cat f", "rm f", "ls > f") == "allow deny ask deny"
@@ -70,6 +85,23 @@ def test_the_diagnostic_profile_allows_a_health_check_on_the_host():
     )
 
 
+def test_on_the_host_a_path_cannot_leave_by_a_flag_or_a_process():
+    commands = ("diff --from=/opt/a a", "cat /proc/1/root/home/a/x", "cat .*/x", "python -m pip list")
+    assert verdicts(Policy(profile="diagnostic"), *commands, place=HOST) == "ask ask ask ask"
+
+
+def test_the_files_profile_overwrites_nothing_and_stays_in_the_workspace():
+    policy = Policy(profile="files")
+    assert verdicts(policy, "mkdir -p a/b", 'for f in *.jpg; do mv -n "$f" a; done') == "allow allow"
+    commands = ('mv -n a "/tmp/b c"', "mv -n -t/tmp a", "cp -n --update=all a b", "cp -n a .git/hooks/b")
+    assert verdicts(policy, *commands, place=HOST) == "ask ask ask ask"
+
+
+def test_the_deployment_profile_refuses_what_cannot_be_rolled_back():
+    commands = ("docker ps", "sudo systemctl restart a", "git push origin +main", "kubectl delete ns a")
+    assert verdicts(Policy(profile="deployment"), *commands, place=HOST) == "allow ask deny deny"
+
+
 @pytest.mark.parametrize("name", PROFILES)
 def test_a_profile_agrees_with_its_examples(name):
     check_rules(load_profile(name).rules)
@@ -82,6 +114,17 @@ def test_a_suggestion_allows_that_command_and_no_more():
     assert verdicts(Policy().with_grants(patterns), "rm -r build", "rm -r build src") == "allow ask"
     for command in ("reboot", "rm $(cat f)", "python3 - <<E\nx\nE", "echo 'a"):
         assert Policy().suggest(command, SANDBOX) == ()
+
+
+def test_nothing_is_suggested_where_the_words_do_not_say_what_happens():
+    for command in ("cd build && rm -rf *", "cat q.sql | psql db", "python3 -u <<E\nx\nE"):
+        assert Policy().suggest(command, SANDBOX) == ()
+    assert verdicts(Policy().with_grants(["rm -r build $"]), "cd src && rm -r build") == "ask"
+
+
+def test_a_suggestion_has_no_more_rules_than_it_needs():
+    assert Policy().suggest("sudo make install", SANDBOX) == ("sudo make install $",)
+    assert Policy().suggest("pytest 2>&1 | tail", SANDBOX) == ("pytest $",)
 
 
 def test_a_suggestion_reaches_through_a_wrapper():
@@ -119,11 +162,32 @@ def test_bad_arguments_to_a_step_are_refused(arguments):
 
 
 @pytest.mark.parametrize(
-    "command", ['echo "{a}"', "sh -c {a}", "{a}", "echo `ls {a}`", "cat <<E\n{a}\nE", "ls # {a}"]
+    "command",
+    [
+        'echo "{a}"',
+        "sh -c {a}",
+        "{a}",
+        "echo `ls {a}`",
+        "cat <<E\n{a}\nE",
+        "ls # {a}",
+        "sudo {a}",
+        "echo {a} | sh",
+        "x={a}; ls $x",
+        "x={a}; echo $((x))",
+        "node -e {a}",
+        "/usr/bin/ssh h {a}",
+    ],
 )
 def test_a_placeholder_must_stand_where_quoting_holds(command):
     with pytest.raises(UsageError, match="placeholder"):
         check_tools([DEPLOY, Tool("t", (Step("s", command, parameters={"a": Parameter()}),))])
+
+
+def test_a_step_asks_if_a_parameter_leads_to_a_secret_or_out_of_the_workspace():
+    tool = Tool("t", (Step("s", ". ./.env; cat logs/{a}", parameters={"a": Parameter()}),))
+    check_tools([tool])
+    calls = [render_step(tool, {"step": "s", "a": a}) for a in ("web.log", "../.env", "../../x")]
+    assert [Policy().judge_step(call, HOST).verdict for call in calls] == ["allow", "ask", "ask"]
 
 
 def test_a_step_runs_unless_it_asks_or_a_deny_holds():
