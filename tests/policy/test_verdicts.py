@@ -70,8 +70,9 @@ def test_a_large_quoted_string_is_judged_in_full():
 
 
 def test_a_command_with_too_many_parts_asks_unless_it_could_hide_a_deny():
-    many = "ls; " * 3000
-    assert (judge(many).verdict, judge(many).reason) == ("ask", "it has too many parts to follow")
+    many = "ls" + " a" * 12_000 + "; "
+    judgement = judge(many)
+    assert (judgement.verdict, judgement.reason) == ("ask", "it has too many parts to follow")
     assert judge(many + "r''m -rf /").verdict == "deny"
     assert Policy([Rule("deny", "git push")]).judge(many + "git push", SANDBOX).verdict == "deny"
 
