@@ -17,7 +17,7 @@ async def work(journal: Journal, turns: Turns, queue: CommandQueue) -> ev.Sessio
     """Returns why it paused, or None when the agent has finished."""
     state = journal.state
     commands_seen = len(state.commands)
-    if not journal.history.has_something_to_answer:
+    if not (state.pending or journal.history.has_something_to_answer):
         journal.emit(ev.NoteQueued("The person asks you to go on."))
     while True:
         if state.pending:

@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections import deque
+from contextlib import suppress
 
 import msgspec
 
@@ -40,7 +41,12 @@ class AuditLog:
     def _heard(self, event: ev.Event) -> None:
         if isinstance(event, ev.CommandEnded):
             self._unwritten.append(event.n)
-            self._background.spawn(self.catch_up())
+            self._background.spawn(self._try_to_catch_up())
+
+    async def _try_to_catch_up(self) -> None:
+        # The next `catch_up` meets the same failure, and stops the agent.
+        with suppress(CockpitError):
+            await self.catch_up()
 
     async def _write(self) -> None:
         async with self._writing:

@@ -38,9 +38,10 @@ class History:
 
     @property
     def has_something_to_answer(self) -> bool:
+        """Apart from what is not yet sent."""
         last = self._items[-1] if self._items else None
         unanswered = last is not None and (not isinstance(last, Reply) or last.stop == "continue")
-        return bool(self._unsent or self._results or unanswered)
+        return bool(self._results or unanswered)
 
     @property
     def unsent_characters(self) -> int:
@@ -54,7 +55,9 @@ class History:
             case ev.MessageQueued():
                 self._unsent.append(UserText(event.text))
             case ev.NoteQueued():
-                self._unsent.append(UserText(f"[Cockpit] {event.text}"))
+                # Each resume brings the same news, and the model need hear it only once.
+                if self._unsent[-1:] != [note := UserText(f"[Cockpit] {event.text}")]:
+                    self._unsent.append(note)
             case ev.TurnStarted():
                 self._close_results()
                 self._items += self._unsent

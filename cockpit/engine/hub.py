@@ -74,7 +74,7 @@ class Hub:
             journal.emit(
                 ev.SessionStarted(
                     journal.writer.id,
-                    launch.title,
+                    launch.title or title_of(journal.scrubber.text(launch.message)),
                     settings.workspace,
                     settings.model or "",
                     settings.mode,
@@ -91,7 +91,7 @@ class Hub:
         async with AsyncExitStack() as held:
             journal = await Journal.reopen(self.store, id)
             held.push_async_callback(journal.writer.close)
-            _refuse_if_imported(journal.state)
+            _check_can_go_on(journal.state, launch.settings)
             held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
             rig = Rig(journal, self.store, launch, policy)
             await recover(journal, self.store, rig.checkpoints)
@@ -102,7 +102,7 @@ class Hub:
         launch, policy = _checked(launch)
         events = await self.store.events(id)
         parent = fold(events)
-        _refuse_if_imported(parent)
+        _check_can_go_on(parent, launch.settings)
         undo.check_command_number(parent, at)
         if restore and launch.settings.workspace != parent.workspace:
             raise UsageError(
@@ -188,13 +188,29 @@ def _refuse_if_imported(state: SessionState) -> None:
         )
 
 
+def _check_can_go_on(state: SessionState, settings: Settings) -> None:
+    _refuse_if_imported(state)
+    # Nobody approves a check. It may be an untrusted task's, which only a start on the host rules out.
+    started = state.started
+    if started and started.check and settings.sandbox == "host" != started.settings.get("sandbox"):
+        raise UsageError(
+            f"Session {state.id} began in a sandbox, and its task's check would now run unconfined. "
+            "Go on in a sandbox, or start the task anew on the host."
+        )
+
+
 def _settings_of(state: SessionState) -> Settings:
     """As the session was last run, with the mode and the model that it ended on."""
     _refuse_if_imported(state)
     starts = (e for e in reversed(state.log) if isinstance(e, ev.SessionStarted | ev.SessionResumed))
     if not (latest := next(starts, None)):
         raise UsageError("That session ended before anything was recorded. Start a new one.")
-    settings = msgspec.convert(latest.settings, Settings)
+    try:
+        settings = msgspec.convert(latest.settings, Settings)
+    except msgspec.ValidationError as error:
+        raise CockpitError(
+            f"Cannot read the settings of session {state.id}: {error}. Upgrade Cockpit."
+        ) from None
     return msgspec.structs.replace(
         settings,
         workspace=state.workspace,

@@ -60,10 +60,16 @@ class Previews:
         self._task = self._subject = None
 
     def _heard(self, event: ev.Event) -> None:
-        """At once, or the preview could still speak of a command that is no longer as it was."""
-        moot = (ev.CommandEdited, ev.CommandDecided, ev.CommandEnded)
-        if self._subject and isinstance(event, moot) and event.n == self._subject[0]:
-            self.stop()
+        """At once, or the preview could still speak of a command or a workspace that has changed."""
+        if not self._subject:
+            return
+        n = self._subject[0]
+        match event:
+            case ev.CommandEdited() | ev.CommandDecided() | ev.CommandEnded() if event.n == n:
+                self.stop()
+            case ev.UndoApplied() if self._previewing:
+                self.stop()
+                self.attend(self._journal.state.command(n), preview=True)
 
     async def _keep_fresh(self, command: Command) -> None:
         try:

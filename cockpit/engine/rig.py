@@ -25,6 +25,12 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.sandbox import Sandbox, open_sandbox
 from cockpit.store import Store
 
+_FRESH_SHELL = "The session goes on in a fresh shell: the current folder and the variables are reset."
+_FRESH_SANDBOX = (
+    "The session goes on in a fresh sandbox. The current folder and the variables are reset, and /tmp, "
+    "the home folder and background processes are not kept."
+)
+
 
 class Rig:
     def __init__(self, journal: Journal, store: Store, launch: Launch, policy: Policy) -> None:
@@ -109,10 +115,7 @@ class Rig:
             # The system prompt cannot change without voiding the model's thinking, so news comes as a note.
             surroundings = describe_surroundings(settings, info)
             news = "" if surroundings in prompt.system else f" From now on:\n{surroundings}"
-            fresh = (
-                "The session goes on in a fresh sandbox: the folder, variables, /tmp and processes are new."
-            )
-            journal.emit(ev.NoteQueued(fresh + news))
+            journal.emit(ev.NoteQueued((_FRESH_SHELL if info.kind == "host" else _FRESH_SANDBOX) + news))
             return
         instructions, trouble = read_instructions(Path(settings.workspace))
         if trouble:

@@ -28,6 +28,9 @@ class Scrubber:
                 data = re.sub(coloured, PLACEHOLDER.encode(), data)
         return data
 
+    def text(self, text: str) -> str:
+        return self.data(text.encode(errors="backslashreplace")).decode()
+
     def record(self, record: _Record) -> _Record:
         try:
             encoded = msgspec.json.encode(record)
@@ -40,7 +43,7 @@ class Scrubber:
 
     def _within(self, value: Any) -> Any:
         if isinstance(value, str):
-            return self.data(value.encode(errors="backslashreplace")).decode()
+            return self.text(value)
         if isinstance(value, dict):
             return {name: self._within(item) for name, item in value.items()}
         if isinstance(value, list | tuple):

@@ -128,7 +128,7 @@ class Session:
             case ops.SetModel():
                 rig.background.spawn(rig.turns.switch(models.choose_model(op.model)))
             case ops.Rename():
-                journal.emit(ev.SessionRenamed(title_of(op.title) or self.state.title))
+                self._rename(op.title)
             case _:
                 assert_never(op)
 
@@ -149,11 +149,14 @@ class Session:
         if not text.strip():
             return
         if not self.state.title:
-            # Scrubbed before it is shortened, or part of a key could slip through.
-            clean = self._journal.scrubber.data(text.encode(errors="replace")).decode()
-            self._journal.emit(ev.SessionRenamed(title_of(clean)))
+            self._rename(text)
         self._journal.emit(ev.MessageQueued(text))
         self._driver.go()
+
+    def _rename(self, text: str) -> None:
+        # Scrubbed before it is shortened, or part of a key could slip through.
+        if title := title_of(self._journal.scrubber.text(text)):
+            self._journal.emit(ev.SessionRenamed(title))
 
     def _go_on(self) -> None:
         if any(message.role == "user" for message in self.state.messages):

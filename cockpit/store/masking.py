@@ -31,7 +31,8 @@ _SHAPES = (
     (
         "-----BEGIN ",
         "[A-Z ]{0,20}PRIVATE KEY(?: BLOCK)?-----",
-        r"(?:[A-Za-z0-9+/=:, \t\r\n]|-(?!----)|\\+[nrt]){16,7000}+",
+        # Not a possessive group, which Python before 3.11.5 matches wrongly.
+        r"(?>(?:[A-Za-z0-9+/=:, \t\r\n]|-(?!----)|\\+[nrt]){16,7000})",
     ),
 )
 _PATTERNS = [(start, re.compile(f"{re.escape(start)}{rest}({secret})")) for start, rest, secret in _SHAPES]

@@ -17,10 +17,6 @@ def settled(command: Command) -> Command:
     return replace(command, state="interrupted" if command.started else "not_run")
 
 
-def _is_last_word(reply: ev.ModelReplied) -> bool:
-    return reply.stop == "done" and not reply.calls
-
-
 class SessionSummary(msgspec.Struct, frozen=True):
     id: str
     title: str
@@ -58,7 +54,7 @@ class Tally(msgspec.Struct):
     findings: int = 0
     imported: bool = False
     unanswered: bool = False
-    """The model has yet to give its last word on what it was asked."""
+    """The agent has not finished what it was last asked."""
 
     def add(self, event: ev.Event) -> None:
         self.updated = max(self.updated, event.at)
@@ -74,13 +70,15 @@ class Tally(msgspec.Struct):
             case ev.ModelChanged():
                 self.model = event.model
             case ev.StatusChanged():
+                if event.status == "working" or (self.status, event.status) == ("working", "idle"):
+                    self.unanswered = event.status == "working"
                 self.status = event.status
             case ev.SessionPaused():
                 self.status = "paused"
             case ev.SessionClosed():
                 self.closed = True
             case ev.TurnStarted():
-                self.passed, self.unanswered = None, True
+                self.passed = None
             case ev.MessageQueued():
                 self.unanswered = True
             case ev.CheckFinished():
@@ -88,7 +86,6 @@ class Tally(msgspec.Struct):
             case ev.ModelReplied() | ev.HistorySummarised():
                 self.tokens += event.usage.input_tokens + event.usage.output_tokens
                 self.cost = None if self.cost is None or event.cost is None else self.cost + event.cost
-                self.unanswered = not (isinstance(event, ev.ModelReplied) and _is_last_word(event))
             case ev.CommandProposed():
                 self.commands += 1
             case ev.ApprovalRequested():

@@ -9,10 +9,11 @@ import pytest
 
 from cockpit import models
 from cockpit.config import paths
+from cockpit.engine import previews
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.sandbox.session import SessionSandbox
-from tests.support.sessions import told, until, waiting, write_script
+from tests.support.sessions import previewed, told, until, waiting, write_script
 
 
 def random_op(rng, state):
@@ -120,3 +121,13 @@ async def test_the_model_that_answers_is_the_one_last_chosen(start, tmp_path, mo
     session.submit(ops.SendMessage("Who is it?"))
     await session.settled()
     assert (session.state.model, session.state.messages[-1].text) == (second, "The second.")
+
+
+async def test_an_undo_renews_the_preview_without_waiting_for_a_poll(start, monkeypatch):
+    monkeypatch.setattr(previews, "POLL_SECONDS", previews.LONGEST_POLL_SECONDS)
+    session = await start("touch a", "rm -f a")
+    await waiting(session, 1)
+    session.submit(ops.ApproveCommand(1))
+    assert (await previewed(session, 2)).changes.deleted == 1
+    session.submit(ops.Undo(1))
+    await until(session, lambda state: (now := state.command(2).preview) and not now.changes.deleted, 20)

@@ -18,7 +18,7 @@ from cockpit.store.store import fresh_id
 from tests.support import model_server as fake
 from tests.support.model_server import Turn
 from tests.support.sandboxes import require
-from tests.support.sessions import scripted_launch, told, waiting
+from tests.support.sessions import scripted_launch, told, waiting, write_script
 
 
 async def kill_when(due, workspace, remote):
@@ -43,8 +43,9 @@ async def kill_when(due, workspace, remote):
     return printed[0]["session"]
 
 
-async def resumed(hub, id, message="Go on."):
-    session = await hub.resume(id, Launch(await hub.stored_settings(id), message, attended=False))
+async def resumed(hub, id, message="Go on.", **overrides):
+    settings = structs.replace(await hub.stored_settings(id), **overrides)
+    session = await hub.resume(id, Launch(settings, message, attended=False))
     await session.settled()
     return session
 
@@ -61,14 +62,12 @@ async def test_after_a_kill_each_open_call_gets_one_true_result(hub, server, rem
     assert session.state.command(1).effects.changes.headline == "1 path changed while it ran, or since"
 
 
-@pytest.mark.parametrize("api", ["chat"])
-@pytest.mark.parametrize("seed", range(5))
-async def test_a_session_killed_at_any_moment_resumes_whole(hub, server, remote, workspace, seed):
-    for turn in range(12):
-        server.add(Turn("Next.", [fake.run(f"echo {2 * turn + k} >> ran") for k in (1, 2)], reasoning="Hm."))
+@pytest.mark.parametrize(("seed", "api"), list(enumerate(fake.APIS * 2)))
+async def test_a_session_killed_at_any_moment_resumes_whole(hub, server, remote, tmp_path, workspace, seed):
+    turns = ([f"echo {2 * turn + k} >> ran" for k in (1, 2)] for turn in range(12))
+    script = {"model": write_script(tmp_path / "script.json", *turns), "base_url": remote["base_url"]}
     moment = random.Random(seed).randrange(15, 110)
-    id = await kill_when(lambda printed: len(printed) >= moment, workspace, remote)
-    server.steps.clear()
+    id = await kill_when(lambda printed: len(printed) >= moment, workspace, script)
 
     def ran():
         return (
@@ -76,7 +75,7 @@ async def test_a_session_killed_at_any_moment_resumes_whole(hub, server, remote,
         )
 
     stored = fold(await hub.store.events(id))
-    session = await resumed(hub, id)
+    session = await resumed(hub, id, **remote)
     assert session.state.status == "idle"
     assert len(session.state.commands) == len(stored.commands) == len(server.requests[-1].results)
     assert ran() == sorted(set(ran()))
@@ -118,12 +117,27 @@ async def test_a_denial_that_a_crash_cut_from_its_end_is_still_a_denial(hub, sta
     )
 
 
+@pytest.mark.parametrize("api", ["chat"])
+async def test_going_on_after_the_last_word_asks_for_it_and_repeats_no_news(hub, run, server, remote):
+    await hub.close_session(session := await run(**remote))
+    await hub.close_session(await resumed(hub, session.id, message=""))
+    again = await resumed(hub, session.id, message="")
+    again.submit(ops.GoOn())
+    await again.settled()
+    said = server.requests[-1].user_texts[-1]
+    assert said.count("fresh sandbox") == 1 and said.endswith("The person asks you to go on.")
+
+
 async def test_a_resumed_task_is_still_checked(hub, run):
     session = await run({"text": "Later."}, "touch made", mode="auto", launch={"check": "test -e made"})
     assert not session.state.check.passed
     await hub.close_session(session)
     await hub.close_session(await resumed(hub, session.id, message=""))
     assert [summary.outcome for summary in await hub.store.sessions()] == ["check failed"]
+    on_the_host = Launch(structs.replace(session.settings, sandbox="host", mode="guarded"))
+    for going_on in (hub.resume(session.id, on_the_host), hub.fork(session.id, 1, on_the_host)):
+        with pytest.raises(UsageError, match="check would now run unconfined"):
+            await going_on
     assert (await resumed(hub, session.id)).state.check.passed
 
 

@@ -1,3 +1,4 @@
+import asyncio
 import os
 import subprocess
 import sys
@@ -71,15 +72,14 @@ async def test_a_stop_ends_the_stream(start):
 
 async def test_the_model_cannot_raise_the_timeout_but_the_person_can(hub, start, workspace):
     waits = {"command": "until [ -e go ]; do sleep 0.05; done", "timeout": 500}
-    session = await start([waits], [waits], mode="auto", timeout=1.5)
+    session = await start([waits], [waits], mode="auto", timeout=0.5)
     await until(session, lambda state: state.running and state.running.n == 2)
     session.submit(ops.ExtendTimeout(2, 60))
-    started = session.state.at
-    await until(session, lambda state: state.at > started + 2)
+    await asyncio.sleep(0.8)
     (workspace / "go").touch()
     await session.settled()
     assert [command.state for command in session.state.commands] == ["timed_out", "finished"]
-    assert "the limit was 1.5 s" in await told(hub, session, 1)
+    assert "the limit was 500 ms" in await told(hub, session, 1)
 
 
 async def test_long_output_keeps_its_head_and_true_tail_and_counts_the_rest(hub, run):
