@@ -88,7 +88,7 @@ def test_an_action_id_needs_no_quotes(load):
         ("model = 4", "must be text in quotes"),
         ('model = " "', "`model` is empty"),
         ('base_url = "localhost:8080"', "must be an address such as http://"),
-        ('allow_host = ["https://pypi.org/simple"]', "must be HOST, HOST:PORT or *.DOMAIN"),
+        ('allow_host = ["https://example.org/simple"]', "must be HOST, HOST:PORT or *.DOMAIN"),
         ('pass_env = ["A=1"]', "without a value"),
         ('hide = ["../x"]', "a glob inside the workspace"),
         ('log = "a\\u0000"', "no NUL"),
