@@ -1,5 +1,6 @@
 """What checkpoints and tracing cost."""
 
+import asyncio
 import os
 import shutil
 import statistics
@@ -13,12 +14,16 @@ from pathlib import Path
 from bench.figure import Figure
 from cockpit.config.settings import Settings
 from cockpit.effects import Checkpoints, TraceParser
+from cockpit.engine import Hub, Launch
 from cockpit.protocol.values import SandboxInfo
 from cockpit.sandbox.strace import strace_options
+from tests.support.model_server import KEYS, ModelServer, Turn, run
 
 FILES = 50_000
 FILES_IN_A_FOLDER = 20
 ROUNDS = 7
+READS = 15
+MODEL_SECONDS = 0.3
 MODULES = 40
 TESTS = """
 import json
@@ -34,7 +39,13 @@ def test_rows_survive_a_round_trip(tmp_path, size):
 
 def measure() -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
-        return _checkpoints(Path(folder)) + (_tracing(Path(folder)) if shutil.which("strace") else [])
+        base = Path(folder)
+        large = _large_workspace(base)
+        return (
+            _reads(base, large)
+            + _checkpoints(base, large)
+            + (_tracing(base) if shutil.which("strace") else [])
+        )
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -62,13 +73,65 @@ def _bare_walk(workspace: Path) -> None:
                     waiting.append(entry.path)
 
 
-def _checkpoints(base: Path) -> list[Figure]:
-    workspace, settings = base / "large", Settings()
+def _large_workspace(base: Path) -> Path:
+    workspace = base / "large"
     for n in range(FILES):
         folder = workspace / f"package{n // 1000}" / f"module{n // FILES_IN_A_FOLDER}"
         if n % FILES_IN_A_FOLDER == 0:
             folder.mkdir(parents=True)
         (folder / f"file{n}.py").write_text(f"value = {n}\n" * 40)
+    return workspace
+
+
+def _reads(base: Path, large: Path) -> list[Figure]:
+    """What a read costs beyond the same turn in an empty workspace. One scan would make it 1 or more."""
+    os.environ.update(KEYS)
+    (empty := base / "empty").mkdir()
+    among = asyncio.run(_time_reads(large, READS))
+    alone = asyncio.run(_time_reads(empty, len(among)))
+    walk = statistics.median(_seconds(lambda: _bare_walk(large)) for _ in range(ROUNDS))
+    figures = []
+    for when, turns in (("during", slice(-READS)), ("after", slice(-READS, None))):
+        ours, least = statistics.median(among[turns]), statistics.median(alone[turns])
+        name = f"What 50,000 files add to a read {when} the first checkpoint, to a bare walk"
+        detail = f"{ours * 1000:.0f} ms against {least * 1000:.0f} ms; a walk takes {walk * 1000:.0f} ms"
+        figures.append(Figure(name, (ours - least) / walk, "×", 0.25, detail))
+    return figures
+
+
+async def _time_reads(workspace: Path, more: int) -> list[float]:
+    """From each reply to the next request, in `local`, until `more` reads after the first checkpoint."""
+    times: list[float] = []
+    replied, last = 0.0, more
+
+    def step(_: object) -> Turn:
+        nonlocal replied, last
+        if replied:
+            times.append(time.perf_counter() - replied)
+            if "checkpoint" in session.state.progress:
+                last = len(times) + more
+        time.sleep(MODEL_SECONDS)
+        replied = time.perf_counter()
+        return Turn(calls=[run("cat notes.txt")]) if len(times) < last else Turn("Done.")
+
+    (workspace / "notes.txt").write_text("hello\n")
+    with ModelServer(then=step) as server:
+        url = server.url("anthropic")
+        settings = Settings(
+            model="anthropic:bench", base_url=url, workspace=str(workspace), sandbox="local", max_turns=10_000
+        )
+        hub = await Hub.open()
+        try:
+            session = await hub.start(Launch(settings, "Go.", attended=False))
+            await session.settled()
+        finally:
+            await hub.close()
+    assert all(command.ended and command.ended.exit_code == 0 for command in session.state.commands)
+    return times
+
+
+def _checkpoints(base: Path, workspace: Path) -> list[Figure]:
+    settings = Settings()
     info = SandboxInfo("host", "off", (str(workspace),), str(base))
     limits = {"max_file_size": settings.undo_file_size, "max_storage": settings.undo_storage}
     first, later = (Checkpoints(base / "store", name, workspace, **limits) for name in ("first", "later"))
@@ -99,14 +162,14 @@ def _tracing(base: Path) -> list[Figure]:
     info = SandboxInfo("host", "off", (str(project),), str(base), traced=True)
     suite = [sys.executable, "-m", "pytest", "-q", f"--basetemp={base / 'tmp'}"]
 
-    def run(*wrapper: str) -> None:
+    def run_suite(*wrapper: str) -> None:
         subprocess.run([*wrapper, *suite], cwd=project, check=True, capture_output=True)
 
     def traced() -> None:
-        run("strace", *strace_options(probes=False), "-o", str(output))
+        run_suite("strace", *strace_options(probes=False), "-o", str(output))
         parser = TraceParser(str(project), info)
         parser.feed(output.read_bytes())
         assert parser.finish().complete
 
-    run()
-    return [_compared("A Python test suite traced and parsed, to untraced", traced, run, 1.15)]
+    run_suite()
+    return [_compared("A Python test suite traced and parsed, to untraced", traced, run_suite, 1.15)]

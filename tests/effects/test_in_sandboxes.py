@@ -1,17 +1,18 @@
 """Findings and previews, against what real programs do in real sandboxes."""
 
 import asyncio
-from types import SimpleNamespace
+import os
 
 import pytest
+import pytest_asyncio
 
 from cockpit.effects import TraceParser, find, harm, preview_gaps, summarise
 from cockpit.protocol.values import Evidence, Limits
-from cockpit.sandbox import RunRequest, SandboxSpec, open_sandbox
-from tests.support.sandboxes import SANDBOXES, require
+from cockpit.sandbox import RunRequest
+from tests.support.sandboxes import SANDBOXES, open_box
 from tests.support.workspaces import GIT, Workspace, needs_strace
 
-pytestmark = needs_strace
+pytestmark = [needs_strace, pytest.mark.asyncio(loop_scope="module")]
 
 OWN_SERVER = """
 import http.server, threading, urllib.request
@@ -110,10 +111,9 @@ class Bench:
         return find(evidence, claim=claim, preview=preview, **facts)
 
 
-@pytest.fixture(params=SANDBOXES)
-async def bench(request, tmp_path):
-    require(request.param)
-    ws = Workspace(tmp_path)
+@pytest_asyncio.fixture(scope="module", loop_scope="module", params=SANDBOXES)
+async def shared(request, tmp_path_factory):
+    ws = Workspace(tmp_path_factory.mktemp("effects"))
     (ws.path / "own_server.py").write_text(OWN_SERVER)
     (ws.path / "lookup.py").write_text(LOOKUP_AT_OWN_LISTENER)
     (ws.path / "walk.py").write_text(WALK)
@@ -123,13 +123,18 @@ async def bench(request, tmp_path):
         f"echo KEY= > .env.example; echo .env > .gitignore; {GIT} init -q; git add .; {GIT} commit -qm first;"
         "echo KEY=1 > .env; mkdir build; cd build; touch {1..14}.o"
     )
-    (tmp_path / "scratch").mkdir()
-    spec = SandboxSpec(ws.path, tmp_path / "scratch", Limits(2, 1 << 30, 256, 1 << 26))
-    listener = SimpleNamespace(noticed=lambda *_: None, progressed=lambda _: None, sampled=lambda _: None)
-    sandbox = await open_sandbox(request.param, spec, listener)
-    yield Bench(ws, sandbox)
-    await sandbox.close()
+    async with open_box(request.param, ws.path.parent, limits=Limits(2, 1 << 30, 256, 1 << 26)) as box:
+        yield Bench(ws, box.sandbox)
     ws.checkpoints.close()
+
+
+@pytest.fixture
+def bench(shared):
+    """Undo hands the next test the workspace as this one found it."""
+    before, first = shared.ws.picture(), shared.ws.n + 1
+    yield shared
+    shared.ws.checkpoints.undo(first)
+    assert shared.ws.picture() == before
 
 
 async def test_ordinary_work_raises_no_alarm(bench):
@@ -187,3 +192,12 @@ async def test_a_preview_says_what_it_could_not_show(bench):
     }.items():
         assert gap in (await bench.preview(command))[1], command
     assert (await bench.preview("python3 own_server.py; sleep 9 & kill $!"))[1] == ""
+
+
+async def test_a_preview_never_passes_over_a_file_of_another_group(bench):
+    others = [group for group in (os.getgroups() if os.geteuid() else [65534]) if group != os.getegid()]
+    if others:
+        os.chown(bench.ws.path / "notes.txt", -1, others[0])
+    preview, gaps = await bench.preview("echo more >> notes.txt")
+    os.chown(bench.ws.path / "notes.txt", -1, os.getegid())
+    assert "notes.txt" in harm(preview.changes) or (others and "another owner or group" in gaps)

@@ -125,11 +125,11 @@ async def test_an_image_without_strace_or_python_works_and_says_what_is_lost(ima
         assert await box.say("echo $FROM_IMAGE") == image
         # The engine would cut off a background process's output two seconds after its command.
         await box.say("(sleep 2.3; echo late && touch survived) &")
+        (proxy := tmp_path / "second/proxy").mkdir(parents=True)
+        spec = spec_in(proxy.parent, image=image, network="ask", proxy_socket=proxy / "s")
+        with pytest.raises(SandboxError, match="needs python3"):
+            await open_sandbox("docker", spec, Listener())
         await until((box.workspace / "survived").exists)
-    (tmp_path / "proxy").mkdir()
-    spec = spec_in(tmp_path, image=image, network="ask", proxy_socket=tmp_path / "proxy/s")
-    with pytest.raises(SandboxError, match="needs python3"):
-        await open_sandbox("docker", spec, Listener())
 
 
 async def test_an_image_without_bash_is_refused_even_by_auto(image_without, tmp_path):
