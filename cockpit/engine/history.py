@@ -16,6 +16,19 @@ from cockpit.protocol import events as ev
 _NEVER_QUEUED = ResultPart("Not run: Cockpit stopped before it could queue this call.")
 _SUMMARY = "[Cockpit] A summary stands in for the session so far:\n\n"
 _MOST_KEPT = 8_000
+# Most events are none of these, and a `match` is slow to find that out in a long session.
+_TOLD = frozenset(
+    {
+        ev.PromptFixed,
+        ev.MessageQueued,
+        ev.NoteQueued,
+        ev.TurnStarted,
+        ev.ModelReplied,
+        ev.CommandProposed,
+        ev.CommandEnded,
+        ev.HistorySummarised,
+    }
+)
 
 
 class History:
@@ -49,6 +62,8 @@ class History:
         return sum(len(part.text) for part in parts) + sum(len(item.text) for item in self._unsent)
 
     def apply(self, event: ev.Event, body: bytes) -> None:
+        if type(event) not in _TOLD:
+            return
         match event:
             case ev.PromptFixed():
                 self.prompt = msgspec.json.decode(body, type=Prompt)

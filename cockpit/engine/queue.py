@@ -54,10 +54,13 @@ class CommandQueue:
             for n, proposal in listed.items():
                 if proposal.error:
                     results.end(journal, n, "not_run", proposal.error)
+            await self.workplace.look_for_secrets()
             for n in journal.state.open_commands:
                 await self.approvals.judge(n, listed[n].step)
             for n, proposal in listed.items():
                 await self._take(n, proposal.step)
+                if journal.state.open_commands:
+                    await self.workplace.look_for_secrets()
                 await self._audit.catch_up()
                 if pause := self._surprise(journal.state.command(n)):
                     why_dropped = f"the session paused after #{n}"

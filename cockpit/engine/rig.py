@@ -23,6 +23,7 @@ from cockpit.policy import Policy
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
 from cockpit.sandbox import Sandbox, open_sandbox
+from cockpit.sandbox.guards import Surveyor
 from cockpit.store import Store
 
 _FRESH_SHELL = "The session goes on in a fresh shell: the current folder and the variables are reset."
@@ -47,6 +48,7 @@ class Rig:
         self.queue: CommandQueue | None = None
         self._audit = AuditLog(journal, store, settings.log, self.background)
         self._sandbox: Sandbox | None = None
+        self._surveyor: Surveyor | None = None
         self._folder: PrivateFolder | None = None
 
     @property
@@ -70,6 +72,8 @@ class Rig:
             in_reverse.push_async_callback(asyncio.to_thread, self.checkpoints.close)
             in_reverse.push_async_callback(self.turns.close)
             in_reverse.push_async_callback(self.network.close)
+            if self._surveyor:
+                in_reverse.callback(self._surveyor.close)
             if self._sandbox:
                 in_reverse.push_async_callback(self._sandbox.close)
             self.checkpoints.cancel()
@@ -80,7 +84,7 @@ class Rig:
         self.permissions.load()
         self._sandbox = sandbox = self._sandbox or await self._open_sandbox()
         self._introduce(sandbox)
-        workplace = Workplace(self.journal, settings, sandbox, self.checkpoints)
+        workplace = Workplace(self.journal, settings, sandbox, self.checkpoints, self._surveyor)
         self.background.spawn(workplace.first_checkpoint())
         return CommandQueue(
             self.journal,
@@ -104,6 +108,8 @@ class Rig:
             await to_the_end(self.network.start(socket))
         scratch = Path(tempfile.mkdtemp(dir=self._folder.path))
         spec = sandbox_spec(self.launch, scratch, socket, self.permissions.hosts)
+        if settings.sandbox == "host":
+            self._surveyor = Surveyor(spec)
         return await open_sandbox(settings.sandbox, spec, SandboxReports(self.journal))
 
     def _introduce(self, sandbox: Sandbox) -> None:

@@ -16,6 +16,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import ChangeSummary, Claim, Evidence, Finding, TraceStatus
 from cockpit.sandbox import RunRequest, Sandbox
+from cockpit.sandbox.guards import Surveyor
 from cockpit.state import Command, wording
 
 PROGRESS_PAUSE_SECONDS = 0.5
@@ -55,21 +56,38 @@ class TraceReader:
 
 class Workplace:
     def __init__(
-        self, journal: Journal, settings: Settings, sandbox: Sandbox, checkpoints: effects.Checkpoints
+        self,
+        journal: Journal,
+        settings: Settings,
+        sandbox: Sandbox,
+        checkpoints: effects.Checkpoints,
+        surveyor: Surveyor | None,
     ) -> None:
+        """The host hides nothing, so there a `surveyor` finds the secrets that a sandbox would hide."""
         self.settings = settings
         self.sandbox = sandbox
         self.checkpoints = checkpoints
         self._journal = journal
+        self._surveyor = surveyor
+        self._exposed: frozenset[str] = frozenset()
 
     @property
     def confined(self) -> bool:
         return self.sandbox.info.kind != "host"
 
+    @property
+    def secrets(self) -> frozenset[str]:
+        return self.sandbox.hidden_paths if self.confined else self._exposed
+
+    async def look_for_secrets(self) -> None:
+        if self._surveyor:
+            guards = await asyncio.to_thread(self._surveyor.survey, thorough=True)
+            self._exposed = frozenset(guard.path for guard in guards if guard.action == "hide")
+
     def place(self, cwd: str | None) -> Place:
         info = self.sandbox.info
         folder = str(Path(self.sandbox.cwd, cwd or ""))
-        return Place(info.workspace_paths, folder, info.home, self.confined, self.sandbox.hidden_paths)
+        return Place(info.workspace_paths, folder, info.home, self.confined, self.secrets)
 
     def request(self, command: Command, most_seconds: float) -> RunRequest:
         timeout = min(command.proposal.timeout or most_seconds, most_seconds, self.settings.timeout)
@@ -81,7 +99,7 @@ class Workplace:
             evidence,
             claim=claim,
             info=self.sandbox.info,
-            hidden=self.sandbox.hidden_paths,
+            hidden=self.secrets,
             unsaved=self.checkpoints.unsaved(),
             preview=preview,
             workspace=Path(self.settings.workspace),

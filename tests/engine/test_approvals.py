@@ -211,3 +211,13 @@ async def test_the_log_file_gets_each_record_as_its_command_ends(start, tmp_path
     await session.settled()
     await until(session, lambda _: log.read_text().count("\n") == 2)
     assert json.loads(log.read_text().splitlines()[1])["state"] == "not_run"
+
+
+@pytest.mark.parametrize(("secret", "hide"), [(".env", ()), ("private.txt", ("private.*",))])
+async def test_on_the_host_a_search_that_would_reach_a_secret_asks(start, workspace, secret, hide):
+    session = await start("grep -r KEY .", "touch a", "grep -r KEY .", sandbox="host", hide=hide)
+    await waiting(session, 2)
+    (workspace / secret).write_text("KEY=made-up")
+    session.submit(ops.DenyCommand(2))
+    assert "secret" in (await waiting(session, 3)).judgement.reason
+    assert session.state.command(1).state == "finished"
