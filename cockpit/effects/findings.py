@@ -150,8 +150,9 @@ def _tries_secret(access: Access, info: SandboxInfo, hidden: frozenset[str], wri
         own_scratch = own and place_of(access.target, info) == "scratch"
         return not own_scratch and is_secret_path(access.target, info.home)
     if hidden and (path in hidden or not hidden.isdisjoint(ancestors(path))):
-        return access.call.startswith("open") and not access.in_passing
-    if access.kind != "read" or written or not is_secret_path(access.target, info.home):
+        if not access.call.startswith("open"):
+            return False
+    elif access.kind != "read" or written or not is_secret_path(access.target, info.home):
         return False
     # On the host nothing is masked, so a search that passes over a secret has really read it.
     return not access.in_passing or (info.kind == "host" and access.program != "git" and not access.error)

@@ -23,7 +23,7 @@ def test_the_home_folder_is_scratch_only_in_a_sandbox():
 
 def test_on_the_host_a_search_really_reads_the_secret_that_it_passes():
     passing = Access("read", "/home/me/project/.env", "openat", program="grep", in_passing=True)
-    assert kinds(passing, info=HOST) == ["secret"]
+    assert kinds(passing, info=HOST) == kinds(passing, info=HOST, hidden=[".env"]) == ["secret"]
 
 
 def test_a_hidden_path_is_a_secret_whatever_its_name():

@@ -265,12 +265,6 @@ async def test_a_preview_has_its_own_loopback_and_leaves_no_process(box):
     await box.say(": </dev/tcp/127.0.0.1/8124")
 
 
-async def test_the_end_of_a_local_preview_does_not_wait_for_the_hosts_disk(box):
-    if box.kind == "local":
-        async with box.preview("grep ' - overlay overlay .*userxattr' /proc/self/mountinfo") as (_, capture):
-            assert capture.text and all("volatile" in line for line in capture.text.splitlines())
-
-
 async def test_a_cancelled_preview_leaves_nothing(box):
     child = unique_sleep()
 

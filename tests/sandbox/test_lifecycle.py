@@ -169,6 +169,12 @@ async def test_a_preview_times_out(tmp_path):
         assert run.outcome.end == "timed_out"
 
 
+async def test_the_end_of_a_preview_does_not_wait_for_the_hosts_disk(tmp_path):
+    command = "grep ' - overlay overlay .*/run/cockpit/previews/' /proc/self/mountinfo"
+    async with open_box("local", tmp_path) as box, box.preview(command) as (_, capture):
+        assert {"volatile" in line for line in capture.text.splitlines()} == {True}
+
+
 async def test_the_host_has_no_previews(tmp_path):
     async with open_box("host", tmp_path) as box:
         with pytest.raises(SandboxError, match="cannot be previewed"):
