@@ -203,3 +203,10 @@ async def test_what_was_taken_back_after_a_forks_moment_stays_taken_back(hub, st
     assert (fork.state.command(1).undone, fork.state.grants) == (True, ())
     notes = [event.text for event in fork.state.log if isinstance(event, ev.NoteQueued)]
     assert "The person undid the file changes of these commands:\n- touch a" in notes
+
+
+async def test_settings_from_a_later_version_are_refused_clearly(hub):
+    id = fresh_id()
+    await hub.store.add(id, [ev.SessionStarted(id, "", "/w", "m", settings={"new": 1}, seq=1, at=1.0)], {})
+    with pytest.raises(CockpitError, match=r"`new`\. Upgrade Cockpit"):
+        await hub.stored_settings(id)
