@@ -5,7 +5,7 @@ before them. Results are written out from the reply's own list of calls, so each
 one, wherever the log was cut.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import msgspec
 
@@ -38,6 +38,13 @@ class History:
         self._unsent: list[UserText] = []
         self._results: dict[str, dict[int, ResultPart]] = {}
         self._call_of: dict[int, str] = {}
+
+    @classmethod
+    def of(cls, events: Sequence[ev.Event], bodies: Mapping[int, bytes]) -> "History":
+        history = cls()
+        for event in events:
+            history.apply(event, bodies.get(event.seq, b""))
+        return history
 
     @staticmethod
     def bodies_needed(events: Sequence[ev.Event]) -> list[int]:

@@ -8,7 +8,7 @@ from cockpit.engine.scrubbing import Scrubber
 from cockpit.models import api_keys
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Level, Source
-from cockpit.state import SessionState, apply
+from cockpit.state import SessionState, apply, fold
 from cockpit.store import SessionWriter, Store
 
 Listener = Callable[[ev.Event], None]
@@ -21,24 +21,38 @@ class Journal:
         self.history = History()
         self.scrubber = Scrubber(api_keys())
         self._listeners: list[Listener] = []
+        self._unrecalled: list[ev.Event] = []
+        self._since_reopening: list[tuple[ev.Event, bytes]] = []
 
     @classmethod
     async def reopen(cls, store: Store, session: str) -> "Journal":
-        """Claims a stored session and folds what it holds."""
+        """Claims a stored session and folds its state. `history` stays empty until `recall`."""
         journal = cls(await store.claim(session))
         try:
-            events = await store.events(session)
-            bodies = await store.bodies(session, History.bodies_needed(events))
-            await asyncio.to_thread(journal._catch_up, events, bodies)
+            journal._unrecalled = await store.events(session)
+            journal.state = await asyncio.to_thread(fold, journal._unrecalled)
         except BaseException:
             await journal.writer.close()
             raise
         return journal
 
+    async def recall(self, store: Store) -> None:
+        """Rebuilds the model's history: half the cost of a resume, and the screen does not need it."""
+        if events := self._unrecalled:
+            bodies = await store.bodies(self.writer.id, History.bodies_needed(events))
+            history = await asyncio.to_thread(History.of, events, bodies)
+            for event, body in self._since_reopening:
+                history.apply(event, body)
+            self.history, self._unrecalled, self._since_reopening = history, [], []
+
     def emit(self, event: ev.Event, body: bytes = b"") -> None:
         body = self.scrubber.data(body)
         event = self.writer.append(self.scrubber.record(event), body)
-        self._fold(event, body)
+        apply(self.state, event)
+        if self._unrecalled:
+            self._since_reopening.append((event, body))
+        else:
+            self.history.apply(event, body)
         for listener in self._listeners.copy():
             listener(event)
 
@@ -63,11 +77,3 @@ class Journal:
                 await changed.wait()
         finally:
             unsubscribe()
-
-    def _catch_up(self, events: list[ev.Event], bodies: dict[int, bytes]) -> None:
-        for event in events:
-            self._fold(event, bodies.get(event.seq, b""))
-
-    def _fold(self, event: ev.Event, body: bytes) -> None:
-        apply(self.state, event)
-        self.history.apply(event, body)

@@ -47,6 +47,7 @@ class Rig:
         """Held by whatever changes the workspace: a command or an undo."""
         self.queue: CommandQueue | None = None
         self._audit = AuditLog(journal, store, settings.log, self.background)
+        self._store = store
         self._sandbox: Sandbox | None = None
         self._surveyor: Surveyor | None = None
         self._folder: PrivateFolder | None = None
@@ -83,6 +84,7 @@ class Rig:
         settings = self.launch.settings
         self.permissions.load()
         self._sandbox = sandbox = self._sandbox or await self._open_sandbox()
+        await self.journal.recall(self._store)
         self._introduce(sandbox)
         workplace = Workplace(self.journal, settings, sandbox, self.checkpoints, self._surveyor)
         self.background.spawn(workplace.first_checkpoint())
