@@ -1,7 +1,6 @@
 """Commands that start sessions: bare `cockpit`, `run` and `demo`; and `tasks`, which lists the samples."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -65,13 +64,14 @@ def run(args: Args) -> int:
 
 
 def demo(args: Args) -> int:
+    from cockpit.engine.arranging import quickest_sandbox
     from cockpit.engine.task_launch import demo_launch, demo_task
 
     demo_task(args.name)
     given, file = options.settings_options(args), options.config_file(args)
     settings, origins, _ = load_settings(given, config_file=file, check_workspace=False)
     if origins["sandbox"] not in ("options", str(file)) and not args.image:
-        kind, why_not = run_async(_quickest_sandbox(settings))
+        kind, why_not = run_async(quickest_sandbox(settings))
         if kind is None:
             return _play_recording(args, settings, why_not)
         given["sandbox"] = kind
@@ -103,36 +103,12 @@ def _start(args: Args, launches: Sequence["Launch"]) -> int:
         return show(args, Live(tuple(launches)))
 
     from cockpit.cli.headless import run_headless
+    from cockpit.engine.arranging import set_apart
 
     async def start(hub: "Hub") -> list["Session"]:
-        return [await hub.start(launch) for launch in await _apart(hub, launches)]
+        return [await hub.start(launch) for launch in await set_apart(hub, launches)]
 
     return run_headless(start, as_json=args.json)
-
-
-async def _apart(hub: "Hub", launches: Sequence["Launch"]) -> list["Launch"]:
-    """Every copy is made before any agent starts, so that none holds another's half-done work."""
-    apart: list[Launch] = []
-    for launch in launches:
-        if any(launch.settings.workspace == earlier.settings.workspace for earlier in apart):
-            settings = await hub.copy_workspace(launch.settings)
-            notice = f"Another agent has {launch.settings.workspace}, so this one works on a copy."
-            launch = replace(launch, settings=settings, notices=(*launch.notices, notice))
-        apart.append(launch)
-    return apart
-
-
-async def _quickest_sandbox(settings: Settings) -> tuple[str | None, str]:
-    """`local` starts at once, where Docker may first have to build an image."""
-    from cockpit.sandbox import check_sandbox
-
-    reasons = []
-    for kind in ("local", "docker"):
-        report = await check_sandbox(kind, image=settings.image, base_image=settings.base_image)
-        if report.ok:
-            return kind, ""
-        reasons.append(f"{report.detail} {report.mend}".strip())
-    return None, " ".join(reasons)
 
 
 def _play_recording(args: Args, settings: Settings, why_not: str) -> int:
