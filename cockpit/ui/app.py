@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
-from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.screen import Screen
@@ -18,10 +17,12 @@ from cockpit.ui.activity import activity_of
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.appearance import Appearance
 from cockpit.ui.attention import Attention
+from cockpit.ui.keyboard import KeyboardApp
 from cockpit.ui.keys import palette_only
 from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.opening import carry_out, draw_first_screen
+from cockpit.ui.panes.guard import GuardedView
 from cockpit.ui.screens.actions import ActionList, carrier, help_for, palette_for
 from cockpit.ui.screens.browser import BrowserScreen
 from cockpit.ui.screens.inbox import InboxScreen
@@ -46,7 +47,7 @@ def _keymap_from(table: Mapping[str, str]) -> dict[str, str]:
     return checked_keymap(table)
 
 
-class CockpitApp(App[None], inherit_bindings=False):
+class CockpitApp(KeyboardApp, inherit_bindings=False):
     TITLE = "cockpit"
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -87,13 +88,13 @@ class CockpitApp(App[None], inherit_bindings=False):
         self._attention = Attention(self.agents, self.bell, self._set_window_title)
         self._appearance = Appearance(self, start.settings.theme)
         self._appearance.put_on()
-        self._own_keys = _keymap_from(start.settings.keys)
+        self.own_keys = _keymap_from(start.settings.keys)
         self._quit_question: Confirmation | None = None
         self._under_way: list[object] = []
         self._interrupted_at = -_SECOND_PRESS
 
     async def on_mount(self) -> None:
-        self.set_keymap(self._own_keys)
+        self.set_keymap(self.own_keys)
         await draw_first_screen(self._start, self, self.agents, self._navigation)
         self._appearance.report_problems()
         self.call_after_refresh(lambda: self.run_worker(self._carry_out_start()))
@@ -110,18 +111,22 @@ class CockpitApp(App[None], inherit_bindings=False):
         """Runs a step that may wait for the store or the person. Once started, a failure is only a notice."""
         call = (step, arguments)
 
-        async def work() -> None:
+        async def work(over: asyncio.Event) -> None:
             try:
                 await step(*arguments)
             except CockpitError as error:
                 self.notify(literal(str(error)).plain, severity="error", timeout=12, markup=False)
             finally:
                 self._under_way.remove(call)
+                over.set()
 
         # A key that is pressed twice must not do its work twice.
         if call not in self._under_way:
             self._under_way.append(call)
-            self.run_worker(work())
+            # What is typed for a screen that is slow to open must decide nothing on this one.
+            for view in self.screen.query(GuardedView):
+                view.guard.restart()
+            self.run_worker(work(self.hold_keys()))
 
     def _agents_changed(self) -> None:
         if self.is_running and self.screen_stack:
@@ -194,7 +199,7 @@ class CockpitApp(App[None], inherit_bindings=False):
             await self.push_screen(help_for(self.screen), carrier(self.agents))
 
     async def action_palette(self) -> None:
-        await self.push_screen(palette_for(self.screen, self._own_keys), carrier(self.agents))
+        await self.push_screen(palette_for(self.screen, self.own_keys), carrier(self.agents))
 
     async def action_quit(self) -> None:
         losses = self._lost_by_quitting()
@@ -212,7 +217,7 @@ class CockpitApp(App[None], inherit_bindings=False):
         ]
         if lines:
             lines.insert(0, Content("Quitting stops this work. Each session can be resumed.\n"))
-        if any(isinstance(screen, LiveScreen) and screen.panes.has_draft for screen in self.screen_stack):
+        if self._navigation.has_draft():
             lines.append(Content("\n" * bool(lines) + "A message that you typed has not been sent."))
         return lines
 
@@ -247,7 +252,7 @@ class CockpitApp(App[None], inherit_bindings=False):
     def on_welcome_screen_chosen(self, request: WelcomeScreen.Chosen) -> None:
         match request.way:
             case Way.DEMO:
-                self._attempt(self._launcher.start_demo)
+                self._attempt(self._launcher.start_demo, self._start.settings)
             case Way.SERVER:
                 self._attempt(self._launcher.start_on_local_server)
             case Way.SESSIONS:

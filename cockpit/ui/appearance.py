@@ -54,7 +54,7 @@ class Appearance:
             Column("", literal, 16),
             Column("", lambda name: literal(self._themes[name].description, MUTED), grow=1),
         ]
-        picker = Picker("Theme", names, columns, start_at=names.index(before), on_move=self._wear)
+        picker = Picker("Theme", names, columns, words=str, start_at=names.index(before), on_move=self._wear)
         chosen = await self._app.push_screen_wait(picker)
         self._wear(chosen or before)
         if chosen:

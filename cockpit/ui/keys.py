@@ -5,7 +5,7 @@ the `[keys]` table and docs/keys.md are all read from them.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
@@ -76,7 +76,7 @@ def _inherited_by(owner: type[DOMNode]) -> list[Action]:
     return [action for base in owner.__mro__ if issubclass(base, DOMNode) for action in declared_by(base)]
 
 
-def actions_of(node: DOMNode, keymap: dict[str, str]) -> Iterator[Action]:
+def actions_of(node: DOMNode, keymap: Mapping[str, str]) -> Iterator[Action]:
     """Those that the node can carry out now, with the person's keys."""
     for action in _inherited_by(type(node)):
         if _is_possible(node, action.binding):

@@ -8,7 +8,6 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +16,7 @@ from textual.content import Content
 
 from cockpit.config import Settings, load_settings
 from cockpit.engine import Launch, WorkspaceBusy
+from cockpit.engine.arranging import on_a_copy, quickest_sandbox, set_apart
 from cockpit.engine.task_launch import continuation, demo_launch
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
@@ -49,11 +49,7 @@ class Launcher:
 
     async def start_all(self, launches: tuple[Launch, ...]) -> None:
         hub = await self._agents.hub()
-        apart: list[Launch] = []
-        # Copies are made before any agent starts, so that none holds another's half-done work.
-        for launch in launches:
-            taken = any(launch.settings.workspace == earlier.settings.workspace for earlier in apart)
-            apart.append(await self._on_a_copy(launch) if taken else launch)
+        apart = await set_apart(hub, launches)
         await self._open(apart[0], hub.start)
         for launch in apart[1:]:
             try:
@@ -87,16 +83,12 @@ class Launcher:
         if launch := await self._app.push_screen_wait(Form("Local server", fields, accept)):
             await self.start_all((launch,))
 
-    async def start_demo(self) -> None:
-        from cockpit.sandbox import check_sandbox
-
+    async def start_demo(self, settings: Settings) -> None:
         options = self._shared_options()
-        if not options.get("sandbox") and not (local := await check_sandbox("local")).ok:
-            if not (await check_sandbox("docker")).ok:
-                raise CockpitError(
-                    f"{local.detail} {local.mend} Meanwhile, `cockpit demo` plays a recording."
-                )
-            options["sandbox"] = "docker"
+        if not options.get("sandbox"):
+            options["sandbox"], why_not = await quickest_sandbox(settings)
+            if not options["sandbox"]:
+                raise CockpitError(f"{why_not} Meanwhile, `cockpit demo` plays a recording.")
         await self.start_all(
             (await asyncio.to_thread(demo_launch, None, options, config_file=self._config_file),)
         )
@@ -147,10 +139,12 @@ class Launcher:
             session.submit(ops.Rename(title))
 
     async def close(self, session: Session) -> None:
-        if session.busy:
-            words = literal(
-                f"{name_of(session.state)} has work in flight, which closing stops. It can be resumed."
-            )
+        losses = [
+            "has work in flight, which closing stops. It can be resumed." * session.busy,
+            "has a message that you typed and have not sent." * self._navigation.has_draft(session),
+        ]
+        if any(losses):
+            words = literal("\n\n".join(f"“{name_of(session.state)}” {loss}" for loss in losses if loss))
             if not await self._app.push_screen_wait(Confirmation("Close this agent?", words)):
                 return
         await self._close_now(session)
@@ -187,9 +181,7 @@ class Launcher:
 
     async def _on_a_copy(self, launch: Launch) -> Launch:
         self._app.notify("Copying the workspace…", timeout=2)
-        settings = await (await self._agents.hub()).copy_workspace(launch.settings)
-        notice = f"{launch.settings.workspace} was taken, so this agent works on a copy: {settings.workspace}"
-        return replace(launch, settings=settings, notices=(*launch.notices, notice))
+        return await on_a_copy(await self._agents.hub(), launch)
 
     async def _continuation(self, id: str) -> Launch:
         return await continuation(await self._agents.hub(), id, {}, config_file=self._config_file)

@@ -44,10 +44,15 @@ class Navigation:
             self._clear_down_to(live)
         return live
 
+    def has_draft(self, session: Session | None = None) -> bool:
+        """Whether there is unsent text for this agent, or for any that is open."""
+        return self._live is not None and self._live.panes.has_draft(session)
+
     async def drop_agent(self, session: Session) -> None:
         self._agents.remove(session)
         if self._agents.current:
-            await self.show_agent(self._agents.current, in_front=False)
+            live = await self.show_agent(self._agents.current, in_front=False)
+            live.panes.drop_draft(session)
         else:
             self._live = None
             self._clear_down_to(None)

@@ -46,8 +46,10 @@ async def see_no(pilot, text):
     await until(pilot, lambda: text not in screen_text(pilot.app), f"{text!r} to go")
 
 
-async def type_text(pilot, text):
-    """As fast typing arrives: without waiting for the app between keys."""
+async def type_text(pilot, text, *, after=None):
+    """As fast typing arrives: without waiting for the app between keys. `after` names a key to go first."""
+    if after:
+        pilot.app.post_message(events.Key(after, after if len(after) == 1 else None))
     for character in text:
         pilot.app.post_message(
             events.Key("enter" if character == "\r" else _character_to_key(character), character)

@@ -98,8 +98,11 @@ async def test_a_second_agent_gets_a_copy_and_can_be_switched_renamed_and_closed
 
         alpha = agents.current
         await run_from_palette(pilot, "close this agent")
+        await see(pilot, "Close this agent?", "have not sent")
+        await pilot.press("y")
         await until(pilot, lambda: alpha.state.closed)
         await see(pilot, "Done.")
+        assert not pilot.app.screen.panes.has_draft(None)
         await run_from_palette(pilot, "close this agent")
         await see(pilot, "No agent is open")
 

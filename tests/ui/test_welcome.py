@@ -36,7 +36,7 @@ async def test_a_task_with_no_key_fails_in_one_line(tmp_path):
 
 
 async def test_with_no_sandbox_the_demo_says_why_and_points_to_the_recording(tmp_path, monkeypatch):
-    async def cannot_start(kind):
+    async def cannot_start(kind, **images):
         return SimpleNamespace(ok=False, detail="Forbidden.", mend="Allow it.")
 
     monkeypatch.setattr("cockpit.sandbox.check_sandbox", cannot_start)

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable
+from itertools import islice
 
 from textual.content import Content
 
@@ -13,13 +14,15 @@ from cockpit.ui.panes.excerpt import FEWEST_ROWS, excerpt
 from cockpit.ui.panes.facts import Fact, can_be_decided, command_facts, connection_facts, fact_rows, standing
 from cockpit.ui.panes.guard import GuardedView, subject
 from cockpit.ui.panes.output import Output, output_rows
-from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, remark
+from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Position, Source, heading, remark, rows_from
 from cockpit.ui.panes.wrapping import BLANK, clip, dotted
 from cockpit.ui.text import FAINT, MUTED, WARNING, literal
 
 MOST_DIFFED = 200
 """Files. Past this the card only names the notable ones, and spares itself reading the evidence."""
 ROOMY = 16
+TALL = 36
+"""Rows of the screen. On a smaller one, unchanged lines would push a diff's changes out of view."""
 _GUTTER = Content.styled("│ ", FAINT)
 
 
@@ -64,7 +67,7 @@ class Card(GuardedView):
         # That a file goes matters more than what was in it.
         diffs = {c.path: c for c in evidence.changes if c.change != "deleted"} if evidence else {}
         rest = total - sum(not change.meanwhile for change in summary.notable)
-        notable = Diff([diffs.get(change.path, change) for change in summary.notable])
+        notable = Diff([diffs.get(c.path, c) for c in summary.notable], context=self.app.size.height >= TALL)
         return Chain(notable, remark(f"  and {rest:,} more, in the details") if rest > 0 else NOTHING)
 
     def head(self, width: int, height: int) -> list[Content]:
@@ -73,23 +76,36 @@ class Card(GuardedView):
         state = self._feed.state
         if isinstance(record, Connection):
             n = record.request.n
-            title = literal("connection waiting", f"bold {WARNING}")
             command, facts = state.command(n) if n else None, connection_facts(record, state)
+            # The command's time runs out while its connection waits.
+            taken = self._time_taken(command, state.at) if command and not command.ended else BLANK
+            title = dotted(literal("connection waiting", f"bold {WARNING}"), taken)
         else:
             title, command, facts = self._title(record, state.at), record, command_facts(record, state)
-        # Before a command runs the facts may take every row; afterwards its output needs half.
+        # Before a command runs the facts may take every row; afterwards its output may need half.
         ran = isinstance(record, Command) and bool(record.started or record.output)
-        room = max(height // 2 if ran else height - 1, FEWEST_ROWS + 1)
+        below = self._rows_below(width, height - height // 2)
+        gap = [BLANK] * (height >= ROOMY)
+        room = height - 1 - 2 * len(gap)
+        room = max(room - below if ran else room, height // 2, FEWEST_ROWS + 1)
         text_rows = len(excerpt(command, width, FEWEST_ROWS + 2)) if command else 0
         told = _fitted(facts, width, room - min(text_rows, FEWEST_ROWS if room < 9 or ran else text_rows))
-        spare = room - len(told) - (height // 3 if height >= ROOMY and not ran else 0)
+        spare = room - len(told) - (0 if ran else min(below, height // (3 if gap else 4)))
         text = excerpt(command, width, spare) if command else []
-        gap = [BLANK] * (height >= ROOMY)
         rule = [_rule(title, width)] * (height > len(text))
         return [*rule, *text, *gap, *told, *gap]
 
+    def _rows_below(self, width: int, most: int) -> int:
+        """How many the diff or the output has a use for. Output may yet grow."""
+        if isinstance(self._source, Output):
+            return most
+        return len(list(islice(rows_from(self._source, Position(), width), most)))
+
     def _title(self, command: Command, moment: float) -> Content:
         _, words, style = standing(command)
+        return dotted(literal(f"#{command.n} {words}", style), self._time_taken(command, moment))
+
+    def _time_taken(self, command: Command, moment: float) -> Content:
         taken = ""
         if command.ended and command.ended.duration is not None:
             taken = wording.duration(command.ended.duration)
@@ -97,7 +113,7 @@ class Card(GuardedView):
             elapsed = int((time.time() if self._live else moment) - command.started.at)
             so_far = wording.duration(elapsed) if elapsed > 0 else "0 s"
             taken = f"{so_far} of {wording.duration(command.timeout)}"
-        return dotted(literal(f"#{command.n} {words}", style), literal(taken, MUTED))
+        return literal(taken, MUTED)
 
 
 def _rule(title: Content, width: int) -> Content:

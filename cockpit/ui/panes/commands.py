@@ -43,6 +43,10 @@ def _key(keys: str, action: str, id: str, description: str, tooltip: str = "") -
 class QueueView(Viewport):
     ALLOW_SELECT = False
 
+    def on_resize(self) -> None:
+        if self.cursor:
+            self.call_after_refresh(self.mark, *self.cursor)
+
 
 class CommandsPane(Pane, can_focus=True):
     NAME = "Commands"
@@ -113,6 +117,7 @@ class CommandsPane(Pane, can_focus=True):
         self._show_queue(record)
         self.card.show(self.feed, record, live=self.session is not None)
         self.set_class(waits is not None, "waiting")
+        self._list.set_class(record is waits and len(state.open_commands) == 1, "single")
         self.label(self._counts(), self._border_keys(record, waits))
         if (possible := self._possible_actions()) != self._possible:
             self._possible = possible

@@ -13,6 +13,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from cockpit.protocol.ops import SendMessage
+from cockpit.state import SessionState
 from cockpit.state.plain_text import visible
 from cockpit.ui.feed import Feed
 from cockpit.ui.keys import palette_only
@@ -29,6 +30,11 @@ if TYPE_CHECKING:
     from cockpit.engine import Session
 
 LONGEST_BANNER = 200
+
+
+def was_left_mid_turn(state: SessionState) -> bool:
+    last = state.messages[-1] if state.messages else None
+    return state.status == "idle" and last is not None and (last.role == "user" or bool(last.commands))
 
 
 class ConversationPane(Pane):
@@ -82,9 +88,14 @@ class ConversationPane(Pane):
     def entry(self) -> Widget:
         return self._box if self._box.display else self
 
-    @property
-    def has_draft(self) -> bool:
-        return any(text.strip() for text in (self._box.text, *self._drafts.values()))
+    def has_draft(self, session: Session | None) -> bool:
+        if session is None:
+            return any(text.strip() for text in (self._box.text, *self._drafts.values()))
+        text = self._box.text if session is self.session else self._drafts.get(session.id, "")
+        return bool(text.strip())
+
+    def drop_draft(self, session: Session) -> None:
+        self._drafts.pop(session.id, None)
 
     def attach(self, feed: Feed, session: Session | None) -> None:
         if self.session is not None and session is not self.session:
@@ -121,6 +132,9 @@ class ConversationPane(Pane):
 
     def _pause_offer(self) -> Content:
         state = self.state
+        if self.session is not None and not self.session.busy and was_left_mid_turn(state):
+            offer = hints(self, {"session.go_on": "go on"}, LONGEST_BANNER)
+            return Content.assemble(("Left unfinished.  ", f"bold {WARNING}"), offer)
         if state.status not in ("paused", "stopped", "failed") or state.closed or not state.messages:
             return BLANK
         words = state.status.capitalize() + (f": {state.pause.detail}" if state.pause else ".")

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import pairwise
 
 from textual.content import Content
 
@@ -41,6 +42,20 @@ def change_rows(change: Change, width: int, path_style: str = "") -> Sequence[Co
 
 
 @lru_cache(32)
+def _changed_lines(diff: str) -> list[str]:
+    """Without the unchanged lines around them, but with a mark wherever some lie between."""
+    lines = _hunks(diff)
+    first = next((index for index, line in enumerate(lines) if line.startswith("@@")), len(lines))
+    kept = lines[:first]
+    for before, line in pairwise(lines[first:]):
+        if line[:1] in ("+", "-") and before[:1] in (" ", "@") and len(kept) > first:
+            kept.append("⋯")
+        if line[:1] not in (" ", "@"):
+            kept.append(line)
+    return kept
+
+
+@lru_cache(32)
 def _hunks(diff: str) -> list[str]:
     lines = diff.removesuffix("\n").split("\n") if diff else []
     # The two lines that name the file come first, or after a remark on its mode.
@@ -62,21 +77,22 @@ def as_patch(changes: Sequence[Change]) -> str:
 class Diff:
     """A block for each file: its name, its hunks, and a blank line after hunks."""
 
-    def __init__(self, changes: Sequence[Change]) -> None:
+    def __init__(self, changes: Sequence[Change], *, context: bool = True) -> None:
         self._changes = changes
+        self._hunks = _hunks if context else _changed_lines
 
     def blocks(self) -> int:
         return len(self._changes)
 
     def lines(self, block: int) -> int:
-        hunks = _hunks(self._changes[block].diff)
+        hunks = self._hunks(self._changes[block].diff)
         return 1 + len(hunks) + (bool(hunks) and block + 1 < len(self._changes))
 
     def rows(self, block: int, line: int, width: int) -> Sequence[Content]:
         change = self._changes[block]
         if line == 0:
             return change_rows(change, width, "bold" if change.diff else "")
-        hunks = _hunks(change.diff)
+        hunks = self._hunks(change.diff)
         if line > len(hunks):
             return (BLANK,)
         text = hunks[line - 1]

@@ -17,6 +17,8 @@ _STATUSES = {
     "failed": ("✗ failed", f"bold {BAD}"),
 }
 _ALARM = f"bold reverse {WARNING}"
+_KEPT_FREE = 38
+"""Columns of a one-row header, for the title and the status."""
 
 
 class Header(Canvas):
@@ -30,12 +32,18 @@ class Header(Canvas):
         state = self.state
         progress = one_line(" · ".join(state.progress.values()), 48, MUTED)
         if height > 1:
-            return [
-                _row(state, _model(state), _status(state), width),
-                spread(dotted(_confinement(state), progress), BLANK if progress else _spent(state), width),
-            ]
+            left = dotted(_confinement(state), progress)
+            spent = BLANK if progress else _spent(state, width - left.cell_length - 2)
+            return [_row(state, _model(state), _status(state), width), spread(left, spent, width)]
         middle = dotted(_confinement(state), _model(state))
-        return [_row(state, middle, dotted(progress or _spent(state), _status(state)), width)]
+        return [
+            _row(
+                state,
+                middle,
+                dotted(progress or _spent(state, width - middle.cell_length - _KEPT_FREE), _status(state)),
+                width,
+            )
+        ]
 
 
 def _row(state: SessionState, middle: Content, right: Content, width: int) -> Content:
@@ -69,15 +77,18 @@ def _status(state: SessionState) -> Content:
     return literal("↻ retrying", WARNING) if state.retry else literal(*_STATUSES[state.status])
 
 
-def _spent(state: SessionState) -> Content:
+def _spent(state: SessionState, room: int) -> Content:
+    """Gives way to what confines the agent, which matters more."""
     if state.started is None:
         return BLANK
     budget = state.budget
     tokens = _short(state.tokens) + (f"/{_short(budget.tokens)}" if budget.tokens else "")
     cost = wording.dollars(state.cost) + (f"/{wording.dollars(budget.cost)}" if budget.cost else "")
     turn = "" if state.started.imported_from else f"turn {state.turns}/{budget.turns}"
-    parts = (turn, f"{tokens} tokens", cost)
-    return dotted(*(literal(part, MUTED) for part in parts))
+    for parts in ((turn, f"{tokens} tokens", cost), (turn, cost), (turn,)):
+        if (spent := dotted(*(literal(part, MUTED) for part in parts))).cell_length <= room:
+            return spent
+    return BLANK
 
 
 def _short(number: int) -> str:

@@ -14,6 +14,7 @@ from textual.widget import Widget
 from cockpit.protocol.ops import Op
 from cockpit.state import SessionState
 from cockpit.ui.feed import Feed
+from cockpit.ui.keyboard import KeyboardApp
 from cockpit.ui.keys import abbreviate
 from cockpit.ui.panes.wrapping import BLANK
 from cockpit.ui.text import MUTED
@@ -28,8 +29,7 @@ def key_for(node: DOMNode, id: str) -> str:
 
 def _first_key(node: DOMNode, id: str) -> str:
     """The first key of an action of this node or of one around it, after the person's rebinding."""
-    # Textual takes a keymap but offers no way to read it back.
-    if rebound := node.app._keymap.get(id):
+    if isinstance(app := node.app, KeyboardApp) and (rebound := app.own_keys.get(id)):
         return rebound.split(",")[0]
     for owner in node.ancestors_with_self:
         for ancestor in type(owner).__mro__:

@@ -19,13 +19,14 @@ from textual.widget import Widget
 
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
-from cockpit.state import Command
+from cockpit.state import Command, wording
 from cockpit.state.plain_text import visible
 from cockpit.ui import dialogs
 from cockpit.ui.feed import Feed
 from cockpit.ui.keys import palette_only
+from cockpit.ui.panes.card import TALL
 from cockpit.ui.panes.commands import CommandsPane
-from cockpit.ui.panes.conversation import ConversationPane
+from cockpit.ui.panes.conversation import ConversationPane, was_left_mid_turn
 from cockpit.ui.panes.header import Header
 from cockpit.ui.panes.log import LogPane
 from cockpit.ui.panes.pane import Pane
@@ -36,7 +37,7 @@ from cockpit.ui.panes.viewport import BUSY_FRAME, FRAME
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
-WIDE, TALL, SHORT = 130, 36, 21
+WIDE, SHORT = 130, 21
 LONGEST_NOTICE = 500
 
 
@@ -109,12 +110,22 @@ class Panes(Widget):
 
     def on_resize(self) -> None:
         self._fit()
+        self._make_room()
 
     def _fit(self) -> None:
         width, height = self.app.size
         self.set_class(width >= WIDE, "wide")
         self.set_class(height >= TALL, "tall")
         self.set_class(height < SHORT, "short")
+
+    def _make_room(self) -> None:
+        """On a small screen the Log lends its rows to what waits, unless the person is reading it."""
+        lends = self.classes.isdisjoint(("tall", "short", "wide"))
+        waits = awaited(self.feed.state) is not None
+        self.set_class(lends and waits and not self._log_pane.has_focus_within, "deciding")
+
+    def on_descendant_focus(self) -> None:
+        self._make_room()
 
     def attach(self, feed: Feed, session: Session | None) -> None:
         """Shows another session in the same widgets. Each one keeps its draft."""
@@ -136,6 +147,9 @@ class Panes(Widget):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="error", markup=False)
             case ev.NoticeRaised(level="warning", source="cockpit"):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="warning", markup=False)
+            case ev.UndoApplied():
+                done = "Took back the undo" if event.reverted else "Undone"
+                self.notify(f"{done}: {wording.count(event.paths, 'path')} put back.", timeout=3)
         self._stale.update(self._concerned.get(type(event), self._panes))
         if not self._due:
             # By a message, as this runs in the engine's task, where a timer would not find the app.
@@ -158,6 +172,7 @@ class Panes(Widget):
         self._synced_at = time.monotonic()
         self._header.state = self.feed.state
         self._header.redraw()
+        self._make_room()
         while self._stale:
             self._stale.pop().sync()
         if self._clock:
@@ -174,10 +189,11 @@ class Panes(Widget):
     def selected(self) -> int | None:
         return self._commands.selected_n
 
-    @property
-    def has_draft(self) -> bool:
-        """Whether there is unsent text for any session."""
-        return self._conversation.has_draft
+    def has_draft(self, session: Session | None) -> bool:
+        return self._conversation.has_draft(session)
+
+    def drop_draft(self, session: Session) -> None:
+        self._conversation.drop_draft(session)
 
     def select(self, n: int) -> None:
         self._commands.select(n)
@@ -198,16 +214,11 @@ class Panes(Widget):
             possible |= {
                 "decide": awaited(state),
                 "stop": session.busy and not is_open,
-                "go_on": state.status in ("paused", "stopped", "failed") or self._was_left_mid_turn(),
+                "go_on": state.status in ("paused", "stopped", "failed") or was_left_mid_turn(state),
                 **dict.fromkeys(("undo", "changes"), state.commands),
                 **dict.fromkeys(("mode", "model", "grants"), True),
             }
         return frozenset(name for name, can in possible.items() if can)
-
-    def _was_left_mid_turn(self) -> bool:
-        state = self.feed.state
-        last = state.messages[-1] if state.messages else None
-        return state.status == "idle" and last is not None and (last.role == "user" or bool(last.commands))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action in self._possible_actions()

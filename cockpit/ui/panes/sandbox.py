@@ -14,7 +14,7 @@ from cockpit.protocol.values import BackgroundJob, Sample, SandboxInfo
 from cockpit.state import wording
 from cockpit.ui.feed import Feed
 from cockpit.ui.panes.pane import Pane
-from cockpit.ui.panes.sources import Chain, Listing, Source, remark
+from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, remark
 from cockpit.ui.panes.viewport import Viewport
 from cockpit.ui.panes.wrapping import BLANK, spread
 from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 BARS = "▁▂▃▄▅▆▇█"
 READING_WIDTH = 15
+ABOUT_ROWS = 4
 
 
 class Gauge(NamedTuple):
@@ -33,11 +34,11 @@ class Gauge(NamedTuple):
     reading: str
 
 
-def _gauges(samples: Sequence[Sample], info: SandboxInfo) -> list[Gauge]:
+def _gauges(samples: Sequence[Sample], info: SandboxInfo, *, ended: bool) -> list[Gauge]:
     limits = info.limits
 
     def gauge(name: str, history: list[float], limit: float | None, say: Callable[[float], str]) -> Gauge:
-        now = say(history[-1]) if history else "–"
+        now = "–" if ended or not history else say(history[-1]) if history[-1] else "0"
         return Gauge(name, history, limit, f"{now} of {say(limit)}" if limit else now)
 
     cpu = gauge("CPU", [s.cpu for s in samples], limits.cpus if limits else None, _cores)
@@ -60,16 +61,17 @@ def _gauge_row(gauge: Gauge, width: int) -> list[Content]:
     share = gauge.history[-1] / gauge.limit if gauge.limit and gauge.history else 0
     style = BAD if share >= 0.9 else WARNING if share >= 0.75 else ""
     chart = literal(gauge.name.ljust(7 + length - len(bars)), MUTED)
-    return [spread(chart + literal(bars, style or ACCENT), literal(gauge.reading, style), width)]
+    reading = literal(gauge.reading, style if any(gauge.history[-1:]) else MUTED)
+    return [spread(chart + literal(bars, style or ACCENT), reading, width)]
 
 
-def _about(info: SandboxInfo) -> Source:
+def _about(info: SandboxInfo, *, in_full: bool) -> Source:
     held = f"Limits held by {info.enforcement}." if info.enforcement else ""
     lines = [
         held if info.limits else "No limits.",
         f"Image {info.image}." if info.image else "",
         "" if info.traced else "Commands are not traced.",
-        *info.caveats,
+        *(info.caveats if in_full else ()),
     ]
     return remark("\n".join(["", *filter(None, lines)]))
 
@@ -113,14 +115,23 @@ class SandboxPane(Pane, can_focus=True):
             words = "Starting the sandbox…" if starting else "This session has no sandbox."
             source = remark(state.progress.get("image", words))
         else:
-            gauges = Listing(_gauges(state.samples, state.sandbox), _gauge_row)
-            source = Chain(gauges, Listing(jobs, self._job_row), _about(state.sandbox))
+            gauges = Listing(_gauges(state.samples, state.sandbox, ended=state.closed), _gauge_row)
+            roomy = self.size.height >= self.FIRST_JOB + len(jobs) + ABOUT_ROWS
+            about = _about(state.sandbox, in_full=self.has_focus) if roomy or self.has_focus else NOTHING
+            source = Chain(gauges, Listing(jobs, self._job_row), about)
         self._view.cursor = None if chosen is None else (self.FIRST_JOB + chosen, 0)
         self._view.present(source, self.state.id)
-        self.label(literal(wording.count(len(jobs), "background job"), ACCENT) if jobs else BLANK)
+        self.label(self._note())
         if self._could_kill != (chosen is not None):
             self._could_kill = chosen is not None
             self.refresh_bindings()
+
+    def _note(self) -> Content:
+        if self._jobs:
+            return literal(wording.count(len(self._jobs), "background job"), ACCENT)
+        state = self.state
+        idle = state.samples and not (state.running or state.closed) and not state.samples[-1].processes
+        return literal("nothing running", MUTED) if idle else BLANK
 
     def _job_row(self, job: BackgroundJob, width: int) -> list[Content]:
         pointer = literal("▌" if job.pid == self._pid else "&", ACCENT)
@@ -130,10 +141,11 @@ class SandboxPane(Pane, can_focus=True):
     def on_focus(self) -> None:
         if self._jobs and self._chosen is None:
             self._choose(0)
+        self.call_later(self.sync)
 
     def on_blur(self) -> None:
         self._pid = None
-        self.sync()
+        self.call_later(self.sync)
         self._view.to_start()
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:

@@ -1,6 +1,6 @@
 """The help, which lists the keys that work now, and the palette, which lists every action within reach."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -52,7 +52,7 @@ def _is_everyday(offer: Offer) -> bool:
     return any(key.rpartition("+")[2] in _EVERYDAY_KEYS for key in offer[1].keys)
 
 
-def palette_for(screen: Screen[Any], keymap: dict[str, str]) -> ActionList:
+def palette_for(screen: Screen[Any], keymap: Mapping[str, str]) -> ActionList:
     """The actions of the other panes are there too."""
     nearest = (screen.focused or screen).ancestors_with_self
     others = [node for node in screen.query("*") if node.is_on_screen and node.visible]

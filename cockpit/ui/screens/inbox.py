@@ -75,7 +75,7 @@ class InboxScreen(ListPage[Waiting, None]):
     """
 
     def __init__(self, agents: Agents, store: Store) -> None:
-        empty = "Nothing waits for you. Commands, connections and pauses that do will be listed here."
+        empty = "Nothing waits for you: no command, connection or pause."
         super().__init__(Rows(_COLUMNS, lambda item: item.identity, empty))
         self._agents, self._store = agents, store
         self._card = Card()

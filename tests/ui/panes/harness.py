@@ -3,11 +3,10 @@
 import contextlib
 from dataclasses import dataclass
 
-from textual.app import App
-
 from cockpit.state import SessionState, fold
 from cockpit.store import Store
 from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.keyboard import KeyboardApp
 from cockpit.ui.panes import Panes
 from cockpit.ui.panes.guard import GuardedView
 from tests.support import sessions
@@ -30,7 +29,7 @@ class StoredFeed:
         return self.store.search(query)
 
 
-class Host(App):
+class Host(KeyboardApp):
     ENABLE_COMMAND_PALETTE = False
 
     def __init__(self, feed, session=None, keys=None):

@@ -224,3 +224,12 @@ async def test_hints_follow_rebinding_and_can_be_clicked(tmp_path):
         y = next(y for y, row in enumerate(rows) if "f12 approve" in row)
         await pilot.click(offset=(rows[y].index("f12 approve"), y))
         await reaches(pilot, 1, "finished")
+
+
+async def test_a_long_command_leaves_room_for_its_diff_on_a_small_screen(tmp_path):
+    edit = call("sed -i 's/^old$/fresh/' code.txt # " + "a long remark " * 12, "Change one line")
+    files = {"code.txt": "same\n" * 9 + "old\n" + "same\n" * 9}
+    async with supervising(tmp_path, [edit], size=SMALL, files=files) as pilot:
+        shown = await see_in(pilot, "commands", "- old", "+ fresh", "Change one line")
+        assert "not shown" not in shown
+        await see(pilot, "Conversation", "Sandbox", "Log")
