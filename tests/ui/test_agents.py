@@ -188,3 +188,43 @@ async def test_a_pause_waits_in_the_inbox_and_a_search_leads_to_an_open_agent(tm
         await see(pilot, "1 hit")
         await pilot.press("enter")
         await see(pilot, "Message the agent", "cat notes.txt", "‖ paused")
+
+
+async def test_a_connection_is_decided_in_the_inbox(tmp_path):
+    async def greet(reader, writer):
+        await reader.readuntil(b"\r\n\r\n")
+        writer.write(b"HTTP/1.1 204 No Content\r\nConnection: close\r\n\r\n")
+        writer.close()
+
+    async with await asyncio.start_server(greet, "127.0.0.1", 0) as server:
+        address = "{}:{}".format(*server.sockets[0].getsockname())
+        fetch = f"curl -sf --noproxy '' http://{address}/"
+        launch = scripted_launch(tmp_path, "alpha", fetch, fetch, mode="auto", network="ask")
+        async with open_cockpit(Live((launch,)), size=(80, 24)) as pilot:
+            state = (await until(pilot, lambda: pilot.app.agents.current)).state
+            await pilot.press("f2")
+            for n, key in enumerate("ny", 1):
+                await until(pilot, lambda n=n: len(state.connections) == n)
+                pilot.app.screen.sync()
+                await see(pilot, f"connect to {address}", "/alpha", "$ curl", "of 2 min")
+                await card_is_seen(pilot)
+                await pilot.press(key)
+                await until(pilot, lambda n=n: state.command(n).ended)
+                assert (state.command(n).ended.exit_code == 0) == (key == "y")
+
+
+async def test_an_agent_that_was_left_mid_turn_offers_to_go_on(tmp_path):
+    async with open_cockpit(Live((scripted_launch(tmp_path, "alpha", "rm notes.txt"),))) as pilot:
+        await see(pilot, "#1 waiting")
+        await run_from_palette(pilot, "close this agent")
+        await see(pilot, "work in flight")
+        session = pilot.app.agents.current
+        await pilot.press("y")
+        await until(pilot, lambda: session.state.closed)
+        await pilot.press("ctrl+r")
+        await see(pilot, "1 session")
+        await pilot.press("ctrl+g")
+        await see(pilot, "Message the agent", "go on")
+        await pilot.press("ctrl+g")
+        await see(pilot, "Done.")
+        await see_no(pilot, "go on")

@@ -172,6 +172,7 @@ async def test_the_browser_resumes_a_session(past):
         await see(pilot, "1 session")
         await pilot.press("ctrl+g")
         await see(pilot, "Message the agent", "rm notes.txt", "Done.", "idle")
+        assert "Left unfinished" not in screen_text(pilot.app)
 
 
 async def test_a_fork_from_a_replay_offers_to_put_the_workspace_back(past, tmp_path):

@@ -21,7 +21,7 @@ from cockpit.ui.text import FAINT, MUTED, WARNING, literal
 MOST_DIFFED = 200
 """Files. Past this the card only names the notable ones, and spares itself reading the evidence."""
 ROOMY = 16
-TALL = 36
+CONTEXT_FROM = 44
 """Rows of the screen. On a smaller one, unchanged lines would push a diff's changes out of view."""
 _GUTTER = Content.styled("│ ", FAINT)
 
@@ -67,7 +67,9 @@ class Card(GuardedView):
         # That a file goes matters more than what was in it.
         diffs = {c.path: c for c in evidence.changes if c.change != "deleted"} if evidence else {}
         rest = total - sum(not change.meanwhile for change in summary.notable)
-        notable = Diff([diffs.get(c.path, c) for c in summary.notable], context=self.app.size.height >= TALL)
+        notable = Diff(
+            [diffs.get(c.path, c) for c in summary.notable], context=self.app.size.height >= CONTEXT_FROM
+        )
         return Chain(notable, remark(f"  and {rest:,} more, in the details") if rest > 0 else NOTHING)
 
     def head(self, width: int, height: int) -> list[Content]:

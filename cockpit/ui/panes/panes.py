@@ -24,7 +24,6 @@ from cockpit.state.plain_text import visible
 from cockpit.ui import dialogs
 from cockpit.ui.feed import Feed
 from cockpit.ui.keys import palette_only
-from cockpit.ui.panes.card import TALL
 from cockpit.ui.panes.commands import CommandsPane
 from cockpit.ui.panes.conversation import ConversationPane, was_left_mid_turn
 from cockpit.ui.panes.header import Header
@@ -37,7 +36,7 @@ from cockpit.ui.panes.viewport import BUSY_FRAME, FRAME
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
-WIDE, SHORT = 130, 21
+WIDE, TALL, CRAMPED, SHORT = 130, 36, 30, 21
 LONGEST_NOTICE = 500
 
 
@@ -120,7 +119,7 @@ class Panes(Widget):
 
     def _make_room(self) -> None:
         """On a small screen the Log lends its rows to what waits, unless the person is reading it."""
-        lends = self.classes.isdisjoint(("tall", "short", "wide"))
+        lends = SHORT <= self.app.size.height < CRAMPED and not self.has_class("wide")
         waits = awaited(self.feed.state) is not None
         self.set_class(lends and waits and not self._log_pane.has_focus_within, "deciding")
 

@@ -92,7 +92,11 @@ class InboxScreen(ListPage[Waiting, None]):
 
     def on_mount(self) -> None:
         self.sync()
-        self.set_interval(1, self.rows.refresh)
+        self.set_interval(1, self._tick)
+
+    def _tick(self) -> None:
+        self.rows.refresh()
+        self._card.redraw()
 
     def sync(self) -> None:
         self.rows.show(self._agents.waiting())

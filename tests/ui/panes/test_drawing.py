@@ -70,6 +70,17 @@ async def test_gauges_stand_against_their_limits(tmp_path):
         await see_in(pilot, "sandbox", "▁▅█", "2 of 2 cores", "212 MB of 4 GB", "4 of 1024", "held by cgroup")
 
 
+async def test_a_small_screen_keeps_the_mode_and_says_that_the_sandbox_is_idle(tmp_path):
+    history = History()
+    history.add(ev.SandboxStarted(replace(SANDBOX, kind="docker", network="ask")))
+    history.add(ev.ModeChanged("effects"))
+    history.reply("Done.")
+    history.add(ev.ResourcesSampled(Sample(0, 0, 0)))
+    async with showing(history, tmp_path, (70, 24)) as pilot:
+        await see(pilot, "network by permission · effects mode")
+        assert "▐" not in await see_in(pilot, "sandbox", "nothing running")
+
+
 async def test_a_preview_says_what_it_does_not_know(tmp_path):
     history = History()
     n = history.propose("make clean", purpose="Tidy up")

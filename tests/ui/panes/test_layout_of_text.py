@@ -9,8 +9,9 @@ from hypothesis import strategies as st
 from textual.content import Content
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Judgement
+from cockpit.protocol.values import Change, Judgement
 from cockpit.state import Command
+from cockpit.ui.panes.diff import Diff
 from cockpit.ui.panes.excerpt import excerpt
 from cockpit.ui.panes.markdown import piece_rows, pieces
 from cockpit.ui.panes.output import Output
@@ -136,3 +137,10 @@ def test_the_end_of_a_flood_reads_only_its_last_pieces(piece, most):
     output, stored = output_of([piece] * 2_000)
     next(rows_before(output, Position(2_000), 80))
     assert len(stored.read) <= most
+
+
+def test_a_diff_without_context_keeps_every_change_and_marks_the_gaps():
+    hunks = "--- a/f\n+++ b/f\n@@ -1,4 +1,4 @@\n same\n-a\n+b\n same\n-c\n@@ -9 +9 @@\n+d\n"
+    diff = Diff([Change("f", "modified", diff=hunks)], context=False)
+    rows = [row.plain.strip() for _, row in rows_from(diff, Position(), 40)]
+    assert rows[1:] == ["- a", "+ b", "⋯", "- c", "⋯", "+ d"]
