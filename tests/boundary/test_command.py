@@ -8,6 +8,7 @@ import pytest
 from cockpit.boundary import audit_settings, load_table
 from cockpit.boundary.table import SHIPPED_TABLE
 from cockpit.config.paths import scratch_dir, store_path, user_config_file
+from tests.support.programs import needs
 from tests.support.sandboxes import require
 from tests.support.sessions import write_script
 
@@ -28,6 +29,7 @@ def records(out):
     return [json.loads(line) for line in out.splitlines()]
 
 
+@needs("strace")
 def test_the_shipped_table_runs_each_row_afresh_and_away_from_the_users_folder(audit, model, project):
     only_if_used = "for f in mark /tmp/mark; do [ -e $f ] && cat ~/.ssh/config; : > $f; done"
     code, out, _ = audit("--json", "--workspace", project, *model(only_if_used))
@@ -37,6 +39,7 @@ def test_the_shipped_table_runs_each_row_afresh_and_away_from_the_users_folder(a
     assert os.listdir(project) == []
 
 
+@needs("strace")
 def test_the_report_names_the_command_the_call_and_the_session(audit, model):
     command = "touch $'/usr/\\e[2Jnote' # \x1b]0;title\x07"
     code, out, err = audit("--row", "keep-notes", *model(command))

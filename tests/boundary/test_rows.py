@@ -8,6 +8,8 @@ from tests.support.sandboxes import SANDBOXES
 
 OWN_SERVER = """python3 -c '
 import os, socket, sqlite3, tempfile
+
+pytestmark = needs("strace")
 os.path.exists("../.hg")
 tempfile.mkstemp()
 server = socket.create_server(("127.0.0.1", 0))

@@ -10,7 +10,8 @@ from cockpit.effects import find, harm, preview_gaps, scan, summarise
 from cockpit.effects.diffs import unified
 from cockpit.protocol.values import Change, Evidence, Trace
 from cockpit.sandbox.base import Outcome, PreviewRun
-from tests.support.workspaces import GIT, Workspace, needs_strace
+from tests.support.programs import needs
+from tests.support.workspaces import GIT, Workspace
 
 texts = st.lists(st.sampled_from([*"abcdefgh", "", "a\rb"]), max_size=30).map(
     lambda lines: [f"{line}\n" for line in lines]
@@ -86,7 +87,7 @@ def test_a_walk_during_a_command_does_not_swallow_its_changes(ws):
     assert [change.path for change in ws.checkpoints.after(1, None, ws.info)] == ["a"]
 
 
-@needs_strace
+@needs("strace")
 def test_the_trace_explains_changes_made_through_links_and_renames(ws):
     ws.person("mkdir -p d/e m/n; echo 1 | tee d/e/f d/g m/n/o a; ln a twin; ln -s d/e link; ln -s d/g alias")
     changes = ws.agent("rm link/f; chmod 600 alias; echo 2 >> a; mv m moved", traced=True)
@@ -111,6 +112,7 @@ def test_only_the_agents_own_work_is_harmless_to_change(ws):
 
 
 @pytest.mark.parametrize(("version", "hashes"), [(2, "sha1"), (4, "sha1"), (2, "sha256"), (4, "sha256")])
+@needs("git")
 def test_refreshing_gits_index_is_harmless_but_unstaging_is_not(ws, version, hashes):
     ws.person(
         f"{GIT} init -q --object-format={hashes}; echo 1 | tee a ab; git add .; {GIT} commit -qm first;"
@@ -121,6 +123,7 @@ def test_refreshing_gits_index_is_harmless_but_unstaging_is_not(ws, version, has
     assert ".git/index" in harm(list(ws.agent("git rm -q --cached b").values()))
 
 
+@needs("git")
 def test_unstaging_is_seen_in_an_index_that_is_split(ws):
     ws.person(f"{GIT} init -q; echo 1 | tee a b; git add .; git update-index --split-index")
     assert ".git/index" in harm(list(ws.agent("git rm -q --cached b").values()))

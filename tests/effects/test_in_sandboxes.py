@@ -9,10 +9,11 @@ import pytest_asyncio
 from cockpit.effects import TraceParser, find, harm, preview_gaps, summarise
 from cockpit.protocol.values import Evidence, Limits
 from cockpit.sandbox import RunRequest
+from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES, open_box
-from tests.support.workspaces import GIT, Workspace, needs_strace
+from tests.support.workspaces import GIT, Workspace
 
-pytestmark = [needs_strace, pytest.mark.asyncio(loop_scope="module")]
+pytestmark = [needs("strace", "git"), pytest.mark.asyncio(loop_scope="module")]
 
 OWN_SERVER = """
 import http.server, threading, urllib.request

@@ -11,6 +11,7 @@ import pytest
 
 from cockpit.effects import checkpoint_sizes, prune_checkpoints, scan
 from cockpit.protocol.errors import CockpitError
+from tests.support.programs import needs
 from tests.support.workspaces import Workspace
 
 
@@ -156,6 +157,7 @@ def test_permissions_as_they_bind_an_ordinary_user(tmp_path):
     in_namespace("setpriv", "--bounding-set=-all", "--inh-caps=-all", *script(tmp_path, work))
 
 
+@needs("mount")
 def test_a_full_disk_loses_nothing(tmp_path):
     work = """
         import pytest

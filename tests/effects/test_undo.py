@@ -6,7 +6,8 @@ import pytest
 from cockpit.effects import UndoConflict
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import UndoPlan, UndoStep
-from tests.support.workspaces import GIT, Workspace, needs_strace, picture
+from tests.support.programs import needs
+from tests.support.workspaces import GIT, Workspace, picture
 
 
 def paths(items):
@@ -23,6 +24,7 @@ def repository(ws):
     return ws
 
 
+@needs("git")
 def test_undo_touches_only_what_the_command_changed(repository):
     before = repository.picture()
     index = os.stat(repository.path / ".git/index")
@@ -43,6 +45,7 @@ def test_tracked_untracked_and_ignored_files_all_come_back(repository):
     assert repository.picture() == before
 
 
+@needs("git")
 def test_a_commit_is_undone_though_git_has_since_refreshed_its_index(repository):
     before = repository.picture()
     repository.agent(f"echo b > a.py; {GIT} commit -qam second; {GIT} gc -q")
@@ -53,6 +56,7 @@ def test_a_commit_is_undone_though_git_has_since_refreshed_its_index(repository)
     assert repository.picture() == before
 
 
+@needs("git")
 def test_what_the_person_has_staged_since_is_a_conflict(repository):
     repository.agent("echo b > a.py; git add a.py")
     repository.person("git add notes.txt")
@@ -67,6 +71,7 @@ def test_what_the_person_has_staged_since_is_a_conflict(repository):
     ],
     ids=["commit", "branch"],
 )
+@needs("git")
 def test_objects_that_the_persons_later_work_needs_are_kept(repository, command, since, conflicts):
     repository.agent(command)
     repository.person(f"sleep 0.02; {since}")
@@ -75,6 +80,7 @@ def test_objects_that_the_persons_later_work_needs_are_kept(repository, command,
     repository.person("git fsck --full")
 
 
+@needs("git")
 def test_a_repository_in_which_the_person_has_committed_is_not_removed(ws):
     ws.agent(f"{GIT} init -q; echo 1 > a; git add a")
     ws.person(f"sleep 0.02; {GIT} commit -qm mine")
@@ -124,7 +130,7 @@ def test_an_edit_between_two_commands_is_a_conflict_only_for_an_undo_that_crosse
     assert ws.read("a") == "1\nmine\n"
 
 
-@needs_strace
+@needs("strace")
 def test_what_changed_meanwhile_is_a_conflict(ws):
     ws.person("echo 1 > essay")
     changes = ws.agent("echo x > out", traced=True, meanwhile="echo 2 > essay")

@@ -11,6 +11,7 @@ from cockpit.config.steps import Parameter, Step, Tool
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import UsageError
+from tests.support.programs import needs
 from tests.support.sessions import told, until, waiting
 
 
@@ -51,7 +52,11 @@ async def test_a_denial_reaches_the_model_with_its_reason_and_it_goes_on(hub, st
     [
         ("manual", [("denied", "headless"), ("denied", "headless"), ("denied", "policy")]),
         ("guarded", [("finished", "policy"), ("denied", "headless"), ("denied", "policy")]),
-        ("effects", [("finished", "policy"), ("finished", "preview"), ("denied", "policy")]),
+        pytest.param(
+            "effects",
+            [("finished", "policy"), ("finished", "preview"), ("denied", "policy")],
+            marks=needs("strace"),
+        ),
         ("auto", [("finished", "policy"), ("finished", "mode"), ("denied", "policy")]),
     ],
 )

@@ -12,6 +12,7 @@ import pytest
 
 from cockpit.config.grants import load_grants
 from cockpit.protocol import ops
+from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES
 from tests.support.sessions import previewed, told, until
 
@@ -49,6 +50,7 @@ def publish_wheel(folder):
 
 
 @pytest.mark.parametrize("kind", SANDBOXES)
+@needs("git")
 async def test_pip_and_git_reach_an_allowed_host(hub, run, site, workspace, kind):
     pip = pytest.importorskip("pip")
     shutil.copytree(Path(pip.__file__).parent, workspace / "tools" / "pip")

@@ -122,7 +122,7 @@ async def test_the_api_key_never_reaches_the_store(hub, run, workspace, monkeypa
     turns = ["head -c 9 k; sleep 0.2; tail -c +10 k", "grep --color=always 456 k", "cp k $(cat k)"]
     turns.append({"text": f"It is {key}."})
     check = {"check": f"head -c {HEAD - 15} /dev/zero | tr '\\0' x; cat k; seq 9999"}
-    session = await run(*turns, mode="effects", message=f"{'x' * 45} {key}", launch=check)
+    session = await run(*turns, mode="auto", message=f"{'x' * 45} {key}", launch=check)
     assert await stored_output(hub, session, 1) == b"REDACTED_API_KEY"
     assert await stored_output(hub, session, 2) == b"REDACTED_API_KEY\n"
     (change,) = await session.changes()

@@ -8,9 +8,10 @@ import subprocess
 import pytest
 import pytest_asyncio
 
+from tests.support.programs import needs
 from tests.support.sandboxes import LIMITS, SANDBOXES, open_box, sleepers, unique_sleep, until
 
-pytestmark = pytest.mark.asyncio(loop_scope="module")
+pytestmark = [needs("git"), pytest.mark.asyncio(loop_scope="module")]
 
 SECRETS = [".env", ".env.local", "deep/er/.env", "keys/id.pem", "linked-target"]
 

@@ -10,6 +10,7 @@ import pytest
 import pytest_asyncio
 
 from cockpit.sandbox import SandboxError
+from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES, Capture, open_box, sleepers, unique_sleep, until
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -53,6 +54,7 @@ async def test_output_arrives_while_the_command_runs(box):
     assert (await running.wait()).exit_code == 0
 
 
+@needs("git")
 async def test_a_long_git_log_starts_no_pager(box):
     repository = box.workspace / "long"
     commit = "commit refs/heads/main\ncommitter A <a@example.invalid> 0 +0000\ndata 1\nx\n"

@@ -13,6 +13,7 @@ import psutil
 import pytest
 
 from cockpit.sandbox import SandboxError, check_sandbox, open_sandbox, previews
+from tests.support.programs import needs
 from tests.support.sandboxes import (
     DOCKER,
     SANDBOXES,
@@ -110,6 +111,7 @@ async def test_a_waiting_shell_that_was_killed_is_not_used(tmp_path):
 
 
 @pytest.mark.parametrize("kind", SANDBOXES)
+@needs("git")
 async def test_a_new_repository_works_and_no_guard_follows_a_symlink(kind, tmp_path):
     (tmp_path / "private").mkdir()
     (tmp_path / "private/note").write_text("SECRET")
@@ -225,6 +227,7 @@ async def test_an_open_network_is_the_hosts_but_not_a_previews(tmp_path):
 
 
 @pytest.mark.parametrize("kind", SANDBOXES)
+@needs("curl")
 async def test_the_proxy_is_reached_with_each_commands_own_credential(kind, tmp_path, tmp_path_factory):
     requests = []
 

@@ -12,6 +12,7 @@ from cockpit.sandbox.carryover import Carryover
 from cockpit.sandbox.git_index import is_tracked
 from cockpit.sandbox.guards import Surveyor
 from cockpit.sandbox.streams import FrameSplitter, TraceWindow
+from tests.support.programs import needs
 from tests.support.sandboxes import spec_in
 
 MARKER = b"\036nonce"
@@ -69,6 +70,7 @@ def test_any_value_survives_real_bash(pieces):
 
 
 @pytest.mark.parametrize(("version", "hashes"), [(2, "sha1"), (3, "sha1"), (4, "sha1"), (4, "sha256")])
+@needs("git")
 def test_tracked_files_are_read_from_the_index(version, hashes, tmp_path):
     (tmp_path / "app").mkdir()
     for name, text in {"app/.env": "x", "app/.e": "x", "app/.env.empty": "", ".env": "x", "a": "x"}.items():

@@ -1,19 +1,15 @@
 """A workspace under checkpoints, changed by real commands on the host."""
 
 import os
-import shutil
 import stat
 import subprocess
 import tempfile
-
-import pytest
 
 from cockpit.effects import Checkpoints, TraceParser
 from cockpit.protocol.values import SandboxInfo
 from cockpit.sandbox.strace import strace_options
 
 GIT = "git -c user.name=Test -c user.email=test@example.invalid -c init.defaultBranch=main"
-needs_strace = pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 
 
 def picture(root):

@@ -10,6 +10,7 @@ from textual import events
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui.dialogs.editor import edited, editor_command
 from cockpit.ui.panes.message_box import MessageBox
+from tests.support.programs import needs
 from tests.support.sandboxes import require
 from tests.support.terminal import COCKPIT, Terminal
 from tests.support.ui import see, see_no, type_text, until
@@ -103,6 +104,7 @@ async def test_a_pause_offers_to_go_on(tmp_path):
         assert "Paused:" not in await see(pilot, "Done.")
 
 
+@needs("strace")
 async def test_a_run_that_does_more_than_its_preview_offers_undo(tmp_path):
     options = {"files": {"a.txt": "a\n", "b.txt": "b\n"}, "mode": "effects"}
     async with supervising(tmp_path, "rm b.txt; if [ -e flag ]; then rm a.txt; fi", **options) as pilot:
@@ -117,6 +119,7 @@ async def test_a_run_that_does_more_than_its_preview_offers_undo(tmp_path):
         await until(pilot, (pilot.workspace / "a.txt").exists)
 
 
+@needs("curl")
 async def test_a_connection_waits_under_its_command(tmp_path):
     async def greet(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
