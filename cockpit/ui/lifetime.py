@@ -3,7 +3,9 @@
 import asyncio
 import contextlib
 import gc
+import os
 import signal
+import sys
 
 from cockpit.ui.app import CockpitApp
 
@@ -16,9 +18,20 @@ def run_to_the_end(app: CockpitApp) -> int:
     with contextlib.suppress(OSError):
         for line in app.agents.ways_back():
             print(line, flush=True)
+    _drop_unwritable_output()
     if app.failure:
         raise app.failure
     return app.return_code or 0
+
+
+def _drop_unwritable_output() -> None:
+    """If the window was closed, Python would try the buffered rest again as it exits, and exit with 120."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())
 
 
 async def _serve(app: CockpitApp) -> None:
