@@ -76,7 +76,7 @@ class Approvals:
                 elif self._wants_preview_first(command, judgement):
                     await self._wait(command, for_preview=True)
                 elif self._preview_may_decide(command, judgement) and self._previews.shows_no_harm(command):
-                    self._approve(n, "preview", "its preview shows no harm")
+                    self._approve(n, "preview", "it shows no harm")
                 elif self._launch.attended:
                     await self._ask(command)
                 else:

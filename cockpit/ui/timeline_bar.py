@@ -61,12 +61,14 @@ class TimelineBar(Widget):
         return Content.assemble(*((sign * len(list(run)), style) for (sign, style), run in groupby(cells)))
 
     def _status(self) -> Content:
-        playback = self._playback
+        playback, state = self._playback, self._playback.state
+        current = state.running or state.waiting
+        reached = current.n if current else len(state.commands) - len(state.open_commands)
         facts = [
             f"{_clock(playback.elapsed)} / {_clock(playback.length)}",
             f"{playback.speed:g}×",
             "skips idle time" if playback.skips_idle else "real time",
-            f"command {len(playback.state.commands):,} of {playback.commands:,}",
+            f"command {reached:,} of {playback.commands:,}",
         ]
         status = Content.assemble(
             (self._motion().ljust(11), "bold $primary"), ("  ·  ".join(facts), "$text-muted")

@@ -213,3 +213,17 @@ async def test_an_open_agent_can_give_way_to_its_fork(tmp_path):
             await pilot.press(*keys, "enter")
         await see(pilot, "fork at #1", "idle")
         assert parent.state.closed and (tmp_path / "alpha/notes.txt").read_text() == "mine\n"
+
+
+async def test_the_timeline_does_not_count_commands_that_were_only_queued():
+    history = History()
+    first = history.propose("sleep 9")
+    history.propose("echo later")
+    history.add(ev.CommandStarted(first, timeout=120))
+    await save_histories(history.close())
+    async with open_cockpit(Replay("last", Settings())) as pilot:
+        await see(pilot, "of 2")
+        playback = pilot.app.screen.playback
+        playback.stop_at(next(e.seq for e in playback.events if isinstance(e, ev.CommandStarted)) - 1)
+        await pilot.press("right")
+        await see(pilot, "command 1 of 2", "#1 running")
