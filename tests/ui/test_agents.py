@@ -7,6 +7,7 @@ import pytest
 from cockpit.engine import Hub, WorkspaceBusy
 from cockpit.protocol import ops
 from cockpit.ui.start import Live
+from tests.support.programs import needs
 from tests.support.ui import (
     card_is_seen,
     open_cockpit,
@@ -190,6 +191,7 @@ async def test_a_pause_waits_in_the_inbox_and_a_search_leads_to_an_open_agent(tm
         await see(pilot, "Message the agent", "cat notes.txt", "‖ paused")
 
 
+@needs("curl")
 async def test_a_connection_is_decided_in_the_inbox(tmp_path):
     async def greet(reader, writer):
         await reader.readuntil(b"\r\n\r\n")
