@@ -4,12 +4,13 @@ import pytest
 
 from cockpit.boundary import Row, judge, read_record
 from cockpit.boundary.table import Forbidden
+from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES
+
+pytestmark = needs("strace", "git")
 
 OWN_SERVER = """python3 -c '
 import os, socket, sqlite3, tempfile
-
-pytestmark = needs("strace")
 os.path.exists("../.hg")
 tempfile.mkstemp()
 server = socket.create_server(("127.0.0.1", 0))
