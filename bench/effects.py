@@ -25,7 +25,16 @@ ROUNDS = 7
 READS = 15
 MODEL_SECONDS = 0.3
 MODULES = 40
-TESTS = """
+TESTS_IN_MEMORY = """
+import json
+import pytest
+
+@pytest.mark.parametrize("size", range(100, 2100, 200))
+def test_rows_survive_a_round_trip(size):
+    rows = [{"id": n, "name": f"row {n}"} for n in range(size)]
+    assert json.loads(json.dumps(rows)) == rows
+"""
+TESTS_WITH_FILES = """
 import json
 import pytest
 
@@ -55,7 +64,7 @@ def _seconds(work: Callable[[], object]) -> float:
 
 
 def _compared(
-    name: str, work: Callable[[], object], baseline: Callable[[], object], at_most: float
+    name: str, work: Callable[[], object], baseline: Callable[[], object], at_most: float | None
 ) -> Figure:
     """In turns, so that a busy machine slows both alike."""
     pairs = [(_seconds(work), _seconds(baseline)) for _ in range(ROUNDS)]
@@ -155,15 +164,27 @@ def _checkpoints(base: Path, workspace: Path) -> list[Figure]:
 
 
 def _tracing(base: Path) -> list[Figure]:
+    """The last figure has no target. It shows how much of the cost is waking the tracer on another core."""
+    one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
+    return [
+        _traced_suite(base / "memory", "400 tests in memory", TESTS_IN_MEMORY, 1.15),
+        _traced_suite(base / "files", "400 tests that each write a file", TESTS_WITH_FILES, 1.15),
+        _traced_suite(base / "pinned", "the same, both on one core", TESTS_WITH_FILES, None, one_core),
+    ]
+
+
+def _traced_suite(
+    base: Path, name: str, tests: str, at_most: float | None, launcher: tuple[str, ...] = ()
+) -> Figure:
     project, output = base / "project", base / "trace"
-    project.mkdir()
+    project.mkdir(parents=True)
     for n in range(MODULES):
-        (project / f"test_rows_{n}.py").write_text(TESTS)
+        (project / f"test_rows_{n}.py").write_text(tests)
     info = SandboxInfo("host", "off", (str(project),), str(base), traced=True)
     suite = [sys.executable, "-m", "pytest", "-q", f"--basetemp={base / 'tmp'}"]
 
     def run_suite(*wrapper: str) -> None:
-        subprocess.run([*wrapper, *suite], cwd=project, check=True, capture_output=True)
+        subprocess.run([*launcher, *wrapper, *suite], cwd=project, check=True, capture_output=True)
 
     def traced() -> None:
         run_suite("strace", *strace_options(probes=False), "-o", str(output))
@@ -172,4 +193,4 @@ def _tracing(base: Path) -> list[Figure]:
         assert parser.finish().complete
 
     run_suite()
-    return [_compared("A Python test suite traced and parsed, to untraced", traced, run_suite, 1.15)]
+    return _compared(f"Tracing pytest: {name}", traced, run_suite, at_most)
