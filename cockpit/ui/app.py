@@ -93,6 +93,11 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._under_way: list[object] = []
         self._interrupted_at = -_SECOND_PRESS
 
+    def on_load(self) -> None:
+        # From Python 3.12 Textual starts tasks eagerly. The engine and the panes rely on a new task
+        # waiting until its maker has finished what it was doing.
+        asyncio.get_running_loop().set_task_factory(None)
+
     async def on_mount(self) -> None:
         self.set_keymap(self.own_keys)
         await draw_first_screen(self._start, self, self.agents, self._navigation)

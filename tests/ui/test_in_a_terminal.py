@@ -1,14 +1,17 @@
 """The installed command in a real pseudo-terminal."""
 
+import asyncio
 import re
 import signal
 import subprocess
 
 import pytest
 
+from cockpit.ui.start import Live
 from cockpit.ui.terminal import title_sequence
-from tests.support.sessions import write_script
+from tests.support.sessions import scripted_launch, write_script
 from tests.support.terminal import COCKPIT, Terminal
+from tests.support.ui import open_cockpit
 
 
 def cockpit_on(tmp_path, task, *commands, **options):
@@ -46,6 +49,18 @@ def test_a_command_rings_waits_and_runs_on_a_key(tmp_path):
         assert terminal.wait() == 0
         assert_restored(terminal)
         assert re.search(rb"cockpit resume \w+\r\n$", terminal.received)
+
+
+def test_output_and_diffs_are_read_back_from_the_store(tmp_path):
+    with cockpit_on(tmp_path, "Edit", "seq 3", "sed -i s/mine/ours/ notes.txt") as terminal:
+        terminal.see("- mine", "+ ours", "#2 preview")
+
+
+async def test_tasks_start_the_same_way_on_every_python(tmp_path):
+    loop = asyncio.get_running_loop()
+    loop.set_task_factory(lambda loop, work, **options: asyncio.Task(work, loop=loop, **options))
+    async with open_cockpit(Live((scripted_launch(tmp_path, message=""),))):
+        assert loop.get_task_factory() is None
 
 
 @pytest.mark.parametrize("ending", ["terminated", "window closed"])
