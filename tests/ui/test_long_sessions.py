@@ -14,6 +14,7 @@ async def cost_of_typing(tmp_path, commands):
     launch = scripted_launch(tmp_path, f"with-{commands}", message="")
     async with open_cockpit(Resume(id, launch)) as pilot:
         await see(pilot, "idle", "The tests pass now")
+        await pilot.app.agents.current.settled()
         assert len(pilot.app.agents.current.state.commands) == commands
         await pilot.pause()
         with cProfile.Profile() as profile:
