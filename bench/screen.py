@@ -27,7 +27,7 @@ from tests.support.terminal import COCKPIT, Terminal
 from tests.support.ui import save_histories
 
 SIZE = (160, 48)
-STARTS = 7
+STARTS = 21
 IDLE_SECONDS = 10
 LETTERS = "αβγδεζηθικλμνξπρστυφχψω" + "бвгджзийклмнптфцчшщъыьэюяёђ"
 APIS = ("anthropic", "openai")
