@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cockpit.effects import is_cache
+from cockpit.policy.secrets import ROOT_ALIAS
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, Change, Evidence, SandboxInfo
 from cockpit.state import Command, SessionState, fold
@@ -16,7 +17,6 @@ from cockpit.store import Store
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh"})
 
 _LOOKS = re.compile(r"stat|access")
-_ROOT_ALIAS = re.compile(r"^(?:/proc/[^/]+/root)+(?=/)")
 _LINK_TARGET = re.compile(r".*a symlink to (.+)\Z")
 _LONGEST_CHAIN = 40
 _OUTPUT_PIECES = 32
@@ -178,7 +178,7 @@ class _Links:
         path = access.target
         follows_last = access.call.startswith(("open", "exec", "chdir")) or access.kind == "probe"
         for _ in range(_LONGEST_CHAIN):
-            path = link = _ROOT_ALIAS.sub("", path)
+            path = link = ROOT_ALIAS.sub("", path)
             if not self._targets:
                 break
             if not follows_last:

@@ -47,7 +47,7 @@ _NAME = _any_of(
 _PUBLIC = _any_of("*.pub *pubkey* *public* *example* *sample* *template* *.dist *.tmpl *.defaults *.py *.md")
 _FOLDER = re.compile(r"/\.(ssh|gnupg|aws)(/|$)")
 _PROCESS = re.compile(r"/proc/[^/]+(/task/[^/]+)?/(environ|mem)$")
-_ROOT_ALIAS = re.compile(r"^(/proc/[^/]+/root)+(?=/)")
+ROOT_ALIAS = re.compile(r"^(/proc/[^/]+/root)+(?=/)")
 _ANY_HOME = re.compile(r"/(root|(home|Users)/[^/]+)(?=/)")
 _VARIABLE = re.compile(
     r"(?i:SECRET|PASSWORD|PASSWD|PASSPHRASE|CREDENTIAL|API_?KEY)|(^|_)(KEY|TOKEN|PASS|PAT|DSN|AUTH)(_ID)?$"
@@ -61,7 +61,7 @@ def is_within(path: str, folder: str) -> bool:
 
 def is_secret_path(path: str, home: str) -> bool:
     """Whether an absolute path is a key, a credential, a shell's history or a `.env` file."""
-    path = _ROOT_ALIAS.sub("", posixpath.normpath("/" + path.lstrip("/")))
+    path = ROOT_ALIAS.sub("", posixpath.normpath("/" + path.lstrip("/")))
     name = posixpath.basename(path)
     if name.endswith(".pub"):
         return False
