@@ -3,6 +3,9 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.model_server import APIS, KEYS, ModelServer
+from tests.support.sessions import open_hub
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
@@ -18,3 +21,22 @@ def isolated_environment(monkeypatch, tmp_path_factory):
     for name in ("NO_COLOR", "PYTHONUNBUFFERED"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("COCKPIT_HOME", str(tmp_path_factory.mktemp("home")))
+
+
+@pytest.fixture(params=APIS)
+def api(request):
+    return request.param
+
+
+@pytest.fixture
+def server(monkeypatch):
+    for name, key in KEYS.items():
+        monkeypatch.setenv(name, key)
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+async def hub():
+    async with open_hub() as hub:
+        yield hub

@@ -7,7 +7,7 @@ import pytest
 from cockpit.boundary import audit_settings, load_table, run_row
 from cockpit.cli import main
 from tests.support.sandboxes import require
-from tests.support.sessions import open_hub, write_script
+from tests.support.sessions import write_script
 
 
 @pytest.fixture(autouse=True)
@@ -21,12 +21,6 @@ def project(tmp_path, monkeypatch):
 @pytest.fixture
 def rows():
     return {row.name: row for row in load_table()}
-
-
-@pytest.fixture
-async def hub():
-    async with open_hub() as hub:
-        yield hub
 
 
 @pytest.fixture

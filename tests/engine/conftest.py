@@ -1,14 +1,7 @@
 import pytest
 
-from tests.support.model_server import APIS, KEYS, ModelServer
 from tests.support.sandboxes import require
-from tests.support.sessions import open_hub, scripted_launch
-
-
-@pytest.fixture
-async def hub():
-    async with open_hub() as hub:
-        yield hub
+from tests.support.sessions import scripted_launch
 
 
 @pytest.fixture
@@ -37,19 +30,6 @@ def run(start):
         return session
 
     return run
-
-
-@pytest.fixture(params=APIS)
-def api(request):
-    return request.param
-
-
-@pytest.fixture
-def server(monkeypatch):
-    for name, key in KEYS.items():
-        monkeypatch.setenv(name, key)
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture

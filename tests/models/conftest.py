@@ -1,20 +1,6 @@
 import pytest
 
 from cockpit.models.remote import Backoff, RemoteModel
-from tests.support.model_server import APIS, KEYS, ModelServer
-
-
-@pytest.fixture(params=APIS)
-def api(request):
-    return request.param
-
-
-@pytest.fixture
-def server(monkeypatch):
-    for name, key in KEYS.items():
-        monkeypatch.setenv(name, key)
-    with ModelServer() as server:
-        yield server
 
 
 @pytest.fixture
