@@ -14,7 +14,7 @@ from cockpit.engine.rig import Rig
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
-from cockpit.protocol.values import Change, CommandState, Grant, Mode, UndoPlan
+from cockpit.protocol.values import Change, CommandState, Grant, Mode, Need, UndoPlan
 from cockpit.state import Command, SessionState
 
 _TITLE_LENGTH = 60
@@ -108,6 +108,8 @@ class Session:
                 self._allow_always(op)
             case ops.RevokeGrant():
                 rig.permissions.revoke(op.grant)
+            case ops.AllowNeed():
+                rig.background.spawn(self._allow(op.need))
             case ops.PreviewCommand():
                 self._preview(op.n)
             case ops.KillCommand():
@@ -186,6 +188,11 @@ class Session:
         if not command.previewing:
             queue.previews.stop()
             queue.previews.attend(command, preview=True)
+
+    async def _allow(self, need: Need) -> None:
+        if all(raised.need != need for raised in self.state.needs):
+            raise CockpitError("No command is waiting for that any more.")
+        self._journal.emit(ev.NeedAllowed(need))
 
     async def _kill_job(self, pid: int) -> None:
         jobs = self.state.samples[-1].background if self.state.samples else ()

@@ -20,6 +20,7 @@ from cockpit.protocol.values import (
     Judgement,
     Level,
     Mode,
+    Need,
     PauseCause,
     Sample,
     SandboxInfo,
@@ -302,6 +303,17 @@ class GrantRevoked(BaseEvent, frozen=True):
     grant: Grant
 
 
+class NeedRaised(BaseEvent, frozen=True):
+    n: int
+    need: Need
+
+
+class NeedAllowed(BaseEvent, frozen=True):
+    """It holds until the session closes. A resume starts without it."""
+
+    need: Need
+
+
 class ConnectionRequested(BaseEvent, frozen=True):
     id: int
     n: int | None
@@ -377,6 +389,8 @@ Event = (
     | CommandEnded
     | GrantAdded
     | GrantRevoked
+    | NeedRaised
+    | NeedAllowed
     | ConnectionRequested
     | ConnectionDecided
     | ConnectionClosed

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from cockpit.protocol.events import snake_case
-from cockpit.protocol.values import Grant, Mode, Scope, UndoPlan
+from cockpit.protocol.values import Grant, Mode, Need, Scope, UndoPlan
 
 
 class BaseOp(msgspec.Struct, frozen=True, tag=snake_case):
@@ -52,6 +52,12 @@ class AllowAlways(BaseOp, frozen=True):
 
 class RevokeGrant(BaseOp, frozen=True):
     grant: Grant
+
+
+class AllowNeed(BaseOp, frozen=True):
+    """One of the state's `needs`, exactly as it was shown."""
+
+    need: Need
 
 
 class PreviewCommand(BaseOp, frozen=True):
@@ -106,6 +112,7 @@ Op = (
     | EditCommand
     | AllowAlways
     | RevokeGrant
+    | AllowNeed
     | PreviewCommand
     | KillCommand
     | ExtendTimeout

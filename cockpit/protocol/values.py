@@ -25,6 +25,7 @@ Stop = Literal["done", "calls", "continue", "cut_off", "refusal"]
 ChangeKind = Literal["created", "modified", "deleted"]
 AccessKind = Literal["read", "write", "exec", "connect", "probe", "signal"]
 TraceStatus = Literal["complete", "cut_short", "not_traced"]
+NeedKind = Literal["network", "secret", "read", "write"]
 FindingKind = Literal[
     "claim_mismatch",
     "outside_workspace",
@@ -83,6 +84,14 @@ class Grant(Value, frozen=True):
     kind: Literal["command", "host"]
     pattern: str
     scope: Literal["session", "always"]
+
+
+class Need(Value, frozen=True):
+    """Something that the sandbox kept from a command, and that the person can allow for the live session."""
+
+    kind: NeedKind
+    target: str = ""
+    """An absolute path on this machine; for the network, the host if it is known."""
 
 
 class Limits(Value, frozen=True):

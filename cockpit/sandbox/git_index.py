@@ -30,21 +30,23 @@ def is_tracked(workspace: Path, relative: str) -> bool:
     for folder in path.parents[: len(Path(relative).parts)]:
         if git := _git_folder(workspace, folder):
             wanted = os.fsencode(path.relative_to(folder))
-            empty = hashlib.new("sha256" if b"= sha256" in _read(git / "config") else "sha1", b"blob 0\0")
-            entries = index_entries(_read(git / "index"), empty.digest_size) or ()
+            empty = hashlib.new(
+                "sha256" if b"= sha256" in read_plain_file(git / "config") else "sha1", b"blob 0\0"
+            )
+            entries = index_entries(read_plain_file(git / "index"), empty.digest_size) or ()
             return any(entry.name == wanted and entry.blob != empty.digest() for entry in entries)
     return False
 
 
 def _git_folder(workspace: Path, folder: Path) -> Path | None:
     git = folder / ".git"
-    if (pointer := _read(git)).startswith(b"gitdir: ") and b"\0" not in pointer:
+    if (pointer := read_plain_file(git)).startswith(b"gitdir: ") and b"\0" not in pointer:
         git = Path(os.path.normpath(folder / os.fsdecode(pointer[8:].strip())))
     inside = git.is_relative_to(workspace) and os.path.realpath(git) == str(git)
     return git if inside and os.path.isdir(git) else None
 
 
-def _read(path: Path) -> bytes:
+def read_plain_file(path: Path) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:

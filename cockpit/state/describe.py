@@ -6,7 +6,7 @@ The words quote the model and commands, so they are untrusted text and may span 
 from typing import NamedTuple, assert_never
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import DecidedBy, Level, SandboxInfo, Source
+from cockpit.protocol.values import DecidedBy, Level, Need, SandboxInfo, Source
 from cockpit.state import wording
 
 DECIDERS: dict[DecidedBy, str] = {
@@ -29,6 +29,26 @@ class LogLine(NamedTuple):
 
 def describe_sandbox(info: SandboxInfo) -> str:
     return "host, unconfined" if info.kind == "host" else f"{info.kind}, {_NETWORKS[info.network]}"
+
+
+def describe_need(need: Need) -> str:
+    """Completes "It needs ..."."""
+    return {
+        "network": f"the network ({need.target})" if need.target else "the network",
+        "secret": f"the secret {need.target}",
+        "read": f"to read {need.target}, outside the project",
+        "write": f"to write in {need.target}, outside the project",
+    }[need.kind]
+
+
+def describe_allowing(need: Need) -> str:
+    """What the person agrees to, as an imperative."""
+    return {
+        "network": "turn on the network, asking for each host",
+        "secret": f"show {need.target} to commands, and so to the model",
+        "read": f"let commands read {need.target}",
+        "write": f"let commands write in {need.target}, with no undo there",
+    }[need.kind]
 
 
 def describe_end(event: ev.CommandEnded) -> str:
@@ -117,6 +137,10 @@ def describe(event: ev.Event) -> LogLine | None:
             return LogLine("policy", f"allowed {lasting}: {event.grant.pattern}")
         case ev.GrantRevoked():
             return LogLine("policy", f"no longer allowed: {event.grant.pattern}")
+        case ev.NeedRaised():
+            return LogLine("sandbox", f"#{event.n} needs {describe_need(event.need)}", "warning")
+        case ev.NeedAllowed():
+            return LogLine("sandbox", f"allowed for this session: {describe_allowing(event.need)}")
         case ev.ConnectionRequested():
             who = "a read" if event.n is None else f"#{event.n}"
             return LogLine("network", f"connection {event.id}: {who} wants {event.host}:{event.port}")

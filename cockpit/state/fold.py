@@ -10,6 +10,7 @@ from typing import Any, Literal, TypeVar, get_type_hints
 from msgspec.structs import replace
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.values import Need
 from cockpit.state.records import Command, Connection, Message
 from cockpit.state.session import SessionState
 
@@ -101,7 +102,7 @@ def _session_resumed(state: SessionState, event: ev.SessionResumed) -> None:
     state.mode, state.budget = event.mode, event.budget
     state.closed, state.pause, state.check, state.price_unknown = False, None, None, False
     state.status, state.status_detail = "starting", ""
-    state.turns, state.samples, state.progress = 0, (), {}
+    state.turns, state.samples, state.progress, state.needs = 0, (), {}, ()
 
 
 @_handles
@@ -116,7 +117,7 @@ def _session_paused(state: SessionState, event: ev.SessionPaused) -> None:
 
 @_handles
 def _session_closed(state: SessionState, event: ev.SessionClosed) -> None:
-    state.closed, state.progress = True, {}
+    state.closed, state.progress, state.needs = True, {}, ()
 
 
 @_handles
@@ -322,6 +323,20 @@ def _grant_added(state: SessionState, event: ev.GrantAdded) -> None:
 @_handles
 def _grant_revoked(state: SessionState, event: ev.GrantRevoked) -> None:
     state.grants = tuple(grant for grant in state.grants if grant != event.grant)
+
+
+@_handles
+def _need_raised(state: SessionState, event: ev.NeedRaised) -> None:
+    _update(state, event.n, needs=(*state.command(event.n).needs, event.need))
+    state.needs = (*(other for other in state.needs if other.need != event.need), event)
+
+
+@_handles
+def _need_allowed(state: SessionState, event: ev.NeedAllowed) -> None:
+    def is_met(need: Need) -> bool:
+        return need == event.need or need.kind == event.need.kind == "network"
+
+    state.needs = tuple(raised for raised in state.needs if not is_met(raised.need))
 
 
 @_handles

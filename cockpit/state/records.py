@@ -3,7 +3,7 @@
 from typing import Literal
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import CommandState, Finding, Judgement, Value
+from cockpit.protocol.values import CommandState, Finding, Judgement, Need, Value
 
 
 class Message(Value, frozen=True):
@@ -36,6 +36,7 @@ class Command(Value, frozen=True):
     effects: ev.EffectsRecorded | None = None
     findings: tuple[Finding, ...] = ()
     """Of the real run, or raised before it. A preview's findings stay in the preview."""
+    needs: tuple[Need, ...] = ()
     ended: ev.CommandEnded | None = None
     undone: bool = False
 

@@ -56,6 +56,8 @@ class SessionState:
     connections: dict[int, Connection] = field(default_factory=dict)
     waiting_connections: tuple[int, ...] = ()
     grants: tuple[Grant, ...] = ()
+    needs: tuple[ev.NeedRaised, ...] = ()
+    """Those that can still be allowed, each once, the latest last."""
     findings: int = 0
     samples: tuple[Sample, ...] = ()
     """The most recent, oldest first."""
