@@ -1,0 +1,97 @@
+"""Git's settings as data: which hold a credential, and which may be saved for git on the host. Pure."""
+
+import os
+import re
+from collections.abc import Iterable
+from fnmatch import translate
+from typing import NamedTuple
+
+
+class Setting(NamedTuple):
+    key: str
+    """As git lists it: in lower case, but for the subsection."""
+    value: str | None
+    """None for a key that stands alone, which means true."""
+
+
+def _any_of(patterns: str) -> re.Pattern[str]:
+    return re.compile("|".join(map(translate, patterns.split())), re.IGNORECASE)
+
+
+# The proxies go too, since they would lead around Cockpit's own.
+_CREDENTIAL_KEY = _any_of(
+    """
+    credential.* gpg.* user.signingkey core.askpass core.sshcommand core.gitproxy remote.*.proxy
+    http*.proxy http*.extraheader http*.cookiefile http*.*sslkey http*.*sslcert
+    """
+)
+_CREDENTIAL_NAME = re.compile(r"token|passw|pass\Z|secret|api-?key|access-?key|\Akey\Z|auth\Z|\Apat\Z")
+_CREDENTIAL_VALUE = re.compile(
+    r"(?i:(?:token|password|passwd|secret|api_?key)\w*=[^\s$]|authorization:|bearer\s)"
+    r"|\bgh[pousr]_\w{8}|github_pat_|glpat-"
+)
+# The user of an ssh address is a role, such as `git`. Over HTTP it is often the token itself.
+_LOGIN = re.compile(r"(?i)(\b(?:https?|ftps?)://)[^/\s]*@|(://[^/\s:@]*):[^/\s]*(?=@)")
+
+_HARMLESS_KEY = _any_of(
+    """
+    user.name user.email user.useconfigonly author.* committer.* init.defaultbranch
+    branch.*.merge branch.*.rebase branch.*.description branch.autosetupmerge branch.autosetuprebase
+    branch.sort remote.*.fetch remote.*.tagopt remote.*.prune remote.*.skipdefaultupdate
+    submodule.active submodule.*.active submodule.*.branch submodule.*.ignore submodule.recurse
+    core.autocrlf core.eol core.safecrlf core.filemode core.ignorecase core.quotepath core.whitespace
+    core.abbrev core.logallrefupdates core.precomposeunicode core.sparsecheckout core.sparsecheckoutcone
+    pull.rebase pull.ff push.default push.autosetupremote push.followtags fetch.prune merge.ff
+    merge.conflictstyle rebase.autostash rebase.autosquash rebase.updaterefs rerere.* diff.algorithm
+    diff.renames diff.context status.short status.branch log.date log.decorate tag.sort color.* advice.*
+    checkout.defaultremote lfs.repositoryformatversion lfs.*.access lfs.*.locksverify
+    """
+)
+_ADDRESS_KEY = _any_of(
+    "remote.*.url remote.*.pushurl remote.pushdefault branch.*.remote branch.*.pushremote submodule.*.url"
+)
+# `ext::` and unknown schemes start a helper, and a dash would be an option to ssh.
+_PLAIN_ADDRESS = re.compile(r"(?:https?|ssh|git|file)://(?!-)[^\n]+|(?!-|.*://|[\w+.-]*::)[^\n]+")
+
+
+def parse_listing(listing: bytes) -> list[Setting]:
+    """Of `git config --list --null`."""
+    records = (os.fsdecode(record).partition("\n") for record in listing.split(b"\0")[:-1])
+    return [Setting(key, value if has_value else None) for key, has_value, value in records]
+
+
+def render(settings: Iterable[Setting]) -> bytes:
+    lines, current = [], ""
+    for key, value in settings:
+        group, _, name = key.rpartition(".")
+        if group != current:
+            section, has_subsection, subsection = group.partition(".")
+            lines.append(f"[{section} {_quoted(subsection)}]" if has_subsection else f"[{section}]")
+            current = group
+        lines.append(f"\t{name}" if value is None else f"\t{name} = {_quoted(value)}")
+    return os.fsencode("".join(f"{line}\n" for line in lines))
+
+
+def _quoted(text: str) -> str:
+    return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
+
+
+def without_login(text: str) -> str:
+    return _LOGIN.sub(lambda found: found[1] or found[2], text)
+
+
+def without_credentials(settings: Iterable[Setting]) -> list[Setting]:
+    plain = (Setting(without_login(key), value and without_login(value)) for key, value in settings)
+    return [
+        Setting(key, value)
+        for key, value in plain
+        if not _CREDENTIAL_KEY.match(key) and not _CREDENTIAL_VALUE.search(value or "")
+        if not _CREDENTIAL_NAME.search(key.rpartition(".")[2])
+    ]
+
+
+def is_harmless(key: str, value: str | None) -> bool:
+    """Whether git on the host would run no program because of it. An unknown key is not."""
+    if _ADDRESS_KEY.match(key):
+        return bool(_PLAIN_ADDRESS.fullmatch(value or ""))
+    return bool(_HARMLESS_KEY.match(key))

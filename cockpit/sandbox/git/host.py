@@ -1,0 +1,53 @@
+"""Asks this machine's git about config and paths. Blocks.
+
+Only for plumbing that runs nothing which a repository names, such as `config` and `rev-parse`. Anything
+that reads the index or the working tree can start a filter or a file monitor.
+"""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from cockpit.protocol.errors import CockpitError
+
+# An included config file can be a FIFO.
+_SECONDS = 5
+_AIMS_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_COMMON_DIR", "GIT_INDEX_FILE", "GIT_CONFIG")
+
+
+class GitError(CockpitError):
+    pass
+
+
+def host_git(workspace: Path) -> str | None:
+    """Never one from the workspace, whose programs the agent can replace."""
+    folders = (Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry))
+    trusted = [str(folder) for folder in folders if not folder.resolve().is_relative_to(workspace)]
+    return shutil.which("git", path=":".join(trusted))
+
+
+def ask_git(workspace: Path, *arguments: str, folder: Path | None = None, stdin: bytes = b"") -> bytes:
+    """Runs in `folder`, or else in the workspace. A key that is not set gives nothing and is no error."""
+    git = host_git(workspace)
+    if git is None:
+        raise GitError("git is not installed on this machine")
+    variables = {name: value for name, value in os.environ.items() if name not in _AIMS_ELSEWHERE}
+    try:
+        result = subprocess.run(
+            [git, *arguments],
+            cwd=folder or workspace,
+            env={**variables, "LC_ALL": "C"},
+            input=stdin,
+            capture_output=True,
+            timeout=_SECONDS,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise GitError(f"git did not answer within {_SECONDS} seconds") from None
+    except OSError as error:
+        raise GitError(f"git cannot be run: {error.strerror}") from None
+    if result.returncode and result.stderr:
+        said = result.stderr.decode(errors="replace").strip().partition("\n")[0]
+        raise GitError(said.removeprefix("fatal: ").removeprefix("error: "))
+    return result.stdout
