@@ -34,6 +34,11 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "metavar": "HOST[:PORT]",
         "help": "let this host through; repeatable, and implies --network ask",
     },
+    "publish": {
+        "action": "append",
+        "metavar": "[HOST_PORT:]PORT",
+        "help": "make this port of the sandbox answer on this machine's loopback; repeatable",
+    },
     "timeout": {"metavar": "SECONDS", "help": "the most that one command may take (default: 120)"},
     "memory": {
         "metavar": "SIZE",

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cockpit.config.ports import port_mapping
 from cockpit.config.schema import convert, name_of
 from cockpit.config.settings import Settings
 from cockpit.config.toml_file import parse_toml, read_bytes
@@ -80,6 +81,8 @@ def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) 
         if re.search(r"(?![ \t\n])[\s\u200b\ufeff]", rule.command):
             place = name_of(f"rules[{index}].command", str(file) if file else None)
             raise UsageError(f"{place} has an unusual space: {rule.command!r}. Retype it.")
+    if "publish" in values:
+        values["publish"] = tuple(_mapping(entry, str(file) if file else None) for entry in settings.publish)
     folder = absolute(file).parent if file else None
     for key in values.keys() & {"workspace", "log"}:
         values[key] = str(absolute(values[key], folder))
@@ -90,6 +93,16 @@ def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) 
     if script := re.fullmatch(r"(?is)\s*script\s*:\s*(\S.*)", values.get("model", "")):
         values["model"] = f"script:{absolute(script[1], folder)}"
     return values
+
+
+def _mapping(entry: int | str, file: str | None) -> str:
+    """In one spelling, so that a port which two layers name is published once."""
+    try:
+        host_port, port = port_mapping(entry)
+    except ValueError:
+        due = "PORT or HOST_PORT:PORT, with ports from 1 to 65535"
+        raise UsageError(f"{name_of('publish', file)} must be {due}, not {entry!r}.") from None
+    return str(port) if host_port == port else f"{host_port}:{port}"
 
 
 def _check_text(key: str, text: str, file: str | None) -> None:

@@ -72,6 +72,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """`ask` goes through Cockpit's proxy, host by host; `on` is open access."""
     allow_host: tuple[str, ...] = ()
     """`HOST`, `HOST:PORT` or `*.DOMAIN`, which the proxy lets through unasked."""
+    publish: tuple[int | str, ...] = ()
+    """`PORT` or `"HOST_PORT:PORT"`: ports of the sandbox that answer on this machine's loopback."""
 
     mode: Mode = "guarded"
     """What asks: everything, all but reads, what a preview shows to do harm, or nothing."""

@@ -337,6 +337,18 @@ class ConnectionClosed(BaseEvent, frozen=True):
     error: str = ""
 
 
+class PortPublished(BaseEvent, frozen=True):
+    """The sandbox's `port` answers on this machine's loopback, until withdrawn or the session closes."""
+
+    port: int
+    host_port: int
+
+
+class PortWithdrawn(BaseEvent, frozen=True):
+    port: int
+    host_port: int
+
+
 class UndoApplied(BaseEvent, frozen=True):
     commands: tuple[int, ...]
     paths: int
@@ -394,6 +406,8 @@ Event = (
     | ConnectionRequested
     | ConnectionDecided
     | ConnectionClosed
+    | PortPublished
+    | PortWithdrawn
     | UndoApplied
     | CheckFinished
 )

@@ -128,6 +128,8 @@ class Sample(Value, frozen=True):
     memory: int
     processes: int
     background: tuple[BackgroundJob, ...] = ()
+    ports: tuple[int, ...] = ()
+    """The TCP ports of the loopback on which commands listen."""
 
 
 class Change(Value, frozen=True):

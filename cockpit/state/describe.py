@@ -155,6 +155,10 @@ def describe(event: ev.Event) -> LogLine | None:
             traffic = f"sent {wording.size(event.sent)}, received {wording.size(event.received)}"
             words = _with_reason(f"connection {event.id} closed, {traffic}", event.error)
             return LogLine("network", words, "warning" if event.error else "info")
+        case ev.PortPublished():
+            return LogLine("network", f"port {event.port} is published at localhost:{event.host_port}")
+        case ev.PortWithdrawn():
+            return LogLine("network", f"port {event.port} is withdrawn from localhost:{event.host_port}")
         case ev.UndoApplied():
             did = "brought back the changes of" if event.reverted else "undid"
             paths = f": {wording.count(event.paths, 'path')}" if event.paths else ""

@@ -103,6 +103,7 @@ def _session_resumed(state: SessionState, event: ev.SessionResumed) -> None:
     state.closed, state.pause, state.check, state.price_unknown = False, None, None, False
     state.status, state.status_detail = "starting", ""
     state.turns, state.samples, state.progress, state.needs = 0, (), {}, ()
+    state.published = ()
 
 
 @_handles
@@ -117,7 +118,7 @@ def _session_paused(state: SessionState, event: ev.SessionPaused) -> None:
 
 @_handles
 def _session_closed(state: SessionState, event: ev.SessionClosed) -> None:
-    state.closed, state.progress, state.needs = True, {}, ()
+    state.closed, state.progress, state.needs, state.published = True, {}, (), ()
 
 
 @_handles
@@ -337,6 +338,8 @@ def _need_allowed(state: SessionState, event: ev.NeedAllowed) -> None:
         return need == event.need or need.kind == event.need.kind == "network"
 
     state.needs = tuple(raised for raised in state.needs if not is_met(raised.need))
+    if event.need.kind == "network" and state.sandbox:
+        state.sandbox = replace(state.sandbox, network="ask")
 
 
 @_handles
@@ -357,6 +360,16 @@ def _connection_decided(state: SessionState, event: ev.ConnectionDecided) -> Non
 @_handles
 def _connection_closed(state: SessionState, event: ev.ConnectionClosed) -> None:
     state.connections[event.id] = replace(state.connections[event.id], closed=event)
+
+
+@_handles
+def _port_published(state: SessionState, event: ev.PortPublished) -> None:
+    state.published += (event,)
+
+
+@_handles
+def _port_withdrawn(state: SessionState, event: ev.PortWithdrawn) -> None:
+    state.published = tuple(other for other in state.published if other.host_port != event.host_port)
 
 
 @_handles

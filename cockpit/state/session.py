@@ -55,6 +55,7 @@ class SessionState:
     open_commands: tuple[int, ...] = ()
     connections: dict[int, Connection] = field(default_factory=dict)
     waiting_connections: tuple[int, ...] = ()
+    published: tuple[ev.PortPublished, ...] = ()
     grants: tuple[Grant, ...] = ()
     needs: tuple[ev.NeedRaised, ...] = ()
     """Those that can still be allowed, each once, the latest last."""
