@@ -1,0 +1,163 @@
+"""Collects what a sandbox is to show, and refuses what it must not. Blocks."""
+
+import glob
+import itertools
+import os
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from cockpit.policy.secrets import IN_HOME, is_secret_path, is_within
+from cockpit.sandbox.git_index import read_plain_file
+from cockpit.sandbox.tools.catalog import DEFAULTS, SHARED_BY_ALL
+
+_SYSTEM = tuple(
+    f"/{name}/"
+    for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "nix/store", "gnu/store")
+)
+_MOST_LINKS = 40
+_ENTRIES_SEARCHED = {"installation": 150, "cache": 50, "folder": 5000}
+# Packages ship files named like secrets, as test data and schemas, and need them.
+_PACKAGES = re.compile(r"node_modules|site-packages|__pycache__|python\d\.\d+t?|include|man|\.git")
+
+
+def is_system(path: str) -> bool:
+    """Whether every sandbox has its own, or this machine's, already."""
+    return f"{path}/".startswith(_SYSTEM)
+
+
+def read_unlinked(path: str) -> bytes:
+    """Nothing, unless it is a plain file with no symlink on the way to it."""
+    return read_plain_file(Path(path)) if os.path.realpath(path) == path else b""
+
+
+class View:
+    def __init__(self, workspace: Path, *, keeps_links: bool) -> None:
+        """A container cannot be given a symlink, so without `keeps_links` a path stays as it is spelled."""
+        self.workspace = str(workspace)
+        self.home = os.path.realpath(Path.home())
+        self.environment = dict(os.environ)
+        self.keeps_links = keeps_links
+        self.shown: dict[str, str] = {}
+        """Each path's kind: link, installation, folder or cache."""
+        self.hidden: set[str] = set()
+        self.files: dict[str, bytes] = {}
+        self.notices: list[str] = []
+        self._routes: dict[str, tuple[tuple[str, ...], str]] = {"/": ((), "/")}
+        self._shared_by_all = [os.path.realpath(path) for path in self.places(SHARED_BY_ALL)]
+
+    def variable(self, name: str) -> str:
+        """npm and pnpm read theirs in either case."""
+        return self.environment.get(name) or self.environment.get(name.lower(), "")
+
+    def places(self, places: str) -> Iterator[str]:
+        for place in places.split():
+            start, slash, rest = place.partition("/")
+            if start.startswith("$"):
+                value = self.variable(start[1:])
+                is_list = start.endswith(("PATH", "DIRS"))
+                given = value.split(":") if is_list else [value]
+                starts: Iterable[str] = given if value else self.places(DEFAULTS.get(start[1:], ""))
+            else:
+                starts = [start or "/"]
+            for folder in filter(os.path.isabs, map(os.path.expanduser, starts)):
+                path = os.path.normpath(os.path.join(folder, rest) if slash else folder)
+                yield from glob.glob(f"{glob.escape(folder)}/{rest}") if "*" in rest else [path]
+
+    def real(self, path: str) -> str | None:
+        """None if it is missing, or if the way there leads through the workspace, where the agent writes."""
+        try:
+            links, real = self._route(path, _MOST_LINKS)
+        except (OSError, ValueError):
+            return None
+        return None if any(is_within(step, self.workspace) for step in (*links, real)) else real
+
+    def _route(self, path: str, hops: int) -> tuple[tuple[str, ...], str]:
+        """The symlinks on the way to a path, and where they lead."""
+        if path not in self._routes:
+            parent, name = os.path.split(path.rstrip("/"))
+            links, folder = self._route("/" + parent.lstrip("/"), hops)
+            step = os.path.normpath(os.path.join(folder, name))
+            if not os.path.islink(step):
+                os.lstat(step)
+                self._routes[path] = links, step
+            elif hops:
+                further, real = self._route(os.path.join(folder, os.readlink(step)), hops - 1)
+                self._routes[path] = (*links, step, *further), real
+            else:
+                raise OSError("too many symlinks")
+        return self._routes[path]
+
+    def is_too_wide(self, real: str) -> bool:
+        return any(is_within(folder, real) for folder in self._shared_by_all)
+
+    def show_links(self, path: str) -> None:
+        if self.keeps_links and self.real(path):
+            links = self._route(path, _MOST_LINKS)[0]
+            self.shown.update((link, "link") for link in links if not is_system(link))
+
+    def show(self, path: str, kind: str = "folder") -> bool:
+        """Returns whether it can be seen now."""
+        real = self.real(path)
+        if real is None or self.is_too_wide(real) or not (os.path.isdir(real) or os.path.isfile(real)):
+            return False
+        if self._is_secret(real) or self._is_secret(path):
+            return False
+        self.show_links(path)
+        if kind == "cache" or not is_system(real):
+            self.shown.setdefault(real if self.keeps_links else os.path.normpath(path), kind)
+        return True
+
+    def covers(self, path: str) -> bool:
+        """Whether a folder that is shown holds it."""
+        while (parent := os.path.dirname(path)) != path:
+            if self.shown.get(path := parent, "link") != "link":
+                return True
+        return False
+
+    def put(self, path: str, content: bytes) -> None:
+        """In place of the user's file, by whichever name the sandbox could read that."""
+        folder, name = os.path.split(path)
+        self.show_links(folder)
+        here = os.path.join(os.path.realpath(folder), name) if self.keeps_links else path
+        real = os.path.realpath(path)
+        if not (os.path.islink(here) and (self.covers(here) or is_system(here))):
+            self.files[here] = content
+        elif not is_within(real, self.workspace):
+            self.files[real] = content
+        if self.covers(real):
+            self.files[real] = content
+
+    def hide_secrets(self, known: Iterable[str]) -> None:
+        for path in (*known, *(f"{self.home}/{name}" for name in IN_HOME)):
+            for spelling in {path, os.path.realpath(path)} if os.path.exists(path) else ():
+                if (self.covers(spelling) or is_system(spelling)) and not os.path.islink(spelling):
+                    self.hidden.add(spelling)
+        for path, kind in self.shown.items():
+            if kind != "link":
+                self._search(path, kind)
+        self.hidden -= self.files.keys()
+
+    def _search(self, top: str, kind: str) -> None:
+        """The shallowest entries first, and only so many, however large the folder is."""
+        left, queue = _ENTRIES_SEARCHED[kind], deque([top])
+        while queue and left:
+            with suppress(OSError), os.scandir(queue.popleft()) as entries:
+                for entry in itertools.islice(entries, left):
+                    left -= 1
+                    if entry.is_symlink() or entry.path in self.shown:
+                        continue
+                    if self._is_secret(entry.path):
+                        self.hidden.add(entry.path)
+                    elif entry.is_dir() and kind != "cache" and not _PACKAGES.fullmatch(entry.name):
+                        queue.append(entry.path)
+        if not left and kind == "folder":
+            self.notices.append(
+                f"{top} is shown to commands, and only its first {_ENTRIES_SEARCHED[kind]:,} entries were "
+                "searched for secrets."
+            )
+
+    def _is_secret(self, path: str) -> bool:
+        return is_secret_path(path, self.home)
