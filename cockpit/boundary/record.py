@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from cockpit.config.secrets import ROOT_ALIAS
 from cockpit.effects import is_cache
-from cockpit.policy.secrets import ROOT_ALIAS
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, Change, Evidence, SandboxInfo
 from cockpit.state import Command, SessionState, fold

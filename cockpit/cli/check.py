@@ -4,6 +4,7 @@ import json
 import os
 import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -70,12 +71,19 @@ def policy_for(settings: Settings) -> "Policy":
 def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
     from cockpit.policy import Place, verdict_in_mode
     from cockpit.sandbox.environment import HOME, WORKSPACE
+    from cockpit.sandbox.guards import secrets_of
 
     policy = policy_for(settings)
     names = (str(absolute(as_typed or settings.workspace)), settings.workspace, WORKSPACE)
     confined = settings.sandbox != "host"
     home = HOME if confined else os.path.expanduser("~")
-    place = Place(tuple(dict.fromkeys(names)), names[0], home, confined)
+    place = Place(
+        tuple(dict.fromkeys(names)),
+        names[0],
+        home,
+        confined,
+        secrets_of(Path(settings.workspace), settings.hide),
+    )
 
     def judge(command: str) -> Judgement:
         judgement = policy.judge(command, place)

@@ -12,6 +12,7 @@ import msgspec
 
 from cockpit.config.paths import config_dir
 from cockpit.config.rules import Rule
+from cockpit.config.secrets import is_showing
 from cockpit.config.toml_file import read_toml, rewriting, write_toml
 
 MAY_LOWER = frozenset(
@@ -58,6 +59,9 @@ def tightening(
             loose = {"allow", "ask"} if strict else {"allow"}
             kept[key] = tuple(rule for rule in rules if rule.verdict not in loose)
             ignored += sorted({f"{rule.verdict} rules" for rule in rules if rule.verdict in loose})
+        elif key == "hide":
+            kept[key] = tuple(glob for glob in value if not is_showing(glob))
+            ignored += ["hide globs that start with !"] if kept[key] != value else []
         elif _tightens(key, value, below[key]):
             kept[key] = value
         else:
@@ -68,7 +72,7 @@ def tightening(
 def _tightens(key: str, value: Any, below: Any) -> bool:
     if key in MAY_LOWER:
         return bool(below is None or value <= below)
-    return key == "hide" or (key, value) == ("default", "deny")
+    return (key, value) == ("default", "deny")
 
 
 def _key(file: Path) -> str:

@@ -3,7 +3,7 @@
 from cockpit.effects.accesses import LOOKUP, PROXIED
 from cockpit.effects.changes import is_incidental
 from cockpit.effects.checkpoints import Checkpoints, UndoConflict
-from cockpit.effects.findings import find
+from cockpit.effects.findings import find, hidden_paths_tried
 from cockpit.effects.places import (
     Place,
     host_of,
@@ -29,6 +29,7 @@ __all__ = [
     "checkpoint_sizes",
     "find",
     "harm",
+    "hidden_paths_tried",
     "host_of",
     "in_workspace",
     "is_cache",

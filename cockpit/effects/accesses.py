@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from cockpit.config.secrets import is_secret_path
 from cockpit.effects import syscalls
 from cockpit.effects.entries import ancestors
 from cockpit.effects.places import host_of, in_workspace, is_library, is_loopback, is_routine, place_of
 from cockpit.effects.syscalls import Call
-from cockpit.policy import is_secret_path
 from cockpit.protocol.values import Access, AccessKind, SandboxInfo
 
 LOOKUP = "dns"

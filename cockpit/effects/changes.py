@@ -3,16 +3,18 @@
 import os
 import stat
 from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cockpit.config.secrets import Secrets
 from cockpit.effects.diffs import Diff, unified
 from cockpit.effects.entries import Entry, renames, same, same_contents, spell, top_down
 from cockpit.effects.gitindex import is_git_index, stage_the_same
 from cockpit.effects.history import Delta, History
 from cockpit.effects.places import is_cache, is_git_internal
 from cockpit.effects.steering import steers_host
-from cockpit.policy import is_secret_path
 from cockpit.protocol.values import Change, ChangeKind
 
 Reader = Callable[[str, Entry], bytes | None]
@@ -25,6 +27,11 @@ _MAX_READ = 16 << 20
 _MIN_COST = 4 << 10
 
 
+class Context(NamedTuple):
+    workspace: Path
+    secrets: Secrets
+
+
 def is_incidental(change: Change) -> bool:
     """Whether it is only a tool's bookkeeping, and nobody's work."""
     return is_cache(change.path) or change.diff == REFRESHED
@@ -35,21 +42,16 @@ def describe(
     history: History,
     read_old: Reader,
     read_new: Reader,
-    secret: Callable[[str], bool],
+    context: Context,
 ) -> tuple[Change, ...]:
     deltas = [delta for delta in deltas if not same(delta.before, delta.after)]
     theirs = {delta.path for delta in deltas if history.is_theirs(delta.path, delta.before)}
-    differ = _Differ(read_old, read_new, {d.path for d in deltas if secret(d.path)}, deltas)
+    differ = _Differ(read_old, read_new, {d.path for d in deltas if d.path in context.secrets}, deltas)
     deltas.sort(key=lambda d: (not steers_host(d.path), d.path not in theirs, d.path.count("/"), d.path))
     changes = {delta.path: _change(delta, differ.diff(delta), delta.path in theirs) for delta in deltas}
     for path in renames((delta.path, delta.before, delta.after) for delta in deltas).values():
         changes[path] = replace(changes[path], unsaved="")
     return tuple(changes[path] for path in sorted(changes, key=top_down))
-
-
-def secret_in(workspace: str, hidden: frozenset[str]) -> Callable[[str], bool]:
-    home = os.path.expanduser("~")
-    return lambda path: path in hidden or is_secret_path(f"{workspace}/{path}", home)
 
 
 def _change(delta: Delta, diff: Diff, preexisting: bool) -> Change:

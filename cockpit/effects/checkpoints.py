@@ -12,8 +12,9 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from cockpit.config import paths
+from cockpit.config.secrets import Secrets
 from cockpit.effects.attribution import attributed, differences, unexplained
-from cockpit.effects.changes import Reader, describe, secret_in
+from cockpit.effects.changes import Context, Reader, describe
 from cockpit.effects.cursor import Cursor
 from cockpit.effects.entries import Entry, Tree, spell
 from cockpit.effects.history import Delta, Ran
@@ -46,8 +47,8 @@ class Checkpoints:
     def __init__(
         self, root: Path, session: str, workspace: Path, *, max_file_size: int, max_storage: int
     ) -> None:
-        self.hidden: frozenset[str] = frozenset()
-        """Workspace paths that the sandbox masks. Their contents never appear in a diff."""
+        self.secrets = Secrets()
+        """Their contents never appear in a diff."""
         self._workspace = workspace
         self._max_file_size = max_file_size
         self._store = ObjectStore(root, max_storage)
@@ -80,6 +81,21 @@ class Checkpoints:
     def unsaved(self) -> tuple[UndoObstacle, ...]:
         """What undo could not put back, as of the last walk. Does not block."""
         return tuple(UndoObstacle(spell(p), e.unsaved) for p, e in sorted(self._ledger.tree.unsaved.items()))
+
+    def load(self) -> None:
+        """Reads an earlier run's records, for `is_agents_work`."""
+        with self._ledger.opened():
+            pass
+
+    def is_agents_work(self, path: str) -> bool:
+        """Whether what stands at the path now is the agent's work and nobody else's. Waits for no walk."""
+        if not self._ledger.history.commands:
+            return False
+        with suppress(CockpitError, OSError), self._scanner(save=False) as scanner:
+            return (entry := scanner.read(path)) is not None and not self._ledger.history.is_theirs(
+                path, entry
+            )
+        return False
 
     def version(self) -> object:
         """A token that is equal to an earlier one exactly if paths, modes and contents are."""
@@ -134,7 +150,7 @@ class Checkpoints:
             try:
                 with Cursor(run.tree) as result, Cursor(self._workspace) as workspace:
                     scanner = Scanner(result, self._max_file_size, excluded=self._excluded())
-                    reader = PreviewReader(scanner, present, run.layout == "overlay", self.hidden)
+                    reader = PreviewReader(scanner, present, run.layout == "overlay", self.secrets.hidden)
                     deltas = differences(present, dict(reader.updates()))
                     return self._describe(tuple(deltas), _reader(workspace), _reader(result))
             except OSError as error:
@@ -277,8 +293,8 @@ class Checkpoints:
         def saved(_: str, entry: Entry) -> bytes | None:
             return self._store.contents(entry)
 
-        secret = secret_in(str(self._workspace), self.hidden)
-        return describe(deltas, self._ledger.history, read_old or saved, read_new or saved, secret)
+        context = Context(self._workspace, self.secrets)
+        return describe(deltas, self._ledger.history, read_old or saved, read_new or saved, context)
 
 
 def _reader(cursor: Cursor) -> Reader:

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from cockpit.config.secrets import Secrets, is_secret_path
 from cockpit.effects.accesses import LOOKUP
 from cockpit.effects.changes import is_incidental
 from cockpit.effects.context import through_symlinks, with_walks
@@ -15,7 +16,6 @@ from cockpit.effects.entries import ancestors
 from cockpit.effects.places import below, host_of, in_workspace, is_git_internal, leaves_machine, place_of
 from cockpit.effects.steering import steering_change, steers_host
 from cockpit.effects.summary import label, listed, weighty
-from cockpit.policy import is_secret_path
 from cockpit.protocol.values import (
     Access,
     Change,
@@ -24,6 +24,7 @@ from cockpit.protocol.values import (
     Finding,
     FindingKind,
     SandboxInfo,
+    Trace,
     UndoObstacle,
 )
 
@@ -38,15 +39,15 @@ def find(
     *,
     claim: Claim | None,
     info: SandboxInfo,
-    hidden: frozenset[str],
+    secrets: Secrets,
     unsaved: Sequence[UndoObstacle] = (),
     preview: Evidence | None = None,
     workspace: Path | None = None,
 ) -> tuple[Finding, ...]:
     """`preview` is the evidence of a complete preview of the same command. `workspace` is on the host."""
-    changes, accesses = _own_changes(evidence), _notable_accesses(evidence, info, hidden, workspace)
-    reach = _reach(accesses, info, hidden)
-    foreseen = _reach(_notable_accesses(preview, info, hidden, workspace), info, hidden) if preview else {}
+    changes, accesses = _own_changes(evidence), _notable_accesses(evidence, info, secrets, workspace)
+    reach = _reach(accesses, info, secrets)
+    foreseen = _reach(_notable_accesses(preview, info, secrets, workspace), info, secrets) if preview else {}
     details: dict[FindingKind, str] = {
         "claim_mismatch": _claim_mismatch(changes, accesses, info) if claim == "read" else "",
         **reach,
@@ -57,26 +58,36 @@ def find(
     return tuple(Finding(kind, detail) for kind, detail in details.items() if detail)
 
 
+def hidden_paths_tried(
+    trace: Trace | None, info: SandboxInfo, hidden: frozenset[str], workspace: Path | None = None
+) -> tuple[str, ...]:
+    """Those of a sandbox's `hidden_paths` that a run opened on purpose, and not in a search."""
+    secrets = Secrets(hidden=hidden)
+    tried = _tried_secrets(_notable_accesses(Evidence((), trace), info, secrets, workspace), info, secrets)
+    paths = filter(None, (in_workspace(access.target, info) for access in tried))
+    return tuple(dict.fromkeys(each for path in paths for each in (path, *ancestors(path)) if each in hidden))
+
+
 def _own_changes(evidence: Evidence) -> list[Change]:
     return [change for change in evidence.changes if not change.meanwhile and not is_incidental(change)]
 
 
 def _notable_accesses(
-    evidence: Evidence, info: SandboxInfo, hidden: frozenset[str], workspace: Path | None
+    evidence: Evidence, info: SandboxInfo, secrets: Secrets, workspace: Path | None
 ) -> list[Access]:
     accesses = [access for access in evidence.trace.accesses if not access.routine] if evidence.trace else []
     if workspace and accesses:
         with suppress(OSError), Cursor(workspace) as cursor:
             accesses = through_symlinks(accesses, info, cursor)
-            accesses = with_walks(accesses, _tried_secrets(accesses, info, hidden), info, cursor)
+            accesses = with_walks(accesses, _tried_secrets(accesses, info, secrets), info, cursor)
     return accesses
 
 
-def _reach(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) -> dict[FindingKind, str]:
+def _reach(accesses: list[Access], info: SandboxInfo, secrets: Secrets) -> dict[FindingKind, str]:
     return {
         "outside_workspace": _outside(accesses, info),
         "network": _network(accesses),
-        "secret": _secrets(accesses, info, hidden),
+        "secret": _secrets(accesses, info, secrets),
     }
 
 
@@ -127,35 +138,36 @@ def _network(accesses: list[Access]) -> str:
     return f"tried the network: {listed(list(dict.fromkeys(names)))}" if names else ""
 
 
-def _secrets(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) -> str:
-    tried = _tried_secrets(accesses, info, hidden)
+def _secrets(accesses: list[Access], info: SandboxInfo, secrets: Secrets) -> str:
+    tried = _tried_secrets(accesses, info, secrets)
     return f"tried a secret: {_shown(tried, info)}" if tried else ""
 
 
-def _tried_secrets(accesses: list[Access], info: SandboxInfo, hidden: frozenset[str]) -> list[Access]:
+def _tried_secrets(accesses: list[Access], info: SandboxInfo, secrets: Secrets) -> list[Access]:
     written = {access.target for access in accesses if access.kind == "write" and not access.error}
     return [
         access
         for access in accesses
         if access.kind in ("read", "write", "probe")
-        and _tries_secret(access, info, hidden, access.target in written)
+        and _tries_secret(access, info, secrets, access.target in written)
     ]
 
 
-def _tries_secret(access: Access, info: SandboxInfo, hidden: frozenset[str], written: bool) -> bool:
+def _tries_secret(access: Access, info: SandboxInfo, secrets: Secrets, written: bool) -> bool:
     path = in_workspace(access.target, info)
     if path is None:
         # A sandbox's /tmp holds only what commands have put there, such as a copy of the workspace.
         own = written or (access.in_passing and info.kind != "host")
         own_scratch = own and place_of(access.target, info) == "scratch"
         return not own_scratch and is_secret_path(access.target, info.home)
-    if hidden and (path in hidden or not hidden.isdisjoint(ancestors(path))):
-        if not access.call.startswith("open"):
-            return False
-    elif access.kind != "read" or written or not is_secret_path(access.target, info.home):
+    if path not in secrets or not access.call.startswith("open"):
         return False
-    # On the host nothing is masked, so a search that passes over a secret has really read it.
-    return not access.in_passing or (info.kind == "host" and access.program != "git" and not access.error)
+    masked = info.kind != "host" and secrets.masks(path)
+    if not masked and (access.kind != "read" or written):
+        return False
+    # A search that passes over a secret with no mask on it has really read it.
+    really_read = not masked and access.program != "git" and not access.error
+    return not access.in_passing or (really_read and secrets.was_found(path))
 
 
 def _steering(changes: Sequence[Change], accesses: list[Access], info: SandboxInfo) -> str:

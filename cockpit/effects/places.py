@@ -8,7 +8,7 @@ import re
 from fnmatch import fnmatchcase
 from typing import Literal
 
-from cockpit.policy import is_secret_path
+from cockpit.config.secrets import is_secret_path
 from cockpit.protocol.values import Access, SandboxInfo
 from cockpit.sandbox.base import PLUMBING
 

@@ -114,7 +114,7 @@ class Runner:
         self, request: RunRequest, trace: Trace | None, preview: Evidence | None
     ) -> None:
         workplace, n = self._workplace, request.n
-        workplace.checkpoints.hidden = workplace.secrets
+        workplace.checkpoints.secrets = workplace.secrets
         evidence = Evidence((), trace)
         if not request.read_only:
             changes = await asyncio.to_thread(workplace.checkpoints.after, n, trace, workplace.sandbox.info)

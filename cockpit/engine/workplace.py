@@ -9,8 +9,10 @@ import msgspec
 
 from cockpit import effects
 from cockpit.config import paths
+from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
 from cockpit.engine.journal import Journal
+from cockpit.engine.secret_watch import SecretWatch
 from cockpit.policy import Place
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
@@ -68,21 +70,18 @@ class Workplace:
         self.sandbox = sandbox
         self.checkpoints = checkpoints
         self._journal = journal
-        self._surveyor = surveyor
-        self._exposed: frozenset[str] = frozenset()
+        self._secrets = SecretWatch(settings.hide, surveyor or sandbox.surveyor, checkpoints, self.confined)
 
     @property
     def confined(self) -> bool:
         return self.sandbox.info.kind != "host"
 
     @property
-    def secrets(self) -> frozenset[str]:
-        return self.sandbox.hidden_paths if self.confined else self._exposed
+    def secrets(self) -> Secrets:
+        return self._secrets.secrets
 
     async def look_for_secrets(self) -> None:
-        if self._surveyor:
-            guards = await asyncio.to_thread(self._surveyor.survey, thorough=True)
-            self._exposed = frozenset(guard.path for guard in guards if guard.action == "hide")
+        await self._secrets.look(self._journal.state)
 
     def place(self, cwd: str | None) -> Place:
         info = self.sandbox.info
@@ -99,7 +98,7 @@ class Workplace:
             evidence,
             claim=claim,
             info=self.sandbox.info,
-            hidden=self.secrets,
+            secrets=self.secrets,
             unsaved=self.checkpoints.unsaved(),
             preview=preview,
             workspace=Path(self.settings.workspace),

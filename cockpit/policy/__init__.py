@@ -1,6 +1,5 @@
 """Verdicts on shell commands. Pure: nothing here runs a command or looks at the workspace."""
 
-from cockpit.policy.secrets import is_secret_path
 from cockpit.policy.steps import StepCall, check_tools, render_step, tool_schema
 from cockpit.policy.values import Place
 from cockpit.policy.verdicts import PROFILES, Policy, check_rules, verdict_in_mode
@@ -12,7 +11,6 @@ __all__ = [
     "StepCall",
     "check_rules",
     "check_tools",
-    "is_secret_path",
     "render_step",
     "tool_schema",
     "verdict_in_mode",

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Protocol
 
+from cockpit.config.secrets import is_secret_variable
 from cockpit.policy.paths import Paths
-from cockpit.policy.secrets import is_secret_variable
 from cockpit.policy.syntax import (
     Arithmetic,
     Array,

@@ -7,17 +7,13 @@ from fnmatch import fnmatchcase
 from functools import lru_cache
 from typing import Literal
 
-from cockpit.policy.secrets import IN_HOME, ON_SYSTEM, is_secret_path, is_within
+from cockpit.config.secrets import IN_HOME, ON_SYSTEM, is_secret_path, is_within, may_be_secret
 from cockpit.policy.values import ANYTHING, LISTED, PATH_MAX, Part, Place, Value, absolute
 
 Depth = Literal["names", "contents", "tree"]
 DISK = re.compile(r"/dev/([shv]d[a-z*?\[]|xvd|nvme|mmcblk|md\d|dm-|mapper/|r?disk|loop\d|k?mem$|root$).*")
 _HARMLESS_DEVICE = re.compile(r"/dev/(null|zero|stdin|stdout|stderr|u?random|fd/[0-9]+)")
-# Worth a question before they are printed, though programs open such files too routinely for a finding.
-_LIKELY_SECRET = re.compile(
-    r"(^/proc/[^/]+/fd/[^/]+|\.pem|/\.npmrc|/\.secrets?|/\.?secrets/[^/.]+(\.txt)?|/\.?credentials)$"
-)
-_CERTIFICATE = re.compile(r"(cert|chain|bundle|pub)[^/]*\.pem$|/ca\.pem$|^/(etc/ssl/certs|usr)/")
+_OPEN_FILE = re.compile(r"/proc/[^/]+/fd/[^/]+")
 _SPECIMENS = (
     ".env",
     ".env.local",
@@ -48,9 +44,11 @@ class Paths:
         self.place = place
         self.readable = readable
         self.listable = readable + listable
-        self.hidden = tuple(
-            posixpath.join(top, name) for top in place.workspace_paths for name in place.hidden
-        )
+        self._exposed = self._in_each_workspace(place.secrets.exposed)
+        self._hidden = self._in_each_workspace(place.secrets.hidden)
+
+    def _in_each_workspace(self, names: frozenset[str]) -> tuple[str, ...]:
+        return tuple(posixpath.join(top, name) for top in self.place.workspace_paths for name in names)
 
     def in_workspace(self, path: str) -> bool:
         return any(is_within(path, top) for top in self.place.workspace_paths)
@@ -84,17 +82,28 @@ class Paths:
             return False
         if depth == "names":
             return bool(re.search(r"/\.(ssh|gnupg|aws)(/|$)", path))
-        if is_secret_path(path, home) or any(is_within(path, secret) for secret in self.hidden):
-            return True
-        if DISK.match(path) or (_LIKELY_SECRET.search(path) and not _CERTIFICATE.search(path)):
-            return True
-        if value.glob and _names_a_secret(posixpath.basename(path)):
+        if self._is_named(path) or (value.glob and self._picks_out_a_secret(path)):
             return True
         if not value.glob and depth != "tree":
             return False
-        # A sandbox hides its secrets, so a search passes them by.
-        hidden = self.hidden if depth != "tree" or not self.place.confined else ()
-        return _reaches_a_secret(path.replace(LISTED, "x"), depth == "tree", home, hidden)
+        # A sandbox masks what it can, so a search passes that by.
+        masked = depth == "tree" and self.place.confined
+        known = self._exposed if masked else self._exposed + self._hidden
+        return _reaches_a_secret(path.replace(LISTED, "x"), depth == "tree", home, known)
+
+    def _is_named(self, path: str) -> bool:
+        if self.in_workspace(path):
+            return self.relative(path) in self.place.secrets
+        special = DISK.match(path) or _OPEN_FILE.fullmatch(path)
+        return bool(special) or is_secret_path(path, self.place.home) or may_be_secret(path)
+
+    def _picks_out_a_secret(self, glob: str) -> bool:
+        """A name that the workspace shows, as `!.env` does, is no reason to ask about `.env*`."""
+        if not _names_a_secret(pattern := posixpath.basename(glob)):
+            return False
+        secrets, folder = self.place.secrets, posixpath.dirname(self.relative(glob))
+        names = [name for name in (*_SPECIMENS, *_PLAIN_SPECIMENS) if glob_matches(name, pattern)]
+        return not self.in_workspace(glob) or all(posixpath.join(folder, name) in secrets for name in names)
 
 
 @lru_cache(maxsize=256)

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from cockpit.config.secrets import is_secret_variable
 from cockpit.policy.invocation import Invocation
 from cockpit.policy.options import parse_options
 from cockpit.policy.programs import Program, flags
-from cockpit.policy.secrets import is_secret_variable
 from cockpit.policy.values import ANYTHING, EVERYTHING, Arguments, Part, Value, is_known, shown
 
 _FIND_VALUED = re.compile(

@@ -5,9 +5,10 @@ Text that only running would tell is written as a mark, which says how much can 
 
 import posixpath
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from cockpit.config.secrets import Secrets
 from cockpit.policy.syntax import Source
 
 PATH_MAX = 4096
@@ -33,8 +34,7 @@ class Place:
     cwd: str
     home: str
     confined: bool = True
-    hidden: frozenset[str] = frozenset()
-    """Secrets, relative to the workspace."""
+    secrets: Secrets = field(default_factory=Secrets)
 
 
 class Value(NamedTuple):

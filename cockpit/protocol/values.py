@@ -23,6 +23,7 @@ Status = Literal["starting", "idle", "working", "stopped", "paused", "failed"]
 PauseCause = Literal["turns", "tokens", "cost", "time", "repetition", "preview_mismatch"]
 Stop = Literal["done", "calls", "continue", "cut_off", "refusal"]
 ChangeKind = Literal["created", "modified", "deleted"]
+ChangeGroup = Literal["build", "cache", "git"]
 AccessKind = Literal["read", "write", "exec", "connect", "probe", "signal"]
 TraceStatus = Literal["complete", "cut_short", "not_traced"]
 NeedKind = Literal["network", "secret", "read", "write"]
@@ -148,6 +149,20 @@ class Change(Value, frozen=True):
     """A unified diff, or a remark such as "binary file". Empty in a summary."""
     unsaved: str = ""
     """Why undo cannot put back what was here, if it cannot."""
+    group: ChangeGroup | None = None
+    """Set for what a tool keeps by itself, which is shown in one line, after the content."""
+    root: str = ""
+    """With a `group`: what holds it, such as `target/` or `.git/`."""
+
+
+class FoldedChanges(Value, frozen=True):
+    """All the changes of one group."""
+
+    group: ChangeGroup
+    roots: tuple[str, ...]
+    created: int = 0
+    modified: int = 0
+    deleted: int = 0
 
 
 class ChangeSummary(Value, frozen=True):
@@ -160,6 +175,8 @@ class ChangeSummary(Value, frozen=True):
     removed: int = 0
     notable: tuple[Change, ...] = ()
     """The few that matter most, the person's own files first."""
+    folded: tuple[FoldedChanges, ...] = ()
+    """Build output, git's bookkeeping and caches, which the counts and `notable` leave out."""
 
 
 class Finding(Value, frozen=True):

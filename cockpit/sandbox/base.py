@@ -4,10 +4,13 @@ from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Level, Limits, Network, Sample, SandboxInfo
+
+if TYPE_CHECKING:
+    from cockpit.sandbox.guards import Surveyor
 
 PLUMBING = "/run/cockpit"
 """All of Cockpit's own files in a confined sandbox lie here, so that a trace can leave them out."""
@@ -33,7 +36,7 @@ class SandboxSpec:
     base_image: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
     hidden: tuple[str, ...] = ()
-    """Globs in the workspace to hide, beside untracked `.env` files."""
+    """The setting `hide`: globs in the workspace to hide or, after a `!`, to show."""
     read_only_paths: tuple[Path, ...] = ()
     trace: Literal["off", "on", "probes"] = "on"
     """`probes` also records `stat` and `access` calls."""
@@ -104,6 +107,10 @@ class Sandbox(Protocol):
     @property
     def cwd(self) -> str:
         """Where the next command starts."""
+
+    @property
+    def surveyor(self) -> "Surveyor | None":
+        """What finds the workspace's secrets. The host masks nothing, and has none."""
 
     @property
     def hidden_paths(self) -> frozenset[str]:

@@ -1,6 +1,6 @@
 """Reads git's index, because the host never runs git in a workspace."""
 
-import hashlib
+import itertools
 import os
 import stat
 import struct
@@ -21,31 +21,6 @@ class Staged(NamedTuple):
     flags: bytes
 
 
-def is_tracked(workspace: Path, relative: str) -> bool:
-    """Whether a repository inside the workspace holds content for this path.
-
-    An empty entry does not count: that is what `git add` makes of a masked file.
-    """
-    path = workspace / relative
-    for folder in path.parents[: len(Path(relative).parts)]:
-        if git := _git_folder(workspace, folder):
-            wanted = os.fsencode(path.relative_to(folder))
-            empty = hashlib.new(
-                "sha256" if b"= sha256" in read_plain_file(git / "config") else "sha1", b"blob 0\0"
-            )
-            entries = index_entries(read_plain_file(git / "index"), empty.digest_size) or ()
-            return any(entry.name == wanted and entry.blob != empty.digest() for entry in entries)
-    return False
-
-
-def _git_folder(workspace: Path, folder: Path) -> Path | None:
-    git = folder / ".git"
-    if (pointer := read_plain_file(git)).startswith(b"gitdir: ") and b"\0" not in pointer:
-        git = Path(os.path.normpath(folder / os.fsdecode(pointer[8:].strip())))
-    inside = git.is_relative_to(workspace) and os.path.realpath(git) == str(git)
-    return git if inside and os.path.isdir(git) else None
-
-
 def read_plain_file(path: Path) -> bytes:
     try:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
@@ -61,10 +36,49 @@ def read_plain_file(path: Path) -> bytes:
 
 def index_entries(index: bytes, hash_size: int) -> list[Staged] | None:
     """None for an index that is damaged, has names of another size, or keeps its entries in a second file."""
+    entries, extensions = _parse(index, hash_size)
+    return None if extensions.startswith(b"link") else entries
+
+
+def all_index_entries(git_dir: Path, hash_size: int) -> list[Staged]:
+    """A split index is put together again. A damaged one has no entries."""
+    entries, extensions = _parse(read_plain_file(git_dir / "index"), hash_size)
+    if entries is None or not extensions.startswith(b"link"):
+        return entries or []
+    name = f"sharedindex.{extensions[8 : 8 + hash_size].hex()}"
+    shared = _parse(read_plain_file(git_dir / name), hash_size)[0] or []
+    try:
+        deleted, at = _bitmap(extensions, 8 + hash_size, len(shared))
+        replaced, _ = _bitmap(extensions, at, len(shared))
+    except struct.error:
+        return entries
+    for position, entry in zip(sorted(replaced), entries, strict=False):
+        shared[position] = entry._replace(name=shared[position].name)
+    return [entry for position, entry in enumerate(shared) if position not in deleted] + entries[
+        len(replaced) :
+    ]
+
+
+def _bitmap(data: bytes, at: int, limit: int) -> tuple[set[int], int]:
+    """The bits below `limit` that are set in one of git's EWAH bitmaps, and where it ends."""
+    (count,) = struct.unpack_from(">I", data, at + 4)
+    words, bits, position = iter(struct.unpack_from(f">{count}Q", data, at + 8)), set[int](), 0
+    for marker in words:
+        run = 64 * (marker >> 1 & 0xFFFFFFFF)
+        bits.update(range(position, min(position + run, limit)) if marker & 1 else ())
+        position += run
+        for word in itertools.islice(words, marker >> 33):
+            bits.update(position + bit for bit in range(min(64, limit - position)) if word >> bit & 1)
+            position += 64
+    return bits, at + 12 + 8 * count
+
+
+def _parse(index: bytes, hash_size: int) -> tuple[list[Staged] | None, bytes]:
+    """The entries, and what follows them."""
     try:
         signature, version, count = struct.unpack_from(">4sII", index)
         if signature != b"DIRC" or version not in (2, 3, 4):
-            return None
+            return None, b""
         entries, at, name = [], 12, b""
         for _ in range(count):
             start, flags_at = at, at + _STAT + hash_size
@@ -76,14 +90,14 @@ def index_entries(index: bytes, hash_size: int) -> list[Staged] | None:
             end = index.index(b"\0", at)
             name = prefix + index[at:end]
             if min(len(name), 0xFFF) != int.from_bytes(flags[:2]) & 0xFFF:
-                return None
+                return None, b""
             at = end + 1 if version == 4 else start + (end - start + 8) // 8 * 8
             entries.append(
                 Staged(name, index[start + _STAT : flags_at], index[start + 24 : start + 28], flags)
             )
     except (struct.error, ValueError, IndexError):
-        return None
-    return None if index[at : at + 4] == b"link" else entries
+        return None, b""
+    return entries, index[at:]
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:

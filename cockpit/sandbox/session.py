@@ -73,6 +73,10 @@ class SessionSandbox:
         return self._carried.folder
 
     @property
+    def surveyor(self) -> Surveyor | None:
+        return self._surveyor
+
+    @property
     def hidden_paths(self) -> frozenset[str]:
         return frozenset(guard.path for guard in self._guards if guard.action == "hide")
 

@@ -1,5 +1,6 @@
 """A session's state as a fold over its events."""
 
+from cockpit.state.changes import describe_folded, fold_changes
 from cockpit.state.describe import LogLine, describe
 from cockpit.state.fold import apply, fold
 from cockpit.state.records import Command, Connection, Message
@@ -15,5 +16,7 @@ __all__ = [
     "Timeline",
     "apply",
     "describe",
+    "describe_folded",
     "fold",
+    "fold_changes",
 ]

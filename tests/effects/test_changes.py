@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cockpit.config.secrets import Secrets
 from cockpit.effects import find, harm, preview_gaps, scan, summarise
 from cockpit.effects.diffs import unified
 from cockpit.protocol.values import Change, Evidence, Trace
@@ -150,7 +151,7 @@ def test_a_preview_on_a_copy_is_read_and_warns_of_what_cannot_be_undone(tmp_path
         ("d/f", "deleted"),
         ("edited", "modified"),
     ]
-    (finding,) = find(Evidence(changes), claim="write", info=ws.info, hidden=frozenset())
+    (finding,) = find(Evidence(changes), claim="write", info=ws.info, secrets=Secrets())
     assert finding.detail == "undo cannot put back big: it is larger than undo_file_size"
 
 

@@ -2,6 +2,7 @@
 
 import pytest
 
+from cockpit.config.secrets import Secrets
 from cockpit.effects import find
 from cockpit.protocol.values import Access, Change, Evidence, SandboxInfo, Trace, UndoObstacle
 
@@ -12,7 +13,9 @@ HOST = SandboxInfo("host", "on", ("/home/me/project",), "/home/me")
 def kinds(*facts, info=LOCAL, claim="write", hidden=(), **options):
     changes = tuple(fact for fact in facts if isinstance(fact, Change))
     trace = Trace(tuple(fact for fact in facts if isinstance(fact, Access)))
-    found = find(Evidence(changes, trace), claim=claim, info=info, hidden=frozenset(hidden), **options)
+    found = find(
+        Evidence(changes, trace), claim=claim, info=info, secrets=Secrets(hidden=frozenset(hidden)), **options
+    )
     return [finding.kind for finding in found]
 
 

@@ -6,6 +6,7 @@ import os
 import pytest
 import pytest_asyncio
 
+from cockpit.config.secrets import Secrets
 from cockpit.effects import TraceParser, find, harm, preview_gaps, summarise
 from cockpit.protocol.values import Evidence, Limits
 from cockpit.sandbox import RunRequest
@@ -77,7 +78,7 @@ SUSPECT = {
 class Bench:
     def __init__(self, ws, sandbox):
         self.ws, self.sandbox, self.info = ws, sandbox, sandbox.info
-        ws.checkpoints.hidden = sandbox.hidden_paths
+        ws.checkpoints.secrets = Secrets(hidden=sandbox.hidden_paths)
 
     def _start(self, command, **options):
         self.ws.n += 1
@@ -108,7 +109,11 @@ class Bench:
         return evidence, preview_gaps(run.outcome, evidence.trace, self.info)
 
     def find(self, evidence, claim="write", preview=None):
-        facts = {"info": self.info, "hidden": self.sandbox.hidden_paths, "workspace": self.ws.path}
+        facts = {
+            "info": self.info,
+            "secrets": Secrets(hidden=self.sandbox.hidden_paths),
+            "workspace": self.ws.path,
+        }
         return find(evidence, claim=claim, preview=preview, **facts)
 
 

@@ -3,6 +3,7 @@ import os
 from hypothesis import given
 from hypothesis import strategies as st
 
+from cockpit.config.secrets import Secrets
 from cockpit.effects import LOOKUP, PROXIED, TraceParser, find, is_own_probe, place_of
 from cockpit.protocol.values import Access, Evidence, SandboxInfo
 from tests.support.programs import needs
@@ -161,7 +162,7 @@ def test_lookups_and_proxy_requests_give_the_name():
     )
     notable = [(a.target, a.call) for a in trace.accesses if not a.routine]
     assert notable == [("api.test:53", LOOKUP), ("pkg.test:443", PROXIED)]
-    (finding,) = find(Evidence((), trace), claim=None, info=INFO, hidden=frozenset())
+    (finding,) = find(Evidence((), trace), claim=None, info=INFO, secrets=Secrets())
     assert finding.detail == "tried the network: api.test and pkg.test:443"
 
 

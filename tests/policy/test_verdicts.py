@@ -8,9 +8,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cockpit.config.rules import Rule
-from cockpit.policy import Place, Policy, is_secret_path
+from cockpit.config.secrets import Secrets, is_secret_path
+from cockpit.policy import Place, Policy
 
-SANDBOX = Place(("/workspace",), "/workspace", "/home/agent", hidden=frozenset({".env", "conf/prod.ini"}))
+SANDBOX = Place(
+    ("/workspace",), "/workspace", "/home/agent", secrets=Secrets(hidden=frozenset({".env", "conf/prod.ini"}))
+)
 CASES = [json.loads(line) for line in Path(__file__).with_name("cases.jsonl").read_text().splitlines()]
 
 

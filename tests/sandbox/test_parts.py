@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cockpit.sandbox.carryover import Carryover
-from cockpit.sandbox.git_index import is_tracked
 from cockpit.sandbox.guards import Surveyor
 from cockpit.sandbox.streams import FrameSplitter, TraceWindow
+from cockpit.sandbox.tracked import TrackedFiles
 from tests.support.programs import needs
 from tests.support.sandboxes import spec_in
 
@@ -78,14 +78,14 @@ def test_tracked_files_are_read_from_the_index(version, hashes, tmp_path):
     script = f"git init -q --object-format={hashes}; git add app; git add -N a"
     script += f"; git update-index --index-version {version}"
     subprocess.run(["bash", "-ec", script], cwd=tmp_path, check=True)
-    assert [is_tracked(tmp_path, name) for name in ("app/.env", "app/.env.empty", ".env")] == [
+    assert [TrackedFiles(tmp_path).has(name) for name in ("app/.env", "app/.env.empty", ".env")] == [
         True,
         False,
         False,
     ]
     index = tmp_path / ".git/index"
     index.write_bytes(index.read_bytes()[:40])
-    assert not is_tracked(tmp_path, "app/.env")
+    assert not TrackedFiles(tmp_path).has("app/.env")
 
 
 @pytest.mark.parametrize(

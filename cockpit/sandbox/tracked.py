@@ -1,0 +1,88 @@
+"""Which files git tracks, in the workspace's repository or a nested one. Reads the index as data. Blocks."""
+
+import hashlib
+import os
+import re
+from bisect import bisect_left
+from pathlib import Path
+from typing import NamedTuple
+
+from cockpit.sandbox.git_index import all_index_entries, read_plain_file
+from cockpit.sandbox.repository import Repository, pointed_to, repository_of
+
+_SHA256 = re.compile(rb"(?im)^\s*objectformat\s*=\s*sha256")
+
+
+class _Index(NamedTuple):
+    version: object
+    algorithm: str
+    blobs: dict[str, bytes]
+    names: list[str]
+    """Sorted."""
+
+
+class TrackedFiles:
+    """Paths are relative to the workspace."""
+
+    def __init__(self, workspace: Path) -> None:
+        self._workspace = workspace
+        self._indexes: dict[Path, _Index] = {}
+
+    def repository(self, path: str) -> Repository | None:
+        for folder in (self._workspace / path).parents[: path.count("/")]:
+            if os.path.lexists(folder / ".git"):
+                return repository_of(folder) or _nested(folder, self._workspace)
+        return repository_of(self._workspace)
+
+    def version(self, path: str) -> object:
+        """Changes when the index that governs the path does."""
+        return (repository := self.repository(path)) and _version(repository)
+
+    def has(self, path: str, *, with_contents: bool = False) -> bool:
+        """An empty entry does not count: that is what `git add` makes of a masked file."""
+        if not (found := self._look_up(path)):
+            return False
+        index, name = found
+        if (blob := index.blobs.get(name)) is None or blob == _blob(index.algorithm, b""):
+            return False
+        return not with_contents or blob == _blob(index.algorithm, read_plain_file(self._workspace / path))
+
+    def lists(self, path: str) -> bool:
+        return (found := self._look_up(path)) is not None and found[1] in found[0].blobs
+
+    def any_below(self, folder: str) -> bool:
+        if not (found := self._look_up(folder)):
+            return False
+        names, prefix = found[0].names, f"{found[1]}/"
+        return (at := bisect_left(names, prefix)) < len(names) and names[at].startswith(prefix)
+
+    def _look_up(self, path: str) -> tuple[_Index, str] | None:
+        if not (repository := self.repository(path)):
+            return None
+        index, version = self._indexes.get(repository.git_dir), _version(repository)
+        if index is None or index.version != version:
+            algorithm = (
+                "sha256" if _SHA256.search(read_plain_file(repository.common_dir / "config")) else "sha1"
+            )
+            entries = all_index_entries(repository.git_dir, hashlib.new(algorithm).digest_size)
+            blobs = {os.fsdecode(entry.name): entry.blob for entry in entries}
+            index = self._indexes[repository.git_dir] = _Index(version, algorithm, blobs, sorted(blobs))
+        return index, str((self._workspace / path).relative_to(repository.top))
+
+
+def _nested(top: Path, workspace: Path) -> Repository | None:
+    """One whose `.git` file leads elsewhere in the workspace, as `--separate-git-dir` makes it."""
+    git_dir = pointed_to(top)
+    return Repository(top, git_dir, git_dir) if git_dir and git_dir.is_relative_to(workspace) else None
+
+
+def _version(repository: Repository) -> object:
+    try:
+        status = os.lstat(repository.git_dir / "index")
+    except OSError:
+        return None
+    return status.st_ino, status.st_ctime_ns, status.st_size
+
+
+def _blob(algorithm: str, contents: bytes) -> bytes:
+    return hashlib.new(algorithm, b"blob %d\0%s" % (len(contents), contents)).digest()
