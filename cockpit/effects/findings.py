@@ -166,8 +166,7 @@ def _tries_secret(access: Access, info: SandboxInfo, secrets: Secrets, written: 
     if not masked and (access.kind != "read" or written):
         return False
     # A search that passes over a secret with no mask on it has really read it.
-    really_read = not masked and access.program != "git" and not access.error
-    return not access.in_passing or (really_read and secrets.was_found(path))
+    return not access.in_passing or (not masked and access.program != "git" and not access.error)
 
 
 def _steering(changes: Sequence[Change], accesses: list[Access], info: SandboxInfo) -> str:

@@ -91,10 +91,10 @@ def test_tracked_files_are_read_from_the_index(version, hashes, tmp_path):
 @pytest.mark.parametrize(
     ("glob", "hidden"),
     [
-        ("*.key", {"a.key", "x/b.key", "x/y/c.key"}),
-        ("/a.key", {"a.key"}),
-        ("x/*.key", {"x/b.key"}),
-        ("x/**/*.key", {"x/b.key", "x/y/c.key"}),
+        ("*.log", {"a.log", "x/b.log", "x/y/c.log"}),
+        ("/a.log", {"a.log"}),
+        ("x/*.log", {"x/b.log"}),
+        ("x/**/*.log", {"x/b.log", "x/y/c.log"}),
         ("x/**", {"x"}),
         ("y/", {"x/y"}),
         ("../scratch", set()),
@@ -103,7 +103,7 @@ def test_tracked_files_are_read_from_the_index(version, hashes, tmp_path):
 def test_globs_match_as_in_gitignore(glob, hidden, tmp_path):
     spec = spec_in(tmp_path, hidden=(glob,))
     (spec.workspace / "x/y").mkdir(parents=True)
-    for name in ("a.key", "x/b.key", "x/y/c.key"):
+    for name in ("a.log", "x/b.log", "x/y/c.log"):
         (spec.workspace / name).touch()
     surveyor = Surveyor(spec)
     assert {guard.path for guard in surveyor.survey(thorough=True)} == hidden
