@@ -6,8 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from cockpit.policy.secrets import is_secret_variable, is_within
-from cockpit.sandbox.git_index import is_tracked
+from cockpit.config.secrets import is_secret_variable, is_within
 from cockpit.sandbox.repository import repository_of
 from cockpit.sandbox.tools.catalog import (
     INSTALLED_CONFIGS,
@@ -20,6 +19,7 @@ from cockpit.sandbox.tools.catalog import (
 from cockpit.sandbox.tools.credentials import clean_text, mentions_a_credential, names_a_credential
 from cockpit.sandbox.tools.formats import Unparsable, cleaned
 from cockpit.sandbox.tools.view import View, is_system, read_unlinked
+from cockpit.sandbox.tracked import TrackedFiles
 
 _LARGEST_CONFIG = 1024**2
 _REFERENCE = re.compile(r"\$\{(?:env\.)?(\w+)\}")
@@ -142,8 +142,8 @@ class Packages:
                         self._config(str(path), format)
                     continue
                 content = read_unlinked(str(path))
-                if mentions_a_credential(os.fsdecode(content)) and not is_tracked(
-                    top, str(path.relative_to(top))
+                if mentions_a_credential(os.fsdecode(content)) and not TrackedFiles(top).has(
+                    str(path.relative_to(top))
                 ):
                     try:
                         view.files[str(path)] = cleaned(content, format).content

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from cockpit.policy.secrets import IN_HOME, is_secret_path, is_within
+from cockpit.config.secrets import IN_HOME, is_secret_path, is_within
 from cockpit.sandbox.git_index import read_plain_file
 from cockpit.sandbox.tools.catalog import DEFAULTS, SHARED_BY_ALL
 
