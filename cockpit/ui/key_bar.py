@@ -1,9 +1,11 @@
 """The footer: the keys that work here and now, as many as fit, with the palette and help kept last."""
 
 from textual import events
+from textual.binding import Binding
 from textual.content import Content
 from textual.widget import Widget
 
+from cockpit.ui.keyboard import KeyboardApp
 from cockpit.ui.keys import Action, abbreviate, working_keys
 
 _ALWAYS = ("app.palette", "app.help")
@@ -19,10 +21,17 @@ class KeyBar(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._actions: list[Action] = []
+        self._held: Binding | None = None
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self._read_bindings())
+        if isinstance(self.app, KeyboardApp):
+            self.app.held_signal.subscribe(self, self._show_held)
         self._read_bindings()
+
+    def _show_held(self, binding: Binding | None) -> None:
+        self._held = binding
+        self.refresh()
 
     def _read_bindings(self) -> None:
         actions = [action for _, action in working_keys(self.screen) if action.binding.show]
@@ -45,6 +54,11 @@ class KeyBar(Widget):
         return placed
 
     def render(self) -> Content:
+        if held := self._held:
+            doing = Content.styled(
+                f" {abbreviate(held.key)} {held.description.lower()}… ", "bold reverse $primary"
+            )
+            return Content.assemble(doing, "  ", ("esc", "bold $primary"), " cancel")
         line = Content()
         for column, action in self._placed():
             line += " " * (column - line.cell_length)

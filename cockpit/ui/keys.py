@@ -25,6 +25,15 @@ _PLACES = {
     "Reader": "Any dialog that scrolls",
     "Picker": "Choices",
 }
+_MOVES = re.compile(
+    r"\w+\.((page_|leap_)?(up|down)|first|follow|start|end|(next|previous|first|last)_choice)"
+    r"|details\.(next|previous)|replay\.(?!fork|resume)\w+"
+)
+
+
+def only_moves(binding: Binding) -> bool:
+    """Whether it changes no more than what is in view, so that even the first letter of a word may run it."""
+    return _MOVES.fullmatch(binding.id or "") is not None
 
 
 def palette_only(id: str, action: str, description: str, tooltip: str = "") -> Binding:
@@ -82,6 +91,15 @@ def actions_of(node: DOMNode, keymap: Mapping[str, str]) -> Iterator[Action]:
         if _is_possible(node, action.binding):
             rebound = keymap.get(action.id)
             yield replace(action, keys=tuple(rebound.split(","))) if rebound else action
+
+
+def owner_of(key: str, screen: Screen[Any], keymap: Mapping[str, str]) -> DOMNode | None:
+    """The nearest node with an action for this key, even one that has nothing to act on just now."""
+    for node in (screen.focused or screen).ancestors_with_self:
+        for action in _inherited_by(type(node)):
+            if key in (keymap[action.id].split(",") if action.id in keymap else action.keys):
+                return node
+    return None
 
 
 def _is_possible(node: DOMNode, binding: Binding) -> bool:

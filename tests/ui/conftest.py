@@ -2,6 +2,8 @@ import gc
 
 import pytest
 
+from cockpit.ui import prose
+
 
 @pytest.fixture(autouse=True)
 def fewer_collections():
@@ -10,3 +12,10 @@ def fewer_collections():
     gc.set_threshold(100_000)
     yield
     gc.set_threshold(*usual)
+
+
+@pytest.fixture(autouse=True)
+def quick_fingers(request, monkeypatch):
+    """Tests that are not about typing need not wait to see whether a letter stands alone."""
+    if not getattr(request.module, "REAL_RHYTHM", False):
+        monkeypatch.setattr(prose, "HOLD", 0)

@@ -19,7 +19,7 @@ async def test_what_is_typed_for_a_dialog_reaches_it_and_decides_nothing(tmp_pat
     launch = scripted_launch(tmp_path, "alpha", "rm notes.txt", mode="manual")
     async with open_cockpit(Live((launch,)), size=(80, 24)) as pilot:
         session = await waiting_with_the_focus_on_it(pilot)
-        for opener, title in (("r", "Deny #1"), ("ctrl+t", "New agent"), ("ctrl+r", "Sessions")):
+        for opener, title in (("ctrl+t", "New agent"), ("ctrl+r", "Sessions")):
             await type_text(pilot, "say yes", after=opener)
             await see(pilot, title, "say yes")
             await pilot.press("escape")

@@ -33,6 +33,7 @@ from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, p
 from cockpit.ui.panes.viewport import BUSY_FRAME
 from cockpit.ui.panes.wrapping import BLANK
 from cockpit.ui.text import ACCENT, FAINT, MUTED, literal
+from cockpit.ui.timers import once
 
 if TYPE_CHECKING:
     from cockpit.engine import Session
@@ -123,7 +124,7 @@ class CommandDetails(Reader):
     def _heard(self, event: ev.Event) -> None:
         if not self._stale and self._command is not self._tabbed.command:
             self._stale = True
-            self.call_later(self.set_timer, BUSY_FRAME, self._show)
+            self.call_later(once, self, BUSY_FRAME, self._show)
 
     def _show(self) -> None:
         view, command, self._stale = self._tabbed, self._command, False

@@ -97,6 +97,9 @@ class CommandsPane(Pane, can_focus=True):
         record = self.selected
         return record.request.n if isinstance(record, Connection) else record.n if record else None
 
+    def aimed_at(self) -> Hashable:
+        return (record := self.selected) and subject(self.state.id, record)
+
     def attach(self, feed: Feed, session: Session | None) -> None:
         super().attach(feed, session)
         self._selection.follow()

@@ -94,6 +94,11 @@ class ConversationPane(Pane):
         text = self._box.text if session is self.session else self._drafts.get(session.id, "")
         return bool(text.strip())
 
+    def take_prose(self, text: str, *, erase: bool) -> bool:
+        if self._box.display:
+            self._box.take(text, erase=erase)
+        return self._box.display
+
     def drop_draft(self, session: Session) -> None:
         self._drafts.pop(session.id, None)
 

@@ -8,6 +8,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from cockpit.state import Command, Connection
+from cockpit.ui.keyboard import KeyboardApp
 from cockpit.ui.panes.viewport import Viewport
 
 SEEN_AFTER = 0.4
@@ -46,7 +47,10 @@ class Guard:
 
     @property
     def ready(self) -> bool:
-        return self._since is not None and time.monotonic() - self._since >= SEEN_AFTER and self._uncovered
+        if self._since is None or not self._uncovered:
+            return False
+        app, shown_for = self._widget.app, time.monotonic() - self._since
+        return (app.looked_for(shown_for) if isinstance(app, KeyboardApp) else shown_for) >= SEEN_AFTER
 
     def admits(self, subject: Hashable) -> bool:
         """Tells the person if not. The state can move on between frames, so the caller names a subject."""

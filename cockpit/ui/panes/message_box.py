@@ -14,9 +14,9 @@ from cockpit.state.plain_text import visible
 _CONTROLS = re.compile("[\\x00-\\x08\\x0b-\\x1f\\x7f-\\x9f\\u2028-\\u202e\\u2066-\\u2069]")
 
 
-def _without_controls(text: str) -> str:
+def _as_typed(text: str) -> str:
     """Spells out only what steers a terminal. The joiners of the person's own script or emoji stay."""
-    return _CONTROLS.sub(lambda match: visible(match[0]), text)
+    return _CONTROLS.sub(lambda match: visible(match[0]), text.replace("\r\n", "\n").replace("\r", "\n"))
 
 
 class MessageBox(TextArea):
@@ -51,6 +51,11 @@ class MessageBox(TextArea):
         self.move_cursor(self.document.end)
 
     # A priority binding overtakes letters that are still in this widget's queue, so these join the queue.
+    def take(self, text: str, *, erase: bool) -> None:
+        self.call_later(self.insert, _as_typed(text))
+        if erase:
+            self.call_later(self.action_delete_left)
+
     def action_send(self) -> None:
         self.call_later(self._send)
 
@@ -74,4 +79,4 @@ class MessageBox(TextArea):
             super().action_cursor_down(select)
 
     def on_paste(self, event: events.Paste) -> None:
-        event.text = _without_controls(event.text.replace("\r\n", "\n").replace("\r", "\n"))
+        event.text = _as_typed(event.text)

@@ -32,6 +32,7 @@ from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.sandbox import SandboxPane
 from cockpit.ui.panes.selection import awaited
 from cockpit.ui.panes.viewport import BUSY_FRAME, FRAME
+from cockpit.ui.timers import once
 
 if TYPE_CHECKING:
     from cockpit.engine import Session
@@ -156,7 +157,7 @@ class Panes(Widget):
             self.call_later(self._book_frame, FRAME if isinstance(event, ev.TextStreamed) else BUSY_FRAME)
 
     def _book_frame(self, pace: float) -> None:
-        self.set_timer(max(self._synced_at + pace - time.monotonic(), 0.001), self._booked_frame)
+        once(self, self._synced_at + pace - time.monotonic(), self._booked_frame)
 
     def _booked_frame(self) -> None:
         self._due = False
@@ -193,6 +194,12 @@ class Panes(Widget):
 
     def drop_draft(self, session: Session) -> None:
         self._conversation.drop_draft(session)
+
+    def take_prose(self, text: str, *, erase: bool) -> bool:
+        taken = self._conversation.take_prose(text, erase=erase)
+        if taken and self.screen is self.app.screen:
+            self._go_to(self._conversation)
+        return taken
 
     def select(self, n: int) -> None:
         self._commands.select(n)

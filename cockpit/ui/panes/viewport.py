@@ -15,6 +15,7 @@ from cockpit.ui.feed import Feed
 from cockpit.ui.panes.bodies import Bodies
 from cockpit.ui.panes.canvas import Canvas
 from cockpit.ui.panes.sources import NOTHING, Position, Row, Source, rows_before, rows_from
+from cockpit.ui.timers import once
 
 FRAME = 0.05
 """Seconds between repaints while text streams in."""
@@ -75,7 +76,7 @@ class Viewport(Canvas):
     def bodies_loaded(self) -> None:
         self.redraw()
         if self._next_source is not None:
-            self.set_timer(BUSY_FRAME, self._catch_up)
+            once(self, BUSY_FRAME, self._catch_up)
 
     def _catch_up(self) -> None:
         if self._next_source is not None:

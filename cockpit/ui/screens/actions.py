@@ -14,6 +14,7 @@ from cockpit.ui.panes.guard import SEEN_AFTER
 from cockpit.ui.rows import Column
 from cockpit.ui.screens.questions import Picker
 from cockpit.ui.text import ACCENT, MUTED
+from cockpit.ui.timers import once
 
 Offer = tuple[DOMNode, Action]
 
@@ -88,7 +89,7 @@ def carrier(agents: Agents) -> Callable[[Offer | None], None]:
 
     def carry_out(offer: Offer | None) -> None:
         if offer and offer[1].id in _DECISIONS:
-            offer[0].call_after_refresh(offer[0].set_timer, SEEN_AFTER * 1.5, partial(run, *offer))
+            offer[0].call_after_refresh(once, offer[0], SEEN_AFTER * 1.5, partial(run, *offer))
         elif offer:
             offer[0].call_later(run, *offer)
 
