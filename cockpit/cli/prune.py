@@ -1,19 +1,16 @@
 """`cockpit prune`: removes sessions, with their checkpoints and the scratch copies that they worked in."""
 
-import asyncio
 from typing import TYPE_CHECKING
 
 from cockpit.cli import output
-from cockpit.cli.lifetime import asynchronous, open_store
+from cockpit.cli.lifetime import asynchronous
 from cockpit.cli.parser import Args, Parser
-from cockpit.config.paths import checkpoints_dir
 from cockpit.config.quantities import parse_duration, parse_size
-from cockpit.config.scratch import remove_unused_copies, scratch_sizes
 from cockpit.protocol.errors import UsageError
 from cockpit.state import wording
 
 if TYPE_CHECKING:
-    from cockpit.store import SessionSummary
+    from cockpit.store.cleanup import Cleanup
 
 
 def add_commands(parser: Parser) -> None:
@@ -30,43 +27,43 @@ def add_commands(parser: Parser) -> None:
     command.add_argument(
         "--max-size", metavar="SIZE", help="remove the oldest until all fit in this, such as 2g"
     )
-    command.add_argument("--dry-run", action="store_true", help="only list the sessions that would go")
+    command.add_argument("--dry-run", action="store_true", help="only list what would go")
+    command.add_argument(
+        "--force",
+        action="store_true",
+        help="also remove saved data that the session store cannot account for",
+    )
 
 
 @asynchronous
 async def prune(args: Args) -> int:
-    from cockpit import store as stored
-    from cockpit.effects import prune_checkpoints
+    from cockpit.store.cleanup import Request, clean_up
 
     older_than = None if args.older_than is None else _age(args.older_than)
     max_size = None if args.max_size is None else _size(args.max_size)
-    async with open_store() as store:
-        before = {summary.id: summary for summary in await store.sessions()}
-        sizes = {} if max_size is None else await asyncio.to_thread(_sizes_outside, list(before.values()))
-        ids = await stored.prune(
-            store, older_than=older_than, max_size=max_size, extra_sizes=sizes, dry_run=args.dry_run
-        )
-        removed = [before[id] for id in ids if id in before]
-        output.say_table([(summary.id, output.one_line(summary.title, 60)) for summary in removed])
-        if args.dry_run:
-            output.say(f"Would remove {wording.count(len(ids), 'session')} of {len(before)}.")
-            return 0
-        kept = await store.sessions()
-    await asyncio.to_thread(prune_checkpoints, checkpoints_dir(), {summary.id for summary in kept})
-    in_use, released = ({summary.workspace for summary in group} for group in (kept, removed))
-    await asyncio.to_thread(remove_unused_copies, in_use, released)
-    output.say(f"Removed {wording.count(len(ids), 'session')}, and kept {len(kept)}.")
-    if kept and older_than is None and max_size is None:
+    done = await clean_up(Request(older_than, max_size, args.dry_run, args.force))
+    output.say_table(_rows(done))
+    sessions, size = wording.count(len(done.sessions), "session"), wording.size(done.size)
+    if args.dry_run:
+        output.say(f"Would remove {sessions} of {len(done.sessions) + done.kept}. That frees about {size}.")
+    else:
+        output.say(f"Removed {sessions}, and kept {done.kept}. That freed {size}.")
+    for copy in done.unclaimed_copies:
+        output.say(f"No session names {output.exact(str(copy))}. --force removes it once it is an hour old.")
+    if done.kept and older_than is None and max_size is None:
         output.say("To remove sessions, give --older-than 30d or --max-size 2g.")
     return 0
 
 
-def _sizes_outside(newest_first: list["SessionSummary"]) -> dict[str, int]:
-    """A copy that forks share counts for the newest of them, as it goes only with that one."""
-    from cockpit.effects import checkpoint_sizes
-
-    checkpoints, copies = checkpoint_sizes(checkpoints_dir()), scratch_sizes()
-    return {each.id: checkpoints.get(each.id, 0) + copies.pop(each.workspace, 0) for each in newest_first}
+def _rows(cleanup: "Cleanup") -> list[tuple[str, str]]:
+    titles = {head.id: output.one_line(head.tally.title, 60) for head in cleanup.sessions}
+    rows = list(titles.items())
+    leftover = (folder.name for folder in cleanup.sweep.folders if folder.name not in titles)
+    rows += [(session, "the checkpoints of a session that is not in the store") for session in leftover]
+    rows += [("scratch copy", output.exact(str(copy))) for copy in cleanup.copies]
+    if size := cleanup.sweep.contents_size:
+        rows.append(("saved files", f"{wording.size(size)} that no remaining session needs"))
+    return rows
 
 
 def _age(text: str) -> float:

@@ -7,6 +7,7 @@ import stat
 import tempfile
 import time
 from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from cockpit.config.paths import scratch_dir
@@ -47,32 +48,58 @@ def copy_into(task: Task, folder: Path) -> None:
         raise CockpitError(f"Cannot copy the workspace of {task.name}: {error}. Mend that first.") from None
 
 
-def scratch_sizes() -> dict[str, int]:
-    """Bytes by path."""
-    return {str(copy): sum(map(_file_size, _files(copy))) for copy in _copies()}
+def copies() -> list[Path]:
+    found = sorted(scratch_dir().resolve().glob("*"))
+    return [path for path in found if path.is_dir() and not path.is_symlink()]
 
 
-def remove_unused_copies(in_use: Collection[str], released: Collection[str]) -> None:
-    """Removes the copies whose sessions were just pruned, and old ones that no session names."""
-    for copy in _copies():
-        is_used = any(Path(workspace).is_relative_to(copy) for workspace in in_use)
-        if not is_used and (str(copy) in released or time.time() - copy.stat().st_mtime > _TIME_TO_START):
+def may_be_starting(copy: Path) -> bool:
+    return time.time() - copy.stat().st_mtime < _TIME_TO_START
+
+
+def note_owners(copy: Path, sessions: Collection[str]) -> None:
+    """Beside the copy, where no command can write. It lets a prune that was cut off be finished."""
+    with _explained(copy), _note_of(copy).open("a", encoding="utf-8") as note:
+        note.writelines(f"{session}\n" for session in sessions)
+
+
+def noted_owners(copy: Path) -> set[str]:
+    with _explained(copy):
+        return set(_note_of(copy).read_text("utf-8", "replace").split()) if _note_of(copy).exists() else set()
+
+
+def remove_copies(doomed: Collection[Path]) -> None:
+    for copy in doomed:
+        with _explained(copy):
             remove_tree(copy)
+            _note_of(copy).unlink(missing_ok=True)
 
 
-def _copies() -> list[Path]:
-    return [path for path in scratch_dir().resolve().glob("*") if path.is_dir() and not path.is_symlink()]
+def disk_usage(path: Path) -> int:
+    """The blocks of a file, or of a folder with all that is in it, as `du` counts them."""
+    blocks: dict[int, int] = {}
+    inside = (
+        os.path.join(parent, name) for parent, folders, files in os.walk(path) for name in folders + files
+    )
+    for each in (str(path), *inside):
+        with suppress(OSError):
+            status = os.lstat(each)
+            blocks[status.st_ino] = status.st_blocks
+    return sum(blocks.values()) * 512
 
 
-def _files(folder: Path) -> Iterator[Path]:
-    return (Path(parent, name) for parent, _, names in os.walk(folder) for name in names)
+def _note_of(copy: Path) -> Path:
+    return copy.with_name(f"{copy.name}.pruned")
 
 
-def _file_size(path: Path) -> int:
+@contextmanager
+def _explained(copy: Path) -> Iterator[None]:
     try:
-        return path.lstat().st_size
-    except OSError:
-        return 0
+        yield
+    except OSError as error:
+        raise CockpitError(
+            f"Cannot remove the scratch copy {copy}: {error}. Put that right, and prune again to finish."
+        ) from error
 
 
 def _copy_tree(source: Path, target: Path) -> None:

@@ -15,7 +15,6 @@ from cockpit.effects.places import (
     place_of,
 )
 from cockpit.effects.preview import preview_gaps
-from cockpit.effects.prune import checkpoint_sizes, prune_checkpoints
 from cockpit.effects.summary import harm, summarise
 from cockpit.effects.trace import TraceParser
 
@@ -26,7 +25,6 @@ __all__ = [
     "Place",
     "TraceParser",
     "UndoConflict",
-    "checkpoint_sizes",
     "find",
     "harm",
     "hidden_paths_tried",
@@ -39,6 +37,5 @@ __all__ = [
     "leaves_machine",
     "place_of",
     "preview_gaps",
-    "prune_checkpoints",
     "summarise",
 ]

@@ -123,6 +123,9 @@ class Tree:
         self.fingerprint = 0
         """Follows the paths, modes and contents, but means nothing to another process."""
 
+    def count(self) -> int:
+        return sum(map(len, self._folders.values()))
+
     def get(self, path: str) -> Entry | None:
         folder, name = split(path)
         return self.children(folder).get(name)

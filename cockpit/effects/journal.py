@@ -1,27 +1,28 @@
 """One session's checkpoint records on disk: a small SQLite file, changed only by whole transactions."""
 
 import os
-import sqlite3
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 
 import msgspec
 
+from cockpit.effects import databases
+from cockpit.effects.compression import compress, expand
 from cockpit.effects.entries import Entry
 from cockpit.effects.history import Delta, Ran, Record, Restored
-from cockpit.protocol.errors import CockpitError
 
-VERSION = 1
+VERSION = 2
 FILE = "journal.db"
-_SCHEMA = f"""
-BEGIN IMMEDIATE;
-CREATE TABLE IF NOT EXISTS tree (path BLOB PRIMARY KEY, entry BLOB NOT NULL) WITHOUT ROWID;
-CREATE TABLE IF NOT EXISTS records (seq INTEGER PRIMARY KEY, record BLOB NOT NULL);
-CREATE TABLE IF NOT EXISTS state (key TEXT PRIMARY KEY, value BLOB NOT NULL);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+_TABLES = (
+    "walks (seq INTEGER PRIMARY KEY, count INTEGER NOT NULL, updates BLOB NOT NULL)",
+    "records (seq INTEGER PRIMARY KEY, record BLOB NOT NULL)",
+    "state (key TEXT PRIMARY KEY, value BLOB NOT NULL)",
+)
+_PATHS_IN_A_ROW = 8192
+_OUTDATED_PATHS_KEPT = 256
+_decode_updates = msgspec.msgpack.Decoder(list[tuple[bytes, Entry | None]]).decode
 
 
 class Move(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -63,24 +64,22 @@ def _converted(value: Record | Intent, *, packing: bool) -> Record | Intent:
 
 
 class Journal:
-    def __init__(self, folder: Path) -> None:
-        path = folder / FILE
-        if not path.exists():
-            path.touch(0o600)
-        self._db = sqlite3.connect(path, timeout=60, isolation_level=None, check_same_thread=False)
-        try:
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise CockpitError(
-                    f"The checkpoints in {folder} are from a newer Cockpit. Upgrade to use them."
-                )
-            if version == 0:
-                self._db.execute("PRAGMA journal_mode = WAL")
-                self._db.executescript(_SCHEMA)
-            self._db.execute("PRAGMA synchronous = NORMAL")
-        except BaseException:
-            self._db.close()
-            raise
+    def __init__(self, folder: Path, *, only_reading: bool = False) -> None:
+        self._path = folder / FILE
+        self._db, self.version = databases.connect(self._path, VERSION, only_reading=only_reading)
+
+    def upgrade(self) -> None:
+        """Makes the file ready for writing, after which older versions of Cockpit refuse it."""
+        if self.version == VERSION:
+            return
+        with self.transaction():
+            for table in _TABLES:
+                self._db.execute(f"CREATE TABLE IF NOT EXISTS {table}")
+            if self.version == 1:
+                self.update(list(self.entries()))
+                self._db.execute("DROP TABLE tree")
+            self._db.execute(f"PRAGMA user_version = {VERSION}")
+        self.version = VERSION
 
     def close(self) -> None:
         self._db.close()
@@ -91,35 +90,51 @@ class Journal:
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
-        self._db.execute("BEGIN IMMEDIATE")
-        with self._db:
+        with databases.transaction(self._db):
             yield
+        databases.trim_log(self._db, self._path)
 
     def flush(self) -> None:
         self._db.execute("PRAGMA wal_checkpoint(FULL)")
 
     def entries(self) -> Iterator[tuple[str, Entry]]:
-        decode = msgspec.msgpack.Decoder(Entry).decode
-        for path, entry in self._db.execute("SELECT path, entry FROM tree"):
-            yield os.fsdecode(path), decode(entry)
+        """The tree, which is what each walk found laid over the walks before."""
+        found: dict[bytes, Entry | None] = {}
+        if self.version == 1:
+            decode = msgspec.msgpack.Decoder(Entry).decode
+            found.update((path, decode(entry)) for path, entry in self._db.execute("SELECT * FROM tree"))
+        else:
+            for (updates,) in self._db.execute("SELECT updates FROM walks ORDER BY seq"):
+                found.update(_decode_updates(expand(updates)))
+        return ((os.fsdecode(path), entry) for path, entry in found.items() if entry)
+
+    def has_tree(self) -> bool:
+        return self._db.execute("SELECT 1 FROM walks LIMIT 1").fetchone() is not None
 
     def update(self, updates: Iterable[tuple[str, Entry | None]]) -> None:
-        for path, entry in updates:
-            if entry is None:
-                self._db.execute("DELETE FROM tree WHERE path = ?", (os.fsencode(path),))
-            else:
-                row = (os.fsencode(path), msgspec.msgpack.encode(entry))
-                self._db.execute("INSERT OR REPLACE INTO tree VALUES (?, ?)", row)
+        """Many paths to a row, since neighbours differ little and so compress well."""
+        remaining = ((os.fsencode(path), entry) for path, entry in updates)
+        while batch := list(islice(remaining, _PATHS_IN_A_ROW)):
+            packed = compress(msgspec.msgpack.encode(batch))
+            self._db.execute("INSERT INTO walks (count, updates) VALUES (?, ?)", (len(batch), packed))
+
+    def compact(self, paths: int) -> None:
+        """Writes the tree afresh if much of what is stored is outdated. `paths` is how many it has."""
+        (stored,) = self._db.execute("SELECT total(count) FROM walks").fetchone()
+        if stored - paths > max(_OUTDATED_PATHS_KEPT, paths // 4):
+            entries = list(self.entries())
+            self._db.execute("DELETE FROM walks")
+            self.update(entries)
 
     def records(self) -> Iterator[Record]:
         decode = msgspec.msgpack.Decoder(Ran | Restored).decode
         for (packed,) in self._db.execute("SELECT record FROM records ORDER BY seq"):
-            record = _converted(decode(packed), packing=False)
+            record = _converted(decode(expand(packed)), packing=False)
             assert not isinstance(record, Intent)
             yield record
 
     def append(self, record: Record) -> None:
-        packed = msgspec.msgpack.encode(_converted(record, packing=True))
+        packed = compress(msgspec.msgpack.encode(_converted(record, packing=True)))
         self._db.execute("INSERT INTO records (record) VALUES (?)", (packed,))
 
     def running(self) -> int | None:

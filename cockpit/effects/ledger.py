@@ -18,14 +18,16 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
+from cockpit.effects.compression import DamagedFrame
+from cockpit.effects.disk import is_locked, locked
 from cockpit.effects.entries import Entry, Tree, Updates
 from cockpit.effects.history import History, Record
 from cockpit.effects.journal import FILE, Journal
-from cockpit.effects.objects import ObjectStore, locked
+from cockpit.effects.objects import ObjectStore
 from cockpit.protocol.errors import CockpitError
 
 IN_USE = "in-use"
-DAMAGE = (sqlite3.Error, msgspec.DecodeError)
+DAMAGE = (sqlite3.Error, msgspec.DecodeError, DamagedFrame)
 
 
 def sessions_dir(root: Path) -> Path:
@@ -71,12 +73,16 @@ class Ledger:
             self._journal, self._revision, self.tree, self.history = None, None, Tree(), History()
 
     def commit(self, updates: Updates, record: Record | None = None, *, running: int | None = None) -> None:
+        tree = self.tree.patched(updates.items())
+        self.store.commit()
         with self.journal.transaction():
-            self.journal.update(updates.items())
+            if updates:
+                self.journal.update(updates.items())
+                self.journal.compact(tree.count())
             self.journal.set_running(running)
             if record:
                 self.journal.append(record)
-        self.tree = self.tree.patched(updates.items())
+        self.tree = tree
         if record:
             self.history.add(record)
         # This lock ends with the process, which tells a running command from one that was cut off.
@@ -107,13 +113,20 @@ class Ledger:
     def _load(self) -> None:
         if self._journal is None:
             self._resources.close()
+            self._resources.callback(self.store.close)
+            journal = self._resources.enter_context(closing(Journal(self._folder)))
+            if journal.version == 1 and is_locked(self._folder / IN_USE):
+                raise CockpitError(
+                    f"Session {self._folder.name} is open in an older Cockpit. Close it there first."
+                )
+            journal.upgrade()
             self._resources.enter_context(locked(self._folder / IN_USE, fcntl.LOCK_SH))
             self._running = os.open(self._folder / "running", os.O_RDWR | os.O_CREAT, 0o600)
             self._resources.callback(os.close, self._running)
-            self._journal = self._resources.enter_context(closing(Journal(self._folder)))
+            self._journal = journal
         if (revision := self.journal.revision()) == self._revision:
             return
-        if next(self.journal.entries(), None) is None:
+        if not self.journal.has_tree():
             self._inherit()
         self.tree = Tree().patched(self._checked(self.journal.entries()))
         self.history = History(self.journal.records())
@@ -124,7 +137,7 @@ class Ledger:
         with suppress(OSError, CockpitError, *DAMAGE):
             folder = sessions_dir(self.store.root) / os.fsdecode(self._latest.read_bytes())
             if folder != self._folder and (folder / FILE).is_file():
-                with closing(Journal(folder)) as other, self.journal.transaction():
+                with closing(Journal(folder, only_reading=True)) as other, self.journal.transaction():
                     self.journal.update(other.entries())
 
     def _checked(self, entries: Iterable[tuple[str, Entry]]) -> Iterator[tuple[str, Entry]]:

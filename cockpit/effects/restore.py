@@ -127,7 +127,7 @@ class Restorer:
         elif goal.is_file:
             descriptor = os.open(TEMPORARY, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
             with open(descriptor, "wb") as file:
-                file.writelines(self.store.chunks(goal.content))
+                self.store.write_to(file, goal.content)
         else:
             os.mknod(TEMPORARY, goal.mode, dir_fd=folder)
         _give_back(folder, TEMPORARY, goal)

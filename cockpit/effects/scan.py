@@ -13,7 +13,9 @@ from msgspec.structs import replace
 
 from cockpit.effects.cursor import GONE, Cursor
 from cockpit.effects.entries import ROOT, Entry, Tree, is_folder, join, same_contents
-from cockpit.effects.objects import CHUNK, ObjectStore, StoreFull
+from cockpit.effects.objects import ObjectStore
+from cockpit.effects.pieces import CHUNK
+from cockpit.effects.quota import StoreFull
 from cockpit.protocol.errors import CockpitError
 
 TOO_LARGE = "it is larger than undo_file_size"
@@ -95,7 +97,7 @@ class Scanner:
         if old and stamp and old.stamp == stamp:
             return old
         try:
-            entry = self._with_contents(path, entry)
+            entry = self._with_contents(path, entry, old)
         except _TooLarge:
             entry = replace(entry, unsaved=TOO_LARGE)
         except (OSError, _Unreadable) as error:
@@ -152,7 +154,7 @@ class Scanner:
             differing += [(name, None) for name in known.keys() - names]
         return differing
 
-    def _with_contents(self, path: str, entry: Entry) -> Entry:
+    def _with_contents(self, path: str, entry: Entry, old: Entry | None) -> Entry:
         if entry.is_symlink:
             folder, name = self.cursor.locate(path)
             return replace(entry, content=os.fsencode(os.readlink(name, dir_fd=folder)))
@@ -163,21 +165,29 @@ class Scanner:
         if entry.size > self.max_file_size:
             raise _TooLarge
         with self.cursor.open(path) as file:
-            digest, size = hashlib.sha256(), 0
-            for chunk in self._chunks(file, entry.size):
-                digest.update(chunk)
-                size += len(chunk)
-            entry = replace(entry, content=digest.digest(), size=size)
-            if self.store is None or self.store.has(entry.content, size):
-                return entry
-            file.seek(0)
+            if self.store is None:
+                return self._hashed(file, entry)
+            # A large file of the same size may only have been touched, and hashing is quicker than cutting.
+            if old and old.size == entry.size > CHUNK:
+                hashed = self._hashed(file, entry)
+                if self.store.has(hashed.content, hashed.size):
+                    return hashed
+                file.seek(0)
             try:
-                content, size = self.store.add(self._chunks(file, size), size)
-            except StoreFull:
-                return replace(entry, unsaved=STORE_FULL)
-            except OSError:
-                return replace(entry, unsaved=NOT_STORED)
+                content, size = self.store.add(self._chunks(file, entry.size), entry.size)
+            except (StoreFull, OSError) as error:
+                file.seek(0)
+                why = STORE_FULL if isinstance(error, StoreFull) else NOT_STORED
+                hashed = self._hashed(file, entry)
+                return hashed if self.store.has(hashed.content, hashed.size) else replace(hashed, unsaved=why)
             return replace(entry, content=content, size=size)
+
+    def _hashed(self, file: FileIO, entry: Entry) -> Entry:
+        digest, size = hashlib.sha256(), 0
+        for chunk in self._chunks(file, entry.size):
+            digest.update(chunk)
+            size += len(chunk)
+        return replace(entry, content=digest.digest(), size=size)
 
     def _chunks(self, file: FileIO, expected: int) -> Iterator[bytes]:
         total = 0

@@ -5,7 +5,6 @@ from cockpit.store.errors import SessionBusy, StoreError
 from cockpit.store.exporting import FORMATS, export
 from cockpit.store.formats.event_lines import event_line
 from cockpit.store.importing import import_file, load_recording
-from cockpit.store.pruning import prune
 from cockpit.store.query import KINDS, STATES, Hit, Query
 from cockpit.store.recording import Recording
 from cockpit.store.store import Store
@@ -31,6 +30,5 @@ __all__ = [
     "export",
     "import_file",
     "load_recording",
-    "prune",
     "verify",
 ]

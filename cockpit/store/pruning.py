@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from cockpit.store import chain, rows
 from cockpit.store.database import own_connection, transaction
@@ -14,51 +14,65 @@ _PAGES_IN_A_STEP = 512
 _CHECKPOINT_PATIENCE_MS = 200
 
 
-async def prune(
+async def choose(
     store: Store,
-    *,
+    heads: Sequence[Head],
     older_than: float | None = None,
     max_size: int | None = None,
     extra_sizes: Mapping[str, int] | None = None,
-    dry_run: bool = False,
-) -> list[str]:
-    """Removes sessions idle for `older_than` seconds, then others until the rest fit in `max_size` bytes.
+) -> dict[str, int]:
+    """The sessions idle for `older_than` seconds, then others until the rest fit in `max_size` bytes.
 
-    `extra_sizes` is what each session takes up outside the store. Returns the ids that were removed.
+    `extra_sizes` is what each takes up outside the store. Returns what each takes up inside it.
     """
-    heads = await store.heads()
     cutoff = -1.0 if older_than is None else time.time() - older_than
+    async with own_connection(store.path) as database:
+        shares = await database.run(_shares_of_the_file, heads)
+    sizes = {id: size + (extra_sizes or {}).get(id, 0) for id, size in shares.items()}
+    total, chosen = sum(sizes.values()), {}
+    for head in reversed(heads):
+        due = head.active <= cutoff or (max_size is not None and total > max_size)
+        if due and not await store.is_live(head.id):
+            chosen[head.id] = shares[head.id]
+            total -= sizes[head.id]
+    return chosen
+
+
+async def remove(store: Store, heads: Sequence[Head]) -> list[str]:
+    """Returns the ids that were removed: not those that have been opened or have grown since."""
     removed = []
     async with own_connection(store.path) as database:
-        sizes = await database.run(_shares_of_the_file, heads)
-        sizes = {id: size + (extra_sizes or {}).get(id, 0) for id, size in sizes.items()}
-        total = sum(sizes.values())
-        for head in reversed(heads):
-            if head.active > cutoff and (max_size is None or total <= max_size):
-                continue
+        for head in heads:
             with explained(store.path):
                 claim = store.claims.take(head.id)
             if claim is None:
                 continue
             try:
-                if dry_run or await database.run(_remove, head):
+                if await database.run(_remove, head):
                     removed.append(head.id)
-                    total -= sizes[head.id]
             finally:
                 claim.release()
-        while not dry_run and await database.run(_shrink):
+        while await database.run(_shrink):
             pass
     return removed
 
 
-def _shares_of_the_file(db: sqlite3.Connection, heads: list[Head]) -> dict[str, float]:
-    """Indexes and slack take room too, so the file's pages are shared out by the size of the content."""
+async def pruned_sessions(store: Store) -> set[str]:
+    def read(db: sqlite3.Connection) -> set[str]:
+        return {id for (id,) in db.execute("SELECT session FROM ledger WHERE action = 'pruned'")}
+
+    async with own_connection(store.path) as database:
+        return await database.run(read)
+
+
+def _shares_of_the_file(db: sqlite3.Connection, heads: Sequence[Head]) -> dict[str, int]:
+    """Indexes and slack take room too, so the pages beyond an empty store's are shared out by content."""
     (used,) = db.execute(
-        "SELECT (page_count - freelist_count) * page_size "
+        "SELECT (page_count - freelist_count - (SELECT count(*) + 2 FROM sqlite_master)) * page_size "
         "FROM pragma_page_count, pragma_freelist_count, pragma_page_size"
     ).fetchone()
     content = sum(head.size for head in heads) or 1
-    return {head.id: used * head.size / content for head in heads}
+    return {head.id: max(1, used * head.size // content) for head in heads}
 
 
 def _remove(db: sqlite3.Connection, head: Head) -> bool:

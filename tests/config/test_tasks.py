@@ -4,7 +4,7 @@ import pytest
 
 from cockpit.config import load_task, scratch_copy
 from cockpit.config.paths import scratch_dir
-from cockpit.config.scratch import remove_unused_copies
+from cockpit.config.scratch import remove_copies
 from cockpit.config.trust import trust
 from cockpit.engine.task_launch import demo_launch, task_launch
 from cockpit.protocol.errors import CockpitError, UsageError
@@ -136,11 +136,9 @@ def test_copying_follows_no_link_out_of_the_copy(folder, workspace):
     assert list(workspace.iterdir()) == [] and len(list(scratch_dir().iterdir())) == 1
 
 
-def test_only_copies_that_no_session_needs_are_removed(folder, workspace):
+def test_removing_a_copy_follows_no_symlink(folder, workspace):
     (folder / "workspace" / "out").symlink_to(workspace)
     (workspace / "mine.txt").touch()
-    shared, pruned, starting, orphan = (scratch_copy(load_task(folder)) for _ in range(4))
-    os.utime(orphan, (0, 0))
-    remove_unused_copies(in_use={str(shared)}, released={str(shared), str(pruned), str(workspace)})
-    assert set(scratch_dir().iterdir()) == {shared, starting}
+    remove_copies([scratch_copy(load_task(folder))])
+    assert not list(scratch_dir().iterdir())
     assert (workspace / "mine.txt").exists()

@@ -12,6 +12,7 @@ from cockpit.effects.diffs import unified
 from cockpit.protocol.values import Change, Evidence, Trace
 from cockpit.sandbox.base import Outcome, PreviewRun
 from tests.support.programs import needs
+from tests.support.saved import blobs
 from tests.support.workspaces import GIT, Workspace
 
 texts = st.lists(st.sampled_from([*"abcdefgh", "", "a\rb"]), max_size=30).map(
@@ -76,7 +77,7 @@ def test_the_version_follows_contents_and_polling_saves_nothing(ws):
     assert ws.checkpoints.version() == first
     ws.person("echo 2 > a")
     second = ws.checkpoints.version()
-    assert (second != first, len(list(ws.root.glob("objects/*/*")))) == (True, 1)
+    assert (second != first, len(blobs(ws.root))) == (True, 1)
     assert ws.checkpoints.before(1) == second
 
 

@@ -14,7 +14,7 @@ from tests.support.workspaces import Workspace
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
 
-@pytest.mark.parametrize("version", range(1, VERSION + 1))
+@pytest.mark.parametrize("version", range(1, VERSION))
 def test_an_old_sessions_undo_still_works(tmp_path, version):
     subprocess.run(["tar", "-xpzf", FIXTURES / f"checkpoints-v{version}.tar.gz"], cwd=tmp_path, check=True)
     workspace = Workspace(tmp_path)

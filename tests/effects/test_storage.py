@@ -9,9 +9,12 @@ import textwrap
 
 import pytest
 
-from cockpit.effects import checkpoint_sizes, prune_checkpoints, scan
+from cockpit.effects import scan
+from cockpit.effects.journal import VERSION
+from cockpit.effects.prune import Pruner
 from cockpit.protocol.errors import CockpitError
 from tests.support.programs import needs
+from tests.support.saved import blobs, prune_checkpoints
 from tests.support.workspaces import Workspace
 
 
@@ -36,8 +39,8 @@ def test_equal_contents_are_stored_once_and_privately(ws):
     ws.person("seq 1000 | tee a b c")
     ws.checkpoints.warm()
     ws.open("two").warm()
-    assert len(list(ws.root.glob("objects/*/*"))) == 1
-    assert not [path for path in (ws.root, *ws.root.glob("*/*/*")) if path.stat().st_mode & 0o077]
+    assert len(blobs(ws.root)) == 1
+    assert not [path for path in (ws.root, *ws.root.glob("[ps]*/**/*")) if path.stat().st_mode & 0o077]
 
 
 def test_the_next_session_does_not_read_the_files_again(ws, monkeypatch):
@@ -52,7 +55,7 @@ def test_the_next_session_does_not_read_the_files_again(ws, monkeypatch):
 def test_a_cancelled_checkpoint_is_finished_before_the_next_command(ws):
     ws.person("echo 1 > a; echo 2 > b")
     ws.checkpoints.warm(lambda *_: ws.checkpoints.cancel())
-    assert not list(ws.root.glob("objects/*/*"))
+    assert not blobs(ws.root)
     assert list(ws.agent("rm a")) == ["a"]
 
 
@@ -68,17 +71,16 @@ def test_a_command_stopped_while_the_workspace_is_being_saved_never_began(ws, mo
 
 def test_at_the_cap_files_are_marked_unsaved_until_pruning_makes_room(tmp_path):
     ws = Workspace(tmp_path, max_storage=5000)
-    ws.person("seq 1000 > a")
+    ws.person("head -c 3000 /dev/urandom > a")
     ws.agent("rm a")
     ws.checkpoints.close()
-    ws.person("seq 1001 > b")
+    ws.person("head -c 3000 /dev/urandom > b")
     second = ws.open("two")
     second.warm()
     assert [(o.path, "undo_storage" in o.why) for o in second.unsaved()] == [("b", True)]
-    sizes = checkpoint_sizes(ws.root)
-    assert prune_checkpoints(ws.root, keep=()) == sizes["one"]
+    assert 3000 < prune_checkpoints(ws.root, {"one", "two"}) < 3100
     second.warm()
-    assert (second.unsaved(), list(checkpoint_sizes(ws.root))) == ((), ["two"])
+    assert (second.unsaved(), list(Pruner(ws.root).folders())) == ((), ["two"])
 
 
 def test_pruning_keeps_all_that_a_kept_session_needs(ws):
@@ -86,7 +88,7 @@ def test_pruning_keeps_all_that_a_kept_session_needs(ws):
     ws.agent("echo 2 > a")
     ws.checkpoints.undo(1)
     ws.checkpoints.close()
-    assert prune_checkpoints(ws.root, keep={"one"}) == 0
+    assert prune_checkpoints(ws.root, ()) == 0
     ws.checkpoints.undo(None)
     assert ws.read("a") == "2\n"
 
@@ -106,7 +108,7 @@ def test_processes_share_one_store_while_it_is_pruned(tmp_path):
     workers = [subprocess.Popen(script(tmp_path / name, work)) for name in "ab"]
     for worker in workers:
         while worker.poll() is None:
-            prune_checkpoints(tmp_path / "store", keep=())
+            prune_checkpoints(tmp_path / "store", {"a", "b"})
     assert [worker.returncode for worker in workers] == [0, 0]
 
 
@@ -164,7 +166,7 @@ def test_a_full_disk_loses_nothing(tmp_path):
         from cockpit.protocol.errors import CockpitError
         ws = Workspace(base)
         ws.person("for d in . ../checkpoints; do mount --mkdir -t tmpfs -o size=2m none $d; done")
-        ws.person("head -c 1800k /dev/zero > big")
+        ws.person("head -c 1800k /dev/urandom > big")
         ws.checkpoints.warm()
         assert ["disk full" in obstacle.why for obstacle in ws.checkpoints.unsaved()] == [True]
         ws.person("rm big; seq 50000 > a")
@@ -174,7 +176,7 @@ def test_a_full_disk_loses_nothing(tmp_path):
         with pytest.raises(CockpitError, match="Undo stopped at a: No space left"):
             ws.checkpoints.undo(1)
         assert sorted(os.listdir(ws.path)) == ["a", "filler"] and ws.read("a") == "1\\n"
-        ws.person("rm filler; touch x{1..3000}; cat /dev/zero > ../checkpoints/filler", check=False)
+        ws.person("rm filler; touch x{1..9000}; cat /dev/zero > ../checkpoints/filler", check=False)
         with pytest.raises(CockpitError, match="too full"):
             ws.checkpoints.before(2)
         ws.person("rm x* ../checkpoints/filler")
@@ -184,18 +186,16 @@ def test_a_full_disk_loses_nothing(tmp_path):
     in_namespace(*script(tmp_path, work))
 
 
-def test_a_newer_or_damaged_journal_is_refused_and_nothing_is_pruned(ws):
+def test_a_newer_or_damaged_journal_is_refused(ws):
     ws.agent("echo 1 > a")
     ws.checkpoints.close()
     journal = ws.root / "sessions/one/journal.db"
     connection = sqlite3.connect(journal)
-    connection.execute("PRAGMA user_version = 2")
+    connection.execute(f"PRAGMA user_version = {VERSION + 1}")
     connection.close()
     with pytest.raises(CockpitError, match="newer Cockpit"):
         ws.checkpoints.undo(1)
     journal.write_bytes(b"not a database" * 100)
     with pytest.raises(CockpitError, match="damaged"):
         ws.checkpoints.undo(1)
-    with pytest.raises(CockpitError, match="Nothing was pruned"):
-        prune_checkpoints(ws.root, keep={"one"})
-    assert (os.listdir(ws.path), len(list(ws.root.glob("objects/*/*")))) == (["a"], 1)
+    assert (os.listdir(ws.path), len(blobs(ws.root))) == (["a"], 1)

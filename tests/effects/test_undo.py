@@ -7,6 +7,7 @@ from cockpit.effects import UndoConflict
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import UndoPlan, UndoStep
 from tests.support.programs import needs
+from tests.support.saved import damage
 from tests.support.workspaces import GIT, Workspace, picture
 
 
@@ -221,8 +222,7 @@ def test_a_file_too_large_to_save_is_moved_back(tmp_path):
 def test_a_damaged_copy_is_never_put_back(ws):
     ws.person("echo precious > a")
     ws.agent("echo 2 > a")
-    (copy,) = [path for path in ws.root.glob("objects/*/*") if path.read_text() == "precious\n"]
-    copy.write_text("PRECIOUS\n")
+    damage(ws.root, b"precious\n")
     plan = ws.checkpoints.undo(1)
     assert (plan.commands, paths(plan.lost), ws.read("a")) == ((), ["a"], "2\n")
 

@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
 from cockpit.state import describe, fold
-from cockpit.store import FORMATS, Query, event_line, export, import_file, load_recording, prune, verify
+from cockpit.store import FORMATS, Query, event_line, export, import_file, load_recording, verify
 from cockpit.store.importing import LARGEST_FILE
 from tests.support.histories import History, build_history, store_history
-from tests.support.stores import exported, sql
+from tests.support.stores import exported, prune, sql
 
 
 @pytest.fixture

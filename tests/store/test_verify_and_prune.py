@@ -4,9 +4,9 @@ import pytest
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
-from cockpit.store import StoreError, prune, verify
+from cockpit.store import StoreError, verify
 from tests.support.histories import History, build_history, store_history
-from tests.support.stores import sql
+from tests.support.stores import prune, sql
 
 HISTORY = build_history(4)
 LAST = len(HISTORY.events)

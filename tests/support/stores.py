@@ -7,7 +7,7 @@ import sys
 import textwrap
 from contextlib import asynccontextmanager, closing, suppress
 
-from cockpit.store import export
+from cockpit.store import export, pruning
 
 _PROGRAM = """
 import asyncio, sys
@@ -51,3 +51,9 @@ async def exported(store, id, format):
     out = io.BytesIO()
     await export(store, id, format, out)
     return out.getvalue().decode()
+
+
+async def prune(store, *, dry_run=False, **limits):
+    heads = {head.id: head for head in await store.heads()}
+    chosen = list(await pruning.choose(store, list(heads.values()), **limits))
+    return chosen if dry_run else await pruning.remove(store, [heads[id] for id in chosen])
