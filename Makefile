@@ -5,11 +5,12 @@ PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 py
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: help demo test lint bench screenshots
+.PHONY: help demo test real lint bench screenshots
 
 help:
 	@echo "make demo         run the demo; it needs no key and no Docker"
 	@echo "make test         run the tests; ARGS goes to pytest"
+	@echo "make real         run an agent in three real projects; needs Debian and the network"
 	@echo "make lint         check style, types and layers"
 	@echo "make bench        measure speed and size; ARGS names topics"
 	@echo "make screenshots  redraw the pictures in docs/"
@@ -19,6 +20,9 @@ demo: .venv/installed
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+
+real: .venv/installed-dev
+	$(BIN)/python -m pytest real --verbose $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check
