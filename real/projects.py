@@ -49,17 +49,18 @@ PYTHON = Project(
     name="python",
     debian={"python3-venv": "/usr/share/doc/python3-venv"},
     setup=f"""
-        /usr/bin/python3 -m venv .local/share/pipx/venvs/uv
-        .local/share/pipx/venvs/uv/bin/pip install --quiet {UV}
+        tool=~/.local/share/pipx/venvs/uv
+        /usr/bin/python3 -m venv "$tool"
+        "$tool"/bin/pip install --quiet {UV}
         mkdir -p .local/bin src/python
-        ln -s ~/.local/share/pipx/venvs/uv/bin/uv .local/bin/uv
-        .local/share/pipx/venvs/uv/bin/pip download --quiet --no-deps --no-binary itsdangerous itsdangerous==2.2.0
+        ln -s "$tool"/bin/uv .local/bin/uv
+        "$tool"/bin/pip download --quiet --no-deps --no-binary itsdangerous itsdangerous==2.2.0
         tar -xf itsdangerous-2.2.0.tar.gz -C src/python --strip-components 1 --no-same-owner
         cd src/python
         printf '%s\\n' .venv/ __pycache__/ dist/ > .gitignore
         printf '%s\\n' '[tool.uv]' 'build-constraint-dependencies = ["flit-core==3.12.0"]' >> pyproject.toml
-        uv add --python /usr/bin/python3 --dev pytest==8.3.5 freezegun==1.5.1 iniconfig==2.1.0 packaging==25.0 \\
-            pluggy==1.5.0 python-dateutil==2.9.0.post0 six==1.17.0
+        uv add --python /usr/bin/python3 --dev pytest==8.3.5 freezegun==1.5.1 iniconfig==2.1.0 \\
+            packaging==25.0 pluggy==1.5.0 python-dateutil==2.9.0.post0 six==1.17.0
     """,
     check=".venv/bin/pytest -q && uv sync --offline --locked --check",
     work=[
@@ -76,7 +77,7 @@ PYTHON = Project(
     work_in_subfolder=[
         "uv build --offline --wheel --out-dir dist ..",
         _PYTEST_HERE,
-        *_break_and_revert("test_itsdangerous/test_encoding.py", " == ", " != ", f"{_PYTEST_HERE} -x"),
+        *_break_and_revert("test_itsdangerous/test_encoding.py", " == ", " is not ", f"{_PYTEST_HERE} -x"),
         _NEW_PYTHON_TEST + "test_name.py",
         _PYTEST_HERE,
     ],

@@ -38,6 +38,8 @@ ON_SYSTEM = tuple(
     """.split()  # noqa: SIM905
 )
 
+_IN_HOME, _ON_SYSTEM = (tuple(f"{path}/" for path in paths) for paths in (IN_HOME, ON_SYSTEM))
+
 NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "dist-packages", "__pycache__"})
 """Folders of other people's code. In them, only a path that `hide` spells out is a secret."""
 
@@ -103,14 +105,11 @@ def is_secret_path(path: str, home: str) -> bool:
         return False
     if _is_one_of(_NAME, name) or _FOLDER.search(path) or _PROCESS.match(path):
         return True
-    if any(is_within(path, secret) for secret in ON_SYSTEM):
+    if f"{path}/".startswith(_ON_SYSTEM):
         return True
     homes = [home.rstrip("/"), *([someone[0]] if (someone := _ANY_HOME.match(path)) else [])]
     return any(
-        is_within(path[len(folder) + 1 :], secret)
-        for folder in homes
-        if path.startswith(folder + "/")
-        for secret in IN_HOME
+        f"{path}/".startswith(_IN_HOME, len(folder) + 1) for folder in homes if path.startswith(folder + "/")
     )
 
 

@@ -38,7 +38,8 @@ def cleaned(content: bytes, format: Format, added: Mapping[str, str] | None = No
     try:
         if format == "xml":
             return _cleaned_xml(content)
-        tree = clean(_parse(content.decode("utf-8-sig"), format)) | dict(added or {})
+        parsed = _parse(content.decode("utf-8-sig"), format) if content else {}
+        tree = clean(parsed) | dict(added or {})
         return Config(_write(tree, format), tuple(_settings(tree)))
     except (ValueError, TypeError, RecursionError, configparser.Error, ExpatError, msgspec.MsgspecError):
         raise Unparsable from None

@@ -10,7 +10,7 @@ from pathlib import Path
 from cockpit.sandbox.tools.catalog import LIBRARY_FOLDERS, TOOLS, VERSION_FILES, WHOLE_INSTALLATION
 from cockpit.sandbox.tools.view import View, is_system, read_unlinked
 
-_SCRIPT_BYTES = 2048
+_SCRIPT_BYTES, _LARGEST_SCRIPT = 2048, 512 * 1024
 _SCRIPT_ENDINGS = (".js", ".cjs", ".mjs", ".py", ".jar")
 _STARTS_A_PROGRAM = re.compile(r"""(?m)\A#!.*|^[ \t']*exec\b.*|^.*"\$@".*""")
 _PATH_IN_SCRIPT = re.compile(r"""(["'])((?:/|\$\{?HOME\b).*?)\1|(?<![^\s!])((?:/|~/|\$\{?HOME\b)[^\s"';]*)""")
@@ -144,6 +144,8 @@ def _base_of(virtualenv: str) -> str:
 def _started_by(script: str) -> list[str]:
     """A script's interpreter, and the program that a wrapper hands over to."""
     try:
+        if os.path.getsize(script) > _LARGEST_SCRIPT:
+            return []
         with open(script, "rb", buffering=0) as file:
             head = file.read(_SCRIPT_BYTES)
     except OSError:

@@ -18,7 +18,7 @@ _SYSTEM = tuple(
     for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "nix/store", "gnu/store")
 )
 _MOST_LINKS = 40
-_ENTRIES_SEARCHED = {"installation": 150, "cache": 50, "folder": 5000}
+_ENTRIES_SEARCHED = {"installation": 1000, "cache": 50, "folder": 5000}
 # Packages ship files named like secrets, as test data and schemas, and need them.
 _PACKAGES = re.compile(r"node_modules|site-packages|__pycache__|python\d\.\d+t?|include|man|\.git")
 
