@@ -39,19 +39,25 @@ def add_commands(parser: Parser) -> None:
 
 
 def config(args: Args) -> int:
-    settings, origins, notices = load_settings(
-        options.settings_options(args), config_file=options.config_file(args), check_workspace=False
-    )
+    given, file = options.settings_options(args), options.config_file(args)
+    settings, origins, notices = load_settings(given, config_file=file, check_workspace=False)
+    screen = load_settings(given, config_file=file, check_workspace=False, screen=True)
     for notice in notices:
         output.complain(notice)
+    differing = [key for key in origins if getattr(screen.settings, key) != getattr(settings, key)]
     if args.json:
         for key, origin in origins.items():
-            output.say_json({"key": key, "value": getattr(settings, key), "origin": origin})
+            record = {"key": key, "value": getattr(settings, key), "origin": origin}
+            if key in differing:
+                record["screen"] = {"value": getattr(screen.settings, key), "origin": screen.origins[key]}
+            output.say_json(record)
         return 0
     rows = [("SETTING", "VALUE", "FROM")]
     for key, origin in origins.items():
         first, *rest = _in_words(settings, key) or ["-"]
         rows += [(key, first, origin), *(("", line, "") for line in rest)]
+        if key in differing:
+            rows.append(("  with the screen", _in_words(screen.settings, key)[0], screen.origins[key]))
     output.say_table(rows)
     output.say(f"\nYour own settings go in {user_config_file()}. Sessions are kept in {data_dir()}.")
     return 0

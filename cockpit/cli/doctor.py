@@ -113,7 +113,7 @@ async def _sandboxes(settings: Settings) -> AsyncIterator[Result]:
             yield Result(kind, "ok", check.detail, check.mend)
         else:
             yield Result(kind, "fail" if kind == settings.sandbox else "warn", check.detail, check.mend)
-    if settings.sandbox == "auto" and not traced.keys() & (
+    if settings.sandbox in ("auto", "local-first") and not traced.keys() & (
         {"docker"} if settings.image else {"docker", "local"}
     ):
         yield Result("sandbox", "fail", "No confined sandbox can start.", "Mend local or docker, as above.")

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, BinaryIO
 
 import msgspec
 
-from cockpit.cli import options, output
+from cockpit.cli import latest, options, output
 from cockpit.cli.lifetime import asynchronous, open_store
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.config.layers import absolute
@@ -106,6 +106,7 @@ async def export(args: Args) -> int:
         id = await store.resolve(args.session)
         with _destination(path) as out:
             await stored.export(store, id, format, out)
+        await latest.warn_about(store, id, args)
     return 0
 
 

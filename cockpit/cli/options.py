@@ -19,8 +19,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "workspace": {"metavar": "DIR", "help": "the folder to work in (default: the current one)"},
     "allow_broad_workspace": {"action": "store_true", "help": "let the workspace be / or the home folder"},
     "sandbox": {
-        "choices": ("auto", *get_args(SandboxKind)),
-        "help": "where commands run (default: auto, which is docker or else local)",
+        "choices": ("auto", "local-first", *get_args(SandboxKind)),
+        "help": "where commands run (default: local-first with the screen, else auto: docker first)",
     },
     "image": {"help": "a Docker image with bash"},
     "mode": {
@@ -39,13 +39,22 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "metavar": "[HOST_PORT:]PORT",
         "help": "make this port of the sandbox answer on this machine's loopback; repeatable",
     },
-    "timeout": {"metavar": "SECONDS", "help": "the most that one command may take (default: 120)"},
+    "timeout": {
+        "metavar": "SECONDS",
+        "help": "the most that one command may take (default: 600 with the screen, else 120)",
+    },
     "memory": {
         "metavar": "SIZE",
         "help": "the sandbox's memory, such as 512m; in docker, each container's (default: 4g)",
     },
-    "cpus": {"metavar": "N", "help": "the sandbox's cores; in docker, each container's (default: 2)"},
-    "max_turns": {"metavar": "N", "help": "pause after this many turns without you (default: 25)"},
+    "cpus": {
+        "metavar": "N",
+        "help": "the sandbox's cores; in docker, each container's (default: all with the screen, else 2)",
+    },
+    "max_turns": {
+        "metavar": "N",
+        "help": "pause after this many turns without you (default: 200 with the screen, else 25)",
+    },
     "max_tokens": {"metavar": "N", "help": "pause after this many tokens"},
     "max_cost": {"metavar": "USD", "help": "pause at this cost"},
     "max_time": {"metavar": "SECONDS", "help": "pause after this much work"},

@@ -2,9 +2,10 @@
 
 import argparse
 import functools
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from cockpit.cli import history, options
+from cockpit.cli import history, latest, options, output
 from cockpit.cli.lifetime import open_hub, open_store, run_async
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.cli.run import show
@@ -17,9 +18,12 @@ if TYPE_CHECKING:
 
 def add_commands(parser: Parser) -> None:
     command = parser.add_command(
-        "resume", resume, "go on with a session", "It keeps its settings, unless options override them."
+        "resume",
+        resume,
+        "go on with a session",
+        "With no SESSION, this folder's latest. It keeps its settings, unless options override them.",
     )
-    _add_continuation(command)
+    _add_continuation(command, optional=True)
 
     command = parser.add_command("fork", fork, "start a new session from just before a command of another")
     command.add_argument("--at", metavar="N", type=options.command_number, required=True, help="that command")
@@ -48,7 +52,9 @@ def resume(args: Args) -> int:
     from cockpit.cli.headless import run_headless
 
     async def start(hub: "Hub") -> list["Session"]:
-        return _going(args, await hub.resume(*await _prepare(hub, args)))
+        id, launch = await _prepare(hub, args)
+        warning = await latest.warning_about(hub.store, id, args)
+        return _going(args, await hub.resume(id, launch), warning)
 
     return run_headless(start, as_json=args.json)
 
@@ -64,7 +70,8 @@ def fork(args: Args) -> int:
 
     async def start(hub: "Hub") -> list["Session"]:
         id, launch = await _prepare(hub, args)
-        return _going(args, await hub.fork(id, args.at, launch, restore=bool(args.restore)))
+        warning = await latest.warning_about(hub.store, id, args)
+        return _going(args, await hub.fork(id, args.at, launch, restore=bool(args.restore)), warning)
 
     return run_headless(start, as_json=args.json)
 
@@ -78,8 +85,8 @@ def replay(args: Args) -> int:
     return history.sessions(args) if args.session is None else run_async(_print_session(args))
 
 
-def _add_continuation(command: Parser) -> None:
-    options.add_session(command)
+def _add_continuation(command: Parser, *, optional: bool = False) -> None:
+    options.add_session(command, optional=optional)
     command.add_argument("message", metavar="MESSAGE", nargs="?", type=text, help="what to tell the agent")
     options.add_session_options(command)
 
@@ -87,7 +94,8 @@ def _add_continuation(command: Parser) -> None:
 async def _prepare(hub: "Hub", args: Args) -> tuple[str, "Launch"]:
     from cockpit.engine.task_launch import continuation
 
-    id = await hub.store.resolve(args.session)
+    store = hub.store
+    id = await (latest.latest_here(store, args) if args.session is None else store.resolve(args.session))
     return id, await continuation(
         hub,
         id,
@@ -100,7 +108,9 @@ async def _prepare(hub: "Hub", args: Args) -> tuple[str, "Launch"]:
 
 async def _prepare_for_the_screen(args: Args) -> tuple[str, "Launch"]:
     async with open_hub() as hub:
-        return await _prepare(hub, args)
+        id, launch = await _prepare(hub, args)
+        warning = await latest.warning_about(hub.store, id, args)
+    return id, replace(launch, notices=(warning, *launch.notices)) if warning else launch
 
 
 def _message(args: Args) -> str:
@@ -108,7 +118,9 @@ def _message(args: Args) -> str:
     return message.strip()
 
 
-def _going(args: Args, session: "Session") -> list["Session"]:
+def _going(args: Args, session: "Session", warning: str) -> list["Session"]:
+    if warning:
+        output.complain(warning)
     if not _message(args):
         session.submit(GoOn())
     return [session]
@@ -119,6 +131,7 @@ async def _print_session(args: Args) -> int:
 
     async with open_store() as store:
         id = await store.resolve(args.session)
+        await latest.warn_about(store, id, args)
         render = renderer(id, functools.partial(store.bodies, id), as_json=args.json)
         async for events in store.follow(id):
             await print_events(render, events)

@@ -42,7 +42,7 @@ def bare(args: Args) -> int:
 
     if not options.is_attended(args):
         raise UsageError('Without the screen there must be a task. Give one: cockpit run "TASK".')
-    loaded = load_settings(options.settings_options(args), config_file=options.config_file(args))
+    loaded = load_settings(options.settings_options(args), config_file=options.config_file(args), screen=True)
     return _start(args, [Launch(loaded.settings, notices=loaded.notices)])
 
 

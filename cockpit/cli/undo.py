@@ -1,6 +1,6 @@
 """`cockpit undo`: shows what it will put back, then does exactly that."""
 
-from cockpit.cli import options, output
+from cockpit.cli import latest, options, output
 from cockpit.cli.lifetime import open_hub, run_async
 from cockpit.cli.parser import Args, Parser
 from cockpit.protocol.errors import CockpitError, UsageError
@@ -45,7 +45,9 @@ def undo(args: Args) -> int:
 async def _plan(args: Args) -> tuple[str, UndoPlan]:
     async with open_hub() as hub:
         id = await hub.store.resolve(args.session)
-        return id, await hub.plan_undo(id, args.to)
+        plan = await hub.plan_undo(id, args.to)
+        await latest.warn_about(hub.store, id, args)
+        return id, plan
 
 
 async def _apply(id: str, args: Args, shown: UndoPlan) -> None:

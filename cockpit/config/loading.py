@@ -1,7 +1,7 @@
 """Stacks the layers into one `Settings`, and remembers where each value came from.
 
 From the weakest: the defaults, the user's file, the workspace's file, the task, `--config`, the options.
-On a resume the stored settings stand in for the first four.
+The screen has defaults of its own. On a resume the stored settings stand in for the first four.
 """
 
 import os
@@ -33,6 +33,12 @@ class Loaded(NamedTuple):
     notices: tuple[str, ...]
 
 
+def screen_defaults() -> dict[str, object]:
+    """A person who is watching has their tools on this machine, and can stop what runs too long."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return {"sandbox": "local-first", "cpus": float(cores or 1), "max_turns": 200, "timeout": 600.0}
+
+
 def load_settings(
     options: Mapping[str, object],
     *,
@@ -40,6 +46,7 @@ def load_settings(
     task: Task | None = None,
     base: Settings | None = None,
     check_workspace: bool = True,
+    screen: bool = False,
 ) -> Loaded:
     """`options` has the settings' names as keys; None means not given, and numbers may be text.
 
@@ -58,6 +65,8 @@ def load_settings(
     trusted = [layer for layer in bottom if layer.trusted]
     strict = _last("default", [*stored, *trusted, *top]) == "deny"
     stack = _Stack()
+    if screen:
+        stack.values |= screen_defaults()
     for layer in stored:
         stack.add(layer)
     for layer in bottom:

@@ -46,8 +46,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """The folder that the agent works in. Absolute once loaded."""
     allow_broad_workspace: bool = False
     """Lets the workspace be `/`, the home folder or a folder above it."""
-    sandbox: Literal["auto", "docker", "local", "host"] = "auto"
-    """Where commands run. `auto` is `docker` or else `local`, and never `host`."""
+    sandbox: Literal["auto", "local-first", "docker", "local", "host"] = "auto"
+    """Where commands run. `auto` is `docker` or else `local`, `local-first` the reverse; never `host`."""
     image: str | None = None
     """A Docker image with bash, in place of Cockpit's own."""
     base_image: str | None = None

@@ -2,12 +2,14 @@
 
 import asyncio
 from collections.abc import Callable
+from pathlib import Path
 from typing import assert_never
 
 from cockpit import models
 from cockpit.config.settings import Settings
 from cockpit.engine import results, undo
 from cockpit.engine.background import explain
+from cockpit.engine.branch import BranchWatch
 from cockpit.engine.driver import Driver
 from cockpit.engine.journal import Listener
 from cockpit.engine.rig import Rig
@@ -38,6 +40,8 @@ class Session:
         self._journal = rig.journal
         self._driver = Driver(rig)
         self._closing = False
+        self._branch = BranchWatch(rig.journal, Path(self.settings.workspace))
+        rig.background.spawn(self._branch.follow())
         for notice in rig.launch.notices:
             self._journal.notice(notice)
         self._driver.prepare()
@@ -85,6 +89,7 @@ class Session:
         await self._driver.settled()
         try:
             await self._rig.close()
+            await self._branch.look()
         except Exception as error:
             self._journal.notice(explain(error, self._journal), "error")
         self._journal.emit(ev.SessionClosed())

@@ -31,7 +31,7 @@ def task_launch(
 ) -> Launch:
     """A task with a workspace runs on a copy: in the `workspace` option if that folder is empty, in a
     scratch folder if there is no such option. Any other folder is worked in as it is."""
-    settings, _, notices = load_settings(options, config_file=config_file, task=task)
+    settings, _, notices = load_settings(options, config_file=config_file, task=task, screen=attended)
     named = options.get("workspace") is not None
     on_a_copy = task.workspace is not None and not (named and os.listdir(settings.workspace))
     if not task.trusted:

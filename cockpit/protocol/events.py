@@ -95,6 +95,12 @@ class BudgetExtended(BaseEvent, frozen=True):
     budget: Budget
 
 
+class BranchChanged(BaseEvent, frozen=True):
+    branch: str
+    """Empty outside git. With `detached`, the start of the commit's id."""
+    detached: bool = False
+
+
 class ModeChanged(BaseEvent, frozen=True):
     mode: Mode
 
@@ -369,6 +375,7 @@ Event = (
     | SessionClosed
     | StatusChanged
     | BudgetExtended
+    | BranchChanged
     | ModeChanged
     | ModelChanged
     | NoticeRaised

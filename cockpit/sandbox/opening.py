@@ -12,7 +12,7 @@ from cockpit.sandbox.base import Sandbox, SandboxError, SandboxListener, Sandbox
 if TYPE_CHECKING:
     from cockpit.sandbox.session import SessionSandbox
 
-Choice = Literal["auto", "docker", "local", "host"]
+Choice = Literal["auto", "local-first", "docker", "local", "host"]
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListene
     if spec.network == "ask" and spec.proxy_socket is None:
         raise SandboxError("--network ask needs a running proxy.")
     spec = replace(spec, workspace=spec.workspace.resolve(), scratch=spec.scratch.resolve())
+    if kind == "local-first":
+        return await (_open("docker", spec, listener) if spec.image else _open_local_first(spec, listener))
     if kind != "auto":
         return await _open(kind, spec, listener)
     try:
@@ -46,6 +48,18 @@ async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListene
     else:
         listener.noticed("Using the Docker sandbox, since an engine answers.", "info")
     return sandbox
+
+
+async def _open_local_first(spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
+    try:
+        return await _open("local", spec, listener)
+    except SandboxError as no_local:
+        try:
+            sandbox = await _open("docker", spec, listener)
+        except SandboxError as no_docker:
+            raise SandboxError(f"No sandbox can start. {no_local} {no_docker}") from no_docker
+        listener.noticed(f"Using the Docker sandbox, which has only its image's tools. {no_local}", "warning")
+        return sandbox
 
 
 async def _open(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -> Sandbox:

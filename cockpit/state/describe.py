@@ -78,6 +78,9 @@ def describe(event: ev.Event) -> LogLine | None:
             return LogLine("agent", _with_reason(event.status, event.detail), level)
         case ev.BudgetExtended():
             return LogLine("cockpit", "you chose to go on")
+        case ev.BranchChanged():
+            where = "detached at" if event.detached else "on branch"
+            return LogLine("cockpit", f"{where} {event.branch}" if event.branch else "on no branch")
         case ev.ModeChanged():
             return LogLine("policy", f"mode is now {event.mode}")
         case ev.ModelChanged():

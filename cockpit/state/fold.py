@@ -135,6 +135,11 @@ def _budget_extended(state: SessionState, event: ev.BudgetExtended) -> None:
 
 
 @_handles
+def _branch_changed(state: SessionState, event: ev.BranchChanged) -> None:
+    state.branch, state.detached = event.branch, event.detached
+
+
+@_handles
 def _mode_changed(state: SessionState, event: ev.ModeChanged) -> None:
     state.mode = event.mode
 

@@ -17,6 +17,8 @@ class SessionState:
     started: ev.SessionStarted | None = None
     title: str = ""
     workspace: str = ""
+    branch: str = ""
+    detached: bool = False
     model: str = ""
     mode: Mode = "guarded"
     sandbox: SandboxInfo | None = None

@@ -2,6 +2,7 @@
 
 import os
 import time
+from functools import cache
 
 from textual.content import Content
 
@@ -15,9 +16,21 @@ def line(text: str, style: str = "") -> Content:
     return one_line(text, _WIDER_THAN_ANY_CELL, style)
 
 
+def from_home(path: str) -> str:
+    """Workspaces are real paths, and the home folder may be reached through a symlink."""
+    for home in _spellings(os.path.expanduser("~")):
+        if home and f"{path}/".startswith(f"{home}/"):
+            return "~" + path.removeprefix(home)
+    return path
+
+
+@cache
+def _spellings(folder: str) -> tuple[str, str]:
+    return folder.rstrip("/"), os.path.realpath(folder).rstrip("/")
+
+
 def path_cell(path: str, style: str = MUTED) -> Content:
-    home = os.path.expanduser("~").rstrip("/")
-    return line("~" + path.removeprefix(home) if home and f"{path}/".startswith(f"{home}/") else path, style)
+    return line(from_home(path), style)
 
 
 def model_cell(model: str) -> Content:

@@ -8,6 +8,7 @@ from typing import Any, assert_never
 
 from textual.app import App
 
+from cockpit.state.plain_text import visible
 from cockpit.ui.agents import Agents
 from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
@@ -25,6 +26,8 @@ async def draw_first_screen(start: Start, app: App[Any], agents: Agents, navigat
             await navigation.expect_agent(start.settings, start.launches[0].title)
         case Resume() | Fork():
             await navigation.expect_agent(start.settings)
+            for notice in start.launch.notices:
+                app.notify(visible(notice), severity="warning", timeout=15, markup=False)
         case Replay(session=None):
             await app.push_screen(BrowserScreen(agents))
 

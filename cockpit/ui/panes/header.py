@@ -1,9 +1,12 @@
-"""The header: which agent this is, what holds it in, and what it has spent. Two rows where one is too few."""
+"""The header: which agent this is and where, what holds it in, and what it has spent, in one row or two."""
+
+from typing import NamedTuple
 
 from textual.content import Content
 
 from cockpit.state import SessionState, wording
 from cockpit.state.describe import describe_sandbox
+from cockpit.ui.cells import from_home
 from cockpit.ui.panes.canvas import Canvas
 from cockpit.ui.panes.wrapping import BLANK, dotted, spread
 from cockpit.ui.text import ACCENT, BAD, GOOD, MUTED, WARNING, literal, one_line
@@ -17,8 +20,28 @@ _STATUSES = {
     "failed": ("✗ failed", f"bold {BAD}"),
 }
 _ALARM = f"bold reverse {WARNING}"
-_KEPT_FREE = 38
-"""Columns of a one-row header, for the title and the status."""
+_KEPT_FREE = 66
+"""Columns of a one-row header, for the place, the title and the status."""
+_ALL = 200
+
+
+class _Widths(NamedTuple):
+    folder: int
+    branch: int
+    title: int
+    model: int
+
+
+_GIVING_WAY = (
+    _Widths(_ALL, _ALL, 24, 40),
+    _Widths(32, 32, 16, 40),
+    _Widths(32, 32, 12, 20),
+    _Widths(20, 24, 10, 20),
+    _Widths(20, 24, 10, 0),
+    _Widths(16, 20, 0, 0),
+    _Widths(10, 10, 0, 0),
+)
+"""The first of these that fits is used. Where the agent works is the last thing to go."""
 
 
 class Header(Canvas):
@@ -34,26 +57,46 @@ class Header(Canvas):
         if height > 1:
             left = dotted(_confinement(state), progress)
             spent = BLANK if progress else _spent(state, width - left.cell_length - 2)
-            return [_row(state, _model(state), _status(state), width), spread(left, spent, width)]
-        middle = dotted(_confinement(state), _model(state))
-        return [
-            _row(
-                state,
-                middle,
-                dotted(progress or _spent(state, width - middle.cell_length - _KEPT_FREE), _status(state)),
-                width,
-            )
-        ]
+            return [_row(state, BLANK, _status(state), width), spread(left, spent, width)]
+        middle = _confinement(state)
+        room = width - middle.cell_length - _model(state, 40).cell_length - _KEPT_FREE
+        return [_row(state, middle, dotted(progress or _spent(state, room), _status(state)), width)]
 
 
-def _row(state: SessionState, middle: Content, right: Content, width: int) -> Content:
-    room = width - middle.cell_length - right.cell_length - 5
-    title = one_line(state.title or "cockpit", max(room, 12), "bold")
-    return spread(dotted(title, middle), right, width)
+def _row(state: SessionState, confinement: Content, right: Content, width: int) -> Content:
+    def left(widths: _Widths) -> Content:
+        title = one_line(state.title or "cockpit", widths.title, "bold") if widths.title else BLANK
+        return dotted(title, _place(state, widths), confinement, _model(state, widths.model))
+
+    room = width - right.cell_length - 2
+    widths = next((w for w in _GIVING_WAY if left(w).cell_length <= room), _GIVING_WAY[-1])
+    spare = max(room - left(widths).cell_length, 0)
+    return spread(left(widths._replace(title=widths.title and widths.title + spare)), right, width)
 
 
-def _model(state: SessionState) -> Content:
-    return literal("scripted model", "$text-accent") if state.scripted else one_line(state.model, 40, MUTED)
+def _place(state: SessionState, widths: _Widths) -> Content:
+    if not state.workspace:
+        return BLANK
+    folder = one_line(_shortened(from_home(state.workspace), widths.folder), widths.folder, ACCENT)
+    if not state.branch:
+        return folder
+    name = f"detached at {state.branch}" if state.detached else state.branch
+    return Content.assemble(folder, " (", one_line(name, widths.branch, WARNING * state.detached), ")")
+
+
+def _shortened(path: str, width: int) -> str:
+    """Drops folders from the start, as the last one says the most."""
+    parts = path.split("/")
+    ends = (path, *("/".join(("…", *parts[start:])) for start in range(1, len(parts))))
+    return next((end for end in ends if literal(end).cell_length <= width), parts[-1])
+
+
+def _model(state: SessionState, width: int) -> Content:
+    if not width:
+        return BLANK
+    if state.scripted:
+        return literal("scripted model", "$text-accent")
+    return one_line(state.model if len(state.model) <= width else state.model.split(":", 1)[-1], width, MUTED)
 
 
 def _confinement(state: SessionState) -> Content:

@@ -37,7 +37,7 @@ from cockpit.ui.timers import once
 if TYPE_CHECKING:
     from cockpit.engine import Session
 
-WIDE, TALL, CRAMPED, SHORT = 130, 36, 30, 21
+VERY_WIDE, WIDE, TALL, CRAMPED, SHORT = 160, 130, 36, 30, 21
 LONGEST_NOTICE = 500
 
 
@@ -115,6 +115,7 @@ class Panes(Widget):
     def _fit(self) -> None:
         width, height = self.app.size
         self.set_class(width >= WIDE, "wide")
+        self.set_class(width >= VERY_WIDE, "very-wide")
         self.set_class(height >= TALL, "tall")
         self.set_class(height < SHORT, "short")
 
