@@ -4,6 +4,7 @@ from typing import get_args
 import pytest
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.values import Need
 from cockpit.state import SessionState, Timeline, apply, describe, wording
 from cockpit.state.fold import UNLOGGED
 from cockpit.state.plain_text import visible, without_terminal_codes
@@ -25,7 +26,14 @@ def test_seeking_gives_the_state_that_was_live_then(seed):
 
 
 def test_an_event_has_words_exactly_if_it_is_logged():
-    events = build_history(200, seed=1).events
+    need = Need("network")
+    rarer = (
+        ev.BranchChanged("main"),
+        ev.NeedRaised(1, need),
+        ev.NeedAllowed(need),
+        ev.PortPublished(80, 8080),
+    )
+    events = [*build_history(200, seed=1).events, *rarer]
     assert len({type(event) for event in events}) > len(get_args(ev.Event)) / 2
     for event in events:
         assert (describe(event) is None) == (type(event) in UNLOGGED)
