@@ -17,7 +17,7 @@ class UserTools:
     """Every path is absolute, and the same in the sandbox as on this machine."""
 
     shared: tuple[Path, ...] = ()
-    """Files and folders to show read-only. A symlink stands for itself; its target is listed too."""
+    """Files and folders to show read-only. The symlinks on the way to one are needed too."""
     caches: tuple[Path, ...] = ()
     """Folders to show with a private layer over them, which takes all writes."""
     hidden: tuple[Path, ...] = ()
@@ -31,16 +31,15 @@ class UserTools:
 
 def find_tools(workspace: Path, *, programs: bool) -> UserTools:
     """Without `programs`, only caches and config: a container has its image's programs."""
-    view = View(workspace, keeps_links=programs)
+    view = View(workspace)
     installed, packages = Programs(view), Packages(view, programs=programs)
     if programs:
         installed.show()
     packages.show(sorted(installed.prefixes))
     view.hide_secrets(view.places(" ".join(tool.credentials for tool in TOOLS.values())))
-    caches = {path for path, kind in view.shown.items() if kind == "cache"}
     return UserTools(
-        shared=tuple(Path(path) for path in sorted(view.shown.keys() - caches) if not view.covers(path)),
-        caches=tuple(map(Path, sorted(caches))),
+        shared=view.paths(caches=False),
+        caches=view.paths(caches=True),
         hidden=tuple(map(Path, sorted(view.hidden))),
         files={Path(path): content for path, content in view.files.items()},
         variables=packages.variables | ({"PATH": _search_path()} if programs else {}),

@@ -123,7 +123,7 @@ TOOLS = {
         variables=r"(?i:npm_config_)\w+",
     ),
     "pnpm": Tool(
-        caches=(Cache("$XDG_CACHE_HOME/pnpm", "PNPM_CONFIG_CACHE_DIR", "cache-dir"),),
+        caches=(Cache("$PNPM_HOME"), Cache("$XDG_CACHE_HOME/pnpm", "PNPM_CONFIG_CACHE_DIR", "cache-dir")),
         configs={"$XDG_CONFIG_HOME/pnpm/rc": "npmrc", "$XDG_CONFIG_HOME/pnpm/config.yaml": "yaml"},
         variables=r"PNPM_HOME|(?i:pnpm_config_)\w+",
     ),

@@ -89,7 +89,8 @@ class Packages:
             if not added:
                 return {}
             config = cleaned(b"", format, added)
-        if not is_within(path, view.workspace) or mentions_a_credential(os.fsdecode(content)):
+        in_sight = is_within(path, view.workspace) or (self._programs and view.can_see(path))
+        if added or not in_sight or mentions_a_credential(os.fsdecode(content)):
             view.put(path, config.content)
         if not trusted:
             return {}
@@ -106,7 +107,7 @@ class Packages:
     def _leave_out(self, path: str) -> None:
         view, real = self._view, os.path.realpath(path)
         view.notices.append(f"{path} cannot be parsed, so commands do not get it: it may hold a credential.")
-        if view.covers(real) or is_system(real) or is_within(real, view.workspace):
+        if view.can_see(real) or is_within(real, view.workspace):
             view.files[real] = b""
 
     def _show_named(self, key: str, value: str, base: str | None) -> None:
@@ -117,14 +118,25 @@ class Packages:
                 word = unquote(urlsplit(found[1]).path)
             elif "://" in word or (base is None and not word.startswith(("/", "~"))):
                 continue
-            self._view.show(os.path.join(base or "/", os.path.expanduser(word)))
+            path = os.path.join(base or "/", os.path.expanduser(word))
+            # A container has an /etc of its own, which may lack the CA bundle that is named.
+            if self._view.show(path) and not self._programs and is_system(path) and os.path.isfile(path):
+                self._view.files[path] = _content(path) or b""
 
     def _cache(self, cache: Cache, settings: Mapping[str, str]) -> None:
         view = self._view
         moved = view.variable(cache.variable) or settings.get(cache.key)
         path = _expanded(moved) if moved else next(view.places(cache.default), "")
-        if os.path.isabs(path) and os.path.isdir(path):
-            view.show(path, "cache")
+        self._show_cache(path)
+
+    def _show_cache(self, path: str) -> None:
+        view = self._view
+        if not os.path.isabs(path) or view.show(path, "cache") or os.path.lexists(path):
+            return
+        # One that is yet to be made needs a writable place, which the private home is already.
+        real = os.path.realpath(path)
+        if not view.can_see(real) and not is_within(real, view.home) and not is_within(real, view.workspace):
+            view.shown[real] = "cache"
 
     def _project(self) -> None:
         """The project's own config is in sight already, so only one that holds a credential is replaced."""
@@ -159,8 +171,7 @@ class Packages:
         view = self._view
         named = view.variable("PNPM_CONFIG_STORE_DIR") or view.variable("NPM_CONFIG_STORE_DIR")
         store = _expanded(named or settings.get("store-dir", "")) or self._usual_pnpm_store()
-        if os.path.isabs(store) and os.path.isdir(store):
-            view.show(store, "cache")
+        self._show_cache(store)
         added: dict[Format, dict[str, str]] = {
             "npmrc": {"store-dir": store, "package-import-method": "clone-or-copy"},
             "yaml": {"storeDir": store, "packageImportMethod": "clone-or-copy"},

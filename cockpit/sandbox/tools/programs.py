@@ -24,6 +24,7 @@ class Programs:
         """The folders that programs are installed under."""
         self._view = view
         self._seen: set[str] = set()
+        self._listed: set[str] = set()
 
     def show(self) -> None:
         view = self._view
@@ -45,11 +46,13 @@ class Programs:
     def _path_entry(self, entry: str) -> None:
         view = self._view
         folder = view.real(entry)
-        if folder is None or f"{folder}/" in self._seen:
-            return view.show_links(entry)
-        self._seen.add(f"{folder}/")
+        if folder is None:
+            return
         self._installation(folder)
         view.show(entry, "installation" if view.covers(folder) else "folder")
+        if folder in self._listed:
+            return
+        self._listed.add(folder)
         packaged = is_system(folder) and not folder.startswith("/usr/local/")
         with suppress(OSError), os.scandir(folder) as entries:
             for program in entries:
@@ -67,13 +70,10 @@ class Programs:
             return
         if not os.path.isfile(real) or not (os.access(real, os.X_OK) or real.endswith(_SCRIPT_ENDINGS)):
             return
-        view.show_links(path)
-        if real in self._seen:
+        if not view.show(path, "installation") or real in self._seen:
             return
         self._seen.add(real)
         self._installation(os.path.dirname(real))
-        if not view.covers(real):
-            view.show(real)
         for started in _started_by(real):
             self._program(started)
             # A virtualenv's interpreter is a link, and finds its packages from where the link is.
@@ -125,14 +125,13 @@ class Programs:
             return
         prefix = os.path.dirname(real)
         for landmark in glob.glob(f"{glob.escape(prefix)}/lib/py*/os.py"):
-            view.show_links(folder)
-            if view.covers(landmark):
-                return
-            if os.path.isdir(f"{prefix}/conda-meta") and view.show(prefix, "installation"):
-                return
-            for part in ("bin/python*", "bin/pypy*", "lib/py*", "lib/*.so*", "include/python*"):
-                for path in glob.glob(f"{glob.escape(prefix)}/{part}"):
-                    view.show(path, "installation")
+            if os.path.isdir(f"{prefix}/conda-meta"):
+                view.show(prefix, "installation")
+            parts = ("lib/py*", "lib/*.so*", "include/python*") if not view.covers(landmark) else ()
+            paths = [path for part in parts for path in glob.glob(f"{glob.escape(prefix)}/{part}")]
+            for path in (*paths, *glob.glob(f"{glob.escape(folder)}/py[tp]*")):
+                view.show(path, "installation")
+            return
 
 
 def _base_of(virtualenv: str) -> str:

@@ -8,10 +8,14 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from cockpit.config.secrets import IN_HOME, is_secret_path, is_within
 from cockpit.sandbox.git_index import read_plain_file
 from cockpit.sandbox.tools.catalog import DEFAULTS, SHARED_BY_ALL
+
+Kind = Literal["installation", "folder", "cache"]
+"""A `folder` is one that the user fills, so it is searched furthest for secrets."""
 
 _SYSTEM = tuple(
     f"/{name}/"
@@ -34,17 +38,16 @@ def read_unlinked(path: str) -> bytes:
 
 
 class View:
-    def __init__(self, workspace: Path, *, keeps_links: bool) -> None:
-        """A container cannot be given a symlink, so without `keeps_links` a path stays as it is spelled."""
+    def __init__(self, workspace: Path) -> None:
         self.workspace = str(workspace)
         self.home = os.path.realpath(Path.home())
         self.environment = dict(os.environ)
-        self.keeps_links = keeps_links
-        self.shown: dict[str, str] = {}
-        """Each path's kind: link, installation, folder or cache."""
+        self.shown: dict[str, Kind] = {}
+        """By real path."""
         self.hidden: set[str] = set()
         self.files: dict[str, bytes] = {}
         self.notices: list[str] = []
+        self._spellings: set[str] = set()
         self._routes: dict[str, tuple[tuple[str, ...], str]] = {"/": ((), "/")}
         self._shared_by_all = [os.path.realpath(path) for path in self.places(SHARED_BY_ALL)]
 
@@ -93,54 +96,52 @@ class View:
     def is_too_wide(self, real: str) -> bool:
         return any(is_within(folder, real) for folder in self._shared_by_all)
 
-    def show_links(self, path: str) -> None:
-        if self.keeps_links and self.real(path):
-            links = self._route(path, _MOST_LINKS)[0]
-            self.shown.update((link, "link") for link in links if not is_system(link))
-
-    def show(self, path: str, kind: str = "folder") -> bool:
+    def show(self, path: str, kind: Kind = "folder") -> bool:
         """Returns whether it can be seen now."""
         real = self.real(path)
         if real is None or self.is_too_wide(real) or not (os.path.isdir(real) or os.path.isfile(real)):
             return False
         if self._is_secret(real) or self._is_secret(path):
             return False
-        self.show_links(path)
-        if kind == "cache" or not is_system(real):
-            self.shown.setdefault(real if self.keeps_links else os.path.normpath(path), kind)
+        self._spellings.add(path)
+        if not is_system(real) and (kind == "cache" or real not in self.shown):
+            self.shown[real] = kind
         return True
 
     def covers(self, path: str) -> bool:
         """Whether a folder that is shown holds it."""
         while (parent := os.path.dirname(path)) != path:
-            if self.shown.get(path := parent, "link") != "link":
+            if (path := parent) in self.shown:
                 return True
         return False
 
+    def paths(self, *, caches: bool) -> tuple[Path, ...]:
+        """The outermost, and each spelling that needs a symlink which none of them holds."""
+        paths = {path for path, kind in self.shown.items() if (kind == "cache") == caches}
+        paths = {path for path in paths if caches or not self.covers(path)}
+        for path in self._spellings:
+            links, real = self._route(path, _MOST_LINKS)
+            if (self.shown.get(real) == "cache") == caches and not all(map(self.can_see, links)):
+                paths.add(path)
+        return tuple(map(Path, sorted(paths)))
+
+    def can_see(self, path: str) -> bool:
+        return is_system(path) or self.covers(path)
+
     def put(self, path: str, content: bytes) -> None:
         """In place of the user's file, by whichever name the sandbox could read that."""
-        folder, name = os.path.split(path)
-        self.show_links(folder)
-        here = os.path.join(os.path.realpath(folder), name) if self.keeps_links else path
-        real = os.path.realpath(path)
-        if not (os.path.islink(here) and (self.covers(here) or is_system(here))):
-            self.files[here] = content
-        elif not is_within(real, self.workspace):
-            self.files[real] = content
-        if self.covers(real):
+        self.files[path] = content
+        if self.covers(real := os.path.realpath(path)):
             self.files[real] = content
 
     def hide_secrets(self, known: Iterable[str]) -> None:
-        for path in (*known, *(f"{self.home}/{name}" for name in IN_HOME)):
-            for spelling in {path, os.path.realpath(path)} if os.path.exists(path) else ():
-                if (self.covers(spelling) or is_system(spelling)) and not os.path.islink(spelling):
-                    self.hidden.add(spelling)
+        existing = filter(os.path.exists, (*known, *(f"{self.home}/{name}" for name in IN_HOME)))
+        self.hidden.update(filter(self.can_see, map(os.path.realpath, existing)))
         for path, kind in self.shown.items():
-            if kind != "link":
-                self._search(path, kind)
-        self.hidden -= self.files.keys()
+            self._search(path, kind)
+        self.hidden -= set(map(os.path.realpath, self.files))
 
-    def _search(self, top: str, kind: str) -> None:
+    def _search(self, top: str, kind: Kind) -> None:
         """The shallowest entries first, and only so many, however large the folder is."""
         left, queue = _ENTRIES_SEARCHED[kind], deque([top])
         while queue and left:
