@@ -29,6 +29,12 @@ dialog that opens while you type.
 
 Keys with `ctrl`, function keys, clicks and letters that only move or scroll act at once. A first letter that
 you follow with a longer silence than the wait cannot be told from a key.
+
+## Needs
+
+When the sandbox keeps a command from the network, a secret, or a path outside the project, a line under the
+panes says so, and says what `f7` would allow for the rest of the live session. It stays until you allow it or
+hide it. If there are several, the latest is on show. For a moment after the line changes, the key is refused.
 """
 
 _CLOSING = """\
@@ -45,7 +51,8 @@ Give an action's id one or more keys in your `config.toml`. They replace its def
 
 A key is a character or a name such as `f5`, `pageup` or `enter`, after any of `ctrl+`, `alt+` and `shift+`.
 Cockpit refuses to start, and says why, if an id or a key is unknown, if a key is already taken on the same
-screen, or if ordinary typing would set off an action that also works from the message box.
+screen, or if ordinary typing would set off an action that also works from the message box. The
+`need` actions instead give up a key that you have given to another, and are then in the palette.
 
 ## Themes
 

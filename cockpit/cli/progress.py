@@ -4,13 +4,17 @@ Only Cockpit's own words begin a line: the further lines of a message, a command
 indented, so that none of them can pass for a verdict.
 """
 
+import json
+import re
+import shlex
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from cockpit.cli.output import exact
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Change
-from cockpit.state import describe
+from cockpit.protocol.values import Change, Need
+from cockpit.state import describe, describe_folded
+from cockpit.state.describe import describe_need
 from cockpit.state.plain_text import visible, without_terminal_codes
 
 Bodies = Callable[[list[int]], Awaitable[dict[int, bytes]]]
@@ -29,6 +33,7 @@ class Progress:
         self._prefix = f"[{session[:6]}] " if among_others else ""
         self._output: dict[int, list[ev.OutputReceived]] = defaultdict(list)
         self._jobs: set[str] = set()
+        self._workspace = ""
 
     async def render(self, events: Sequence[ev.Event]) -> bytes:
         lines: list[str] = []
@@ -42,6 +47,8 @@ class Progress:
         return "".join(f"{self._prefix}{line}\n" for line in lines).encode()
 
     def _lines(self, event: ev.Event) -> Iterator[str]:
+        if isinstance(event, ev.SessionStarted | ev.SessionResumed):
+            self._workspace = event.workspace
         match event:
             case ev.SessionStarted():
                 yield from _described(event)
@@ -61,6 +68,9 @@ class Progress:
                     yield from _block(f"#{event.n} says: {event.purpose}")
             case ev.PreviewFinished() | ev.EffectsRecorded():
                 yield from _effects(event)
+            case ev.NeedRaised():
+                how = _how_to_allow(event.need, self._workspace)
+                yield exact(f"#{event.n} needs {describe_need(event.need)}. To allow it: {how}")
             case ev.CommandDecided(by="policy") | ev.CommandEnded(state="denied"):
                 pass  # The line before has said so.
             case _ if not isinstance(event, _UNREMARKABLE):
@@ -90,6 +100,23 @@ def _setting(event: ev.SessionStarted | ev.SessionResumed) -> str:
     )
 
 
+def _how_to_allow(need: Need, workspace: str) -> str:
+    match need.kind:
+        case "network":
+            return f"--allow-host {shlex.quote(need.target or 'HOST')}, or --network on"
+        case "write":
+            return "a wider --workspace, which holds that folder"
+        case "secret" if need.target.startswith(f"{workspace}/"):
+            glob = re.sub(r"[][*?\\]", r"\\\g<0>", need.target.removeprefix(f"{workspace}/"))
+            return _in_the_config("hide", f"!{glob}")
+        case "secret" | "read":
+            return _in_the_config("mounts", need.target)
+
+
+def _in_the_config(key: str, item: str) -> str:
+    return f"{key} = [{json.dumps(item, ensure_ascii=False)}] in your config.toml"
+
+
 def _cut(line: str) -> str:
     return visible(line[:_LONGEST_LINE]) + "…" * (len(line) > _LONGEST_LINE)
 
@@ -110,9 +137,10 @@ def _effects(event: ev.PreviewFinished | ev.EffectsRecorded) -> Iterator[str]:
         exits = f", and exits {event.exit_code}" if event.exit_code else ""
         yield from _block(f"#{event.n} preview: {changes.headline}{exits}")
         yield from (f"    {_change(change)}" for change in changes.notable)
+        yield from (f"    {exact(describe_folded(folded))}" for folded in changes.folded)
         if event.incomplete:
             yield from _block(f"#{event.n} the preview is incomplete: {event.incomplete}")
-    elif changes.created or changes.modified or changes.deleted:
+    elif changes.created or changes.modified or changes.deleted or changes.folded:
         yield from _block(f"#{event.n} {changes.headline}")
     where = " in the preview" if isinstance(event, ev.PreviewFinished) else ""
     for finding in event.findings:

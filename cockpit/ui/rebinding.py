@@ -25,6 +25,8 @@ _MODIFIERS = ("alt", "ctrl", "shift", "super")
 _PRINTED_NAMES = {"esc": "escape", "pgup": "pageup", "pgdn": "pagedown", "del": "delete", "return": "enter"}
 _PRINTED_NAMES |= {"↑": "up", "↓": "down", "←": "left", "→": "right"}
 _SENT_AS = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace", "ctrl+left_square_bracket": "escape"}
+_YIELDING = ("need.allow", "need.next", "need.dismiss")
+"""Actions that came after people could give their keys to others. They give those keys up."""
 
 
 class Entry(NamedTuple):
@@ -54,6 +56,12 @@ def checked_keymap(table: Mapping[str, str]) -> dict[str, str]:
     new = [(key, e) for e in entries for key in keymap.get(e.action.id, ()) if key not in e.action.keys]
     for key, entry in new:
         _refuse_typing_key(key, entry)
+    for owner, action in entries:
+        taken = {key for key, entry in new if key in action.keys and _meet(entry.owner, owner)}
+        if taken and action.id in _YIELDING:
+            keymap.setdefault(
+                action.id, tuple(key for key in action.keys if key not in taken) or (action.id,)
+            )
     for key, entry in new:
         _refuse_clash(key, entry, entries, keymap)
     return {id: ",".join(keys) for id, keys in (_sharers(entries, keymap) | keymap).items()}

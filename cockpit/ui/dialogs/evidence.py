@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from textual.content import Content
 
 from cockpit.protocol.values import Access, AccessKind, Change, Trace
-from cockpit.state import wording
-from cockpit.ui.panes.diff import Diff, change_rows, path_text
+from cockpit.state import fold_changes, wording
+from cockpit.ui.panes.diff import Diff, change_rows, folded_rows, path_text
 from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
 from cockpit.ui.panes.wrapping import BLANK, Wrapped, dotted
 from cockpit.ui.text import BAD, MUTED, WARNING, literal, one_line
@@ -25,17 +25,18 @@ _SECTIONS: dict[AccessKind, str] = {
 def changes_view(changes: Sequence[Change]) -> Source:
     if not changes:
         return remark("No file changed.")
-    kinds = Counter(change.change for change in changes)
-    tally = ", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items()))
-    # The person's own files first; git's data and caches have no diff to read.
-    ordered = sorted(changes, key=lambda c: (".git" in c.path.split("/"), not c.preexisting, not c.diff))
-    index = Listing(ordered, change_rows)
+    content, folded = fold_changes(changes)
+    groups = Listing(folded, folded_rows)
+    kinds = Counter(change.change for change in content)
+    tally = literal(", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items())), "bold")
+    # The person's own files first. In a session from before changes had groups, git's data comes last.
+    ordered = sorted(content, key=lambda c: (".git" in c.path.split("/"), not c.preexisting, not c.diff))
+    if len(content) <= 1:
+        return Chain(Diff(ordered), paragraphs(BLANK) if content and folded else NOTHING, groups)
+    if len(content) > 20:
+        return Chain(paragraphs(tally, BLANK), Diff(ordered), groups)
     with_text = [change for change in ordered if change.diff]
-    if len(changes) == 1:
-        return Diff(ordered)
-    if len(changes) > 20:
-        return Chain(paragraphs(literal(tally, "bold"), BLANK), Diff(ordered))
-    return Chain(paragraphs(literal(tally, "bold")), index, paragraphs(BLANK), Diff(with_text))
+    return Chain(paragraphs(tally), Listing(ordered, change_rows), groups, paragraphs(BLANK), Diff(with_text))
 
 
 def trace_view(trace: Trace | None, *, with_noise: bool, noise_key: str) -> Source:

@@ -9,7 +9,7 @@ from textual.content import Content
 from cockpit.protocol import events as ev
 from cockpit.state import Command, Connection, wording
 from cockpit.ui.feed import Feed
-from cockpit.ui.panes.diff import Diff
+from cockpit.ui.panes.diff import Diff, folded_rows
 from cockpit.ui.panes.excerpt import FEWEST_ROWS, excerpt
 from cockpit.ui.panes.facts import Fact, can_be_decided, command_facts, connection_facts, fact_rows, standing
 from cockpit.ui.panes.guard import GuardedView, subject
@@ -70,7 +70,8 @@ class Card(GuardedView):
         notable = Diff(
             [diffs.get(c.path, c) for c in summary.notable], context=self.app.size.height >= CONTEXT_FROM
         )
-        return Chain(notable, remark(f"  and {rest:,} more, in the details") if rest > 0 else NOTHING)
+        more = remark(f"  and {rest:,} more, in the details") if rest > 0 else NOTHING
+        return Chain(notable, more, Listing(summary.folded, folded_rows))
 
     def head(self, width: int, height: int) -> list[Content]:
         if self._feed is None or (record := self._record) is None:

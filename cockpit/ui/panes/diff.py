@@ -6,8 +6,8 @@ from itertools import pairwise
 
 from textual.content import Content
 
-from cockpit.protocol.values import Change, ChangeSummary
-from cockpit.state import wording
+from cockpit.protocol.values import Change, ChangeSummary, FoldedChanges
+from cockpit.state import describe_folded, fold_changes, wording
 from cockpit.ui.panes.highlight import code, language_of
 from cockpit.ui.panes.wrapping import BLANK, Wrapped, dotted
 from cockpit.ui.text import BAD, FAINT, GOOD, MUTED, WARNING, literal
@@ -41,6 +41,10 @@ def change_rows(change: Change, width: int, path_style: str = "") -> Sequence[Co
     return Wrapped(line, width, literal(*_SIGNS[change.change]))
 
 
+def folded_rows(folded: FoldedChanges, width: int) -> Sequence[Content]:
+    return Wrapped(path_text(describe_folded(folded), MUTED), width, literal("· ", MUTED))
+
+
 @lru_cache(32)
 def _changed_lines(diff: str) -> list[str]:
     """Without the unchanged lines around them, but with a mark wherever some lie between."""
@@ -66,12 +70,13 @@ def _hunks(diff: str) -> list[str]:
 
 
 def as_patch(changes: Sequence[Change]) -> str:
+    content, folded = fold_changes(changes)
     return "".join(
         change.diff.removesuffix("\n") + "\n"
         if change.diff.startswith("--- ")
         else f"{change.change} {change.path}\n{change.diff}".removesuffix("\n") + "\n"
-        for change in changes
-    )
+        for change in content
+    ) + "".join(f"{describe_folded(group)}\n" for group in folded)
 
 
 class Diff:

@@ -69,7 +69,7 @@ def _row(state: SessionState, confinement: Content, right: Content, width: int) 
         return dotted(title, _place(state, widths), confinement, _model(state, widths.model))
 
     room = width - right.cell_length - 2
-    widths = next((w for w in _GIVING_WAY if left(w).cell_length <= room), _GIVING_WAY[-1])
+    widths = next((w for w in _GIVING_WAY if left(w).cell_length <= room), _Widths(10, 10, 12, 0))
     spare = max(room - left(widths).cell_length, 0)
     return spread(left(widths._replace(title=widths.title and widths.title + spare)), right, width)
 

@@ -20,6 +20,7 @@ from textual.widget import Widget
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.state import Command, wording
+from cockpit.state.describe import describe_allowing
 from cockpit.state.plain_text import visible
 from cockpit.ui import dialogs
 from cockpit.ui.feed import Feed
@@ -28,6 +29,7 @@ from cockpit.ui.panes.commands import CommandsPane
 from cockpit.ui.panes.conversation import ConversationPane, was_left_mid_turn
 from cockpit.ui.panes.header import Header
 from cockpit.ui.panes.log import LogPane
+from cockpit.ui.panes.offer import Offer
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.sandbox import SandboxPane
 from cockpit.ui.panes.selection import awaited
@@ -57,6 +59,11 @@ class Panes(Widget):
         _anywhere("escape", "stop", "session.stop", "Stop", "Stop the agent and its running command"),
         _anywhere("ctrl+g", "go_on", "session.go_on", "Go on", "Let the agent go on"),
         _anywhere("f8", "undo", "session.undo", "Undo", "Undo the latest change", show=False),
+        _anywhere("f7", "allow", "need.allow", "Allow", "Allow the need that is on show", show=False),
+        _anywhere("shift+f7,f19", "next_need", "need.next", "Next need", "Show the next need", show=False),
+        _anywhere(
+            "ctrl+f7,f31", "hide_need", "need.dismiss", "Hide need", "Hide the need on show", show=False
+        ),
         _anywhere("tab", "turn(1)", "pane.next", "Panes", "Go to the next pane"),
         _anywhere("shift+tab", "turn(-1)", "pane.previous", "Back", "Go to the previous pane", show=False),
         _anywhere("ctrl+f", "search", "log.search", "Search", "Search this session"),
@@ -71,7 +78,7 @@ class Panes(Widget):
         """`starting` shows the message box before there is a session, for one that is about to attach."""
         super().__init__()
         self.feed, self.session = feed, session
-        self._header = Header(feed.state)
+        self._header, self._offer = Header(feed.state), Offer()
         self._conversation = ConversationPane(feed, session, starting=starting)
         self._commands, self._log_pane = CommandsPane(feed, session), LogPane(feed, session)
         sandbox = SandboxPane(feed, session)
@@ -97,6 +104,7 @@ class Panes(Widget):
         self._fit()
         yield self._header
         yield Container(*self._panes, id="grid")
+        yield self._offer
 
     def on_mount(self) -> None:
         self._clock = self.set_interval(1, self._commands.sync, pause=True)
@@ -148,6 +156,9 @@ class Panes(Widget):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="error", markup=False)
             case ev.NoticeRaised(level="warning", source="cockpit"):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="warning", markup=False)
+            case ev.NeedAllowed():
+                allowed = f"Allowed for this session: {describe_allowing(event.need)}."
+                self.notify(visible(allowed[:LONGEST_NOTICE]), timeout=3, markup=False)
             case ev.UndoApplied():
                 done = "Took back the undo" if event.reverted else "Undone"
                 self.notify(f"{done}: {wording.count(event.paths, 'path')} put back.", timeout=3)
@@ -173,6 +184,7 @@ class Panes(Widget):
         self._synced_at = time.monotonic()
         self._header.state = self.feed.state
         self._header.redraw()
+        self._offer.show(self.feed.state, live=self.session is not None)
         self._make_room()
         while self._stale:
             self._stale.pop().sync()
@@ -220,6 +232,8 @@ class Panes(Widget):
         if session is not None:
             possible |= {
                 "decide": awaited(state),
+                **dict.fromkeys(("allow", "hide_need"), self._offer.offers),
+                "next_need": self._offer.offers[1:],
                 "stop": session.busy and not is_open,
                 "go_on": state.status in ("paused", "stopped", "failed") or was_left_mid_turn(state),
                 **dict.fromkeys(("undo", "changes"), state.commands),
@@ -252,6 +266,18 @@ class Panes(Widget):
         if self._zoomed not in (None, self._commands):
             self._zoom(None)
         self._commands.decide_what_waits(approve)
+
+    def action_allow(self) -> None:
+        if need := self._offer.seen():
+            self._commands.submit(ops.AllowNeed(need))
+            self._offer.guard.restart()
+
+    def action_next_need(self) -> None:
+        self._offer.turn()
+
+    def action_hide_need(self) -> None:
+        self._offer.dismiss()
+        self.sync()
 
     def action_details(self) -> None:
         self._commands.action_details()
@@ -312,4 +338,6 @@ class Panes(Widget):
 
 def _changed_files(command: Command) -> bool:
     changes = command.effects.changes if command.effects else None
-    return changes is not None and bool(changes.created or changes.modified or changes.deleted)
+    return changes is not None and bool(
+        changes.created or changes.modified or changes.deleted or changes.folded
+    )

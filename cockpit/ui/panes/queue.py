@@ -17,6 +17,7 @@ Place = tuple[int, int]
 
 WIDE, VERY_WIDE = 60, 80
 _DECIDERS = {"policy": "policy", "preview": "preview", "mode": "mode", "user": "you", "headless": "script"}
+_NEEDS = {"network": "network", "secret": "a secret", "read": "to read", "write": "to write"}
 
 
 class Queue:
@@ -73,6 +74,7 @@ def _command_row(command: Command, digits: int, width: int) -> Content:
         words, style = "" if taken is None else wording.duration(taken), MUTED
     marks = [
         literal(f"⚑ {flag}", f"bold {BAD}") if findings else BLANK,
+        literal(_need(command), WARNING) if width >= WIDE else BLANK,
         literal("undone", ACCENT) if command.undone else _changes(command),
     ]
     if width >= WIDE:
@@ -85,6 +87,10 @@ def _command_row(command: Command, digits: int, width: int) -> Content:
     if command.undone or command.state in ("denied", "not_run"):
         text = text.without_spans.stylize(f"strike {MUTED}")
     return spread(left + text, right, width)
+
+
+def _need(command: Command) -> str:
+    return f"needs {_NEEDS[command.needs[0].kind]}" if command.needs else ""
 
 
 def _decider(command: Command) -> str:
@@ -100,4 +106,6 @@ def _changes(command: Command) -> Content:
     if changes.deleted:
         return literal(f"{changes.deleted:,} deleted", BAD)
     files = changes.created + changes.modified
+    if not files and changes.folded:
+        return literal(" + ".join(folded.group for folded in changes.folded), MUTED)
     return line_counts(changes) or literal(f"{files:,} changed" if files else "", WARNING)

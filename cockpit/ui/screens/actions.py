@@ -21,7 +21,7 @@ Offer = tuple[DOMNode, Action]
 _EVERYDAY_KEYS = {"up", "down", "pageup", "pagedown", "home", "end", "tab", "enter", "J", "K"}
 _DECISIONS = {
     *(f"{place}.{verb}" for place in ("command", "queue", "inbox", "batch") for verb in ("approve", "deny")),
-    *("queue.allow_host", "queue.always", "reason.deny"),
+    *("queue.allow_host", "queue.always", "reason.deny", "need.allow"),
 }
 _KEYS = Column[Offer](
     "", lambda offer: Content.styled(offer[1].spelled_keys, f"bold {ACCENT}"), 11, right=True
@@ -77,7 +77,8 @@ def carrier(agents: Agents) -> Callable[[Offer | None], None]:
     """
 
     def waiting() -> set[tuple[str, int]]:
-        return {item.identity for item in agents.waiting()}
+        needs = {(session.id, raised.seq) for session in agents.sessions for raised in session.state.needs}
+        return needs | {item.identity for item in agents.waiting()}
 
     known, shown = waiting(), agents.current
 
