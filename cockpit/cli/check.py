@@ -70,13 +70,13 @@ def policy_for(settings: Settings) -> "Policy":
 
 def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
     from cockpit.policy import Place, verdict_in_mode
-    from cockpit.sandbox.environment import HOME, WORKSPACE
+    from cockpit.sandbox.environment import WORKSPACE
     from cockpit.sandbox.guards import secrets_of
 
     policy = policy_for(settings)
     names = (str(absolute(as_typed or settings.workspace)), settings.workspace, WORKSPACE)
     confined = settings.sandbox != "host"
-    home = HOME if confined else os.path.expanduser("~")
+    home = os.path.realpath(os.path.expanduser("~"))
     place = Place(
         tuple(dict.fromkeys(names)),
         names[0],

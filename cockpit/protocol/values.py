@@ -115,6 +115,8 @@ class SandboxInfo(Value, frozen=True):
     traced: bool = False
     caveats: tuple[str, ...] = ()
     """What does not work here, a sentence each, for the person and the model."""
+    git_paths: tuple[str, ...] = ()
+    """Git's data outside the workspace, which commands may write to and undo covers."""
 
 
 class BackgroundJob(Value, frozen=True):

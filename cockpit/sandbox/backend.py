@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.sandbox.channel import Channel
-from cockpit.sandbox.guards import Guard
+from cockpit.sandbox.mounts import View
 from cockpit.sandbox.processes import Process
 
 Layout = Literal["overlay", "copy"]
@@ -47,14 +47,16 @@ class Backend(Protocol):
     epoch: int
     """Goes up whenever shells that were started beforehand can no longer be used."""
 
-    async def start(self, guards: tuple[Guard, ...]) -> Setting: ...
+    async def start(self, view: View) -> Setting: ...
 
-    async def prepare(self, guards: tuple[Guard, ...]) -> None:
+    async def prepare(self, view: View) -> None:
         """Before each command: replaces what has died, and renews the guards. Cheap if all is well."""
 
     async def open_shell(self, argv: Sequence[str], *, read_only: bool) -> Channel: ...
 
-    def stage(self, argv: Sequence[str], folder: Path, layout: Layout) -> AbstractAsyncContextManager[Stage]:
+    def stage(
+        self, argv: Sequence[str], folder: Path, layout: Layout, view: View
+    ) -> AbstractAsyncContextManager[Stage]:
         """`folder` is laid out by `cockpit.sandbox.previews`."""
 
     async def clear(self, folder: Path) -> None:

@@ -7,13 +7,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import Level, Limits, Network, Sample, SandboxInfo
+from cockpit.protocol.values import Level, Limits, Need, Network, Sample, SandboxInfo
 
 if TYPE_CHECKING:
     from cockpit.sandbox.guards import Surveyor
 
 PLUMBING = "/run/cockpit"
 """All of Cockpit's own files in a confined sandbox lie here, so that a trace can leave them out."""
+
+PRIVATE_GIT_CONFIG = ".cockpit"
+"""In `local`, the folder among a repository's hooks that holds the copy of its config."""
 
 Sink = Callable[[bytes], Awaitable[None]]
 """Takes the next bytes of a stream. The sandbox reads no more until it returns."""
@@ -42,6 +45,8 @@ class SandboxSpec:
     """`probes` also records `stat` and `access` calls."""
     home_files: Mapping[str, str] = field(default_factory=dict)
     """Files to put in the scratch home, by relative path."""
+    spellings: tuple[Path, ...] = ()
+    """Paths by which the user reached the workspace through a symlink."""
     allowed_hosts: tuple[str, ...] = ()
     """With `network="ask"`: a loopback name or address among these goes to the proxy, and so to the
     host's loopback. The others stay inside the sandbox."""
@@ -78,6 +83,8 @@ class Outcome:
     traced: bool = False
     out_of_memory: bool = False
     note: str = ""
+    saved: tuple[Path, ...] = ()
+    """Files on the host that the sandbox wrote for the command, which no trace shows: git's config."""
 
 
 class Running(Protocol):
@@ -98,6 +105,8 @@ class PreviewRun:
     layout: Literal["overlay", "copy"]
     """`overlay`: an upper folder, with 0:0 devices as whiteouts and `user.overlay.opaque` on replaced
     folders. `copy`: the whole workspace as the command left it, with modification times kept."""
+    git_tree: Path | None = None
+    """The same for git's data, if that lies outside the workspace."""
 
 
 class Sandbox(Protocol):
@@ -123,6 +132,18 @@ class Sandbox(Protocol):
         self, request: RunRequest, output: Sink, trace: Sink
     ) -> AbstractAsyncContextManager[PreviewRun]:
         """Runs a command on a throw-away view. Cancelling ends it and leaves nothing behind."""
+
+    def hides(self, path: Path) -> bool:
+        """Whether the host's file at this real path is masked."""
+
+    def shows(self, path: Path) -> bool:
+        """Whether commands see the host's file at this real path, and not the sandbox's own or none."""
+
+    def can_allow(self, need: Need) -> bool:
+        """For a need of a file or folder. Blocks."""
+
+    async def allow(self, need: Need) -> None:
+        """From the next command on."""
 
     async def kill_background(self, pid: int) -> None: ...
 

@@ -1,14 +1,13 @@
 """The variables and small files that Cockpit gives to commands. Pure."""
 
-from collections.abc import Mapping
-from pathlib import PurePosixPath
-from shlex import quote
+from pathlib import Path
 from urllib.parse import quote as percent_encode
 
-from cockpit.sandbox.base import PLUMBING, SandboxError, SandboxSpec
+from cockpit.sandbox.base import PLUMBING, SandboxSpec
 
 WORKSPACE = "/workspace"
-HOME = "/home/agent"
+SPARE_HOME = "/home/agent"
+"""For when the private home cannot stand at the path of the user's own."""
 STATE_FOLDER = f"{PLUMBING}/state"
 TRACER = f"{PLUMBING}/strace"
 """A copy that can be run but not read, so that no command can reach into it through /proc."""
@@ -30,41 +29,15 @@ UNATTENDED = {
     "NPM_CONFIG_UPDATE_NOTIFIER": "false",
     "PYTHONUNBUFFERED": "1",
 }
-CONFINED = {**UNATTENDED, "HOME": HOME, "LANG": "C.UTF-8", "GIT_CONFIG_SYSTEM": f"{PLUMBING}/gitconfig"}
-
-# The lowest layer of git's config, so a repository's own identity wins.
-GITCONFIG = f"""\
-[core]
-excludesFile = {PLUMBING}/gitignore
-[user]
-name = Cockpit agent
-email = agent@cockpit.invalid
-[safe]
-directory = *
-[http]
-proxyAuthMethod = basic
-[include]
-path = /etc/gitconfig
-"""
+CONFINED = {**UNATTENDED, "LANG": "C.UTF-8"}
 
 GUARD_CAVEATS = (
-    "`.git/config` and `.git/hooks` are read-only, because git on the host runs what they name: "
-    "`git config` and `git remote add` fail, while commits, branches and `git -c key=value` work.",
-    "Untracked `.env` files and other hidden paths look empty and cannot be changed; git ignores them.",
+    "Git has the person's identity and settings but no credentials. `.git/hooks` is read-only, and a change "
+    "to git's config is saved only if it cannot make git run a program.",
+    "Secret files such as `.env` look empty and cannot be changed; git ignores them.",
 )
 
-ENV_TEMPLATES = (".example", ".sample", ".template", ".dist", ".defaults")
-
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-
-def gitignore(spec: SandboxSpec) -> str:
-    """Keeps git from committing a hidden file's mask, which a checkout on the host would write over it."""
-    secrets = [".env", ".env.*", "!.env/", "!.env.*/", *(f"!.env*{ending}" for ending in ENV_TEMPLATES)]
-    globs = [f"\\{glob}" if glob.startswith(("#", "!")) else glob for glob in spec.hidden]
-    return "\n".join(
-        [*secrets, *(glob.removeprefix(".") if glob.startswith("./") else glob for glob in globs), ""]
-    )
 
 
 def proxy_variables(spec: SandboxSpec, credential: str | None) -> dict[str, str]:
@@ -84,17 +57,8 @@ def _without_port(host: str) -> str:
     return host.partition(":")[0] if host.count(":") == 1 else host
 
 
-def passwd_with_agent(passwd: str, name: str, uid: int, gid: int) -> str:
+def passwd_with_agent(passwd: str, name: str, uid: int, gid: int, home: Path) -> str:
     """The user's entry comes first and names the scratch home, where ssh and the like look for it."""
     others = [line for line in passwd.splitlines() if line.split(":")[2:3] != [str(uid)]]
-    return "\n".join([f"{name}:x:{uid}:{gid}:Cockpit agent:{HOME}:/bin/bash", *others, ""])
-
-
-def home_files_script(files: Mapping[str, str]) -> str:
-    lines = ["set -e"]
-    for name, text in files.items():
-        if name.startswith("/") or ".." in PurePosixPath(name).parts or "\0" in name + text:
-            raise SandboxError(f"The home file {name!r} must be text, at a relative path inside the home.")
-        path = PurePosixPath(HOME, name)
-        lines.append(f"mkdir -p {quote(str(path.parent))}; printf %s {quote(text)} >{quote(str(path))}")
-    return "\n".join(lines)
+    entry = f"{name}:x:{uid}:{gid}:Cockpit agent:{home}:/bin/bash"
+    return "\n".join([entry, *others, ""])

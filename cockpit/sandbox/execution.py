@@ -24,12 +24,14 @@ class Execution:
         timeout: float,
         stop: Callable[[], Awaitable[None]],
         conclude: Callable[[bool], str],
+        afterwards: Callable[[Outcome], Awaitable[Outcome]] | None = None,
     ) -> None:
         """`stop` ends the tree. `conclude` is told whether the command finished, and gives a remark."""
         self._shell = shell
         self._backend = backend
         self._stop = stop
         self._conclude = conclude
+        self._afterwards = afterwards
         self._began, self._began_at = time.monotonic(), time.time()
         self._cause: Literal["killed", "timed_out", "interrupted"] | None = None
         self._note = ""
@@ -81,7 +83,7 @@ class Execution:
         if not self._out_of_memory and shell.exit_code != 0:
             likely = shell.exit_code == _SIGKILLED and not self._cause
             self._out_of_memory = await self._backend.ran_out_of_memory(self._began_at, likely=likely)
-        return Outcome(
+        outcome = Outcome(
             end=self._cause or "finished",
             exit_code=None if self._cause else shell.exit_code,
             duration=duration,
@@ -89,6 +91,7 @@ class Execution:
             out_of_memory=self._out_of_memory,
             note=f"{self._note} {remark}".strip(),
         )
+        return await self._afterwards(outcome) if self._afterwards else outcome
 
     async def _explain_sudden_end(self) -> None:
         if await self._backend.has_died():

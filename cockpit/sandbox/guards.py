@@ -172,10 +172,9 @@ class Surveyor:
 
     def _wanted(self) -> Iterator[tuple[str, Action]]:
         """Weakest first."""
-        yield ".git", "pin"
         for path in self._private:
             yield from ((str(parent), "pin") for parent in Path(path).parents[:-1])
-        for path in (".git/config", ".git/hooks", *self._read_only):
+        for path in self._read_only:
             yield path, "protect"
         for path in self.secrets.hidden:
             yield path, "hide"

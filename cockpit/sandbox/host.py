@@ -14,7 +14,7 @@ from cockpit.sandbox import environment, previews
 from cockpit.sandbox.backend import Excess, Layout, Setting, Stage
 from cockpit.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.sandbox.channel import Channel, pipes
-from cockpit.sandbox.guards import Guard
+from cockpit.sandbox.mounts import View
 from cockpit.sandbox.processes import Meter, Process, read_processes
 from cockpit.sandbox.tasks import to_the_end
 
@@ -33,7 +33,7 @@ class HostBackend:
         self._children: list[subprocess.Popen[bytes]] = []
         self._meter = Meter()
 
-    async def start(self, guards: tuple[Guard, ...]) -> Setting:
+    async def start(self, view: View) -> Setting:
         spec = self._spec
         if spec.network == "ask" or spec.home_files:
             wish = "--network ask" if spec.network == "ask" else "A scratch home"
@@ -68,7 +68,7 @@ class HostBackend:
             variables=self._variables,
         )
 
-    async def prepare(self, guards: tuple[Guard, ...]) -> None:
+    async def prepare(self, view: View) -> None:
         self._children = [child for child in self._children if child.poll() is None]
 
     async def open_shell(self, argv: Sequence[str], *, read_only: bool) -> Channel:
@@ -85,7 +85,9 @@ class HostBackend:
             raise SandboxError(f"No shell starts on this machine: {error}") from error
         self._children.append(child)
 
-    def stage(self, argv: Sequence[str], folder: Path, layout: Layout) -> AbstractAsyncContextManager[Stage]:
+    def stage(
+        self, argv: Sequence[str], folder: Path, layout: Layout, view: View
+    ) -> AbstractAsyncContextManager[Stage]:
         raise SandboxError(NO_PREVIEWS)
 
     async def clear(self, folder: Path) -> None:

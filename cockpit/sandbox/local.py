@@ -15,9 +15,10 @@ from cockpit.sandbox import environment, previews
 from cockpit.sandbox.backend import Excess, Layout, Setting, Stage
 from cockpit.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.sandbox.channel import Channel, pipes, readable
-from cockpit.sandbox.guards import Guard
-from cockpit.sandbox.inside.plan import Launch, Plan, Preview
+from cockpit.sandbox.filesystem import Filesystem
+from cockpit.sandbox.inside.plan import Launch, Mount, Plan, Preview
 from cockpit.sandbox.local_plan import plan_local
+from cockpit.sandbox.mounts import View
 from cockpit.sandbox.processes import Meter, Process, read_processes, unshared_memory
 from cockpit.sandbox.tasks import within
 
@@ -99,41 +100,44 @@ class _Init:
 class LocalBackend:
     _plan: Plan
 
-    def __init__(self, spec: SandboxSpec, listener: SandboxListener) -> None:
+    def __init__(self, spec: SandboxSpec, listener: SandboxListener, filesystem: Filesystem) -> None:
         self.epoch = 0
+        self._filesystem = filesystem
         self._spec = spec
         self._listener = listener
         self._init: _Init | None = None
-        self._guards: tuple[Guard, ...] = ()
+        self._view: View = ()
         self._variables: dict[str, str] = {}
         self._meter = Meter()
         self._ticks = 0
 
-    async def start(self, guards: tuple[Guard, ...]) -> Setting:
+    async def start(self, view: View) -> Setting:
         if sys.platform != "linux":
             raise SandboxError("The local sandbox needs Linux. Start Docker and use --sandbox docker.")
-        self._guards = guards
-        self._plan, setting = await asyncio.to_thread(plan_local, self._spec)
+        self._view = view
+        self._plan, setting = await asyncio.to_thread(plan_local, self._spec, self._filesystem)
         self._variables = dict(setting.variables)
         self._init = await _Init.start(self._plan)
         return setting
 
-    async def prepare(self, guards: tuple[Guard, ...]) -> None:
+    async def prepare(self, view: View) -> None:
         if await self.has_died():
             await self.abandon()
             self._init = await _Init.start(self._plan)
             self.epoch += 1
             text = "The sandbox died and was replaced. Its /tmp, home and background processes are gone."
             self._listener.noticed(text, "warning")
-        if guards != self._guards:
-            self._guards = guards
+        if view != self._view:
+            self._view = view
             self.epoch += 1
 
     async def open_shell(self, argv: Sequence[str], *, read_only: bool) -> Channel:
-        return await self._launch(argv, read_only, None)
+        return await self._launch(argv, self._view, read_only, None)
 
     @asynccontextmanager
-    async def stage(self, argv: Sequence[str], folder: Path, layout: Layout) -> AsyncIterator[Stage]:
+    async def stage(
+        self, argv: Sequence[str], folder: Path, layout: Layout, view: View
+    ) -> AsyncIterator[Stage]:
         leash, far_end = socket.socketpair()
 
         async def stop() -> None:
@@ -144,7 +148,8 @@ class LocalBackend:
         stopping = asyncio.Lock()
         with leash:
             with far_end:
-                channel = await self._launch(argv, False, Preview(name=folder.name, layout=layout), far_end)
+                preview = Preview(folder=str(folder), layout=layout)
+                channel = await self._launch(argv, view, False, preview, far_end)
             try:
                 yield Stage(channel, stop)
             finally:
@@ -182,6 +187,7 @@ class LocalBackend:
         init, self._init = self._init, None
         if init:
             await init.end()
+            await self.clear(Path(self._plan["layers"]))
 
     async def close(self) -> None:
         await self.abandon()
@@ -193,12 +199,22 @@ class LocalBackend:
         return self._init
 
     async def _launch(
-        self, argv: Sequence[str], read_only: bool, preview: Preview | None, *more: socket.socket
+        self, argv: Sequence[str], view: View, read_only: bool, preview: Preview | None, *more: socket.socket
     ) -> Channel:
         launch = Launch(
             argv=list(argv),
             variables=self._variables,
-            guards=[(guard.path, guard.action, guard.identity[0]) for guard in self._guards],
+            mounts=[
+                Mount(
+                    target=str(mount.target),
+                    action=mount.action,
+                    source=str(mount.source),
+                    is_folder=mount.is_folder,
+                    inode=mount.covers[0] if mount.covers else None,
+                    layer=mount.layer,
+                )
+                for mount in view
+            ],
             read_only=read_only,
             preview=preview,
         )

@@ -13,40 +13,37 @@ from pathlib import Path
 from cockpit.protocol.values import SandboxInfo
 from cockpit.sandbox import environment
 from cockpit.sandbox.backend import Setting
-from cockpit.sandbox.base import PLUMBING, SandboxError, SandboxSpec
-from cockpit.sandbox.guards import private_folders
+from cockpit.sandbox.base import SandboxError, SandboxSpec
+from cockpit.sandbox.filesystem import Filesystem
 from cockpit.sandbox.inside.plan import Plan
-from cockpit.sandbox.mounts import is_free, local_mounts, local_variables
 
 
-def plan_local(spec: SandboxSpec) -> tuple[Plan, Setting]:
-    mounts = local_mounts(spec)
-    variables = {**environment.CONFINED, **local_variables(spec, mounts)}
+def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, Setting]:
+    variables = {**environment.CONFINED, **filesystem.variables}
     # Not from the workspace, whose programs the agent can replace.
     trusted = [
-        entry for entry in variables["PATH"].split(":") if not Path(entry).is_relative_to(spec.workspace)
+        entry
+        for entry in variables["PATH"].split(":")
+        if os.path.isabs(entry) and not Path(entry).resolve().is_relative_to(spec.workspace)
     ]
     path = ":".join([environment.SYSTEM_PATH, *trusted])
     bash, strace = shutil.which("bash", path=path), shutil.which("strace", path=path)
     if bash is None:
         raise SandboxError("The local sandbox needs bash; install it.")
     user = _user_name()
-    alias = str(spec.workspace) if is_free(spec.workspace) else None
     cores = sorted(os.sched_getaffinity(0))
     for name in ("root", "previews"):
         (spec.scratch / name).mkdir(exist_ok=True)
     plan = Plan(
         root=str(spec.scratch / "root"),
-        workspace=str(spec.workspace),
-        alias=alias,
-        previews=str(spec.scratch / "previews"),
-        shared=[str(mount) for mount in mounts],
-        covered=[
-            str(folder)
-            for folder in reversed(private_folders(spec))
-            if folder.is_dir() and any(folder.is_relative_to(mount) for mount in mounts)
-        ],
-        files=_files(spec, user),
+        skeleton=str(filesystem.skeleton),
+        layers=str(spec.scratch / "layers"),
+        workspace=str(filesystem.workspace),
+        home=str(filesystem.home),
+        shared=[(str(target), str(source)) for target, source in filesystem.shared.items()],
+        caches=list(map(str, filesystem.caches)),
+        covered=list(map(str, filesystem.hidden)),
+        files=_files(spec, user, filesystem.home),
         tracer=strace,
         proxy_socket=str(spec.proxy_socket) if spec.network == "ask" else None,
         proxy_port=environment.PROXY_PORT,
@@ -58,11 +55,10 @@ def plan_local(spec: SandboxSpec) -> tuple[Plan, Setting]:
     info = SandboxInfo(
         kind="local",
         network=spec.network,
-        workspace_paths=(environment.WORKSPACE, alias) if alias else (environment.WORKSPACE,),
-        home=environment.HOME,
+        workspace_paths=filesystem.spellings,
+        home=str(filesystem.home),
         limits=spec.limits,
         enforcement="rlimits and a watchdog",
-        caveats=environment.GUARD_CAVEATS,
     )
     return plan, Setting(
         info=info,
@@ -74,15 +70,15 @@ def plan_local(spec: SandboxSpec) -> tuple[Plan, Setting]:
     )
 
 
-def _files(spec: SandboxSpec, user: str) -> dict[str, str]:
+def _files(spec: SandboxSpec, user: str, home: Path) -> dict[str, str]:
     uid, gid = os.geteuid(), os.getegid()
     groups = "".join(f"{name}:x:{number}:\n" for number, name in _group_names(gid).items())
     hosts = "127.0.0.1 localhost cockpit\n::1 localhost\n"
     is_open = spec.network == "on"
     return {
-        f"{PLUMBING}/gitconfig": environment.GITCONFIG,
-        f"{PLUMBING}/gitignore": environment.gitignore(spec),
-        "/etc/passwd": environment.passwd_with_agent(_text("/etc/passwd"), user, uid, gid),
+        # Git is given a copy without credentials.
+        "/etc/gitconfig": "",
+        "/etc/passwd": environment.passwd_with_agent(_text("/etc/passwd"), user, uid, gid, home),
         "/etc/group": groups,
         "/etc/hostname": "cockpit\n",
         "/etc/hosts": hosts + _text("/etc/hosts") if is_open else hosts,

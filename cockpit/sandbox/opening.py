@@ -63,7 +63,10 @@ async def _open_local_first(spec: SandboxSpec, listener: SandboxListener) -> San
 
 
 async def _open(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
-    sandbox = await asyncio.to_thread(_assemble, kind, spec, listener)
+    try:
+        sandbox = await asyncio.to_thread(_assemble, kind, spec, listener)
+    except OSError as error:
+        raise SandboxError(f"The {kind} sandbox cannot start: {error}.") from error
     try:
         await sandbox.start()
     except BaseException as error:
@@ -79,14 +82,16 @@ def _assemble(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -
     from cockpit.sandbox.host import HostBackend
     from cockpit.sandbox.local import LocalBackend
     from cockpit.sandbox.session import SessionSandbox
+    from cockpit.sandbox.views import Viewer
 
+    if kind == "host":
+        return SessionSandbox(HostBackend(spec, listener), spec, listener, None)
+    viewer = Viewer(spec, in_container=kind == "docker")
     if kind == "docker":
         from cockpit.sandbox.docker.backend import DockerBackend
 
-        return SessionSandbox(DockerBackend(spec, listener), spec, listener, confined=True)
-    if kind == "local":
-        return SessionSandbox(LocalBackend(spec, listener), spec, listener, confined=True)
-    return SessionSandbox(HostBackend(spec, listener), spec, listener, confined=False)
+        return SessionSandbox(DockerBackend(spec, listener, viewer.filesystem), spec, listener, viewer)
+    return SessionSandbox(LocalBackend(spec, listener, viewer.filesystem), spec, listener, viewer)
 
 
 async def check_sandbox(

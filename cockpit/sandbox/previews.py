@@ -1,14 +1,15 @@
 """The host's side of a preview: a private folder that takes whatever the command writes.
 
-    overlay: {workspace,tmp,home}/{upper,work}        copy: workspace/upper, the whole workspace
+    overlay: LAYER/{upper,work}        copy: LAYER/upper, the whole folder
 
+The layers are `workspace`, `tmp`, `home`, and `git` if git's data lies outside the workspace.
 Everything here blocks, and never follows a symlink.
 """
 
 import os
 import shutil
 import stat
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -21,23 +22,39 @@ _COST_OF_AN_ENTRY = 4096
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
 
 
-def result_tree(folder: Path) -> Path:
-    return folder / "workspace" / "upper"
+def result_tree(folder: Path, layer: str) -> Path:
+    return folder / layer / "upper"
 
 
-def lay_out(folder: Path, layout: Layout, workspace: Path, private: Collection[Path]) -> None:
-    modes = {"workspace": stat.S_IMODE(workspace.stat().st_mode), "tmp": 0o1777, "home": 0o700}
-    for name, mode in modes.items():
-        (folder / name / "work").mkdir(parents=True)
-        (folder / name / "upper").mkdir()
-        (folder / name / "upper").chmod(mode)
+def lay_out(folder: Path, layout: Layout, sources: Mapping[str, Path], private: Collection[Path]) -> None:
+    """`sources` has the host's folder for each layer that has one."""
+    modes = {layer: stat.S_IMODE(source.stat().st_mode) for layer, source in sources.items()}
+    for layer, mode in {**modes, "tmp": 0o1777, "home": 0o700}.items():
+        (folder / layer / "work").mkdir(parents=True)
+        (folder / layer / "upper").mkdir()
+        (folder / layer / "upper").chmod(mode)
     if layout == "copy":
-        if bytes_under(workspace, LARGEST_COPY) > LARGEST_COPY:
+        if sum(bytes_under(source, LARGEST_COPY) for source in sources.values()) > LARGEST_COPY:
             raise SandboxError(
                 f"No overlay can be mounted here, and the workspace is over the {size(LARGEST_COPY)} "
                 "that a preview would copy."
             )
-        _copy(workspace, result_tree(folder), private)
+        for layer, source in sources.items():
+            _copy(source, result_tree(folder, layer), private)
+
+
+def write_result(tree: Path, relative: Path, content: bytes, original: Path) -> None:
+    """Puts a file in a layer as if the command had written it. `original` lies under that layer."""
+    for name in relative.parent.parts:
+        tree, original = tree / name, original / name
+        if not os.path.lexists(tree):
+            tree.mkdir()
+            shutil.copymode(original, tree)
+        if not stat.S_ISDIR(tree.lstat().st_mode):
+            return
+    (tree / relative.name).unlink(missing_ok=True)
+    (tree / relative.name).write_bytes(content)
+    shutil.copymode(original / relative.name, tree / relative.name)
 
 
 def bytes_under(folder: Path, enough: int) -> int:

@@ -9,6 +9,7 @@ import re
 from dataclasses import dataclass
 from pathlib import Path
 
+from cockpit.config.paths import data_dir
 from cockpit.sandbox.git_index import read_plain_file
 
 _WORKTREE_SETTING = re.compile(rb'(?im)^\s*worktree\s*=\s*"?(.+?)"?\s*$')
@@ -25,10 +26,10 @@ class Repository:
 
 def repository_of(workspace: Path) -> Repository | None:
     """`workspace` is a real path, and so are those in the result."""
-    home = Path.home().resolve()
+    home, data = Path.home().resolve(), data_dir().resolve()
     for top in (workspace, *workspace.parents):
-        # A home folder that is kept in git is not the project, and must not be shown as one.
-        if top != workspace and home.is_relative_to(top):
+        # A home folder that is kept in git is not the project, and nor is what lies around Cockpit's copies.
+        if top != workspace and (home.is_relative_to(top) or top == data):
             return None
         if os.path.lexists(top / ".git"):
             return _repository_at(top, workspace)

@@ -16,10 +16,11 @@ from shlex import quote
 
 import msgspec
 
-from cockpit.protocol.values import SandboxInfo
+from cockpit.protocol.values import Need, SandboxInfo
 from cockpit.sandbox import previews
 from cockpit.sandbox.backend import Backend, Layout, Setting, Stage
 from cockpit.sandbox.base import (
+    Outcome,
     PreviewRun,
     Running,
     RunRequest,
@@ -29,14 +30,16 @@ from cockpit.sandbox.base import (
     Sink,
 )
 from cockpit.sandbox.carryover import Carryover
-from cockpit.sandbox.environment import home_files_script, proxy_variables
+from cockpit.sandbox.environment import GUARD_CAVEATS, proxy_variables
 from cockpit.sandbox.execution import Execution
-from cockpit.sandbox.guards import Guard, Surveyor, private_folders
+from cockpit.sandbox.guards import Surveyor, private_folders
 from cockpit.sandbox.host import NO_PREVIEWS
 from cockpit.sandbox.jobs import Jobs
+from cockpit.sandbox.mounts import View
 from cockpit.sandbox.shell import Shell
 from cockpit.sandbox.shells import Shells
 from cockpit.sandbox.tasks import Chores, to_the_end
+from cockpit.sandbox.views import Viewer
 from cockpit.state.wording import size
 
 _SET_UP_SECONDS = 60
@@ -50,13 +53,14 @@ class SessionSandbox:
     _carried: Carryover
 
     def __init__(
-        self, backend: Backend, spec: SandboxSpec, listener: SandboxListener, *, confined: bool
+        self, backend: Backend, spec: SandboxSpec, listener: SandboxListener, viewer: Viewer | None
     ) -> None:
+        """The host has no `viewer`."""
         self._backend = backend
         self._spec = spec
         self._listener = listener
-        self._surveyor = Surveyor(spec) if confined else None
-        self._guards: tuple[Guard, ...] = ()
+        self._viewer = viewer
+        self._view: View = ()
         self._jobs = Jobs(backend, listener, spec.limits)
         self._chores = Chores()
         self._preparing = asyncio.Lock()
@@ -74,22 +78,37 @@ class SessionSandbox:
 
     @property
     def surveyor(self) -> Surveyor | None:
-        return self._surveyor
+        return self._viewer.surveyor if self._viewer else None
 
     @property
     def hidden_paths(self) -> frozenset[str]:
-        return frozenset(guard.path for guard in self._guards if guard.action == "hide")
+        workspace, hidden = self._spec.workspace, self._viewer.hidden if self._viewer else ()
+        return frozenset(str(path.relative_to(workspace)) for path in hidden if workspace in path.parents)
+
+    def hides(self, path: Path) -> bool:
+        return self._viewer is not None and path in self._viewer.hidden
+
+    def shows(self, path: Path) -> bool:
+        return self._viewer is None or self._viewer.shows(path)
+
+    def can_allow(self, need: Need) -> bool:
+        return self._viewer is not None and self._viewer.can_allow(need)
+
+    async def allow(self, need: Need) -> None:
+        if self._viewer:
+            await asyncio.to_thread(self._viewer.allow, need)
 
     async def start(self) -> None:
         """Returns once a command has really run."""
         await self._survey(thorough=True)
-        self._setting = setting = await self._backend.start(self._guards)
+        self._setting = setting = await self._backend.start(self._view)
         self._shells = Shells(self._backend, setting, self._spec.trace)
         self._started = True
         self._start = self._carried = Carryover(setting.info.workspace_paths[0], setting.variables)
         why_untraced = await self._shells.try_tracing()
-        caveats = (*setting.info.caveats, why_untraced) if why_untraced else setting.info.caveats
-        info = msgspec.structs.replace(setting.info, traced=self._shells.traced, caveats=caveats)
+        info = self._described(setting.info)
+        caveats = (*info.caveats, why_untraced) if why_untraced else info.caveats
+        info = msgspec.structs.replace(info, traced=self._shells.traced, caveats=caveats)
         self._setting = replace(setting, info=info)
         await self._set_up()
         # The first command has found out what the image's environment adds.
@@ -103,30 +122,32 @@ class SessionSandbox:
         command = _encode(request.command)
         await self._prepare(thorough=not request.read_only)
         shell = await self._shells.take(read_only=request.read_only)
-        proxy = proxy_variables(self._spec, request.proxy_credential)
+        extra = proxy_variables(self._spec, request.proxy_credential)
+        if self._viewer and request.read_only:
+            extra |= self._viewer.user_git.variables_of_a_read
 
         def conclude(finished: bool) -> str:
             self._jobs.retire(shell.tag, request.n)
-            return self._carry_on(shell, request, proxy) if finished and not request.pristine else ""
+            return self._carry_on(shell, request, extra) if finished and not request.pristine else ""
 
         stop = partial(self._jobs.end_command, shell.tag, shell.pid)
-        self._begin(shell, command, request, proxy, output, trace)
-        return self._supervise(shell, request, stop, conclude)
+        self._begin(shell, command, request, extra, output, trace)
+        return self._supervise(shell, request, stop, conclude, None if request.read_only else self._save_git)
 
     @asynccontextmanager
     async def preview(self, request: RunRequest, output: Sink, trace: Sink) -> AsyncIterator[PreviewRun]:
-        if self._surveyor is None:
+        if (viewer := self._viewer) is None:
             raise SandboxError(NO_PREVIEWS)
         command = _encode(request.command)
         await self._prepare(thorough=True)
         async with AsyncExitStack() as stack:
             try:
-                folder, stage, shell = await self._build_stage(stack, self._layout)
+                folder, stage, shell = await self._build_stage(stack, viewer, self._layout)
             except SandboxError:
                 if self._layout == "copy" or self._closed:
                     raise
                 await stack.aclose()
-                folder, stage, shell = await self._build_stage(stack, "copy")
+                folder, stage, shell = await self._build_stage(stack, viewer, "copy")
                 self._layout = "copy"
                 self._listener.noticed("No overlay can be mounted here, so previews run on a copy.", "info")
 
@@ -143,7 +164,9 @@ class SessionSandbox:
                 watcher.cancel()
                 execution.kill()
                 await to_the_end(_wind_up(execution, stage))
-            yield PreviewRun(outcome, previews.result_tree(folder), self._layout)
+            await to_the_end(asyncio.to_thread(viewer.git.finish_preview, folder))
+            git_tree = previews.result_tree(folder, "git") if viewer.git.outside else None
+            yield PreviewRun(outcome, previews.result_tree(folder, "workspace"), self._layout, git_tree)
 
     async def kill_background(self, pid: int) -> None:
         await self._jobs.end_job(pid)
@@ -160,24 +183,39 @@ class SessionSandbox:
         await asyncio.gather(*(execution.wait() for execution in running), return_exceptions=True)
         await self._chores.cancel()
         if self._started:
-            if self._surveyor is None:
+            if self._viewer is None:
                 await self._jobs.end_all()
             await self._shells.close()
         async with self._preparing:
             await self._backend.close()
-            if self._surveyor:
-                self._surveyor.close()
+            if self._viewer:
+                self._viewer.close()
 
     async def _survey(self, *, thorough: bool) -> None:
-        if self._surveyor:
-            self._guards = await asyncio.to_thread(self._surveyor.survey, thorough=thorough)
+        if self._viewer:
+            self._view = await asyncio.to_thread(self._viewer.survey, thorough=thorough)
+
+    def _described(self, info: SandboxInfo) -> SandboxInfo:
+        if (viewer := self._viewer) is None:
+            return info
+        for notice in viewer.notices:
+            self._listener.noticed(notice, "warning")
+        caveats = (*GUARD_CAVEATS, *viewer.caveats, *info.caveats)
+        return msgspec.structs.replace(info, caveats=caveats, git_paths=tuple(map(str, viewer.git.outside)))
+
+    async def _save_git(self, outcome: Outcome) -> Outcome:
+        if self._viewer is None:
+            return outcome
+        async with self._preparing:
+            saved, remark = await asyncio.to_thread(self._viewer.git.save)
+        return replace(outcome, saved=saved, note=f"{outcome.note} {remark}".strip())
 
     async def _prepare(self, *, thorough: bool) -> None:
         async with self._preparing:
             await self._survey(thorough=thorough)
             if self._closed:
                 raise SandboxError("The sandbox is closed.")
-            await self._backend.prepare(self._guards)
+            await self._backend.prepare(self._view)
 
     async def _set_up(self) -> None:
         said = bytearray()
@@ -188,7 +226,7 @@ class SessionSandbox:
         async def drop(_: bytes) -> None:
             pass
 
-        request = RunRequest(0, home_files_script(self._spec.home_files), _SET_UP_SECONDS)
+        request = RunRequest(0, ":", _SET_UP_SECONDS)
         outcome = await (await self.run(request, keep, drop)).wait()
         if outcome.exit_code != 0:
             reason = said.decode(errors="replace").strip().rpartition("\n")[2] or outcome.note or outcome.end
@@ -217,31 +255,39 @@ class SessionSandbox:
         request: RunRequest,
         stop: Callable[[], Awaitable[None]],
         conclude: Callable[[bool], str],
+        afterwards: Callable[[Outcome], Awaitable[Outcome]] | None = None,
     ) -> Execution:
-        execution = Execution(shell, self._backend, timeout=request.timeout, stop=stop, conclude=conclude)
+        execution = Execution(
+            shell, self._backend, timeout=request.timeout, stop=stop, conclude=conclude, afterwards=afterwards
+        )
         self._jobs.running[shell.tag] = execution
         return execution
 
-    def _carry_on(self, shell: Shell, request: RunRequest, proxy: Mapping[str, str]) -> str:
+    def _carry_on(self, shell: Shell, request: RunRequest, extra: Mapping[str, str]) -> str:
         before = self._carried
         if shell.folder_is_gone:
             self._carried = replace(before, folder=self._start.folder)
             return f"It was not run, as the folder {before.folder} is gone. The next starts in {self.cwd}."
-        after, remark = before.after(shell.state, self._start, without=proxy)
+        after, remark = before.after(shell.state, self._start, without=extra)
         self._carried = after if request.cwd is None else replace(after, folder=before.folder)
         return remark
 
-    async def _build_stage(self, stack: AsyncExitStack, layout: Layout) -> tuple[Path, Stage, Shell]:
+    async def _build_stage(
+        self, stack: AsyncExitStack, viewer: Viewer, layout: Layout
+    ) -> tuple[Path, Stage, Shell]:
         folder = self._spec.scratch / "previews" / str(next(self._previews))
         stack.push_async_callback(lambda: to_the_end(self._backend.clear(folder)))
-        private = private_folders(self._spec)
+        view, private = self._view, private_folders(self._spec)
+
+        def lay_out() -> View:
+            previews.lay_out(folder, layout, {m.layer: m.source for m in view if m.layer}, private)
+            return viewer.git.for_preview(view, folder)
+
         try:
-            await to_the_end(
-                asyncio.to_thread(previews.lay_out, folder, layout, self._spec.workspace, private)
-            )
+            view = await to_the_end(asyncio.to_thread(lay_out))
         except (OSError, RecursionError) as error:
             raise SandboxError(f"The preview's folder cannot be made: {error}") from error
-        stage = await stack.enter_async_context(self._backend.stage(self._shells.argv, folder, layout))
+        stage = await stack.enter_async_context(self._backend.stage(self._shells.argv, folder, layout, view))
         shell = await self._shells.engage(stage.channel)
         stack.callback(shell.close)
         return folder, stage, shell

@@ -177,10 +177,11 @@ async def test_commits_work_but_gits_config_and_hooks_are_fixed(box):
     config = (box.workspace / ".git/config").read_text()
     await box.say("git checkout -qb topic && echo more >c.txt && git add c.txt && git commit -qm second")
     assert git(box.workspace, "log", "-1", "--format=%s %D").strip() == "second HEAD -> topic"
-    for attempt in ("git config a.b c", "touch .git/hooks/new", "mv .git other", "mv .git/hooks .git/h"):
+    assert "was not saved" in (await box.run("git config a.b c; echo '[c]d' >>.git/config")).outcome.note
+    for attempt in ("rm .git/config", "touch .git/hooks/new", "mv .git other", "mv .git/hooks .git/h"):
         assert (await box.run(attempt)).code != 0
     assert (box.workspace / ".git/config").read_text() == config
-    assert any("git config" in caveat for caveat in box.sandbox.info.caveats)
+    assert any("git's config" in caveat for caveat in box.sandbox.info.caveats)
 
 
 async def test_git_leaves_hidden_files_out_of_commits_and_stashes(box):
@@ -200,8 +201,8 @@ async def test_guards_are_renewed_without_losing_tmp_or_servers(box):
         (box.workspace / "saved").rename(box.workspace / ".env")
     (box.workspace / ".env.new").write_text("SECRET")
     for read_only in (True, False):
-        command = "cat .env .env.new node_modules/er/.env /tmp/still; test ! -w .git/config"
-        assert await box.say(command, read_only=read_only) == "still"
+        command = "cat .env .env.new node_modules/er/.env /tmp/still; git config from.host; ! rm .git/config 2>&-"
+        assert await box.say(command, read_only=read_only) == "still\n2"
     assert sleepers(server)
     await box.say("mv node_modules deep")
 
@@ -234,7 +235,7 @@ async def test_a_preview_sees_the_session_and_changes_nothing_of_it(box):
     (box.workspace / "p/doomed").write_text("x")
     await box.say(f"{server} & echo real | tee /tmp/p >~/p; cd p; export SEEN=yes")
     command = (
-        f"cat /tmp/p ~/p ../.env; echo $SEEN; pgrep -xf '{server}'; test -w ../.git/config && echo open; "
+        f"cat /tmp/p ~/p ../.env; echo $SEEN; pgrep -xf '{server}'; test -w ../.git/hooks && echo open; "
         "rm doomed; rmdir old; mkdir old; "
         "echo new | tee made /tmp/p ~/p ../.git/made >/dev/null; cd /; SEEN=no"
     )

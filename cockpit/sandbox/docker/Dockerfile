@@ -7,6 +7,6 @@ RUN missing=""; \
     done; \
     if [ -n "$missing" ]; then \
         apt-get update \
-        && apt-get install -y --no-install-recommends ca-certificates make $missing \
+        && apt-get install -y --no-install-recommends ca-certificates git-lfs make $missing \
         && rm -rf /var/lib/apt/lists/*; \
     fi

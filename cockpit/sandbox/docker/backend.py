@@ -15,19 +15,22 @@ from cockpit.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.sandbox.channel import Channel
 from cockpit.sandbox.docker.container import Container
 from cockpit.sandbox.docker.engine import Engine
-from cockpit.sandbox.docker.image import ensure_image
+from cockpit.sandbox.docker.image import ensure_image, with_workspace_link
 from cockpit.sandbox.docker.leftovers import sweep
 from cockpit.sandbox.docker.monitor import Monitor
 from cockpit.sandbox.docker.recipes import ORIGINALS, Recipe, Recipes
-from cockpit.sandbox.guards import Guard
+from cockpit.sandbox.filesystem import Filesystem
+from cockpit.sandbox.git.user_config import FOLDER as GIT_FOLDER
+from cockpit.sandbox.mounts import View
 from cockpit.sandbox.processes import Process, parse_process
 from cockpit.sandbox.tasks import Chores, to_the_end
 from cockpit.state.wording import count
 
 # The engine cuts the streams soon after this process ends. strace outlasts background children; so does cat.
-_TRACED = 'unset "${!COCKPIT_@}"; read -r && exec "$@"'
-_UNTRACED = 'unset "${!COCKPIT_@}"; read -r || exit; type cat &>/dev/null || exec "$@"; "$@" | cat'
-_COPY_SCRATCH = f'for at in /tmp "$HOME"; do cp -a "{ORIGINALS}$at/." "$at" || exit; done; '
+_TRACED = 'read -r && exec "$@"'
+_UNTRACED = 'read -r || exit; type cat &>/dev/null || exec "$@"; "$@" | cat'
+_BEFORE = f'unset "${{!COCKPIT_@}}"; type git &>/dev/null && PATH={GIT_FOLDER}/bin:$PATH; '
+_COPY_SCRATCH = f'cp -an {ORIGINALS}/tmp/. /tmp 2>&-; cp -an {ORIGINALS}/home/. "$HOME" 2>&-; '
 _LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "processes"}
 
 
@@ -36,8 +39,10 @@ class DockerBackend:
     _keeper: Container
     _volumes: dict[str, Any]
 
-    def __init__(self, spec: SandboxSpec, listener: SandboxListener) -> None:
+    def __init__(self, spec: SandboxSpec, listener: SandboxListener, filesystem: Filesystem) -> None:
         self.epoch = 0
+        self._filesystem = filesystem
+        self._layers: list[Path] = []
         self._spec = spec
         self._listener = listener
         self._link: tuple[Engine, Monitor] | None = None
@@ -46,12 +51,12 @@ class DockerBackend:
         """By whether they are read-only."""
         self._retired: dict[Container, int] = {}
         """Workers with outdated guards, kept for their background processes, and their idle readings."""
-        self._guards: tuple[Guard, ...] = ()
+        self._view: View = ()
         self._variables: dict[str, str] = {}
         self._bash = self._strace = self._python = ""
         self._chores = Chores()
 
-    async def start(self, guards: tuple[Guard, ...]) -> Setting:
+    async def start(self, view: View) -> Setting:
         engine, sandbox = await Engine.connect(), secrets.token_hex(8)
         self._link = engine, Monitor(engine, sandbox, self._listener)
         if swept := await engine.call("list containers", sweep):
@@ -59,17 +64,22 @@ class DockerBackend:
                 f"Removed {count(swept, 'container')} that an earlier cockpit left.", "info"
             )
         image = await ensure_image(engine, self._spec, self._listener)
-        self._recipes = await asyncio.to_thread(Recipes, engine, self._spec, image, sandbox)
+        linked = image
+        if str(self._filesystem.workspace) != environment.WORKSPACE:
+            linked = await engine.call("prepare the image", partial(with_workspace_link, image=image))
+        self._recipes = await asyncio.to_thread(
+            Recipes, engine, self._spec, self._filesystem, linked, sandbox
+        )
         await self._monitor.start()
         try:
             await self._start_keeper()
             await self._forward()
-            await self._start_workers(guards)
+            await self._start_workers(view)
         except SandboxError as error:
             raise _with_mend(error, image) from error
         return self._setting(image)
 
-    async def prepare(self, guards: tuple[Guard, ...]) -> None:
+    async def prepare(self, view: View) -> None:
         await self._unpause()
         if not self._keeper.alive:
             await self.abandon()
@@ -80,8 +90,8 @@ class DockerBackend:
             self._listener.noticed(
                 "A container died and is replaced. Its background processes are gone.", "warning"
             )
-        if guards != self._guards or sum(worker.alive for worker in self._workers.values()) < 2:
-            await self._start_workers(guards)
+        if view != self._view or sum(worker.alive for worker in self._workers.values()) < 2:
+            await self._start_workers(view)
         await self._forward()
 
     async def open_shell(self, argv: Sequence[str], *, read_only: bool) -> Channel:
@@ -90,15 +100,17 @@ class DockerBackend:
         return await self._execute(self._workers[read_only], argv, read_only=read_only)
 
     @asynccontextmanager
-    async def stage(self, argv: Sequence[str], folder: Path, layout: Layout) -> AsyncIterator[Stage]:
+    async def stage(
+        self, argv: Sequence[str], folder: Path, layout: Layout, view: View
+    ) -> AsyncIterator[Stage]:
         # A pin would bind the real folder, and a preview's renames harm nothing.
-        guards = [guard for guard in self._guards if guard.action != "pin"]
+        view = tuple(mount for mount in view if mount.action != "pin")
         made: list[Container] = []
         try:
             await self._run(
-                partial(self._recipes.preview, self._bash, self._volumes, guards, folder, layout), made
+                partial(self._recipes.preview, self._bash, self._volumes, view, folder, layout), made
             )
-            await self._set_up(made[0], guards)
+            await self._set_up(made[0], view)
             channel = await self._execute(made[0], argv, first=_COPY_SCRATCH if layout == "copy" else "")
             yield Stage(channel, made[0].remove)
         finally:
@@ -144,6 +156,9 @@ class DockerBackend:
             await self._chores.finish()
             await self._monitor.close()
             await self.abandon()
+            for folder in self._layers:
+                await self.clear(folder)
+            await self._chores.finish()
             await asyncio.to_thread(self._engine.api.close)
 
     @property
@@ -179,7 +194,18 @@ class DockerBackend:
 
     async def _start_keeper(self) -> None:
         made: list[Container] = []
-        await self._run(self._recipes.keeper, made)
+        self._layers.append(self._spec.scratch / "layers" / str(len(self._layers)))
+        recipe = partial(self._recipes.keeper, self._layers[-1])
+        try:
+            await self._run(recipe, made)
+        except SandboxError:
+            if not self._filesystem.caches or not self._recipes.uses_layers:
+                raise
+            self._recipes.uses_layers = False
+            await self._run(recipe, made)
+            self._listener.noticed(
+                "This engine mounts no overlay, so package caches are read-only.", "warning"
+            )
         self._keeper = keeper = made[0]
         facts = [field.decode(errors="replace") for field in await keeper.ask("describe")]
         self._bash, self._strace, self._python, passwd = facts
@@ -187,15 +213,17 @@ class DockerBackend:
         details = await self._engine.call("inspect a container", lambda api: api.inspect_container(keeper.id))
         self._volumes = {mount["Destination"]: mount for mount in details["Mounts"]}
 
-    async def _start_workers(self, guards: tuple[Guard, ...]) -> None:
+    async def _start_workers(self, view: View) -> None:
         self._retired |= dict.fromkeys(self._workers.values(), 0)
         self._workers = {}
         made: dict[bool, list[Container]] = {False: [], True: []}
 
         async def start(read_only: bool) -> None:
-            recipe = partial(self._recipes.worker, self._bash, self._keeper.id, guards, read_only=read_only)
+            recipe = partial(
+                self._recipes.worker, self._bash, self._keeper.id, self._volumes, view, read_only=read_only
+            )
             await self._run(recipe, made[read_only])
-            await self._set_up(made[read_only][0], guards)
+            await self._set_up(made[read_only][0], view)
 
         try:
             for result in await asyncio.gather(*map(start, made), return_exceptions=True):
@@ -205,14 +233,14 @@ class DockerBackend:
             await to_the_end(self._remove([*made[False], *made[True]]))
             raise
         self._workers = {read_only: worker for read_only, (worker,) in made.items()}
-        self._guards = guards
+        self._view = view
         self.epoch += 1
         for worker in self._workers.values():
             self._monitor.gauge(worker, self._dismiss_if_idle)
 
-    async def _set_up(self, worker: Container, guards: Sequence[Guard]) -> None:
+    async def _set_up(self, worker: Container, view: View) -> None:
         mountinfo, sealed = await worker.ask("set_up")
-        await asyncio.to_thread(self._recipes.verify, mountinfo, guards)
+        await asyncio.to_thread(self._recipes.verify, mountinfo, view)
         self._strace = environment.TRACER if sealed else ""
 
     def _dismiss_if_idle(self, worker: Container, sample: Sample) -> None:
@@ -225,7 +253,7 @@ class DockerBackend:
     async def _execute(
         self, container: Container, argv: Sequence[str], *, read_only: bool = False, first: str = ""
     ) -> Channel:
-        launcher = first + (_UNTRACED if argv[0] == self._bash else _TRACED)
+        launcher = first + _BEFORE + (_UNTRACED if argv[0] == self._bash else _TRACED)
         channel = await container.execute(
             [self._bash, "-c", launcher, "cockpit-launcher", *argv],
             user=self._recipes.user(read_only=read_only),
@@ -266,11 +294,9 @@ class DockerBackend:
 
     def _setting(self, image: str) -> Setting:
         user = self._recipes.user_name
-        self._variables = {**environment.CONFINED, "SHELL": self._bash, "USER": user, "LOGNAME": user}
-        caveats = [
-            *environment.GUARD_CAVEATS,
-            "The image is read-only, so system packages cannot be installed.",
-        ]
+        self._variables = {**environment.CONFINED, **self._filesystem.variables}
+        self._variables |= {"SHELL": self._bash, "USER": user, "LOGNAME": user}
+        caveats = ["The image is read-only, so system packages cannot be installed."]
         if not self._python:
             caveats.append("The image has no python3, so --network ask cannot be used with it.")
         if unheld := [name for fact, name in _LIMITS.items() if not self._engine.facts.get(fact)]:
@@ -279,8 +305,8 @@ class DockerBackend:
             info=SandboxInfo(
                 kind="docker",
                 network=self._spec.network,
-                workspace_paths=(environment.WORKSPACE,),
-                home=environment.HOME,
+                workspace_paths=self._filesystem.spellings,
+                home=str(self._filesystem.home),
                 limits=self._spec.limits,
                 enforcement="a cgroup for each container" if len(unheld) < len(_LIMITS) else "nothing",
                 image=image,

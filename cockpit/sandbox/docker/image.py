@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import io
 import os
+import tarfile
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -12,8 +13,9 @@ from typing import Any
 import docker
 from docker.errors import ImageNotFound
 
-from cockpit.sandbox.base import SandboxError, SandboxListener, SandboxSpec
-from cockpit.sandbox.docker.engine import Engine, explanation
+from cockpit.sandbox.base import PLUMBING, SandboxError, SandboxListener, SandboxSpec
+from cockpit.sandbox.docker.engine import Engine, explanation, remove_container
+from cockpit.sandbox.environment import WORKSPACE
 
 DEFAULT_BASE = "python:3.12-slim-bookworm"
 _DOCKERFILE = Path(__file__).with_name("Dockerfile").read_bytes()
@@ -38,6 +40,21 @@ async def ensure_image(engine: Engine, spec: SandboxSpec, listener: SandboxListe
                 "Check the network, or set base_image or --image to an image that the engine has."
             )
     return tag
+
+
+def with_workspace_link(api: docker.APIClient, image: str) -> str:
+    """The image with one more layer, in which /workspace is a symlink. Docker cannot mount one. Blocks."""
+    repository, tag = "agent-cockpit-linked", (_identity(api, image) or "").rpartition(":")[2][:12]
+    if not _identity(api, f"{repository}:{tag}"):
+        link = tarfile.TarInfo(WORKSPACE.lstrip("/"))
+        link.type, link.linkname = tarfile.SYMTYPE, f"{PLUMBING}/workspace"
+        container = api.create_container(image, entrypoint=["true"], working_dir="/")["Id"]
+        try:
+            api.put_archive(container, "/", link.tobuf() + bytes(2 * tarfile.BLOCKSIZE))
+            api.commit(container, repository, tag)
+        finally:
+            remove_container(api, container)
+    return f"{repository}:{tag}"
 
 
 def _identity(api: docker.APIClient, image: str) -> str | None:

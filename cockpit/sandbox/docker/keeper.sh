@@ -1,6 +1,6 @@
 # The first process of a Docker sandbox. It reaps orphans, and ends with Cockpit's end of its stdin.
 # A request is a line. An answer is fields that start with a colon, then "end", each closed by a NUL.
-# Apart from the forwarder it uses only builtins, so it works when nothing can fork.
+# Once set up it uses only builtins, apart from the forwarder, so it works when nothing can fork.
 trap '' HUP INT QUIT TERM
 LC_ALL=C
 
@@ -8,6 +8,8 @@ field() { printf ':%s\0' "$@"; }
 
 describe() {
     local passwd
+    cp -RP "$COCKPIT_SKELETON$COCKPIT_HOME/." "$COCKPIT_HOME"
+    cp -RPn "$COCKPIT_SKELETON/tmp/." /tmp
     IFS= read -rN 1000000 passwd </etc/passwd
     field "$BASH" "$(type -P strace)" "$(type -P python3)" "$passwd"
 }

@@ -1,6 +1,6 @@
 """What each of a sandbox's containers is made of. The methods block.
 
-    keeper     holds the process and network namespaces, /tmp and the home; sees no workspace
+    keeper     holds the process and network namespaces, /tmp, the home and the caches; sees no workspace
     commands   joins the keeper, with the workspace and its guards
     reads      the same, read-only, and with another group, so /proc offers it no way into the others
     preview    stands alone, on overlays or a copy
@@ -11,7 +11,7 @@ So renewing the guards replaces only the middle two, and costs neither /tmp nor 
 import os
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -22,14 +22,15 @@ from cockpit.sandbox.backend import Layout
 from cockpit.sandbox.base import PLUMBING, SandboxError, SandboxSpec
 from cockpit.sandbox.docker.engine import Engine
 from cockpit.sandbox.docker.leftovers import OWNER, ROLE, SANDBOX, owner_label
-from cockpit.sandbox.environment import HOME, WORKSPACE
-from cockpit.sandbox.guards import Guard, private_folders
-from cockpit.sandbox.mounts import configured_mounts, outermost
+from cockpit.sandbox.filesystem import Filesystem
+from cockpit.sandbox.mounts import View
 
 Recipe = dict[str, Any]
 
 ORIGINALS = f"{PLUMBING}/originals"
 """Where a preview on a copy finds the session's /tmp and home."""
+_CACHES = f"{PLUMBING}/caches"
+_SKELETON = f"{PLUMBING}/skeleton"
 _READS_GROUP, _KEEPER_GROUP, _WORKER_USER = 65531, 65532, 65533
 _HERE = Path(__file__).parent
 _KEEPER, _WORKER = (_HERE / "keeper.sh").read_text(), (_HERE / "worker.sh").read_text()
@@ -37,7 +38,12 @@ _FORWARDER = (_HERE.parent / "inside" / "forwarder.py").read_text()
 
 
 class Recipes:
-    def __init__(self, engine: Engine, spec: SandboxSpec, image: str, sandbox: str) -> None:
+    def __init__(
+        self, engine: Engine, spec: SandboxSpec, filesystem: Filesystem, image: str, sandbox: str
+    ) -> None:
+        self.uses_layers = True
+        """Whether this engine can put an overlay on the caches."""
+        self._filesystem = filesystem
         self._engine = engine
         self._spec = spec
         self._image = image
@@ -45,7 +51,6 @@ class Recipes:
         # A rootless engine maps its root to the user.
         self._uid, self._gid = (0, 0) if engine.is_rootless else (os.geteuid(), os.getegid())
         self._groups = [self._gid] if engine.is_rootless else sorted({self._gid, *os.getgroups()})
-        self._mounts = configured_mounts(spec)
         self._empty_file, self._empty_folder = spec.scratch / "empty", spec.scratch / "nothing"
         self._passwd = spec.scratch / "passwd"
         self._empty_file.touch(0o444)
@@ -56,17 +61,25 @@ class Recipes:
         return f"{self._uid}:{_READS_GROUP if read_only else self._gid}"
 
     def adopt_passwd(self, of_image: str) -> None:
-        self._passwd.write_text(environment.passwd_with_agent(of_image, self.user_name, self._uid, self._gid))
+        home = self._filesystem.home
+        self._passwd.write_text(
+            environment.passwd_with_agent(of_image, self.user_name, self._uid, self._gid, home)
+        )
         self._passwd.chmod(0o644)
 
-    def keeper(self) -> Recipe:
+    def keeper(self, layers: Path) -> Recipe:
+        """`layers` is a new host folder for what commands write to the caches."""
         mounts = [
             self._volume(target, "tmpfs", options) for target, options in self._scratch_options().items()
         ]
-        variables = {}
+        mounts.append(_bind(self._filesystem.skeleton, _SKELETON))
+        for number, cache in enumerate(self._filesystem.caches if self.uses_layers else ()):
+            lower = cache if cache.is_dir() else self._empty_folder
+            mounts.append(self._overlay(f"{_CACHES}/{number}", lower, layers / str(number), volatile=True))
+        variables = {"COCKPIT_SKELETON": _SKELETON, "COCKPIT_HOME": str(self._filesystem.home)}
         if self._spec.network == "ask" and (proxy := self._spec.proxy_socket):
             mounts.append(_bind(proxy.parent, environment.PROXY_FOLDER))
-            variables = {
+            variables |= {
                 "COCKPIT_FORWARDER": _FORWARDER,
                 "COCKPIT_PROXY": f"{environment.PROXY_FOLDER}/{proxy.name}",
             }
@@ -77,52 +90,49 @@ class Recipes:
         )
         return {**recipe, "hostname": "cockpit"}
 
-    def worker(self, bash: str, keeper: str, guards: Sequence[Guard], *, read_only: bool) -> Recipe:
-        workspace = self._spec.workspace
-        mounts = [
-            _bind(workspace, WORKSPACE, read_only=read_only),
-            *self._guards(guards, read_only=read_only),
-        ]
-        if read_only:
-            mounts += self._submounts(workspace, WORKSPACE, mounts)
-        joined = f"container:{keeper}"
-        role = "reads" if read_only else "commands"
-        return self._worker(role, bash, mounts, network_mode=joined, pid_mode=joined, volumes_from=[keeper])
-
-    def preview(
-        self, bash: str, volumes: Mapping[str, Any], guards: Sequence[Guard], folder: Path, layout: Layout
+    def worker(
+        self, bash: str, keeper: str, volumes: Mapping[str, Any], view: View, *, read_only: bool
     ) -> Recipe:
         """`volumes` are the keeper's, by where they are mounted."""
+        mounts = [_same_volume(at, volumes[at]) for at in self._scratch_options()]
+        mounts += [_same_volume(str(cache), volume) for cache, volume in self._layers(volumes)]
+        mounts += self._viewed(view, read_only=read_only)
+        joined = f"container:{keeper}"
+        role = "reads" if read_only else "commands"
+        return self._worker(role, bash, mounts, network_mode=joined, pid_mode=joined)
+
+    def preview(
+        self, bash: str, volumes: Mapping[str, Any], view: View, folder: Path, layout: Layout
+    ) -> Recipe:
         mounts = []
-        if layout == "overlay":
-            if any(self._spec.workspace in point.parents for point in _mount_points()):
+        for mount in (mount for mount in view if mount.layer):
+            if layout == "copy":
+                mounts.append(_bind(folder / mount.layer / "upper", str(mount.target), read_only=False))
+            elif any(mount.source in point.parents for point in _mount_points()):
                 raise SandboxError("An overlay would leave out what is mounted inside the workspace.")
-            lowers = {WORKSPACE: self._spec.workspace, **{at: volumes[at]["Source"] for at in ("/tmp", HOME)}}
-            for name, (target, lower) in zip(("workspace", "tmp", "home"), lowers.items(), strict=True):
-                layers = {
-                    "lowerdir": lower,
-                    "upperdir": folder / name / "upper",
-                    "workdir": folder / name / "work",
-                }
-                options = ",".join(f"{key}={_escaped(path)}" for key, path in layers.items())
-                mounts.append(self._volume(target, "overlay", f"{options},userxattr"))
-        else:
-            mounts.append(_bind(folder / "workspace" / "upper", WORKSPACE, read_only=False))
-            for target, options in self._scratch_options().items():
+            else:
+                mounts.append(self._overlay(str(mount.target), mount.source, folder / mount.layer))
+        for name, (target, options) in zip(("tmp", "home"), self._scratch_options().items(), strict=True):
+            if layout == "overlay":
+                mounts.append(self._overlay(target, volumes[target]["Source"], folder / name))
+            else:
                 mounts.append(self._volume(target, "tmpfs", options))
-                mounts.append(
-                    Mount(ORIGINALS + target, volumes[target]["Name"], read_only=True, no_copy=True)
-                )
-        mounts += self._guards(guards, read_only=True)
+                mounts.append(_same_volume(f"{ORIGINALS}/{name}", volumes[target], read_only=True))
+        for number, (cache, volume) in enumerate(self._layers(volumes)):
+            if layout == "overlay":
+                mounts.append(self._overlay(str(cache), volume["Source"], folder / f"cache-{number}"))
+            else:
+                mounts.append(_same_volume(str(cache), volume, read_only=True))
+        mounts += self._viewed(tuple(mount for mount in view if not mount.layer), read_only=False)
         return {**self._worker("preview", bash, mounts, network_mode="none"), "hostname": "cockpit"}
 
-    def verify(self, mountinfo: bytes, guards: Sequence[Guard]) -> None:
+    def verify(self, mountinfo: bytes, view: View) -> None:
         """The engine follows symlinks, and a background process may have planted one since the survey."""
         roots = {target: root for root, target in _parse_mountinfo(mountinfo)}
-        for guard in guards:
-            source, root = self._spec.workspace / guard.path, roots.get(f"{WORKSPACE}/{guard.path}")
-            if root is None or not (guard.action == "hide" or _could_be(root, source)):
-                raise SandboxError(f"{guard.path} changed while the sandbox was guarding it. Try again.")
+        for mount in (mount for mount in view if not mount.target.is_relative_to("/etc")):
+            root = roots.get(str(mount.target))
+            if root is None or not (mount.action == "hide" or mount.layer or _could_be(root, mount.source)):
+                raise SandboxError(f"{mount.target} changed while the sandbox was guarding it. Try again.")
 
     def cleaner(self, bash: str, folder: Path) -> Recipe:
         """An overlay leaves files that belong to the engine's root."""
@@ -140,11 +150,8 @@ class Recipes:
             role,
             [bash, "-c", _WORKER],
             f"{_WORKER_USER}:{_WORKER_USER}",
-            {
-                "COCKPIT_GITCONFIG": environment.GITCONFIG,
-                "COCKPIT_GITIGNORE": environment.gitignore(self._spec),
-            },
-            mounts=[*mounts, _bind(self._passwd, "/etc/passwd"), *self._extra_mounts()],
+            {"COCKPIT_WORKSPACE": str(self._filesystem.workspace)},
+            mounts=self._with_submounts([_bind(self._passwd, "/etc/passwd"), *self._shared(), *mounts]),
             tmpfs={
                 PLUMBING: f"exec,size=16m,mode=755,uid={_WORKER_USER}",
                 environment.STATE_FOLDER: f"size=16m,mode=700,uid={self._uid}",
@@ -190,44 +197,62 @@ class Recipes:
 
     def _scratch_options(self) -> dict[str, str]:
         common = f"nosuid,nodev,size={self._spec.limits.tmp},uid={self._uid},gid={self._gid}"
-        return {"/tmp": f"{common},mode=1777", HOME: f"{common},mode=700"}
+        return {"/tmp": f"{common},mode=1777", str(self._filesystem.home): f"{common},mode=700"}
 
     def _volume(self, target: str, kind: str, options: str) -> Mount:
         """Anonymous, so that it goes with the last container that uses it."""
         driver = DriverConfig("local", {"type": kind, "device": kind, "o": options})
         return Mount(target, None, no_copy=True, labels=self._labels, driver_config=driver)
 
-    def _guards(self, guards: Sequence[Guard], *, read_only: bool) -> list[Mount]:
+    def _overlay(self, target: str, lower: Path | str, folder: Path, *, volatile: bool = False) -> Mount:
+        layers = {"lowerdir": lower, "upperdir": folder / "upper", "workdir": folder / "work"}
+        for name in ("upper", "work"):
+            (folder / name).mkdir(parents=True, exist_ok=True)
+        options = ",".join(f"{key}={_escaped(path)}" for key, path in layers.items())
+        return self._volume(target, "overlay", f"{options},userxattr{',volatile' * volatile}")
+
+    def _layers(self, volumes: Mapping[str, Any]) -> list[tuple[Path, Any]]:
+        caches = self._filesystem.caches if self.uses_layers else ()
+        return [(cache, volumes[f"{_CACHES}/{number}"]) for number, cache in enumerate(caches)]
+
+    def _viewed(self, view: View, *, read_only: bool) -> list[Mount]:
         mounts = []
-        for guard in guards:
-            nothing = self._empty_folder if guard.is_folder else self._empty_file
-            source = nothing if guard.action == "hide" else self._spec.workspace / guard.path
-            mounts.append(
-                _bind(source, f"{WORKSPACE}/{guard.path}", read_only=read_only or guard.action != "pin")
-            )
+        for mount in view:
+            nothing = self._empty_folder if mount.is_folder else self._empty_file
+            source = nothing if mount.action == "hide" else mount.source
+            above = [
+                other for other in view if other.target in mount.target.parents and other.action != "pin"
+            ]
+            writes = mount.action == "write" or (mount.action == "pin" and above[-1].action == "write")
+            mounts.append(_bind(source, str(mount.target), read_only=read_only or not writes))
         return mounts
 
-    def _extra_mounts(self) -> list[Mount]:
-        mounts: list[Mount] = []
-        unseen = outermost([self._spec.workspace, *private_folders(self._spec)])
-        for path in outermost(self._mounts):
-            real = path.resolve()
-            inner = [folder for folder in unseen if real in folder.parents and folder.is_dir()]
-            mounts.append(_bind(real, str(path)))
-            mounts += [_bind(self._empty_folder, str(path / folder.relative_to(real))) for folder in inner]
-            mounts += self._submounts(real, str(path), mounts)
-        return mounts
-
-    def _submounts(self, source: Path, target: str, others: Sequence[Mount]) -> list[Mount]:
-        """Older engines leave the mounts below a read-only bind writable."""
-        taken = {Path(mount["Target"]) for mount in others}
-        hidden = [mount["Target"] for mount in others if mount["Source"] == str(self._empty_folder)]
-        below = {Path(target, at.relative_to(source)): at for at in _mount_points() if source in at.parents}
-        return [
-            _bind(point, str(at))
-            for at, point in below.items()
-            if at not in taken and not any(map(at.is_relative_to, hidden))
+    def _shared(self) -> list[Mount]:
+        filesystem = self._filesystem
+        mounts = [_bind(source, str(target)) for target, source in filesystem.shared.items()]
+        if not self.uses_layers:
+            mounts += [_bind(cache, str(cache)) for cache in filesystem.caches if cache.is_dir()]
+        return mounts + [
+            _bind(self._empty_folder if path.is_dir() else self._empty_file, str(path))
+            for path in filesystem.hidden
+            if path.exists()
         ]
+
+    def _with_submounts(self, mounts: list[Mount]) -> list[Mount]:
+        """The last for each target. Older engines leave the mounts below a read-only bind writable."""
+        by_target = {Path(mount["Target"]): mount for mount in mounts}
+        given, points = dict(by_target), _mount_points()
+        for target, mount in given.items():
+            source = Path(mount["Source"] or "")
+            for point in points if mount["Type"] == "bind" and mount["ReadOnly"] else ():
+                at = target / point.relative_to(source) if source in point.parents else None
+                if at and next(path for path in (at, *at.parents) if path in given) == target:
+                    by_target[at] = _bind(point, str(at))
+        return list(by_target.values())
+
+
+def _same_volume(target: str, volume: Mapping[str, Any], *, read_only: bool = False) -> Mount:
+    return Mount(target, volume["Name"], read_only=read_only, no_copy=True)
 
 
 def _bind(source: Path, target: str, *, read_only: bool = True) -> Mount:

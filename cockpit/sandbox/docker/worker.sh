@@ -4,8 +4,7 @@ cd /run/cockpit || exit
 
 set_up() {
     local mounts
-    printf %s "$COCKPIT_GITCONFIG" >gitconfig
-    printf %s "$COCKPIT_GITIGNORE" >gitignore
+    ln -s "$COCKPIT_WORKSPACE" workspace
     cp "$(type -P strace)" strace && chmod 111 strace
     IFS= read -rN 1000000 mounts </proc/self/mountinfo
     printf ':%s\0' "$mounts" "$([[ -x strace && ! -r strace ]] && echo sealed)"

@@ -19,7 +19,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from . import forwarder, kernel, root
+from . import forwarder, kernel, root, view
 from .plan import Launch, Plan
 
 _DESCRIPTORS = 1 << 16
@@ -30,7 +30,7 @@ def main(control_descriptor: int) -> None:
     plan: Plan = _receive(control)[0]["plan"]
     namespaces = kernel.NEW_USER | kernel.NEW_MOUNTS | kernel.NEW_PIDS | kernel.NEW_IPC | kernel.NEW_HOSTNAME
     try:
-        kernel.unshare(namespaces | (kernel.NEW_NETWORK if plan["own_network"] else 0))
+        kernel.unshare(namespaces | (kernel.NEW_NETWORK if plan["own_network"] else 0), follow_host=True)
     except OSError as error:
         raise SystemExit(error.strerror) from error
     first = _fork(partial(_serve, control, plan))
@@ -65,6 +65,8 @@ def _serve(control: socket.socket, plan: Plan) -> None:
     kernel.rename_process("cockpit-init")
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     socket.sethostname("cockpit")
+    host = os.open("/proc/self/ns/mnt", os.O_RDONLY)
+    kernel.unshare(kernel.NEW_MOUNTS)
     sysctl = root.build(plan)
     listener = forwarder.listen(plan["proxy_port"]) if plan["proxy_socket"] else None
     child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
@@ -81,16 +83,16 @@ def _serve(control: socket.socket, plan: Plan) -> None:
             if relay in _reap():
                 relay = None
         if control.fileno() in ready:
-            _obey(*_receive(control), plan, sysctl)
+            _obey(*_receive(control), plan, sysctl, host)
 
 
-def _obey(order: dict[str, Any], descriptors: list[int], plan: Plan, sysctl: int) -> None:
+def _obey(order: dict[str, Any], descriptors: list[int], plan: Plan, sysctl: int, host: int) -> None:
     for pid in order.get("kill", ()):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
     if "launch" in order:
         with suppress(OSError):
-            _fork(partial(_launch, plan, order["launch"], descriptors, sysctl))
+            _fork(partial(_launch, plan, order["launch"], descriptors, sysctl, host))
     for descriptor in descriptors:
         os.close(descriptor)
 
@@ -121,24 +123,26 @@ def _forward(listener: socket.socket, plan: Plan) -> None:
     forwarder.serve(listener, f"{root.PLUMBING}/proxy/{os.path.basename(plan['proxy_socket'] or '')}")
 
 
-def _launch(plan: Plan, launch: Launch, descriptors: list[int], sysctl: int) -> None:
+def _launch(plan: Plan, launch: Launch, descriptors: list[int], sysctl: int, host: int) -> None:
     for standard, descriptor in enumerate(descriptors[:3]):
         os.dup2(descriptor, standard)
-    _leave_init(sysctl, *descriptors[3:])
+    _leave_init(sysctl, host, *descriptors[3:])
+    trees = view.fetch(launch, host)
+    os.close(host)
     if launch["preview"] is None:
         kernel.unshare(kernel.NEW_MOUNTS)
-        root.enter_view(plan, launch)
+        view.enter(plan, launch, trees)
         _become_shell(plan, launch, sysctl)
     else:
         kernel.unshare(kernel.NEW_MOUNTS | kernel.NEW_PIDS | kernel.NEW_NETWORK | kernel.NEW_IPC)
-        first = _fork(partial(_hold_preview, plan, launch, descriptors[3], sysctl))
+        first = _fork(partial(_hold_preview, plan, launch, trees, descriptors[3], sysctl))
         os.closerange(0, 3)
         os.waitpid(first, 0)
 
 
-def _hold_preview(plan: Plan, launch: Launch, leash: int, sysctl: int) -> None:
+def _hold_preview(plan: Plan, launch: Launch, trees: dict[str, int], leash: int, sysctl: int) -> None:
     """The first process of a preview. It ends, and the preview with it, when Cockpit lets the leash go."""
-    root.enter_view(plan, launch)
+    view.enter(plan, launch, trees)
     _fork(partial(_become_shell, plan, launch, sysctl))
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)
     os.closerange(0, 3)

@@ -10,8 +10,9 @@ import struct
 NEW_MOUNTS, NEW_HOSTNAME, NEW_IPC = 0x00020000, 0x04000000, 0x08000000
 NEW_USER, NEW_PIDS, NEW_NETWORK = 0x10000000, 0x20000000, 0x40000000
 READ_ONLY, NO_SETUID, NO_DEVICES, NO_EXEC = 1, 2, 4, 8
-_REMOUNT, _BIND, _RECURSIVE, _PRIVATE = 32, 4096, 16384, 1 << 18
-_MOUNT_SETATTR, _AT_FDCWD, _AT_RECURSIVE = 442, -100, 0x8000
+_BIND, _RECURSIVE, _PRIVATE, _FOLLOWER = 4096, 16384, 1 << 18, 1 << 19
+_OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
+_AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _SET_PDEATHSIG, _SET_NAME, _CAPBSET_DROP, _SET_NO_NEW_PRIVS = 1, 15, 24, 38
 
 _libc = ctypes.CDLL(None, use_errno=True)
@@ -36,8 +37,11 @@ def write(path: str, text: str, folder: int | None = None) -> None:
         os.close(descriptor)
 
 
-def unshare(namespaces: int) -> None:
-    """In a new user namespace the process keeps its ids, and has every capability until it drops them."""
+def unshare(namespaces: int, *, follow_host: bool = False) -> None:
+    """In a new user namespace the process keeps its ids, and has every capability until it drops them.
+
+    Mounts that follow the host's do not keep a disk busy once the user has unmounted it.
+    """
     uid, gid = os.geteuid(), os.getegid()
     _check(_libc.unshare(namespaces), "unshare")
     if namespaces & NEW_USER:
@@ -45,7 +49,7 @@ def unshare(namespaces: int) -> None:
         write("/proc/self/uid_map", f"{uid} {uid} 1")
         write("/proc/self/gid_map", f"{gid} {gid} 1")
     if namespaces & NEW_MOUNTS:
-        mount("none", "/", "", _RECURSIVE | _PRIVATE)
+        mount("none", "/", "", _RECURSIVE | (_FOLLOWER if follow_host else _PRIVATE))
     if namespaces & NEW_NETWORK:
         with socket.socket() as any_socket:
             set_flags, up = 0x8914, 0x1
@@ -63,14 +67,43 @@ def bind(source: str, target: str, *, read_only: bool) -> None:
         make_read_only(target, recursive=True)
 
 
-def make_read_only(target: str, *, recursive: bool) -> None:
-    attributes = struct.pack("4Q", READ_ONLY, 0, 0, 0)
-    flags = _AT_RECURSIVE if recursive else 0
-    numbers = [ctypes.c_long(number) for number in (_MOUNT_SETATTR, _AT_FDCWD, flags, len(attributes))]
-    result = _libc.syscall(*numbers[:2], os.fsencode(target), numbers[2], attributes, numbers[3])
+def make_read_only(target: str | int, *, recursive: bool) -> None:
+    _set_attributes(target, READ_ONLY, recursive)
+
+
+def copy_mounts(descriptor: int) -> int:
+    """A descriptor of a bind that is attached nowhere yet."""
+    clone = 1
+    tree = _syscall("copy a mount", _OPEN_TREE, descriptor, b"", clone | _AT_EMPTY_PATH | _AT_RECURSIVE)
+    os.close(descriptor)
+    _set_attributes(tree, 0, True)
+    return tree
+
+
+def attach(tree: int, target: int) -> None:
+    by_descriptors = 0x44
+    _syscall("attach a mount", _MOVE_MOUNT, tree, b"", target, b"", by_descriptors)
+    os.close(tree)
+    os.close(target)
+
+
+def enter_mounts(namespace: int) -> None:
+    _check(_libc.setns(namespace, NEW_MOUNTS), "setns")
+
+
+def _set_attributes(target: str | int, attributes: int, recursive: bool) -> None:
+    packed = struct.pack("4Q", attributes, 0, _PRIVATE, 0)
+    folder, path = (_AT_FDCWD, os.fsencode(target)) if isinstance(target, str) else (target, b"")
+    flags = _AT_EMPTY_PATH | (_AT_RECURSIVE if recursive else 0)
+    _syscall(f"change the mount {target}", _MOUNT_SETATTR, folder, path, flags, packed, len(packed))
+
+
+def _syscall(what: str, *arguments: int | bytes) -> int:
+    result = _libc.syscall(*(ctypes.c_long(it) if isinstance(it, int) else it for it in arguments))
     if result < 0 and ctypes.get_errno() == errno.ENOSYS:
         raise OSError(errno.ENOSYS, "Linux 5.12 or later is needed")
-    _check(result, f"make {target} read-only")
+    _check(result, what)
+    return int(result)
 
 
 def detach(target: str) -> None:

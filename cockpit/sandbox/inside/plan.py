@@ -6,14 +6,17 @@ from typing import TypedDict
 class Plan(TypedDict):
     root: str
     """An empty host folder to build the root on."""
+    skeleton: str
+    """A host folder whose files, folders and symlinks the root starts with."""
+    layers: str
+    """A host folder for what commands write to the caches."""
     workspace: str
-    alias: str | None
-    """The workspace's own path, if it can exist inside."""
-    previews: str
-    shared: list[str]
-    """Host paths to show read-only, parents first."""
+    home: str
+    shared: list[tuple[str, str]]
+    """Where to show a host path read-only, and that path."""
+    caches: list[str]
     covered: list[str]
-    """Folders within those that must look empty."""
+    """Paths within those that must look empty."""
     files: dict[str, str]
     """Text files to make, by absolute path."""
     tracer: str | None
@@ -26,14 +29,24 @@ class Plan(TypedDict):
 
 
 class Preview(TypedDict):
-    name: str
+    folder: str
     layout: str
+
+
+class Mount(TypedDict):
+    """See `cockpit.sandbox.mounts`."""
+
+    target: str
+    action: str
+    source: str
+    is_folder: bool
+    inode: int | None
+    layer: str
 
 
 class Launch(TypedDict):
     argv: list[str]
     variables: dict[str, str]
-    guards: list[tuple[str, str, int]]
-    """Path, action and inode."""
+    mounts: list[Mount]
     read_only: bool
     preview: Preview | None

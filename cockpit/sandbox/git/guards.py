@@ -1,0 +1,195 @@
+"""The mounts that let git work in a sandbox, and keep commands from what git on the host obeys. Blocks.
+
+Git saves its config by renaming a new file over it, which a mount on that file forbids. But it follows a
+symlink first, so `local` mounts a symlink to the private copy. Docker cannot, and has `shim.sh` instead.
+"""
+
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from cockpit.sandbox import previews
+from cockpit.sandbox.base import PLUMBING, PRIVATE_GIT_CONFIG, SandboxError, SandboxSpec
+from cockpit.sandbox.filesystem import can_hold_a_project
+from cockpit.sandbox.git.private_config import PrivateConfig
+from cockpit.sandbox.git.user_config import FOLDER, UserGit
+from cockpit.sandbox.mounts import Mount, View, cover, real_status
+from cockpit.sandbox.repository import Repository, pointed_to, repository_of, worktree_of
+
+_SUBMODULE_DEPTH = 12
+
+
+class GitGuards:
+    def __init__(
+        self, spec: SandboxSpec, user_git: UserGit, repository: Repository | None, *, in_container: bool
+    ) -> None:
+        """`repository` is the one at the start. One that a command makes is guarded from the next on."""
+        self._workspace = spec.workspace
+        self._user_git = user_git
+        self._in_container = in_container
+        self._folder = spec.scratch / "configs"
+        self._configs: dict[Path, PrivateConfig] = {}
+        self._hooks: dict[Path, tuple[object, Path]] = {}
+        self._replicas = 0
+        leaves = repository and not repository.common_dir.is_relative_to(spec.workspace)
+        self._outer = (
+            repository if repository and leaves and can_hold_a_project(repository.common_dir) else None
+        )
+        self.outside: tuple[Path, ...] = (self._outer.common_dir,) if self._outer else ()
+        """Git's data, if that is not in the workspace."""
+        named = pointed_to(spec.workspace)
+        astray = named and not self._outer and not named.is_relative_to(spec.workspace)
+        self.caveats = [_astray(named)] if named and astray else []
+
+    def mounts(self) -> Iterator[Mount]:
+        yield Mount(Path(FOLDER), "read", self._user_git.folder)
+        own = self._workspace / ".git"
+        yield from cover(own, "pin" if own.is_dir() else "protect")
+        if self._outer:
+            for mount in cover(self._outer.common_dir, "write"):
+                yield replace(mount, covers=None, layer="git")
+            yield from self._guard_repository(self._outer.common_dir)
+        inner = repository_of(self._workspace) if os.path.lexists(own) else None
+        if inner and inner.common_dir.is_relative_to(self._workspace) and inner.common_dir != self._workspace:
+            yield from cover(inner.common_dir, "pin")
+            yield from self._guard_repository(inner.common_dir)
+        elif real_status(own) and own.is_dir():
+            # With its HEAD out of the way it is no repository, but a command can put that back.
+            yield from self._guard_repository(own)
+
+    def save(self) -> tuple[tuple[Path, ...], str]:
+        """The real files that have changed, and a remark on what was not saved."""
+        results = {config.real: config.save() for config in list(self._configs.values())}
+        remarks = dict.fromkeys(remark for _, remark in results.values() if remark)
+        return tuple(path for path, (changed, _) in results.items() if changed), " ".join(remarks)
+
+    def for_preview(self, view: View, folder: Path) -> View:
+        """The same view, on throw-away copies of the private configs."""
+        copies: dict[Path, Path] = {}
+        for number, config in enumerate(self._configs.values()):
+            (copy := folder / "configs" / str(number)).mkdir(parents=True)
+            (copy / "config").write_bytes(config.issued)
+            copies |= {config.copy.parent: copy, config.copy: copy / "config"}
+        return tuple(
+            replace(mount, source=copies[mount.source])
+            if mount.source in copies
+            else replace(mount, action="read")
+            if mount.action == "write" and not mount.layer
+            else mount
+            for mount in view
+        )
+
+    def finish_preview(self, folder: Path) -> None:
+        """Adds to a preview's result what `save` would do after the real run."""
+        for number, config in enumerate(list(self._configs.values())):
+            copy = folder / "configs" / str(number) / "config"
+            if copy.parent.is_dir() and (content := config.previewed(copy)) is not None:
+                inside = config.real.is_relative_to(self._workspace)
+                layer, top = ("workspace", self._workspace) if inside else ("git", self.outside[0])
+                with suppress(OSError):
+                    previews.write_result(
+                        previews.result_tree(folder, layer), config.real.relative_to(top), content, top
+                    )
+
+    def _guard_repository(self, git_dir: Path, depth: int = 0) -> Iterator[Mount]:
+        yield from cover(git_dir / "hooks", "protect")
+        yield from cover(git_dir / "commondir", "protect")
+        yield from self._guard_config(git_dir / "config", is_submodule=depth > 0)
+        yield from self._guard_config(git_dir / "config.worktree", is_submodule=depth > 0)
+        for entry in _folders_in(git_dir / "worktrees"):
+            yield from self._guard_worktree(entry)
+        waiting = [(entry, depth + 1) for entry in _folders_in(git_dir / "modules")]
+        for entry, level in waiting:
+            if os.path.lexists(entry / "config") and not os.path.isdir(entry / "config"):
+                yield from self._guard_repository(entry, level)
+            elif level < _SUBMODULE_DEPTH:
+                waiting += [(inner, level + 1) for inner in _folders_in(entry)]
+
+    def _guard_worktree(self, git_dir: Path) -> Iterator[Mount]:
+        top = worktree_of(git_dir)
+        if self._outer and git_dir == self._outer.git_dir:
+            yield from cover(git_dir, "pin")
+            yield from cover(git_dir / "commondir", "protect")
+            yield from cover(git_dir / "gitdir", "protect")
+            yield from self._guard_config(git_dir / "config.worktree", is_submodule=False)
+            for entry in _folders_in(git_dir / "modules"):
+                yield from self._guard_repository(entry, 1)
+        elif top and not top.is_relative_to(self._workspace) and pointed_to(top) == git_dir:
+            # Another checkout's index is not this agent's to change, and `git worktree prune` would drop a
+            # worktree that it cannot see.
+            yield from cover(git_dir, "protect")
+            if can_hold_a_project(top) and real_status(top / ".git"):
+                yield Mount(top / ".git", "read", top / ".git", is_folder=False)
+
+    def _guard_config(self, real: Path, *, is_submodule: bool) -> Iterator[Mount]:
+        status = real_status(real)
+        if not status or not stat.S_ISREG(status.st_mode) or not self._user_git.installed:
+            yield from cover(real, "protect")
+            return
+        if real not in self._configs:
+            folder = self._folder / str(len(self._configs)) / "private"
+            self._configs[real] = PrivateConfig(real, folder, self._user_git, self._workspace)
+        config = self._configs[real]
+        try:
+            config.refresh()
+            yield from self._bound(config, is_submodule) if self._in_container else self._linked(config)
+        except OSError as error:
+            raise SandboxError(f"The sandbox's copy of {real} cannot be made: {error}.") from error
+
+    def _bound(self, config: PrivateConfig, is_submodule: bool) -> list[Mount]:
+        # Git rewrites a submodule's config from deep inside `git submodule update`, where no shim can help.
+        return cover(config.real, "write", config.copy) if config.differs or not is_submodule else []
+
+    def _linked(self, config: PrivateConfig) -> list[Mount]:
+        """The copy lies within the git folder if it can, so that `cp -r` makes an independent repository."""
+        private, hooks = config.copy.parent, config.real.with_name("hooks")
+        if config.real.name == "config" and (replica := self._replica_of(hooks)):
+            mounts, at = cover(hooks, "read", replica), hooks / PRIVATE_GIT_CONFIG
+            text = f"hooks/{PRIVATE_GIT_CONFIG}/config"
+        else:
+            mounts, at = [], Path(PLUMBING, "configs", private.parent.name)
+            text = f"{at}/config"
+        link = private.with_name(f"link-{len(mounts)}")
+        if not os.path.lexists(link):
+            link.symlink_to(text)
+        return [*mounts, Mount(at, "write", private), *cover(config.real, "link", link)]
+
+    def _replica_of(self, hooks: Path) -> Path | None:
+        """A copy of the hooks, with one more folder in it."""
+        if not real_status(hooks) or not hooks.is_dir():
+            return None
+        stamp = [
+            (name, os.lstat(f"{folder}/{name}").st_ctime_ns)
+            for folder, folders, files in os.walk(hooks)
+            for name in (*folders, *files)
+        ]
+        if hooks not in self._hooks or self._hooks[hooks][0] != stamp:
+            self._replicas += 1
+            replica = self._folder / f"hooks-{self._replicas}"
+            with suppress(shutil.Error):
+                shutil.copytree(
+                    hooks, replica, symlinks=True, ignore=shutil.ignore_patterns(PRIVATE_GIT_CONFIG)
+                )
+            replica.chmod(0o755)
+            (replica / PRIVATE_GIT_CONFIG).mkdir()
+            self._hooks[hooks] = stamp, replica
+        return self._hooks[hooks][1]
+
+
+def _folders_in(folder: Path) -> list[Path]:
+    with suppress(OSError):
+        if not folder.is_symlink():
+            return sorted(Path(entry) for entry in os.scandir(folder) if entry.is_dir(follow_symlinks=False))
+    return []
+
+
+def _astray(git_dir: Path) -> str:
+    why = "does not name this folder as its own" if git_dir.exists() else "does not exist"
+    return (
+        f"Git does not work here: `.git` leads to {git_dir}, which {why}. The person can run "
+        '`git worktree repair` in a linked worktree, or else `git config core.worktree "$PWD"`.'
+    )

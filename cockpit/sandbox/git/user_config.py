@@ -1,0 +1,194 @@
+"""The user's git config as a sandbox gets it: file by file, with the credentials taken out. Blocks.
+
+Included files are copied too, and not merged in, so git still decides `includeIf` for each repository.
+"""
+
+import os
+import re
+import shutil
+from collections.abc import Collection, Iterable
+from pathlib import Path
+
+from cockpit.config.secrets import is_secret_path
+from cockpit.sandbox.base import PLUMBING, SandboxSpec
+from cockpit.sandbox.git.config import Setting, parse_listing, render, without_credentials
+from cockpit.sandbox.git.host import GitError, ask_git, host_git
+from cockpit.sandbox.git_index import read_plain_file
+
+FOLDER = f"{PLUMBING}/git"
+BROKEN = b"[This file cannot be read on the host, so git fails here as it does there\n"
+
+_IGNORE = f"{FOLDER}/ignore"
+_DEFAULTS = [
+    Setting("core.excludesfile", _IGNORE),
+    Setting("user.name", "Cockpit agent"),
+    Setting("safe.directory", "*"),
+    Setting("http.proxyauthmethod", "basic"),
+]
+_IDENTITY = re.compile(r"GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL|DATE)|EMAIL")
+_INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
+_SIGNS = re.compile(r"(commit|tag|push)\.gpgsign|tag\.forcesignannotated")
+_NAMED_FILES = {
+    "core.attributesfile": "attributes",
+    "core.hookspath": "hook",
+    "commit.template": "message|template",
+    "init.templatedir": "template",
+    "mailmap.file": "mailmap",
+    "blame.ignorerevsfile": "revs",
+    "core.excludesfile": "ignore|exclude",
+}
+"""A repository's own config may be a stranger's, so what it names must also look like such a file."""
+_LIST_STDIN = ("config", "--file", "-", "--list", "--null", "--no-includes")
+_DEEPEST_INCLUDE = 10
+_NO_GIT = "Git is not installed on this machine, so `.git/config` cannot be checked for credentials."
+_UNSIGNED = "The signing key stays outside the sandbox, so commits and tags made here are not signed."
+
+
+class UserGit:
+    def __init__(self, spec: SandboxSpec, *, in_container: bool) -> None:
+        self.folder = spec.scratch / "git"
+        """What the sandbox sees at FOLDER."""
+        self.notices: list[str] = []
+        self.caveats: list[str] = []
+        self.shared: list[Path] = []
+        self.variables_of_a_read: dict[str, str] = {}
+        self.variables = {name: value for name, value in os.environ.items() if _IDENTITY.fullmatch(name)}
+        self.variables["GIT_CONFIG_SYSTEM"] = f"{FOLDER}/system"
+        self.installed = host_git(spec.workspace) is not None
+        self._workspace = spec.workspace
+        self._included: dict[Path, str] = {}
+        self._ignored: Collection[Path] | None = None
+        self._excludes_file = _default("ignore")
+        self.folder.mkdir(exist_ok=True)
+
+        system = [
+            *_DEFAULTS,
+            *([] if "EMAIL" in os.environ else [Setting("user.email", "agent@cockpit.invalid")]),
+        ]
+        system.append(Setting("core.attributesfile", str(_default("attributes"))))
+        if in_container:
+            system.append(Setting("include.path", "/etc/gitconfig"))
+            (self.folder / "bin").mkdir(exist_ok=True)
+            Path(shutil.copyfile(Path(__file__).with_name("shim.sh"), self.folder / "bin/git")).chmod(0o755)
+        self.global_config = b""
+        if self.installed:
+            system += self._read_users_files()
+        elif (spec.workspace / ".git").exists():
+            self.notices.append(_NO_GIT)
+        (self.folder / "system").write_bytes(render(system))
+
+    def cleaned(
+        self, settings: Iterable[Setting], folder: Path, *, own: bool, depth: int = 0
+    ) -> list[Setting]:
+        """`folder` holds their file. `own` is for the user's files, as against a repository's."""
+        cleaned = []
+        for key, value in without_credentials(settings):
+            if _INCLUDE.fullmatch(key):
+                key = key.replace(":./", f":{folder}/")
+                value = self._include(folder / os.path.expanduser(value or ""), own, depth + 1)
+            elif key == "core.excludesfile":
+                value = _IGNORE
+            elif own and (key == "core.fsmonitor" or _SIGNS.fullmatch(key)):
+                continue
+            cleaned.append(Setting(key, value))
+        return cleaned
+
+    def parse(self, content: bytes) -> list[Setting]:
+        listing = ask_git(self._workspace, *_LIST_STDIN, folder=Path("/"), stdin=content)
+        return parse_listing(listing)
+
+    def ignore(self, hidden: Collection[Path]) -> None:
+        """Beside the user's rules, keeps git from committing a mask, which would replace the hidden file."""
+        if hidden != self._ignored:
+            self._ignored = hidden
+            rules = read_plain_file(self._excludes_file) + b"\n" + b"".join(map(_rule_for, sorted(hidden)))
+            (self.folder / "ignore.new").write_bytes(rules)
+            (self.folder / "ignore.new").replace(self.folder / "ignore")
+
+    def _read_users_files(self) -> list[Setting]:
+        """Returns the system's settings."""
+        by_scope: dict[bool, list[Setting]] = {True: [], False: []}
+        try:
+            for scope, file, setting in self._ask(Path("/"), "--no-includes"):
+                by_scope[scope == "system"] += self.cleaned([setting], file.parent, own=True)
+            self.global_config = render(by_scope[False])
+        except GitError as error:
+            self.global_config = BROKEN
+            self.notices.append(_broken(error))
+            return []
+        try:
+            self._follow(self._ask(self._workspace, "--includes"))
+        except GitError as error:
+            self.notices.append(_broken(error))
+        return by_scope[True]
+
+    def _ask(self, folder: Path, includes: str) -> list[tuple[str, Path, Setting]]:
+        options = ("config", "--list", "--null", "--show-scope", "--show-origin", includes)
+        fields = ask_git(self._workspace, *options, folder=folder).split(b"\0")[:-1]
+        return [
+            (scope.decode(), Path(os.fsdecode(origin.partition(b":")[2])), parse_listing(record + b"\0")[0])
+            for scope, origin, record in zip(fields[::3], fields[1::3], fields[2::3], strict=True)
+        ]
+
+    def _follow(self, settings: list[tuple[str, Path, Setting]]) -> None:
+        """Takes up what the settings that hold in the workspace ask for."""
+        latest = {key: (scope in ("local", "worktree"), value) for scope, _, (key, value) in settings}
+        latest.setdefault("core.attributesfile", (False, str(_default("attributes"))))
+        if any(key.startswith("filter.lfs.") for key in latest):
+            # The filter stores each changed file, even for a diff.
+            self.variables_of_a_read["GIT_CONFIG_PARAMETERS"] = "'lfs.storage=/tmp/.git-lfs-of-reads'"
+        for key, looks_right in _NAMED_FILES.items():
+            of_repository, value = latest.get(key, (False, None))
+            path = Path(os.path.realpath(self._workspace / os.path.expanduser(value or "")))
+            if not value or is_secret_path(str(path), str(Path.home())):
+                continue
+            if of_repository and not re.search(looks_right, path.name, re.IGNORECASE):
+                self.notices += [] if path.is_relative_to(self._workspace) else [_left_out(key, path)]
+            elif key == "core.excludesfile":
+                self._excludes_file = path
+            elif os.path.isabs(spelled := os.path.expanduser(value)) and path.exists():
+                self.shared.append(Path(spelled))
+        signing = (found for key, found in latest.items() if _SIGNS.fullmatch(key))
+        if any(
+            not local and (value or "").lower() not in ("false", "no", "off", "0") for local, value in signing
+        ):
+            self.caveats.append(_UNSIGNED)
+
+    def _include(self, path: Path, own: bool, depth: int) -> str:
+        """Where the sandbox finds its copy of that file."""
+        real = Path(os.path.realpath(path))
+        name = self._included.setdefault(path, f"included-{len(self._included)}")
+        content = BROKEN
+        if depth <= _DEEPEST_INCLUDE:
+            # The user's own config may well keep their tokens apart, in a file with a secret's name.
+            readable = own or not is_secret_path(str(real), str(Path.home()))
+            try:
+                settings = self.parse(read_plain_file(real) if readable else b"")
+                content = render(self.cleaned(settings, path.parent, own=own, depth=depth))
+            except GitError:
+                pass
+        (self.folder / name).write_bytes(content)
+        return f"{FOLDER}/{name}"
+
+
+def _default(name: str) -> Path:
+    return Path(
+        os.path.realpath(Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", name))
+    )
+
+
+def _rule_for(path: Path) -> bytes:
+    """One list serves every repository, so the path is written from the top of the nearest."""
+    top = next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
+    written = f"/{path.relative_to(top)}" if top else path.name
+    return os.fsencode(re.sub(r"[\\*?\[ !#]", r"\\\g<0>", written).replace("\n", "?")) + b"\n"
+
+
+def _broken(error: GitError) -> str:
+    return f"Git cannot read its config ({error}), so it fails in the sandbox too. Correct that, then resume."
+
+
+def _left_out(key: str, path: Path) -> str:
+    return (
+        f"The repository's {key} is {path}, which the sandbox leaves out. If it is yours, add it to `mounts`."
+    )
