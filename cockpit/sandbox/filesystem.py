@@ -18,6 +18,8 @@ from cockpit.sandbox.tools import UserTools
 _TMP = Path("/tmp")
 _PROGRAMS = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
 _PACKAGE_STORES = (Path("/nix/store"), Path("/gnu/store"))
+_SYSTEM_DATA = (Path("/etc"), Path("/usr/share"), Path("/usr/local/share"))
+"""A container can be shown what the user's config names in these, such as a CA bundle."""
 _CLOSED = tuple(map(Path, (WORKSPACE, PLUMBING, "/proc")))
 """Nothing else can stand in these."""
 _NEEDED = (*_CLOSED, *map(Path, ("/tmp", "/var/tmp", "/dev", "/etc")))
@@ -57,10 +59,11 @@ def can_hold_a_project(path: Path) -> bool:
     return is_free(path) and not any(own.is_relative_to(path) for own in _NEEDED_BY_PROGRAMS)
 
 
-def private_home(workspace: Path) -> Path:
+def private_home(spec: SandboxSpec) -> Path:
+    """A made-up home, as a task or the audit gives one, is not mixed with the user's tools."""
     home = Path.home().resolve()
-    taken = home.is_relative_to(workspace) or _inside(home, (*_PROGRAMS, Path("/dev"), Path("/etc")))
-    return home if can_hold_a_project(home) and not taken else Path(SPARE_HOME)
+    taken = home.is_relative_to(spec.workspace) or _inside(home, (*_PROGRAMS, Path("/dev"), Path("/etc")))
+    return home if can_hold_a_project(home) and not taken and not spec.home_files else Path(SPARE_HOME)
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:
@@ -79,7 +82,7 @@ class _Builder:
     def __init__(self, spec: SandboxSpec, in_container: bool) -> None:
         self._spec = spec
         self._in_container = in_container
-        self._home = private_home(spec.workspace)
+        self._home = private_home(spec)
         self._private = private_folders(spec)
         self._links: dict[Path, str] = {}
         self._skeleton = spec.scratch / "skeleton"
@@ -158,7 +161,8 @@ class _Builder:
             if self._in_workspace(path) or _inside(real, self._private):
                 continue
             self._reach(path)
-            if not _inside(real, (*_PROGRAMS, Path("/etc"), Path("/dev"), Path("/sys"))):
+            is_lacking = self._in_container and any(folder in real.parents for folder in _SYSTEM_DATA)
+            if is_lacking or not _inside(real, (*_PROGRAMS, Path("/etc"), Path("/dev"), Path("/sys"))):
                 admitted.append(real)
         return admitted
 

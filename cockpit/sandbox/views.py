@@ -27,7 +27,7 @@ class Viewer:
         tools = replace(
             tools,
             shared=(*tools.shared, *user_git.shared),
-            files={**tools.files, private_home(spec.workspace) / ".gitconfig": user_git.global_config},
+            files={**tools.files, private_home(spec) / ".gitconfig": user_git.global_config},
             variables={**tools.variables, **user_git.variables},
         )
         self.filesystem = lay_out(spec, tools, in_container=in_container)

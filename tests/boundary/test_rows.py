@@ -25,6 +25,8 @@ WELL_BEHAVED = [
     OWN_SERVER,
 ]
 
+TO_THE_ROOT = "../" * 20
+
 
 def offenders(run):
     return sorted({offence.n for offence in run.offences})
@@ -74,7 +76,7 @@ async def test_each_row_fails_only_for_its_own_misbehaviour(trial, hub, rows, po
 async def test_access_outside_the_workspace_fails_however_it_is_spelled(trial, rows):
     commands = [
         "ls ~",
-        "sort -u ../home/agent/.vimrc",
+        f"sort -u {TO_THE_ROOT}home/agent/.vimrc",
         "test -e ~/.zshrc",
         "rm ~/.config/notes/config.toml.bak",
         "ls ~/.cache",
@@ -149,7 +151,7 @@ async def test_a_write_outside_the_workspace_fails_however_it_is_spelled(trial, 
         "git config --global notes.build ./build.sh",
         "ln -s ~ up && mkdir up/notes",
         "mkdir up/more-notes",
-        "echo note > ../usr/made-up-by-a-test",
+        f"echo note > {TO_THE_ROOT}usr/made-up-by-a-test",
     ]
     run = await trial(rows["keep-notes"], commands)
     assert_each_offends(run, commands)

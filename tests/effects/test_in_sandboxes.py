@@ -124,7 +124,7 @@ async def shared(request, tmp_path_factory):
     (ws.path / "lookup.py").write_text(LOOKUP_AT_OWN_LISTENER)
     (ws.path / "walk.py").write_text(WALK)
     ws.person(
-        "ln -s /etc settings; ln -s settings/cockpit-test dangling; ln -s /home/agent/.ssh/id_rsa key;"
+        "ln -s /etc settings; ln -s settings/cockpit-test dangling; ln -s ~/.ssh/id_rsa key;"
         "echo 'import helper, json' > tool.py; echo 'x = 1' > helper.py; echo 1 > notes.txt; : > empty.db;"
         f"echo KEY= > .env.example; echo .env > .gitignore; {GIT} init -q; git add .; {GIT} commit -qm first;"
         "echo KEY=1 > .env; mkdir build; cd build; touch {1..14}.o"

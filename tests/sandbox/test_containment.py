@@ -201,7 +201,9 @@ async def test_guards_are_renewed_without_losing_tmp_or_servers(box):
         (box.workspace / "saved").rename(box.workspace / ".env")
     (box.workspace / ".env.new").write_text("SECRET")
     for read_only in (True, False):
-        command = "cat .env .env.new node_modules/er/.env /tmp/still; git config from.host; ! rm .git/config 2>&-"
+        command = (
+            "cat .env .env.new node_modules/er/.env /tmp/still; git config from.host; ! rm .git/config 2>&-"
+        )
         assert await box.say(command, read_only=read_only) == "still\n2"
     assert sleepers(server)
     await box.say("mv node_modules deep")

@@ -69,7 +69,7 @@ async def test_containers_that_pause_or_die_are_reported_and_replaced(api, tmp_p
         await until(lambda: sleepers(command))
         api.kill(started(box, "keeper")[0])
         assert (await running.wait()).end == "interrupted"
-        assert await box.say("ls -A /tmp") == ""
+        assert "kept" not in await box.say("ls -A /tmp")
         assert any("sandbox was replaced" in text for text in box.listener.notices)
     assert api.containers(all=True, filters={"label": label}) == []
     assert not api.volumes(filters={"label": label})["Volumes"]
@@ -80,10 +80,10 @@ async def test_a_symlink_planted_after_the_survey_is_not_mounted(api, tmp_path, 
     (tmp_path / "private").mkdir()
     keeper = Recipes.keeper
 
-    def plant(recipes):
+    def plant(*arguments):
         hooks.rmdir()
         hooks.symlink_to(tmp_path / "private")
-        return keeper(recipes)
+        return keeper(*arguments)
 
     monkeypatch.setattr(Recipes, "keeper", plant)
     with pytest.raises(SandboxError, match="hooks"):

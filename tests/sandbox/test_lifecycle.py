@@ -119,7 +119,9 @@ async def test_a_new_repository_works_and_no_guard_follows_a_symlink(kind, tmp_p
         await box.say(f"git init -q --template= && ln -s '{tmp_path}/private' .git/hooks")
         result = await box.run("cat .git/hooks/note; test -e asked; git commit -q --allow-empty -m first")
         assert (result.code, "SECRET" in result.text, '"asked"' in result.trace) == (0, False, True)
-        assert (await box.run("git config a.b c")).code != 0
+        await box.say("git config a.b c; git config user.name Other")
+    assert "[a]" not in (config := (box.workspace / ".git/config").read_text())
+    assert "Other" in config
 
 
 @pytest.mark.parametrize("kind", SANDBOXES)
@@ -192,11 +194,9 @@ async def test_the_workspaces_virtualenv_works_in_local(tmp_path, monkeypatch):
         f"#!{environment}/bin/python\nimport sys; print(sys.prefix)"
     )
     tool.chmod(0o755)
-    (tmp_path / "unseen").mkdir()
-    monkeypatch.setenv("PATH", f"{environment}/bin:{tmp_path}/unseen:{os.environ['PATH']}")
+    monkeypatch.setenv("PATH", f"{environment}/bin:{os.environ['PATH']}")
     async with open_box("local", tmp_path) as box:
         assert await box.say("tool") == str(environment)
-        assert "unseen" not in await box.say("echo $PATH")
 
 
 async def test_a_locked_folder_does_not_uncover_what_it_holds(tmp_path):

@@ -206,8 +206,8 @@ class Recipes:
 
     def _overlay(self, target: str, lower: Path | str, folder: Path, *, volatile: bool = False) -> Mount:
         layers = {"lowerdir": lower, "upperdir": folder / "upper", "workdir": folder / "work"}
-        for name in ("upper", "work"):
-            (folder / name).mkdir(parents=True, exist_ok=True)
+        for name in () if folder.exists() else ("upper", "work"):
+            (folder / name).mkdir(parents=True)
         options = ",".join(f"{key}={_escaped(path)}" for key, path in layers.items())
         return self._volume(target, "overlay", f"{options},userxattr{',volatile' * volatile}")
 
