@@ -22,6 +22,7 @@ _STATUSES = {
 _ALARM = f"bold reverse {WARNING}"
 _KEPT_FREE = 66
 """Columns of a one-row header, for the place, the title and the status."""
+_LEAST_FOR_A_PLACE = 16
 _ALL = 200
 
 
@@ -69,7 +70,9 @@ def _row(state: SessionState, confinement: Content, right: Content, width: int) 
         return dotted(title, _place(state, widths), confinement, _model(state, widths.model))
 
     room = width - right.cell_length - 2
-    widths = next((w for w in _GIVING_WAY if left(w).cell_length <= room), _Widths(10, 10, 12, 0))
+    if room < _LEAST_FOR_A_PLACE:
+        return spread(one_line(state.title or "cockpit", width, "bold"), right, width)
+    widths = next((w for w in _GIVING_WAY if left(w).cell_length <= room), _GIVING_WAY[-1])
     spare = max(room - left(widths).cell_length, 0)
     return spread(left(widths._replace(title=widths.title and widths.title + spare)), right, width)
 
