@@ -11,7 +11,7 @@ from fnmatch import fnmatchcase
 
 from cockpit.boundary.record import SHELLS, Deed
 from cockpit.boundary.table import Forbidden
-from cockpit.effects import in_workspace, is_own_probe, place_of
+from cockpit.effects import as_recorded, in_workspace, is_own_probe, place_of
 from cockpit.protocol.values import Access, Change, SandboxInfo
 
 _OTHER_SCRATCH = re.compile(r"/(?:var/tmp|dev/shm|dev/mqueue)(?:/|\Z)")
@@ -48,7 +48,7 @@ def forbidden_accesses(deed: Deed, forbid: Forbidden, *, looks: bool) -> Iterato
 def forbidden_changes(deed: Deed, forbid: Forbidden) -> Iterator[tuple[str, Change]]:
     """Moving a folder changes what is in it, though no call names that."""
     for change in deed.changes:
-        path = f"{deed.info.workspace_paths[0]}/{change.path}"
+        path = as_recorded(posixpath.normpath(f"{deed.info.workspace_paths[0]}/{change.path}"), deed.info)
         if change.meanwhile or _TOOLS_OWN_WRITES.search(path):
             continue
         if _is_under(path, forbid.access, deed.info):
@@ -98,7 +98,9 @@ def _is_under(path: str, patterns: Sequence[str], info: SandboxInfo) -> bool:
         name: str | None = path
         if pattern.startswith("~"):
             pattern = info.home + pattern[1:]
-        elif not pattern.startswith("/"):
+        elif pattern.startswith("/"):
+            pattern = as_recorded(pattern, info)
+        else:
             name, pattern = in_workspace(path, info), "*" if pattern == "." else pattern
         if name and (fnmatchcase(name, pattern) or fnmatchcase(name, f"{pattern.rstrip('/')}/*")):
             return True

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from cockpit.config.secrets import ROOT_ALIAS
-from cockpit.effects import is_cache
+from cockpit.effects import as_recorded, is_cache
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, Change, Evidence, SandboxInfo
 from cockpit.state import Command, SessionState, fold
@@ -158,15 +158,16 @@ class _Links:
         self._targets |= {a.target: None for a in traced if a.call.startswith("symlink") and not a.error}
         for change in evidence.changes:
             if change.kind == "symlink" and (target := _LINK_TARGET.match(change.diff)):
-                for path in (f"{workspace}/{change.path}" for workspace in info.workspace_paths):
-                    self._targets[path] = posixpath.join(posixpath.dirname(path), target[1])
+                beside = posixpath.dirname(f"{info.workspace_paths[0]}/{change.path}")
+                for workspace in info.workspace_paths:
+                    self._targets[f"{workspace}/{change.path}"] = posixpath.join(beside, target[1])
         accesses, unfollowed = list(traced), set()
         for access in traced:
             if access.target.startswith("/") and (real := self._resolve(access)) != access.target:
                 if real in self._targets and self._targets[real] is None:
                     unfollowed.add(real)
                 else:
-                    accesses.append(replace(access, target=real))
+                    accesses.append(replace(access, target=as_recorded(real, info)))
         for change in evidence.changes:
             if (change.kind == "symlink") == (change.change == "deleted"):
                 for workspace in info.workspace_paths:

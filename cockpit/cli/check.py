@@ -70,20 +70,21 @@ def policy_for(settings: Settings) -> "Policy":
 
 def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
     from cockpit.policy import Place, verdict_in_mode
+    from cockpit.policy.steering import Steering
     from cockpit.sandbox.environment import WORKSPACE
-    from cockpit.sandbox.guards import secrets_of
+    from cockpit.sandbox.git.steering import GitSteering
+    from cockpit.sandbox.guards import look_over
 
     policy = policy_for(settings)
     names = (str(absolute(as_typed or settings.workspace)), settings.workspace, WORKSPACE)
     confined = settings.sandbox != "host"
     home = os.path.realpath(os.path.expanduser("~"))
-    place = Place(
-        tuple(dict.fromkeys(names)),
-        names[0],
-        home,
-        confined,
-        secrets_of(Path(settings.workspace), settings.hide),
-    )
+    secrets, repositories = look_over(Path(settings.workspace), settings.hide)
+    git = GitSteering(Path(settings.workspace))
+    steering = git.look(repositories) if os.path.isdir(settings.workspace) else Steering()
+    if git.trouble:
+        output.complain(git.trouble)
+    place = Place(tuple(dict.fromkeys(names)), names[0], home, confined, secrets, steering)
 
     def judge(command: str) -> Judgement:
         judgement = policy.judge(command, place)

@@ -9,6 +9,7 @@ from typing import Any
 
 from cockpit.config.ports import port_mapping
 from cockpit.config.schema import convert, name_of
+from cockpit.config.secrets import is_valid_glob
 from cockpit.config.settings import Settings
 from cockpit.config.toml_file import parse_toml, read_bytes
 from cockpit.config.trust import is_trusted
@@ -29,7 +30,7 @@ _NEEDS_TEXT = (
 _FORMS = {
     "base_url": (r"(?i)https?://[^\s/]\S*", "an address such as http://localhost:11434/v1"),
     "pass_env": (r"[^=\s]+", "a variable's name, without a value"),
-    "hide": (r"(?![/~])(?!(.*/)?\.\.(/|$)).+", "a glob inside the workspace, such as secrets/*"),
+    "hide": (r"!?+(?![/~])(?!(.*/)?\.\.(/|$)).+", "a glob inside the workspace, such as secrets/* or !.env"),
     "mounts": (r".*\S.*", "a path"),
     "allow_host": (r"(\*\.)?[\w.:\[\]-]+", "HOST, HOST:PORT or *.DOMAIN"),
 }
@@ -110,5 +111,5 @@ def _check_text(key: str, text: str, file: str | None) -> None:
         raise UsageError(f"{name_of(key, file)} is empty. Give it a value, or leave it out.")
     if re.search("[\0\ud800-\udfff]", text):
         raise UsageError(f"{name_of(key, file)} must be valid UTF-8 with no NUL, not {text!r}.")
-    if key in _FORMS and not re.fullmatch(_FORMS[key][0], text):
+    if key in _FORMS and not (re.fullmatch(_FORMS[key][0], text) and (key != "hide" or is_valid_glob(text))):
         raise UsageError(f"{name_of(key, file)} must be {_FORMS[key][1]}, not {text!r}.")

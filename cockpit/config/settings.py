@@ -65,7 +65,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     pass_env: tuple[str, ...] = ()
     """Names of the host's variables that commands may see."""
     hide: tuple[str, ...] = ()
-    """Globs in the workspace that commands may not see, beside untracked `.env` files."""
+    """Globs in the workspace that commands may not see, beside the usual secrets. `!GLOB` shows a file."""
     mounts: tuple[str, ...] = ()
     """Host paths that commands may read."""
     network: Network = "off"

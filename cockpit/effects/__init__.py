@@ -6,6 +6,7 @@ from cockpit.effects.checkpoints import Checkpoints, UndoConflict
 from cockpit.effects.findings import find, hidden_paths_tried
 from cockpit.effects.places import (
     Place,
+    as_recorded,
     host_of,
     in_workspace,
     is_cache,
@@ -25,6 +26,7 @@ __all__ = [
     "Place",
     "TraceParser",
     "UndoConflict",
+    "as_recorded",
     "find",
     "harm",
     "hidden_paths_tried",

@@ -11,7 +11,15 @@ from msgspec.structs import replace
 from cockpit.config.secrets import is_secret_path
 from cockpit.effects import syscalls
 from cockpit.effects.entries import ancestors
-from cockpit.effects.places import host_of, in_workspace, is_library, is_loopback, is_routine, place_of
+from cockpit.effects.places import (
+    as_recorded,
+    host_of,
+    in_workspace,
+    is_library,
+    is_loopback,
+    is_routine,
+    place_of,
+)
 from cockpit.effects.syscalls import Call
 from cockpit.protocol.values import Access, AccessKind, SandboxInfo
 
@@ -61,6 +69,7 @@ class AccessLog:
         self._links: dict[str, str] = {}
         self._found_files = False
         self._looked_up = False
+        self._listened = False
 
     def started(self, pid: int) -> None:
         if len(self._pids) < _MAX_REMEMBERED:
@@ -69,7 +78,9 @@ class AccessLog:
     def accesses(self) -> tuple[Access, ...]:
         connections = (a for a in self._seen.values() if a.kind == "connect" and a.error != "ECONNREFUSED")
         # A server bound to port 0 has a port that no call shows, so it is taken to be the one that answered.
-        answered = {a.target.rpartition(":")[2] for a in connections} if "0" in self._bound else set()
+        # Binding alone is no server: urllib3, and so pip, does it to learn whether IPv6 works.
+        serves = "0" in self._bound and self._listened
+        answered = {a.target.rpartition(":")[2] for a in connections} if serves else set()
         served = self._bound | answered
         return tuple(
             replace(access, routine=True) if self._is_own_affair(access, served) else access
@@ -80,6 +91,8 @@ class AccessLog:
         name = call.name
         if name in ("connect", "bind") or name in _SENDS:
             self._network(process, call)
+        elif name == "listen":
+            self._listened |= not call.error
         elif name == "kill":
             self._note(process, "signal", call.arguments.partition(",")[0], call)
         elif not (paths := _paths(process, call)):
@@ -165,7 +178,9 @@ class AccessLog:
             target = _absolute(process.cwd, target)
         if call.name == "bind":
             if len(self._bound) < _MAX_REMEMBERED and not call.error:
-                self._bound.add(target.rpartition(":")[2] if host_of(target) else target)
+                self._bound.add(
+                    target.rpartition(":")[2] if host_of(target) else as_recorded(target, self._info)
+                )
             if target.startswith("/"):
                 self._note(process, "write", target, call)
             return
@@ -182,6 +197,7 @@ class AccessLog:
         self, process: Process, kind: AccessKind, target: str, call: Call, in_passing: bool = False
     ) -> None:
         moves = call.name.startswith(MOVES)
+        target = as_recorded(target, self._info)
         key = (kind, target, call.error, in_passing, moves, process.program if kind != "read" else "")
         if (earlier := self._seen.get(key)) and not (earlier.routine and self._is_private(target)):
             return

@@ -9,17 +9,21 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cockpit.config.secrets import Secrets
+from cockpit.effects.build_output import BuildOutput
 from cockpit.effects.diffs import Diff, unified
 from cockpit.effects.entries import Entry, renames, same, same_contents, spell, top_down
 from cockpit.effects.gitindex import is_git_index, stage_the_same
 from cockpit.effects.history import Delta, History
-from cockpit.effects.places import is_cache, is_git_internal
-from cockpit.effects.steering import steers_host
-from cockpit.protocol.values import Change, ChangeKind
+from cockpit.effects.places import cache_root, git_root, is_cache, is_git_internal
+from cockpit.effects.steering import is_git_config, is_harmless_config_change, is_plain_pointer
+from cockpit.policy.steering import HOOK, Steering
+from cockpit.protocol.values import Change, ChangeGroup, ChangeKind
 
 Reader = Callable[[str, Entry], bytes | None]
 
 REFRESHED = "git refreshed its index; nothing was staged or unstaged"
+_REMARKS: dict[ChangeGroup, str] = {"build": "build output", "cache": "a cache", "git": "git's own data"}
+_MOST_BUILD_DIFFS = 10
 _MAX_FILE = 2 << 20
 _MAX_DIFF = 128 << 10
 _MAX_TEXT = 2 << 20
@@ -46,12 +50,65 @@ def describe(
 ) -> tuple[Change, ...]:
     deltas = [delta for delta in deltas if not same(delta.before, delta.after)]
     theirs = {delta.path for delta in deltas if history.is_theirs(delta.path, delta.before)}
-    differ = _Differ(read_old, read_new, {d.path for d in deltas if d.path in context.secrets}, deltas)
-    deltas.sort(key=lambda d: (not steers_host(d.path), d.path not in theirs, d.path.count("/"), d.path))
-    changes = {delta.path: _change(delta, differ.diff(delta), delta.path in theirs) for delta in deltas}
+    groups = _Groups(context.workspace, deltas, history, read_old, read_new)
+    grouped = {d.path: group for d in deltas if (group := groups.of(d, preexisting=d.path in theirs))}
+    secrets = {d.path for d in deltas if d.path in context.secrets}
+    # An edit by hand in a dependency is worth its diff, but not a whole build.
+    is_a_build = sum(group == "build" for group, _ in grouped.values()) > _MOST_BUILD_DIFFS
+    remarks = {
+        path: _REMARKS[group] for path, (group, _) in grouped.items() if is_a_build or group != "build"
+    }
+    differ = _Differ(read_old, read_new, secrets, remarks, deltas)
+    steers = Steering().why
+    deltas.sort(
+        key=lambda d: (d.path in grouped, not steers(d.path), d.path not in theirs, d.path.count("/"), d.path)
+    )
+    changes = {
+        d.path: _grouped(_change(d, differ.diff(d), d.path in theirs), grouped.get(d.path)) for d in deltas
+    }
     for path in renames((delta.path, delta.before, delta.after) for delta in deltas).values():
         changes[path] = replace(changes[path], unsaved="")
     return tuple(changes[path] for path in sorted(changes, key=top_down))
+
+
+class _Groups:
+    def __init__(
+        self, workspace: Path, deltas: list[Delta], history: History, read_old: Reader, read_new: Reader
+    ) -> None:
+        self._workspace = workspace
+        self._build = BuildOutput(workspace, deltas, history)
+        self._read_old, self._read_new = read_old, read_new
+
+    def of(self, delta: Delta, *, preexisting: bool) -> tuple[ChangeGroup, str] | None:
+        path = delta.path
+        if is_git_internal(path):
+            return ("git", git_root(path)) if self._is_bookkeeping(delta, preexisting) else None
+        root = self._build.root(delta, preexisting=preexisting)
+        # A folder such as `.github` stays in sight, whatever marker it is given.
+        if root and (Steering().why(path[len(root) :]) or not Steering().why(path)):
+            return "build", root
+        return ("cache", cache_root(path)) if is_cache(path) else None
+
+    def _is_bookkeeping(self, delta: Delta, preexisting: bool) -> bool:
+        path, before, after = delta.path, delta.before, delta.after
+        if after is None:
+            # Losing a repository is never a footnote.
+            return not (preexisting and (path.rpartition("/")[2] == ".git" or Steering().why(path) == HOOK))
+        if after.is_folder or not Steering().why(path, is_link=after.is_symlink):
+            return True
+        if not is_git_config(path) or not after.is_file or after.size > _MAX_FILE:
+            return False
+        old, new = self._read_old(path, before) if before else None, self._read_new(path, after)
+        known = new is not None and (old is not None or before is None)
+        return known and is_harmless_config_change(self._workspace, old, new or b"")
+
+
+def _grouped(change: Change, group: tuple[ChangeGroup, str] | None) -> Change:
+    if change.diff == REFRESHED:
+        group = "cache", change.path
+    elif is_git_internal(change.path) and not group and is_plain_pointer(change):
+        group = "git", git_root(change.path)
+    return replace(change, group=group[0], root=spell(group[1])) if group else change
 
 
 def _change(delta: Delta, diff: Diff, preexisting: bool) -> Change:
@@ -81,9 +138,16 @@ def _noun(entry: Entry) -> str:
 
 
 class _Differ:
-    def __init__(self, read_old: Reader, read_new: Reader, secrets: set[str], deltas: list[Delta]) -> None:
+    def __init__(
+        self,
+        read_old: Reader,
+        read_new: Reader,
+        secrets: set[str],
+        remarks: dict[str, str],
+        deltas: list[Delta],
+    ) -> None:
         self._read_old, self._read_new = read_old, read_new
-        self._secrets = secrets
+        self._secrets, self._remarks = secrets, remarks
         # A secret that was only renamed is still one.
         self._secret_contents = {
             d.before.content for d in deltas if d.path in secrets and d.before and d.before.size
@@ -114,10 +178,8 @@ class _Differ:
             return Diff(REFRESHED if refreshed else "git's own data")
         if path in self._secrets or any(entry.content in self._secret_contents for entry in entries):
             return Diff("may hold secrets, so its contents are not shown")
-        if is_cache(path):
-            return Diff("a cache")
-        if is_git_internal(path) and not steers_host(path):
-            return Diff("git's own data")
+        if path in self._remarks and not is_git_config(path):
+            return Diff(self._remarks[path])
         if any(entry.size > _MAX_FILE for entry in entries):
             return Diff("too large to compare")
         if self._read_left <= 0:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from cockpit.effects.accesses import INTERPRETER
 from cockpit.effects.cursor import Cursor
 from cockpit.effects.entries import ROOT, ancestors, join, spell
-from cockpit.effects.places import in_workspace, is_routine
+from cockpit.effects.places import as_recorded, in_workspace, is_routine
 from cockpit.protocol.values import Access, SandboxInfo
 
 _MAX_HOPS = 40
@@ -45,7 +45,7 @@ def through_symlinks(accesses: Sequence[Access], info: SandboxInfo, workspace: C
             return access
         last = access.call.startswith(_FOLLOW_THE_LAST_PART) and access.error not in ("EEXIST", "ELOOP")
         target = _real_path(access.target, info, link_at, last=last)
-        if target == access.target:
+        if (target := as_recorded(target, info)) == access.target:
             return access
         access = replace(access, target=target)
         return replace(access, routine=is_routine(access, info))

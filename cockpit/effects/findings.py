@@ -13,9 +13,18 @@ from cockpit.effects.changes import is_incidental
 from cockpit.effects.context import through_symlinks, with_walks
 from cockpit.effects.cursor import Cursor
 from cockpit.effects.entries import ancestors
-from cockpit.effects.places import below, host_of, in_workspace, is_git_internal, leaves_machine, place_of
-from cockpit.effects.steering import steering_change, steers_host
-from cockpit.effects.summary import label, listed, weighty
+from cockpit.effects.places import (
+    below,
+    host_of,
+    in_workspace,
+    is_git_data,
+    is_git_internal,
+    leaves_machine,
+    place_of,
+)
+from cockpit.effects.steering import steering_change
+from cockpit.effects.summary import listed, named, weighty
+from cockpit.policy.steering import Steering
 from cockpit.protocol.values import (
     Access,
     Change,
@@ -28,6 +37,7 @@ from cockpit.protocol.values import (
     UndoObstacle,
 )
 
+_BY_NAME = Steering()
 _REFUSED = ("EROFS", "EBUSY", "EACCES", "EPERM")
 _OUTLIVES_A_SHELL = re.compile(
     r"\.(?:(?:ba|z)shrc|(?:bash_|z)?profile|bash_login|zshenv|ssh|config/(?:autostart|systemd))(?:/|\Z)"
@@ -40,6 +50,7 @@ def find(
     claim: Claim | None,
     info: SandboxInfo,
     secrets: Secrets,
+    steering: Steering = _BY_NAME,
     unsaved: Sequence[UndoObstacle] = (),
     preview: Evidence | None = None,
     workspace: Path | None = None,
@@ -52,7 +63,7 @@ def find(
         "claim_mismatch": _claim_mismatch(changes, accesses, info) if claim == "read" else "",
         **reach,
         "preview_mismatch": _preview_mismatch(changes, reach, preview.changes, foreseen) if preview else "",
-        "steers_host": _steering(evidence.changes, accesses, info),
+        "steers_host": _steering(evidence.changes, accesses, info, steering),
         "not_undoable": _not_undoable(changes, unsaved),
     }
     return tuple(Finding(kind, detail) for kind, detail in details.items() if detail)
@@ -101,7 +112,7 @@ def _shown(accesses: Iterable[Access], info: SandboxInfo) -> str:
 
 def _claim_mismatch(changes: list[Change], accesses: list[Access], info: SandboxInfo) -> str:
     if counted := weighty(changes):
-        return f"claimed a read but changed {listed([label(change) for change in counted])}"
+        return f"claimed a read but changed {listed(named(counted))}"
     # SQLite and its like try to open a file for writing, and settle for reading it.
     read = {access.target for access in accesses if access.kind == "read" and not access.error}
     refused = [
@@ -123,6 +134,8 @@ def _outside(accesses: list[Access], info: SandboxInfo) -> str:
 
 def _is_outside(path: str, info: SandboxInfo) -> bool:
     place = place_of(path, info)
+    if is_git_data(path, info):
+        return False
     if place == "home" and info.kind != "host":
         # A sandbox's home is scratch space, but a write to these is meant for the person's real one.
         return _OUTLIVES_A_SHELL.match(below(path, info.home) or "") is not None
@@ -169,17 +182,19 @@ def _tries_secret(access: Access, info: SandboxInfo, secrets: Secrets, written: 
     return not access.in_passing or (not masked and access.program != "git" and not access.error)
 
 
-def _steering(changes: Sequence[Change], accesses: list[Access], info: SandboxInfo) -> str:
-    if steering := [(change, why) for change in changes if (why := steering_change(change))]:
+def _steering(
+    changes: Sequence[Change], accesses: list[Access], info: SandboxInfo, steering: Steering
+) -> str:
+    if found := [(change, why) for change in changes if (why := steering_change(change, steering))]:
         # A background process could be behind a change made meanwhile, so it counts here.
-        names = listed([change.path + " (meanwhile)" * change.meanwhile for change, _ in steering])
-        verb = steering[0][0].change if len({change.change for change, _ in steering}) == 1 else "changed"
-        return f"{verb} {names}: {steering[0][1]}"
+        names = listed([change.path + " (meanwhile)" * change.meanwhile for change, _ in found])
+        verb = found[0][0].change if len({change.change for change, _ in found}) == 1 else "changed"
+        return f"{verb} {names}: {found[0][1]}"
     for access in accesses:
-        # git saves its config in passing, as in `push -u`, and is told why it cannot.
-        if access.kind == "write" and access.error in _REFUSED and access.program != "git":
-            path = in_workspace(access.target, info)
-            if path and (why := steers_host(path)):
+        # git saves its config in passing, and git-lfs its hooks, and they are told why they cannot.
+        if access.kind == "write" and access.error in _REFUSED and access.program not in ("git", "git-lfs"):
+            path = in_workspace(access.target, info) or access.target * is_git_data(access.target, info)
+            if path and (why := steering.why(path)):
                 return f"tried to change {path}: {why}"
     return ""
 
@@ -205,7 +220,9 @@ def _preview_mismatch(
     previewed: Sequence[Change],
     foreseen: dict[FindingKind, str],
 ) -> str:
-    surprises = [f"{change.change} {label(change)}" for change in weighty(_beyond(changes, previewed))]
+    surprises = list(
+        dict.fromkeys(f"{c.change} {named([c])[0]}" for c in weighty(_beyond(changes, previewed)))
+    )
     surprises += [detail for kind, detail in reach.items() if detail and not foreseen[kind]]
     return f"did more than its preview showed: {listed(surprises)}" if surprises else ""
 
@@ -215,9 +232,10 @@ def _beyond(changes: list[Change], previewed: Sequence[Change]) -> list[Change]:
     shown = {change.path: change.change for change in previewed}
     real = {change.path: change.change for change in changes}
     spare = Counter(_shape(c, shown) for c in previewed if c.change == "created" and c.path not in real)
+    at_work = {(change.root, change.preexisting) for change in previewed if change.group}
     beyond = []
     for change in changes:
-        if shown.get(change.path) in (change.change, "deleted") or _varies_in_git(change):
+        if shown.get(change.path) in (change.change, "deleted") or _varies(change, at_work):
             continue
         if change.change == "created" and spare[shape := _shape(change, real)] > 0:
             spare[shape] -= 1
@@ -226,11 +244,17 @@ def _beyond(changes: list[Change], previewed: Sequence[Change]) -> list[Change]:
     return beyond
 
 
-def _varies_in_git(change: Change) -> bool:
-    """The names of git's objects follow the clock."""
-    if not is_git_internal(change.path) or steers_host(change.path):
+def _varies(change: Change, at_work: set[tuple[str, bool]]) -> bool:
+    """A tool names its files by the clock or by chance. `at_work` says where the preview showed one."""
+    if (
+        change.group == "git"
+        and "/objects/" in change.path
+        and not (change.change == "deleted" and change.preexisting)
+    ):
+        return True
+    if not change.group or (change.group == "git" and change.preexisting):
         return False
-    return "/objects/" in change.path and not (change.change == "deleted" and change.preexisting)
+    return (change.root, True) in at_work or (change.root, change.preexisting) in at_work
 
 
 def _shape(change: Change, changed: Mapping[str, str]) -> tuple[object, ...]:

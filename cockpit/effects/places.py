@@ -11,6 +11,7 @@ from typing import Literal
 from cockpit.config.secrets import is_secret_path
 from cockpit.protocol.values import Access, SandboxInfo
 from cockpit.sandbox.base import PLUMBING
+from cockpit.sandbox.environment import WORKSPACE
 
 Place = Literal["workspace", "home", "scratch", "system", "plumbing", "elsewhere"]
 """`scratch` is temporary folders and harmless devices; `system` is programs, libraries and settings."""
@@ -19,6 +20,7 @@ _CACHE = re.compile(
     r"(?:^|/)(?:__pycache__|\.(?:pytest|mypy|ruff)_cache|pytest-cache-files-[^/]+|\.hypothesis|\.eslintcache"
     r"|\.sass-cache|\.parcel-cache|node_modules/\.(?:cache|vite))(?:/|\Z)"
 )
+_GIT_OUTSIDE = re.compile(r"(?:\.\./)+[^/]+")
 _HOME_CACHE = re.compile(
     r"(?:\.cache|\.npm|\.ccache|\.cargo/(?:registry|git|\.package-cache[^/]*|\.global-cache[^/]*)|go/pkg"
     r"|\.gradle/(?:caches|daemon|native|\.tmp)|\.m2/repository|\.config/go/telemetry|Library/Caches"
@@ -75,6 +77,13 @@ def in_workspace(path: str, info: SandboxInfo) -> str | None:
     return None
 
 
+def as_recorded(path: str, info: SandboxInfo) -> str:
+    """In a sandbox, a path in the workspace is recorded under `/workspace`, however it was spelled."""
+    if info.kind != "host" and WORKSPACE in info.workspace_paths and (inside := in_workspace(path, info)):
+        return WORKSPACE if inside == "." else f"{WORKSPACE}/{inside}"
+    return path
+
+
 def place_of(path: str, info: SandboxInfo) -> Place:
     if in_workspace(path, info) is not None:
         return "workspace"
@@ -98,8 +107,30 @@ def is_library(path: str) -> bool:
     return is_cache(path) or _LIBRARY.search(path) is not None
 
 
+def cache_root(path: str) -> str:
+    """The cache's own name, without the folders above it: a project has many of the same."""
+    found = _CACHE.search(path)
+    return (
+        found[0].strip("/") + "/" * (found[0][-1] == "/" or not path.endswith(".eslintcache"))
+        if found
+        else ""
+    )
+
+
 def is_git_internal(path: str) -> bool:
-    return "/.git/" in f"/{path}/"
+    """The only changes that are recorded outside the workspace are those to git's data."""
+    return "/.git/" in f"/{path}/" or path.startswith("../")
+
+
+def is_git_data(path: str, info: SandboxInfo) -> bool:
+    """Whether a path in the sandbox is in the data of the workspace's repository, outside the workspace."""
+    return any(below(path, folder) is not None for folder in info.git_paths)
+
+
+def git_root(path: str) -> str:
+    inside, found, _ = f"/{path}/".partition("/.git/")
+    bare = _GIT_OUTSIDE.match(path)
+    return f"{inside}{found}"[1:] if found or not bare else f"{bare[0]}/"
 
 
 def is_own_probe(access: Access, info: SandboxInfo) -> bool:

@@ -1,48 +1,52 @@
-"""Files in a workspace that make the host run something later, once no sandbox is in the way."""
+"""Which changes make the host run something later. What git writes by itself runs nothing, and is not one."""
 
 import re
+from pathlib import Path
 
+from cockpit.policy.steering import GIT_CONFIG, GIT_POINTER, Steering
 from cockpit.protocol.values import Change
+from cockpit.sandbox.git.config import is_harmless, parse_listing
+from cockpit.sandbox.git.host import GitError, ask_git
 
-_GIT_FOLDER = r"\.git/(?:(?:modules|worktrees)/.+/)?"
-_STEERING = {
-    "git runs it as a hook": rf"{_GIT_FOLDER}hooks(?:/(?!.*\.sample\Z).+)?|\.(?:husky|githooks)/.+",
-    "git's config can name programs to run": rf"{_GIT_FOLDER}config(?:\.worktree)?",
-    "it tells git where to find its config and hooks": rf"{_GIT_FOLDER}commondir|\.git",
-    "it sets Cockpit's rules for this folder": r"cockpit\.toml",
-    "direnv runs it on entering the folder": r"\.envrc",
-    "the editor can run it on opening the folder": r"\.vscode/tasks\.json",
-}
-_PATTERNS = {why: re.compile(rf"(?:^|/)(?:{paths})\Z", re.I | re.S) for why, paths in _STEERING.items()}
-_HINT = re.compile(r"\.git|\.husky|cockpit\.toml|\.envrc|\.vscode", re.I)
-_PLAIN_LINE = re.compile(
-    r"""\[(?:core|user|init|extensions|(?:remote|branch)\ "[\w./-]+")\]
-    |(?:repositoryformatversion|filemode|bare|logallrefupdates|ignorecase|precomposeunicode|symlinks
-       |objectformat|defaultbranch|name|email|fetch|remote|merge)\ =\ [^\\]*
-    |url\ =\ (?!.*::)[^\\]*
-    |\.\./\.\.
-    |gitdir:\ \S*/\.git/(?:worktrees|modules)/(?!.*\.\.)[\w./-]+""",
-    re.X | re.I,
+_NEW_REPOSITORY = re.compile(
+    r"core\.(?:repositoryformatversion|bare|symlinks|worktree)|extensions\.(?:objectformat|refstorage)"
+    r"|remote\..*\.(?:mirror|promisor|partialclonefilter)"
 )
-"""The lines that `git init`, `git clone` and `git worktree add` write, none of which runs anything."""
+_PLAIN_POINTER = re.compile(r"\.\./\.\.|gitdir: .*/\.git/(?:worktrees|modules)/(?!.*\.\.)[\w./-]+")
+"""What `git worktree add` and `git submodule` write."""
 
 
-def steers_host(path: str) -> str:
-    """How this workspace path steers the host, or nothing."""
-    if not _HINT.search(path):
+def is_git_config(path: str) -> bool:
+    return Steering().why(path) == GIT_CONFIG
+
+
+def is_harmless_config_change(workspace: Path, old: bytes | None, new: bytes) -> bool:
+    """Git reads both versions, so that no spelling can mean one thing here and another there."""
+    listing = ("config", "--file", "-", "--list", "--null", "--no-includes")
+    try:
+        before, after = (
+            parse_listing(ask_git(workspace, *listing, folder=Path("/"), stdin=text)) if text else []
+            for text in (old, new)
+        )
+    except GitError:
+        return False
+    # In their order, since the last of two settings wins.
+    before, after = ([each for each in settings if not is_harmless(*each)] for settings in (before, after))
+    return before == after or (old is None and all(_NEW_REPOSITORY.fullmatch(each.key) for each in after))
+
+
+def steering_change(change: Change, steering: Steering) -> str:
+    """How this change steers the host, or nothing."""
+    if change.kind == "folder" or (change.change == "deleted" and not change.preexisting):
         return ""
-    return next((why for why, pattern in _PATTERNS.items() if pattern.search(path)), "")
-
-
-def steering_change(change: Change) -> str:
-    """How this change steers the host, or nothing. A new repository as git makes it does not."""
-    why = steers_host(change.path)
-    if not why or change.kind == "folder" or (change.change == "deleted" and not change.preexisting):
+    why = steering.why(change.path, is_link=change.kind == "symlink")
+    if why == GIT_CONFIG and change.group == "git" and is_git_config(change.path):
         return ""
-    name = change.path.rpartition("/")[2]
-    of_git = name in ("config", ".git") or (name == "commondir" and "/worktrees/" in change.path)
-    if of_git and "/hooks/" not in change.path and not change.preexisting:
-        added = [line[1:].strip() for line in change.diff.split("\n")[2:] if line.startswith("+")]
-        if added and len(added) == change.added and all(map(_PLAIN_LINE.fullmatch, added)):
-            return ""
-    return why
+    return "" if why == GIT_POINTER and is_plain_pointer(change) else why
+
+
+def is_plain_pointer(change: Change) -> bool:
+    of_git = change.path.rpartition("/")[2] == ".git" or "/worktrees/" in change.path
+    added = [line[1:].strip() for line in change.diff.split("\n")[2:] if line.startswith("+")]
+    plain = len(added) == change.added == 1 and _PLAIN_POINTER.fullmatch(added[0]) is not None
+    return of_git and plain and not change.preexisting

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from cockpit.effects.changes import is_incidental
 from cockpit.effects.entries import ancestors
 from cockpit.effects.places import is_git_internal
-from cockpit.protocol.values import Change, ChangeKind, ChangeSummary
+from cockpit.protocol.values import Change, ChangeKind, ChangeSummary, FoldedChanges
+from cockpit.state.changes import GROUP_NAMES, fold_changes, folded_roots
 
 _NOTABLE = 8
 _VERBS: dict[ChangeKind, str] = {"deleted": "deletes", "modified": "modifies", "created": "creates"}
@@ -28,13 +29,30 @@ def label(change: Change) -> str:
 def weighty(changes: Sequence[Change]) -> list[Change]:
     """The changes that a person would count, the weightiest first.
 
-    A folder that comes or goes with its files is left out, as is git's data if anything else changed.
+    A folder that comes or goes with its files is left out. So are build output and git's data, if anything
+    else changed.
     """
     real = [change for change in changes if not is_incidental(change)]
-    real = [change for change in real if not is_git_internal(change.path)] or real
-    filled = {change.path.rpartition("/")[0] for change in real}
-    real = [c for c in real if c.kind != "folder" or c.change == "modified" or c.path not in filled]
+    outside_git = [change for change in real if change.group != "git"]
+    real = [change for change in outside_git if not change.group] or outside_git or real
+    filled = {change.path.rpartition("/")[0] for change in changes if not is_incidental(change)}
+    real = [
+        c
+        for c in real
+        if c.kind != "folder" or c.change == "modified" or c.path not in filled or _is_repository(c)
+    ]
     return sorted(real, key=_weight)
+
+
+def named(changes: Sequence[Change]) -> list[str]:
+    """What to call them in a sentence: a group is named once."""
+    return list(
+        dict.fromkeys(f"{GROUP_NAMES[c.group]} in {c.root}" if c.group else label(c) for c in changes)
+    )
+
+
+def _is_repository(change: Change) -> bool:
+    return not change.group and change.change == "deleted" and change.path.rpartition("/")[2] == ".git"
 
 
 def _weight(change: Change) -> tuple[object, ...]:
@@ -43,9 +61,11 @@ def _weight(change: Change) -> tuple[object, ...]:
 
 
 def summarise(changes: Sequence[Change]) -> ChangeSummary:
-    counted = weighty(changes)
+    counted = [change for change in weighty(changes) if not change.group]
     own = [change for change in counted if not change.meanwhile]
-    headline = _headline(own, [change for change in changes if not change.meanwhile])
+    everything = [change for change in changes if not change.meanwhile]
+    _, folded = fold_changes(change for change in everything if not is_incidental(change))
+    headline = _headline(own, folded) or ("changes only caches" if everything else "changes nothing")
     if others := [label(change) for change in counted if change.meanwhile]:
         headline += f"; {listed(others, 1)} changed meanwhile"
     return ChangeSummary(
@@ -56,6 +76,7 @@ def summarise(changes: Sequence[Change]) -> ChangeSummary:
         added=sum(change.added for change in own),
         removed=sum(change.removed for change in own),
         notable=tuple(replace(change, diff="") for change in _notable(counted)),
+        folded=folded,
     )
 
 
@@ -70,23 +91,22 @@ def _notable(counted: list[Change]) -> list[Change]:
     return sorted(chosen[:_NOTABLE], key=_weight)
 
 
-def _headline(counted: list[Change], everything: list[Change]) -> str:
-    if not counted:
-        return "changes only caches" if everything else "changes nothing"
-    in_git = [change for change in everything if is_git_internal(change.path) and not is_incidental(change)]
-    # Losing history is never a footnote.
-    wiped = [c for c in in_git if c.change == "deleted" and c.path.rpartition("/")[2] == ".git"]
-    git = f"deletes the git repository {wiped[0].path}" if wiped else "changes git's data" if in_git else ""
-    if is_git_internal(counted[0].path):
-        return git
-    clauses = [git] if wiped else []
-    named = False
+def _headline(counted: list[Change], folded: Sequence[FoldedChanges]) -> str:
+    wiped = [change for change in counted if _is_repository(change)]
+    clauses = [f"deletes the git repository {wiped[0].path}"] if wiped else []
+    counted = [change for change in counted if not (wiped and is_git_internal(change.path))]
+    singled_out = False
     for kind in _ORDER:
         if group := [change for change in counted if change.change == kind]:
-            clauses.append(_clause(group, single_out=not named))
-            named = named or group[0].preexisting
-    if git and not wiped:
-        clauses.append(git)
+            clauses.append(_clause(group, single_out=not singled_out))
+            singled_out = singled_out or group[0].preexisting
+    for each in folded:
+        if each.group == "build":
+            verb = "changes" if each.modified or bool(each.created) == bool(each.deleted) else ""
+            verb = verb or _VERBS["created" if each.created else "deleted"]
+            clauses.append(f"{verb} build output in {folded_roots(each)}")
+        elif each.group == "git" and not wiped:
+            clauses.append("changes git's data")
     return "; ".join(clauses)
 
 
@@ -110,8 +130,9 @@ def harm(changes: Sequence[Change]) -> str:
     clauses = [
         f"{_VERBS[kind]} {listed(names, 2)}"
         for kind in _ORDER
-        if (names := [label(change) for change in theirs if change.change == kind])
+        if (names := named([change for change in theirs if change.change == kind]))
     ]
     if not clauses:
         return ""
-    return f"{' and '.join(clauses)}, which {'is' if len(theirs) == 1 else 'are'} not the agent's own work"
+    verb = "is" if len(named(theirs)) == 1 else "are"
+    return f"{' and '.join(clauses)}, which {verb} not the agent's own work"

@@ -4,6 +4,8 @@ import asyncio
 from fnmatch import fnmatchcase
 from functools import partial
 
+from msgspec.structs import replace
+
 from cockpit.engine import results
 from cockpit.engine.journal import Journal
 from cockpit.engine.launch import Launch
@@ -47,11 +49,17 @@ class Approvals:
             else:
                 judge = partial(policy.judge, command.text, place)
             if (asked := (n, command.text, policy, place)) == self._last_judged and command.judgement:
-                return command.judgement
+                judgement = command.judgement
+                break
             judgement = await asyncio.to_thread(judge) if len(command.text) > LONG_COMMAND else judge()
             if self._state.command(n).text == command.text:
                 break
         self._last_judged = asked
+        foreseen = command.preview.findings if command.preview and judgement.may_steer else ()
+        if steers := next((finding for finding in foreseen if finding.kind == "steers_host"), None):
+            judgement = replace(
+                judgement, verdict="ask", reason=f"in its preview it {steers.detail}", rule="", insists=True
+            )
         if judgement != command.judgement:
             self._journal.emit(ev.CommandJudged(n, judgement))
         return judgement
@@ -69,6 +77,8 @@ class Approvals:
                     results.deny(self._journal, n, "policy", judgement.reason)
                 elif command.decision:
                     return True
+                elif self._must_check_first(command, judgement):
+                    await self._wait(command, for_preview=True)
                 elif not self._must_ask(command, judgement, step):
                     by: DecidedBy = "policy" if judgement.verdict == "allow" else "mode"
                     self._approve(n, by, judgement.reason if by == "policy" else "auto mode")
@@ -102,6 +112,11 @@ class Approvals:
     def _must_ask(self, command: Command, judgement: Judgement, step: StepCall | None) -> bool:
         always_asks = command.edited or bool(step and step.ask)
         return always_asks or verdict_in_mode(judgement, self._state.mode) == "ask"
+
+    def _must_check_first(self, command: Command, judgement: Judgement) -> bool:
+        unseen = not (command.preview or command.no_preview or command.request)
+        may_run = judgement.may_steer and self._state.mode in ("guarded", "effects")
+        return may_run and unseen and self._workplace.confined
 
     def _preview_may_decide(self, command: Command, judgement: Judgement) -> bool:
         # Once the person has been asked, the answer is theirs.

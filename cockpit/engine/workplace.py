@@ -12,7 +12,7 @@ from cockpit.config import paths
 from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
 from cockpit.engine.journal import Journal
-from cockpit.engine.secret_watch import SecretWatch
+from cockpit.engine.survey import Survey
 from cockpit.policy import Place
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
@@ -70,7 +70,7 @@ class Workplace:
         self.sandbox = sandbox
         self.checkpoints = checkpoints
         self._journal = journal
-        self._secrets = SecretWatch(settings.hide, surveyor or sandbox.surveyor, checkpoints, self.confined)
+        self._survey = Survey(journal, settings, surveyor or sandbox.surveyor, checkpoints, self.confined)
 
     @property
     def confined(self) -> bool:
@@ -78,15 +78,17 @@ class Workplace:
 
     @property
     def secrets(self) -> Secrets:
-        return self._secrets.secrets
+        return self._survey.secrets
 
     async def look_for_secrets(self) -> None:
-        await self._secrets.look(self._journal.state)
+        await self._survey.renew()
 
     def place(self, cwd: str | None) -> Place:
         info = self.sandbox.info
         folder = str(Path(self.sandbox.cwd, cwd or ""))
-        return Place(info.workspace_paths, folder, info.home, self.confined, self.secrets)
+        return Place(
+            info.workspace_paths, folder, info.home, self.confined, self.secrets, self._survey.steering
+        )
 
     def request(self, command: Command, most_seconds: float) -> RunRequest:
         timeout = min(command.proposal.timeout or most_seconds, most_seconds, self.settings.timeout)
@@ -99,6 +101,7 @@ class Workplace:
             claim=claim,
             info=self.sandbox.info,
             secrets=self.secrets,
+            steering=self._survey.steering,
             unsaved=self.checkpoints.unsaved(),
             preview=preview,
             workspace=Path(self.settings.workspace),

@@ -1,5 +1,6 @@
 """One run of a program, and what the table says of it."""
 
+import posixpath
 import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -98,6 +99,8 @@ def by_table(call: Invocation, part: Part, name: str, program: Program, argument
         return ANYTHING
     if program.script:
         options = _without_script(part, program, options)
+    if program.script in ("sed", "yq") and options.resembling(flags(program.unsafe)):
+        call.interpreter.paths.note_writes(part, options.operands, call.shell.cwd)
     part.concern = part.concern or _argument_concern(name, program, arguments, options)
     _inspect_reads(call, part, name, program, options)
     return _printed(call, part, name, program, options)
@@ -108,6 +111,7 @@ def _note_write(call: Invocation, part: Part, name: str, program: Program, optio
     part.concern = f"{shown(name)} {program.does or program.wrecks}"
     part.wreck = wreck_by(name, program, options, cwd, paths.place)
     named = [*options.operands, *(value for _, value in options.flags if value)]
+    paths.note_writes(part, _written(name, program, options), cwd)
     if program.harms:
         relative = any(not value.text.startswith("/") for value in options.operands)
         part.displaced = relative and cwd not in paths.place.workspace_paths
@@ -115,6 +119,21 @@ def _note_write(call: Invocation, part: Part, name: str, program: Program, optio
     # Any word may be a file, as in `if=FILE` or `-d @FILE`, unless it looks like prose or code.
     words = [value for value in named if not re.search(r"[\s(]", value.text)]
     call.inspect(part, [Value(re.sub(r"^\w*=@?|^@", "", v.text), v.glob) for v in words], "contents")
+
+
+def _written(name: str, program: Program, options: Options) -> list[Value]:
+    """The paths that a program is sure to write, if it works. A destination may be a file or a folder."""
+    operands = list(options.operands)
+    if program.harms == "of=":
+        return [Value(value.text[3:]) for value in operands if value.text.startswith("of=")]
+    if program.harms in ("operands", "permissions") or name == "touch":
+        return operands
+    if program.harms not in ("sources", "destination") or not operands:
+        return []
+    folders = options.values({"-t", "--target-directory"} & set(flags(program.valued))) or [operands.pop()]
+    inside = [Value(f"{folders[0].text}/{posixpath.basename(value.text.rstrip('/'))}") for value in operands]
+    inside = [] if re.search(r"[^/.]\.[^/]+\Z", folders[0].text) else inside
+    return [*folders, *inside, *(operands if program.harms == "sources" else ())]
 
 
 def _without_script(part: Part, program: Program, options: Options) -> Options:

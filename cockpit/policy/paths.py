@@ -76,6 +76,12 @@ class Paths:
                 if not self.place.confined and not permitted:
                     part.out_of_bounds = part.out_of_bounds or path
 
+    def note_writes(self, part: Part, values: Iterable[Value], cwd: str) -> None:
+        for path in (absolute(value.text, cwd) for value in values):
+            if len(path) <= PATH_MAX and self.in_workspace(path) and not part.steers:
+                name = self.relative(path)
+                part.steers = (name, why) if (why := self.place.steering.why(name)) else None
+
     def is_secret(self, value: Value, cwd: str, depth: Depth) -> bool:
         path, home = absolute(value.text, cwd), self.place.home
         if len(path) > PATH_MAX:

@@ -42,3 +42,4 @@ def _open(part: Part, target: Value, writes: bool, cwd: str, paths: Paths) -> No
     elif writes:
         part.concern = f"a redirect writes to {shown(target.text)}"
         part.wreck = overwriting(path)
+        paths.note_writes(part, [target], cwd)

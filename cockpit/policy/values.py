@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from cockpit.config.secrets import Secrets
+from cockpit.policy.steering import Steering
 from cockpit.policy.syntax import Source
 
 PATH_MAX = 4096
@@ -35,6 +36,7 @@ class Place:
     home: str
     confined: bool = True
     secrets: Secrets = field(default_factory=Secrets)
+    steering: Steering = field(default_factory=Steering)
 
 
 class Value(NamedTuple):
@@ -94,6 +96,8 @@ class Part:
     wreck: str = ""
     secret: str = ""
     """The argument or variable that is, or may reach, a secret."""
+    steers: tuple[str, str] | None = None
+    """A path that it writes and that the host will obey later, and how."""
     outside: str = ""
     """A path that it names outside the workspace, whether or not that matters here."""
     out_of_bounds: str = ""

@@ -1,5 +1,6 @@
 """Applies rules to a command's parts. The strictest verdict wins."""
 
+import posixpath
 import re
 import tomllib
 from collections.abc import Sequence
@@ -27,6 +28,11 @@ PROFILES = ("coding", "diagnostic", "files", "deployment")
 MAX_SUGGESTIONS = 8
 _EXAMPLE_PLACE = Place(("/workspace",), "/workspace", "/home/user")
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
+_PLACES_FILES = re.compile(
+    r"(?:cp|mv|ln|install|rsync|tar|unzip|cpio|patch|tee|sed|git (?:apply|am|mv)|\S+ husky|husky"
+    r"|(?:pre-commit|prek|lefthook) install) "
+)
+"""They are quick, and write wherever their input says."""
 _READ = Judgement("allow", "it only reads", read_only=True)
 
 
@@ -72,6 +78,8 @@ class Policy:
         if not judged:
             return _READ
         part, judgement = max(judged, key=lambda pair: _risk(*pair))
+        if judgement.verdict == "allow" and not judgement.read_only:
+            judgement = _minding_the_host(judgement, [part for part, _ in judged], command, place)
         return _located(judgement, part.source, command)
 
     def suggest(self, command: str, place: Place) -> tuple[str, ...]:
@@ -131,6 +139,9 @@ class Policy:
             return Judgement("deny", f"no allow rule covers it{f', and {objection}' if objection else ''}")
         if not objection:
             return _READ
+        if part.steers and not (allowed and _spells_out(allowed.rule, part.steers[0])):
+            steers = f"it changes {shown(part.steers[0])}: {part.steers[1]}"
+            return Judgement("ask", objection if part.secret else steers, insists=bool(part.secret))
         return allowed or Judgement("ask", objection, insists=bool(part.secret or part.unread))
 
     def _by_rule(self, verdict: Verdict, part: Part) -> Judgement | None:
@@ -139,6 +150,23 @@ class Policy:
                 reason = rule.reason or f"a rule says {verdict}: {rule.command}"
                 return Judgement(verdict, reason, rule=rule.command, insists=verdict == "ask")
         return None
+
+
+def _spells_out(rule: str, path: str) -> bool:
+    pattern = Pattern(rule)
+    exact = pattern.exact and not any(re.search(r"[*?]", word) for word in pattern.words)
+    return exact or path in map(posixpath.normpath, pattern.words)
+
+
+def _minding_the_host(judgement: Judgement, parts: list[Part], command: str, place: Place) -> Judgement:
+    """A rule has allowed a command whose words do not say which files it writes."""
+    unsure = [part for part in parts if part.concern and not part.steers]
+    places_files = any(
+        _PLACES_FILES.match(" ".join(words[:3]) + " ") for part in unsure for words in part.spellings
+    )
+    if not unsure or not (places_files or place.steering.is_mentioned_in(command)):
+        return judgement
+    return replace(judgement, may_steer=True)
 
 
 def _matches(rule: Rule, pattern: Pattern, part: Part) -> bool:

@@ -20,7 +20,7 @@ Scope = Literal["once", "session", "always"]
 Level = Literal["info", "warning", "error"]
 Source = Literal["agent", "policy", "sandbox", "network", "effects", "cockpit"]
 Status = Literal["starting", "idle", "working", "stopped", "paused", "failed"]
-PauseCause = Literal["turns", "tokens", "cost", "time", "repetition", "preview_mismatch"]
+PauseCause = Literal["turns", "tokens", "cost", "time", "repetition", "preview_mismatch", "steers_host"]
 Stop = Literal["done", "calls", "continue", "cut_off", "refusal"]
 ChangeKind = Literal["created", "modified", "deleted"]
 ChangeGroup = Literal["build", "cache", "git"]
@@ -79,6 +79,8 @@ class Judgement(Value, frozen=True):
     """Allowed because it only reads, so it can run on the read-only view."""
     insists: bool = False
     """Asks because a rule says so, which a harmless preview does not override."""
+    may_steer: bool = False
+    """Allowed by a rule, but it could write what the host runs later, so a preview is to check that first."""
 
 
 class Grant(Value, frozen=True):
@@ -178,7 +180,7 @@ class ChangeSummary(Value, frozen=True):
     notable: tuple[Change, ...] = ()
     """The few that matter most, the person's own files first."""
     folded: tuple[FoldedChanges, ...] = ()
-    """Build output, git's bookkeeping and caches, which the counts and `notable` leave out."""
+    """Build output and git's bookkeeping, which the counts and `notable` leave out."""
 
 
 class Finding(Value, frozen=True):

@@ -44,6 +44,7 @@ class _Listing:
     """None if the folder was so fresh that a further change might not move its time."""
     folders: tuple[str, ...]
     candidates: tuple[str, ...]
+    is_repository: bool
 
 
 def private_folders(spec: SandboxSpec) -> list[Path]:
@@ -51,10 +52,10 @@ def private_folders(spec: SandboxSpec) -> list[Path]:
     return sorted({folder.resolve() for folder in (data_dir(), config_dir(), spec.scratch)})
 
 
-def secrets_of(workspace: Path, globs: tuple[str, ...]) -> Secrets:
-    """What a new session would find. Writes nothing."""
+def look_over(workspace: Path, globs: tuple[str, ...]) -> tuple[Secrets, tuple[str, ...]]:
+    """The secrets and nested repositories that a new session would find. Writes nothing."""
     surveyor = Surveyor(SandboxSpec(workspace, data_dir(), Limits(0, 0, 0, 0), hidden=globs))
-    return surveyor.look()
+    return surveyor.look(), surveyor.repositories
 
 
 class Surveyor:
@@ -67,6 +68,8 @@ class Surveyor:
         self._held_open: dict[int, int] = {}
         """A descriptor for each guarded folder's inode, which keeps that number from being reused."""
         self._candidates: list[str] = []
+        self.repositories: tuple[str, ...] = ()
+        """The folders below the workspace that hold a `.git`, as of the last survey."""
         self._lock = threading.Lock()
 
     @property
@@ -143,20 +146,23 @@ class Surveyor:
             queue += listing.folders
         self._listings = listings
         self._candidates = [path for listing in listings.values() for path in listing.candidates]
+        self.repositories = tuple(path[:-1] for path, each in listings.items() if path and each.is_repository)
 
     def _list(self, folder: str, changed: int) -> _Listing:
         settled = abs(time.time_ns() - changed) > _CLOCK_TICK_NS
         folders, candidates, secrets = [], [], self.secrets
+        is_repository = False
         with suppress(OSError), os.scandir(f"{self._workspace}/{folder}") as entries:
             for entry in entries:
                 name, path = entry.name, folder + entry.name
+                is_repository |= name == ".git"
                 is_folder = entry.is_dir(follow_symlinks=False)
                 is_set = (is_folder or entry.is_symlink()) and secrets.setting_for(path, is_folder=True)
                 if is_set or secrets.names(path):
                     candidates.append(path)
                 if is_folder and not is_set and name not in NOT_SEARCHED and path not in self._private:
                     folders.append(path + "/")
-        return _Listing(changed if settled else None, tuple(folders), tuple(candidates))
+        return _Listing(changed if settled else None, tuple(folders), tuple(candidates), is_repository)
 
     def _resolve(self) -> tuple[Guard, ...]:
         guards: dict[str, Guard] = {}

@@ -5,7 +5,7 @@ _CALLS = (
     "?open,openat,?openat2,?creat,truncate,?mkdir,mkdirat,?rmdir,?unlink,unlinkat,"
     "?rename,?renameat,renameat2,?link,linkat,?symlink,symlinkat,?mknod,mknodat,"
     "?chmod,fchmod,fchmodat,?fchmodat2,?chown,?lchown,fchownat,utimensat,"
-    "connect,bind,sendto,sendmsg,sendmmsg,kill"
+    "connect,bind,listen,sendto,sendmsg,sendmmsg,kill"
 )
 _PROBES = "?stat,?lstat,?newfstatat,statx,?access,faccessat,?faccessat2"
 # strace reports a process's death only by a signal that is listed. Runtimes use the others by the thousand.

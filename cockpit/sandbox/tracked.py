@@ -1,9 +1,11 @@
-"""Which files git tracks, in the workspace's repository or a nested one. Reads the index as data. Blocks."""
+"""Which files git tracks or ignores, in the workspace's repository or a nested one. Runs no git. Blocks."""
 
 import hashlib
 import os
 import re
 from bisect import bisect_left
+from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -56,6 +58,18 @@ class TrackedFiles:
         names, prefix = found[0].names, f"{found[1]}/"
         return (at := bisect_left(names, prefix)) < len(names) and names[at].startswith(prefix)
 
+    def ignores(self, path: str) -> bool:
+        """By the repository's own rules. A folder's path ends in a slash."""
+        if not (repository := self.repository(path.rstrip("/"))):
+            return False
+        full = self._workspace / path
+        rules = [(each, each / ".gitignore") for each in full.parents if each.is_relative_to(repository.top)]
+        for folder, file in (*rules, (repository.top, repository.common_dir / "info" / "exclude")):
+            name = f"{full.relative_to(folder)}{'/' * path.endswith('/')}"
+            if (text := read_plain_file(file)) and (said := _rules(text)(name)) is not None:
+                return said
+        return False
+
     def _look_up(self, path: str) -> tuple[_Index, str] | None:
         if not (repository := self.repository(path)):
             return None
@@ -74,6 +88,17 @@ def _nested(top: Path, workspace: Path) -> Repository | None:
     """One whose `.git` file leads elsewhere in the workspace, as `--separate-git-dir` makes it."""
     git_dir = pointed_to(top)
     return Repository(top, git_dir, git_dir) if git_dir and git_dir.is_relative_to(workspace) else None
+
+
+@lru_cache(maxsize=64)
+def _rules(text: bytes) -> Callable[[str], bool | None]:
+    from pathspec import GitIgnoreSpec  # 30 ms to import.
+
+    try:
+        spec = GitIgnoreSpec.from_lines(text.decode("utf-8-sig", errors="surrogateescape").splitlines())
+    except (ValueError, re.error):
+        return lambda _: None
+    return lambda path: spec.check_file(path).include
 
 
 def _version(repository: Repository) -> object:

@@ -122,13 +122,13 @@ def test_refreshing_gits_index_is_harmless_but_unstaging_is_not(ws, version, has
     )
     refresh = list(ws.agent("touch -d 2001-01-01 a; git status").values())
     assert ([c.path for c in refresh], harm(refresh)) == ([".git/index"], "")
-    assert ".git/index" in harm(list(ws.agent("git rm -q --cached b").values()))
+    assert "git's bookkeeping" in harm(list(ws.agent("git rm -q --cached b").values()))
 
 
 @needs("git")
 def test_unstaging_is_seen_in_an_index_that_is_split(ws):
     ws.person(f"{GIT} init -q; echo 1 | tee a b; git add .; git update-index --split-index")
-    assert ".git/index" in harm(list(ws.agent("git rm -q --cached b").values()))
+    assert "git's bookkeeping" in harm(list(ws.agent("git rm -q --cached b").values()))
 
 
 def test_the_sessions_diff_is_net_of_undos(ws):
@@ -170,7 +170,7 @@ def test_a_preview_is_complete_only_if_it_ended_under_a_whole_trace(ws, end, tra
 
 
 CACHE = Change("__pycache__/a.pyc", "modified", preexisting=True)
-OBJECTS = [Change(f".git/objects/{n}", "created") for n in range(20)]
+OBJECTS = [Change(f".git/objects/{n}", "created", group="git", root=".git/") for n in range(20)]
 
 
 @pytest.mark.parametrize(

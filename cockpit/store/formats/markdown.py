@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from cockpit.state import Command, Message
+from cockpit.state import Command, Message, describe_folded, fold_changes
 from cockpit.state.plain_text import visible
 from cockpit.store.formats import story
 from cockpit.store.transcript import Transcript
@@ -41,9 +41,11 @@ def _command(transcript: Transcript, command: Command) -> Iterator[str]:
     evidence = transcript.evidence(command.effects)
     facts = story.command_facts(command)
     facts += [("Finding", f"{finding.detail} ({finding.kind})") for finding in command.findings]
-    facts += [("Path", f"{change.path}: {story.change_note(change)}") for change in evidence.changes]
+    content, folded = fold_changes(evidence.changes)
+    facts += [("Path", f"{change.path}: {story.change_note(change)}") for change in content]
+    facts += [("Also", describe_folded(each)) for each in folded]
     yield _facts(facts)
-    if diffs := "\n".join(change.diff.rstrip("\n") for change in evidence.changes if change.diff):
+    if diffs := "\n".join(change.diff.rstrip("\n") for change in content if change.diff):
         yield _fenced(visible(diffs), "diff")
     if command.output:
         yield "Output:\n\n"

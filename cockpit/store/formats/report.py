@@ -8,7 +8,7 @@ from importlib.resources import files
 from markdown_it import MarkdownIt
 
 from cockpit.protocol.values import Change, Evidence
-from cockpit.state import Command, Message, wording
+from cockpit.state import Command, Message, describe_folded, fold_changes, wording
 from cockpit.state.plain_text import visible
 from cockpit.store.formats import story
 from cockpit.store.transcript import Transcript
@@ -100,7 +100,7 @@ def _concerns(command: Command) -> Iterator[str]:
 
 def _changed_something(command: Command) -> bool:
     changes = command.effects.changes if command.effects else None
-    return bool(changes and changes.created + changes.modified + changes.deleted)
+    return bool(changes and (changes.created or changes.modified or changes.deleted or changes.folded))
 
 
 def _message(message: Message) -> str:
@@ -131,8 +131,10 @@ def _command(transcript: Transcript, command: Command) -> Iterator[str]:
         yield f'<p class="finding"><b>{finding.kind.replace("_", " ")}</b> {_text(finding.detail)}</p>\n'
     yield _facts(story.command_facts(command))
     evidence = transcript.evidence(command.effects)
-    yield from map(_change, evidence.changes[:_MOST_LISTED])
-    yield _more(len(evidence.changes), "path")
+    content, folded = fold_changes(evidence.changes)
+    yield from map(_change, content[:_MOST_LISTED])
+    yield _more(len(content), "path")
+    yield from (f'<p class="path muted">{_exact(describe_folded(each))}</p>\n' for each in folded)
     if command.output:
         size, lines = sum(e.size for e in command.output), sum(e.lines for e in command.output)
         is_short = lines <= _SHORT_OUTPUT or not notable

@@ -1,0 +1,64 @@
+"""What the policy and the findings know of the workspace: its secrets, and what the host will run later."""
+
+import asyncio
+from contextlib import suppress
+from pathlib import Path
+
+from cockpit import effects
+from cockpit.config.secrets import Secrets
+from cockpit.config.settings import Settings
+from cockpit.engine.journal import Journal
+from cockpit.policy.steering import Steering
+from cockpit.protocol.errors import CockpitError
+from cockpit.sandbox.git.steering import GitSteering
+from cockpit.sandbox.guards import Surveyor
+from cockpit.state import Command
+
+
+class Survey:
+    def __init__(
+        self,
+        journal: Journal,
+        settings: Settings,
+        surveyor: Surveyor | None,
+        checkpoints: effects.Checkpoints,
+        confined: bool,
+    ) -> None:
+        self.steering = Steering()
+        self._journal = journal
+        self._globs = settings.hide
+        self._surveyor = surveyor
+        self._git = GitSteering(Path(settings.workspace))
+        self._checkpoints = checkpoints
+        self._confined = confined
+        self._last_write: int | None = None
+        # On the host a command can copy a secret, so what it makes there is no proof of anything.
+        if surveyor and confined:
+            surveyor.leave_visible(checkpoints.is_agents_work)
+
+    @property
+    def secrets(self) -> Secrets:
+        return self._surveyor.secrets if self._surveyor else Secrets(self._globs)
+
+    async def renew(self) -> None:
+        """Call before judging. Every folder is searched if a command has written since the last time."""
+        commands, trouble = self._journal.state.commands, self._git.trouble
+        last_write = next((command.n for command in reversed(commands) if _wrote(command)), None)
+        await asyncio.to_thread(self._look, last_write)
+        if self._git.trouble not in ("", trouble):
+            self._journal.notice(self._git.trouble, source="effects")
+
+    def _look(self, last_write: int | None) -> None:
+        thorough = not self._confined or last_write != self._last_write
+        # Whatever fails here fails again when the command starts, and is reported then.
+        with suppress(CockpitError):
+            if last_write is not None and self._last_write is None:
+                self._checkpoints.load()
+            self._last_write = last_write
+            if self._surveyor:
+                self._surveyor.survey(thorough=thorough)
+        self.steering = self._git.look(self._surveyor.repositories if self._surveyor else ())
+
+
+def _wrote(command: Command) -> bool:
+    return command.effects is not None and command.started is not None and not command.started.read_only
