@@ -138,7 +138,8 @@ class Box:
 def spec_in(folder, **options):
     for name in ("workspace", "scratch"):
         (folder / name).mkdir(exist_ok=True)
-    return SandboxSpec(folder / "workspace", folder / "scratch", **{"limits": LIMITS, **options})
+    defaults = {"workspace": folder / "workspace", "scratch": folder / "scratch", "limits": LIMITS}
+    return SandboxSpec(**defaults | options)
 
 
 @asynccontextmanager

@@ -94,12 +94,16 @@ class Recipes:
         self, bash: str, keeper: str, volumes: Mapping[str, Any], view: View, *, read_only: bool
     ) -> Recipe:
         """`volumes` are the keeper's, by where they are mounted."""
-        mounts = [_same_volume(at, volumes[at]) for at in self._scratch_options()]
-        mounts += [_same_volume(str(cache), volume) for cache, volume in self._layers(volumes)]
+        mounts = []
+        for cache, volume in self._layers(volumes):
+            # The keeper has it elsewhere, since it makes the folders above this place first.
+            mounts.append(_same_volume(str(cache), volume))
+            inside = (path for path in self._filesystem.hidden if cache in path.parents and path.exists())
+            mounts += [self._mask(path, volume["Destination"] / path.relative_to(cache)) for path in inside]
         mounts += self._viewed(view, read_only=read_only)
         joined = f"container:{keeper}"
         role = "reads" if read_only else "commands"
-        return self._worker(role, bash, mounts, network_mode=joined, pid_mode=joined)
+        return self._worker(role, bash, mounts, network_mode=joined, pid_mode=joined, volumes_from=[keeper])
 
     def preview(
         self, bash: str, volumes: Mapping[str, Any], view: View, folder: Path, layout: Layout
@@ -232,11 +236,10 @@ class Recipes:
         mounts = [_bind(source, str(target)) for target, source in filesystem.shared.items()]
         if not self.uses_layers:
             mounts += [_bind(cache, str(cache)) for cache in filesystem.caches if cache.is_dir()]
-        return mounts + [
-            _bind(self._empty_folder if path.is_dir() else self._empty_file, str(path))
-            for path in filesystem.hidden
-            if path.exists()
-        ]
+        return mounts + [self._mask(path, path) for path in filesystem.hidden if path.exists()]
+
+    def _mask(self, path: Path, target: Path) -> Mount:
+        return _bind(self._empty_folder if path.is_dir() else self._empty_file, str(target))
 
     def _with_submounts(self, mounts: list[Mount]) -> list[Mount]:
         """The last for each target. Older engines leave the mounts below a read-only bind writable."""

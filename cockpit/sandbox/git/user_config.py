@@ -54,6 +54,8 @@ class UserGit:
         self.variables_of_a_read: dict[str, str] = {}
         self.variables = {name: value for name, value in os.environ.items() if _IDENTITY.fullmatch(name)}
         self.variables["GIT_CONFIG_SYSTEM"] = f"{FOLDER}/system"
+        # The workspace is a mount, and in a preview another file system than the rest of its repository.
+        self.variables["GIT_DISCOVERY_ACROSS_FILESYSTEM"] = "1"
         self.installed = host_git(spec.workspace) is not None
         self._workspace = spec.workspace
         self._included: dict[Path, str] = {}
