@@ -121,7 +121,7 @@ class Programs:
         """The agent can write a `pyvenv.cfg`, so only an interpreter and its own library are shown."""
         view = self._view
         real = view.real(folder) if os.path.isabs(folder) else None
-        if real is None or is_system(real):
+        if real is None or is_system(real) or not real.endswith("/bin"):
             return
         prefix = os.path.dirname(real)
         for landmark in glob.glob(f"{glob.escape(prefix)}/lib/py*/os.py"):

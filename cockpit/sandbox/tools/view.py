@@ -104,7 +104,8 @@ class View:
         if self._is_secret(real) or self._is_secret(path):
             return False
         self._spellings.add(path)
-        if not is_system(real) and (kind == "cache" or real not in self.shown):
+        is_new = real not in self.shown and (os.path.isdir(real) or not self.covers(real))
+        if not is_system(real) and (is_new or kind == "cache"):
             self.shown[real] = kind
         return True
 
