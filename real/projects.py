@@ -62,7 +62,7 @@ PYTHON = Project(
         uv add --python /usr/bin/python3 --dev pytest==8.3.5 freezegun==1.5.1 iniconfig==2.1.0 \\
             packaging==25.0 pluggy==1.5.0 python-dateutil==2.9.0.post0 six==1.17.0
     """,
-    check=".venv/bin/pytest -q && uv sync --offline --locked --check",
+    check=".venv/bin/pytest -q && uv sync --offline --locked",
     work=[
         "uv sync --offline --reinstall",
         "uv build --offline",

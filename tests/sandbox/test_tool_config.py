@@ -39,14 +39,18 @@ CONFIGS = {
         ],
     ),
     ".config/pnpm/rc": ("//127.0.0.1/:_authToken=SECRET\nsave-exact=true\n", ["save-exact=true"]),
-    ".yarnrc": ('registry "https://127.0.0.1/"\n"//127.0.0.1/:_authToken" SECRET\n', ['"https://127.0.0.1/"']),
+    ".yarnrc": (
+        'registry "https://127.0.0.1/"\n"//127.0.0.1/:_authToken" SECRET\n',
+        ['"https://127.0.0.1/"'],
+    ),
     ".yarnrc.yml": (
         "npmScopes:\n  auth:\n    npmRegistryServer: https://127.0.0.1\n    npmAuthIdent: SECRET\n",
         ['"npmRegistryServer": "https://127.0.0.1"'],
     ),
     ".cargo/config.toml": (
         '[registry]\ntoken = "SECRET"\nglobal-credential-providers = ["SECRET"]\n[credential-alias]\n'
-        'a = "SECRET"\n[registries.auth]\nindex = "sparse+https://127.0.0.1/"\ncredential-provider = "SECRET"\n'
+        'a = "SECRET"\n[registries.auth]\nindex = "sparse+https://127.0.0.1/"\n'
+        'credential-provider = "SECRET"\n'
         '[env]\nAPI_KEY = "SECRET"\nDATABASE_URL = "SECRET"\nSENTRY_DSN = { value = "SECRET" }\n'
         '[source.a]\ngit = "ssh://git@127.0.0.1/a"\n',
         ['index = "sparse+https://127.0.0.1/"', "ssh://git@127.0.0.1/a"],
@@ -84,7 +88,11 @@ def test_config_keeps_its_mirrors_and_loses_its_credentials(home, workspace, nam
     shown = tools.files[home / name].decode()
     assert "CRET" not in shown and tools.notices == ()
     assert [part for part in kept if part not in shown] == []
-    readers = {".toml": tomllib.loads, ".yml": yaml.safe_load, ".conf": configparser.ConfigParser().read_string}
+    readers = {
+        ".toml": tomllib.loads,
+        ".yml": yaml.safe_load,
+        ".conf": configparser.ConfigParser().read_string,
+    }
     readers.get(Path(name).suffix, str)(shown)
 
 
@@ -117,10 +125,13 @@ def test_variables_come_along_without_credentials(workspace, monkeypatch):
         "UV_INDEX": ("a=https://SECRET@127.0.0.1/s", "a=https://127.0.0.1/s"),
         "MAVEN_OPTS": ("-Xmx1g -Dhttp.proxyPassword=SECRET", "-Xmx1g "),
     }
-    dropped = """UV_PUBLISH_TOKEN UV_INDEX_A_USERNAME UV_INDEX_A_PASSWORD npm_config__authToken NPM_CONFIG__AUTH
+    dropped = """UV_INDEX_A_USERNAME UV_INDEX_A_PASSWORD npm_config__authToken NPM_CONFIG__AUTH
         CARGO_REGISTRIES_A_TOKEN CARGO_REGISTRY_CREDENTIAL_PROVIDER POETRY_PYPI_TOKEN_PYPI GOAUTH NPM_TOKEN
+        UV_PUBLISH_TOKEN
         POETRY_HTTP_BASIC_A_USERNAME YARN_NPM_AUTH_IDENT COREPACK_NPM_TOKEN GOOGLE_CLOUD_PROJECT PIP_PROXY"""
-    given = kept | {name: pair[0] for name, pair in cleaned.items()} | dict.fromkeys(dropped.split(), "SECRET")
+    given = (
+        kept | {name: pair[0] for name, pair in cleaned.items()} | dict.fromkeys(dropped.split(), "SECRET")
+    )
     for name, value in given.items():
         monkeypatch.setenv(name, value)
     variables = find_tools(workspace, programs=True).variables
@@ -153,7 +164,9 @@ def test_a_cache_is_found_where_it_was_moved(home, workspace, monkeypatch, files
 
 def test_nothing_that_the_agent_can_write_has_a_say(home, workspace, monkeypatch):
     named = f"[global]\nfind-links = {home}/private\ncache-dir = {home}/private\n"
-    fill(home, {"private/bin/python": "#!/bin/sh\n", "private/lib/notes": "", "private/npmrc": "_auth=1\nx=y"})
+    fill(
+        home, {"private/bin/python": "#!/bin/sh\n", "private/lib/notes": "", "private/npmrc": "_auth=1\nx=y"}
+    )
     fill(workspace, {"pip.conf": named, ".venv/pip.conf": named, "bin/a": f"#!{home}/private/bin/python\n"})
     fill(workspace, {".venv/pyvenv.cfg": f"home = {home}/private/bin\n"})
     fill(home, {".pip/pip.conf": workspace / "pip.conf", "bin/a": workspace / "bin/a"})

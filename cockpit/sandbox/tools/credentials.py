@@ -3,12 +3,14 @@
 import re
 from typing import Any
 
+from cockpit.config.secrets import is_secret_variable
+
 # Proxies go too: they often carry a login, and the sandbox's only way out is Cockpit's own.
 _WORDS = re.compile(
     r"""(?x) (^|_) (
         auth(enticate|orization|token)? | tokens? | pass(word|wd|phrase)? | pwd | secrets? | credentials?
         | (api|private)?key | keyfile | certfile | client_cert | keyring | username | otp | http_basic
-        | goauth | gpg
+        | goauth | gpg | login
     ) (_|$) | (^|_)proxy$"""
 )
 _TABLES_OF_NAMES = frozenset({"registries", "source", "crates-io", "alias", "npmScopes", "npmRegistries"})
@@ -20,7 +22,7 @@ _ASSIGNMENT = re.compile(r"""(?<![^\s?&"'])(?:-D|--)?([\w.-]+)=("[^"]*"|'[^']*'|
 def names_a_credential(key: str) -> bool:
     """For a key in any style: `_authToken`, `//host/:_password`, `UV_PUBLISH_TOKEN`, `client-cert`."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[^A-Za-z0-9]+", "_", key.rpartition(":")[2])
-    return _WORDS.search(words.lower()) is not None
+    return _WORDS.search(words.lower()) is not None or (words.isupper() and is_secret_variable(words))
 
 
 def clean_text(text: str) -> str:
@@ -43,5 +45,5 @@ def clean(value: Any, parent: str = "") -> Any:
 
 def mentions_a_credential(text: str) -> bool:
     """Comments count, as people keep an old token in one."""
-    keys = re.findall(r"""(?<![\w-])([\w-]+)["']?\s*[=:>]""", text)
+    keys = set(re.findall(r"""(?<![\w-])([\w-]+)["']?\s*[=:>]""", text))
     return clean_text(text) != text or any(map(names_a_credential, keys))

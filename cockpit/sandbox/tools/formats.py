@@ -20,6 +20,7 @@ import msgspec
 from cockpit.sandbox.tools.catalog import Format
 from cockpit.sandbox.tools.credentials import clean, clean_text, names_a_credential
 
+LARGEST_CONFIG = 1024**2
 _MAVEN_LOGINS = ("servers", "proxies")
 
 
@@ -35,6 +36,8 @@ class Config:
 
 
 def cleaned(content: bytes, format: Format, added: Mapping[str, str] | None = None) -> Config:
+    if len(content) > LARGEST_CONFIG:
+        raise Unparsable
     try:
         if format == "xml":
             return _cleaned_xml(content)

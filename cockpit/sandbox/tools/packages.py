@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from cockpit.config.secrets import is_secret_variable, is_within
+from cockpit.config.secrets import is_within
 from cockpit.sandbox.repository import repository_of
 from cockpit.sandbox.tools.catalog import (
     INSTALLED_CONFIGS,
@@ -17,11 +17,10 @@ from cockpit.sandbox.tools.catalog import (
     Format,
 )
 from cockpit.sandbox.tools.credentials import clean_text, mentions_a_credential, names_a_credential
-from cockpit.sandbox.tools.formats import Unparsable, cleaned
+from cockpit.sandbox.tools.formats import LARGEST_CONFIG, Unparsable, cleaned
 from cockpit.sandbox.tools.view import View, is_system, read_unlinked
 from cockpit.sandbox.tracked import TrackedFiles
 
-_LARGEST_CONFIG = 1024**2
 _REFERENCE = re.compile(r"\$\{(?:env\.)?(\w+)\}")
 
 
@@ -59,7 +58,7 @@ class Packages:
             self._pass_on(name)
 
     def _pass_on(self, name: str) -> None:
-        if name in os.environ and not is_secret_variable(name) and not names_a_credential(name):
+        if name in os.environ and not names_a_credential(name):
             self.variables[name] = clean_text(os.environ[name])
             self._show_named(name, self.variables[name], None)
 
@@ -194,7 +193,7 @@ class Packages:
 def _content(path: str) -> bytes | None:
     try:
         with open(path, "rb") as file:
-            return file.read(_LARGEST_CONFIG)
+            return file.read(LARGEST_CONFIG + 1)
     except OSError:
         return None
 
