@@ -11,6 +11,7 @@ from real.user import CHECKOUT, User
 
 WORK = Path(os.environ.get("COCKPIT_REAL_DIR") or f"/var/tmp/cockpit-real-{os.getuid()}").resolve()
 _ALWAYS = {"git": "/usr/bin/git", "strace": "/usr/bin/strace"}
+_MIRROR_CONFIG = (".npmrc", ".config/pip/pip.conf", ".config/uv/uv.toml")
 _IMAGE = "cockpit-real:uv"
 
 
@@ -24,7 +25,10 @@ def fresh(project: Project) -> User:
         _copy(saved, live)
         return user
     _install_debian(_ALWAYS | project.debian)
-    user.home.mkdir(parents=True)
+    for name in _MIRROR_CONFIG:
+        (user.home / name).parent.mkdir(parents=True, exist_ok=True)
+        if (Path.home() / name).is_file():
+            (user.home / name).symlink_to(Path.home() / name)
     user.run(GIT_SETUP + project.setup, user.home)
     commit = f"git init -q; git add -A; git commit -qm Import; git worktree add -qb fix ../{project.name}-fix"
     user.run(commit, user.home / "src" / project.name)

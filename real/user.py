@@ -16,14 +16,9 @@ CHECKOUT = Path(__file__).parent.parent
 _SYSTEM_PATH = "/usr/local/bin:/usr/bin:/bin"
 # What the machine needs to reach its registries. Places in the real home stay behind.
 _INHERITED = re.compile(
-    r"(?i)(PIP|UV|NPM_CONFIG)_(?!.*(CACHE|DIR|PREFIX|PYTHON|ENVIRONMENT))\w+|\w+_proxy"
+    r"(?i)(PIP|UV|NPM_CONFIG)_(?!.*(CACHE|DIR|PREFIX|USERCONFIG|PYTHON|ENVIRONMENT))\w+|\w+_proxy"
     r"|SSL_CERT_\w+|\w+_CA_(BUNDLE|CERTS)|DOCKER_HOST|COCKPIT_BASE_IMAGE"
 )
-_MIRROR_CONFIG = {
-    "NPM_CONFIG_USERCONFIG": ".npmrc",
-    "PIP_CONFIG_FILE": ".config/pip/pip.conf",
-    "UV_CONFIG_FILE": ".config/uv/uv.toml",
-}
 
 
 @dataclass
@@ -40,9 +35,7 @@ class User:
 
     @property
     def variables(self) -> dict[str, str]:
-        real = {name: Path.home() / path for name, path in _MIRROR_CONFIG.items()}
         return {
-            **{name: str(path) for name, path in real.items() if path.is_file()},
             **{name: value for name, value in os.environ.items() if _INHERITED.fullmatch(name)},
             "HOME": str(self.home),
             "PATH": f"{self.home}/.local/bin:{self.home}/.npm-global/bin:{_SYSTEM_PATH}",

@@ -103,6 +103,10 @@ class _Builder:
             if not self._leads_there(path) and not self._in_workspace(path):
                 shared[path] = path.resolve()
 
+        for path in tools.files:
+            if not self._in_workspace(path.parent):
+                self._reach(path.parent)
+
         shown = [*shared, *caches]
         for path in shown:
             self._make_room(path.parent)

@@ -221,7 +221,7 @@ async def test_pip_installs_from_the_users_mirror_without_their_login(hub, mirro
     )
     await session.settled()
     (command,) = session.state.commands
-    assert (command.ended.exit_code, session.state.status) == (0, "done")
+    assert (command.ended.exit_code, session.state.status) == (0, "idle")
     assert (command.findings, command.needs) == ((), ())
     assert (home / "workspace/site/tiny.py").read_text() == "x = 1"
     assert mirror.seen == [("/tiny/", None), ("/tiny/tiny-1-py3-none-any.whl", None)]
