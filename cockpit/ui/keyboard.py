@@ -18,7 +18,6 @@ from typing import Any, Protocol, runtime_checkable
 from textual import events
 from textual.app import App
 from textual.binding import Binding, Keymap
-from textual.dom import DOMNode
 from textual.signal import Signal
 from textual.timer import Timer, TimerCallback
 from textual.widgets import Input, TextArea
@@ -195,8 +194,9 @@ class KeyboardApp(App[None], inherit_bindings=False):
         return None, Role.ACTION if owner_of(key, self.screen, self.own_keys) else Role.NOTHING
 
     def _target(self, key: str) -> object:
-        chain: list[DOMNode] = (self.focused or self.screen).ancestors_with_self
-        return chain, self._meaning(key), [node.aimed_at() for node in chain if isinstance(node, Aims)]
+        active = self.screen.active_bindings.get(key)
+        aim = active.node.aimed_at() if active and isinstance(active.node, Aims) else None
+        return self.focused, active, aim
 
     def _hold(self, held: _Held | None) -> None:
         if held is not self._held:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from textual.content import Content
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Claim, Finding, Mode
+from cockpit.protocol.values import Claim, Finding, Mode, Need
 from cockpit.state import Command, Connection, SessionState
 from cockpit.state.describe import DECIDERS, describe_need
+from cockpit.ui.cells import from_home
 from cockpit.ui.panes.diff import line_counts
 from cockpit.ui.panes.highlight import shell
 from cockpit.ui.panes.wrapping import wrap
@@ -96,11 +97,16 @@ def command_facts(command: Command, state: SessionState) -> list[Fact]:
         Fact("Edited", "by you" * command.edited, minor=True),
         *_verdict(command, state.mode),
         *finding_facts(all_findings(command)),
-        *(Fact("Needs", describe_need(need), WARNING) for need in command.needs),
+        *(Fact("Needs", describe_need(shortened(need)), WARNING) for need in command.needs),
         *(_outcome(command) if command.started or command.ended else preview_facts(command)),
         *_connections(command, state),
     ]
     return [fact for fact in facts if fact.text]
+
+
+def shortened(need: Need) -> Need:
+    """For showing only."""
+    return Need(need.kind, from_home(need.target))
 
 
 def finding_facts(findings: Sequence[Finding]) -> list[Fact]:

@@ -11,6 +11,7 @@ from cockpit.protocol.values import Need
 from cockpit.state import SessionState
 from cockpit.state.describe import describe_allowing, describe_need
 from cockpit.ui.panes.diff import path_text
+from cockpit.ui.panes.facts import shortened
 from cockpit.ui.panes.guard import GuardedView
 from cockpit.ui.panes.pane import hints
 from cockpit.ui.panes.wrapping import clip, wrap
@@ -76,8 +77,9 @@ class Offer(GuardedView):
 
     def _worded(self, shown: ev.NeedRaised, width: int) -> list[Content]:
         """What the key does is never shortened to make room for the rest."""
-        needs = path_text(f"#{shown.n} needs {describe_need(shown.need)}", f"bold {WARNING}")
-        allow = hints(self, {"need.allow": ""}, width) + path_text(describe_allowing(shown.need))
+        need = shortened(shown.need)
+        needs = path_text(f"#{shown.n} needs {describe_need(need)}", f"bold {WARNING}")
+        allow = hints(self, {"need.allow": ""}, width) + path_text(describe_allowing(need))
         count = len(self.offers)
         place = f"{count - self.offers.index(shown)} of {count}{_GAP}" * (count > 1)
         keys = {**({"need.next": "next"} if count > 1 else {}), "need.dismiss": "hide"}
