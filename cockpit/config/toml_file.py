@@ -58,10 +58,16 @@ def read_bytes(path: Path, *, foreign: bool = False) -> bytes:
     return content
 
 
-def decode_text(content: bytes, path: Path) -> str:
+def encoding_of(content: bytes) -> str:
+    """Its first four bytes decide."""
     encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
     if encoding == "utf-8" and content[:2].count(0) == 1:
-        encoding = "utf-16-be" if content[0] == 0 else "utf-16-le"
+        return "utf-16-be" if content[0] == 0 else "utf-16-le"
+    return encoding
+
+
+def decode_text(content: bytes, path: Path) -> str:
+    encoding = encoding_of(content)
     try:
         text = content.decode(encoding)
     except UnicodeDecodeError as error:

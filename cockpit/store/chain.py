@@ -10,7 +10,8 @@ def origin(session: str) -> bytes:
 
 
 def link(previous: bytes, data: bytes, body: bytes) -> bytes:
-    digest = hashlib.sha256(previous + len(data).to_bytes(8) + data)
+    digest = hashlib.sha256(previous + len(data).to_bytes(8))
+    digest.update(data)
     digest.update(body)
     return digest.digest()
 

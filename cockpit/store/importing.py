@@ -1,90 +1,133 @@
-"""Reads a session from a file. Nothing is stored until all of it has been read and checked."""
+"""Reads a session from a file. Nothing is stored until all of it has been read and checked.
+
+The file is held once, as UTF-8, and its events pass through one at a time.
+"""
 
 import asyncio
+import codecs
+import fcntl
 import os
 import re
+import threading
+from collections.abc import Iterator
+from contextlib import suppress
+from io import BufferedReader
+from itertools import starmap
 from pathlib import Path
 
 import msgspec
 from msgspec.structs import replace
 
-from cockpit.config.toml_file import decode_text
-from cockpit.protocol.errors import UsageError
-from cockpit.protocol.events import SessionStarted
+from cockpit.config.toml_file import encoding_of
+from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.protocol.events import Event, SessionStarted
 from cockpit.state import wording
 from cockpit.state.plain_text import visible
+from cockpit.store import staging
+from cockpit.store.database import own_connection
 from cockpit.store.formats import atif_import, event_lines
-from cockpit.store.recording import Recording, Refusal, vetted
+from cockpit.store.recording import Recorded, Recording, Refusal, line_at, vetted
+from cockpit.store.rows import Entry
 from cockpit.store.store import Store, fresh_id
 
 LARGEST_FILE = 512 * 1024**2
 
+_BLOCK = 1024**2
 _FORMATS_READ = "Cockpit imports ATIF, and what `cockpit export --format events` writes."
 _COMPRESSED = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh")
 
 
 async def import_file(store: Store, path: Path) -> str:
     """Stores the file's session under a fresh id, which it returns."""
-    events, bodies = await load_recording(path)
-    session = fresh_id()
-    assert isinstance(events[0], SessionStarted)
-    events[0] = replace(events[0], session=session)
-    await store.add(session, events, bodies)
+    session, given_up = fresh_id(), threading.Event()
+
+    def entry(event: Event, body: bytes) -> Entry:
+        if given_up.is_set():
+            raise CockpitError("The import was stopped.")
+        if isinstance(event, SessionStarted):
+            event = replace(event, session=session)
+        # It was decoded from JSON and vetted, so it is known to read back.
+        return Entry(event, msgspec.json.encode(event), body)
+
+    async with own_connection(store.path) as database:
+        try:
+            await database.run(staging.add_session, session, starmap(entry, _load(path)))
+        finally:
+            given_up.set()
     return session
 
 
 async def load_recording(path: Path) -> Recording:
-    return await asyncio.to_thread(_load, path)
+    recorded = await asyncio.to_thread(list, _load(path))
+    return Recording([event for event, _ in recorded], {event.seq: body for event, body in recorded if body})
 
 
-def _load(path: Path) -> Recording:
+def _load(path: Path) -> Iterator[Recorded]:
     name = os.fsencode(path.name).decode(errors="backslashreplace")
     try:
-        recording = vetted(_parse(decode_text(_read(path), path), name))
+        try:
+            yield from vetted(_parse(_read(path), name), name)
+        except RecursionError:
+            raise Refusal("it is nested too deeply") from None
+        except MemoryError:
+            raise Refusal(
+                "there is not enough memory for it", "Free some, or import a smaller file."
+            ) from None
     except Refusal as refusal:
         raise UsageError(visible(f"Cannot import {path}: {refusal}").replace("\n", " ")) from None
-    started = recording.events[0]
-    assert isinstance(started, SessionStarted)
-    recording.events[0] = replace(started, imported_from=name)
-    return recording
 
 
-def _read(path: Path) -> bytes:
+def _read(path: Path) -> bytearray:
+    """As UTF-8, whatever it was saved as. What its beginning rules out is refused without reading on."""
     try:
         with path.open("rb") as file:
-            # A pipe has no size to ask for.
-            too_large = os.fstat(file.fileno()).st_size > LARGEST_FILE
-            content = b"" if too_large else file.read(LARGEST_FILE + 1)
+            _check_size(os.fstat(file.fileno()).st_size)
+            with suppress(OSError, AttributeError):
+                fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, _BLOCK)
+            return _as_utf8(file)
     except OSError as error:
         raise Refusal(str(error.strerror).lower(), "Check the path.") from None
-    if too_large or len(content) > LARGEST_FILE:
-        raise Refusal(
-            f"it is larger than the limit of {wording.size(LARGEST_FILE)}", "Import a smaller file."
-        )
-    if content.startswith(_COMPRESSED):
+
+
+def _as_utf8(file: BufferedReader) -> bytearray:
+    if (block := file.read(_BLOCK)).startswith(_COMPRESSED):
         raise Refusal("it is compressed", "Unpack it first.")
+    encoding = encoding_of(block)
+    decoder = codecs.getincrementaldecoder(encoding)()
+    content, size = bytearray(), len(block)
+    try:
+        content += decoder.decode(block).lstrip("\ufeff").encode()
+        _check_beginning(content)
+        while block := file.read(_BLOCK):
+            # A pipe has no size to ask for.
+            _check_size(size := size + len(block))
+            content += decoder.decode(block).encode()
+        decoder.decode(b"", final=True)
+    except UnicodeDecodeError as error:
+        content += error.object[: error.start].decode(error.encoding, "ignore").encode()
+        line = line_at(content, len(content))
+        raise Refusal(f"line {line} is not valid {encoding.upper()}", "Save it as UTF-8.") from None
     return content
 
 
-def _parse(text: str, name: str) -> Recording:
-    if not (first_line := re.search(r"\S.*", text)):
+def _check_size(size: int) -> None:
+    if size > LARGEST_FILE:
+        raise Refusal(
+            f"it is larger than the limit of {wording.size(LARGEST_FILE)}", "Import a smaller file."
+        )
+
+
+def _check_beginning(content: bytearray) -> None:
+    if re.match(rb"\s*+[^{]", content):
+        raise Refusal("it does not begin with a JSON object", _FORMATS_READ)
+    if re.match(rb'\s*\{\s*"n":\s*\d+,\s*"timestamp"', content):
+        raise Refusal("it is an audit log, which holds no conversation", _FORMATS_READ)
+    event_lines.check_nesting(content)
+
+
+def _parse(content: bytearray, name: str) -> Iterator[Recorded]:
+    if not re.search(rb"\S", content):
         raise Refusal("it is empty", _FORMATS_READ)
-    try:
-        if event_lines.recognises(first_line[0]):
-            return event_lines.read(text)
-        if not first_line[0].startswith("{"):
-            raise Refusal("it does not begin with a JSON object", _FORMATS_READ)
-        if re.match(r'\{\s*"n":\s*\d+,\s*"timestamp"', first_line[0]):
-            raise Refusal("it is an audit log, which holds no conversation", _FORMATS_READ)
-        return atif_import.read(text, re.sub(r"(\.trajectory)?\.json$", "", name))
-    except msgspec.DecodeError as error:
-        raise Refusal(_syntax_fault(text, str(error))) from None
-    except RecursionError:
-        raise Refusal("it is nested too deeply") from None
-
-
-def _syntax_fault(text: str, message: str) -> str:
-    if not (place := re.search(r" \(byte (\d+)\)", message)):
-        return "its JSON is cut short" if "truncated" in message else message
-    line = text.encode().count(b"\n", 0, int(place[1])) + 1
-    return f"line {line}: {message[: place.start()]}"
+    if event_lines.recognises(content):
+        return event_lines.read(content)
+    return atif_import.read(content, re.sub(r"(\.trajectory)?\.json$", "", name))

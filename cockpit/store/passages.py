@@ -11,6 +11,7 @@ from cockpit.state import describe
 Kind = Literal["message", "command", "decision", "output", "finding", "event"]
 
 EDGE = 24
+_SLICE = 1 << 20
 
 # Letters beyond ASCII that a match which ignores case takes for an i, a k or an s.
 _LOOKALIKES = [letter.encode() for letter in "İı\u212aſ"]
@@ -61,6 +62,17 @@ def edges(chunk: bytes) -> tuple[bytes, bytes] | tuple[None, None]:
 def folded(text: str) -> str:
     """Equal for any two spellings that a search takes to differ only in case."""
     return text.casefold().replace("i\u0307", "i").replace("ı", "i")
+
+
+def folded_utf8(text: str) -> bytearray:
+    """A slice at a time, as folding takes up to twelve bytes a letter."""
+    result, start = bytearray(), 0
+    while start < len(text):
+        end = start + _SLICE
+        end += text.startswith("\u0307", end)
+        result += folded(text[start:end]).encode()
+        start = end
+    return result
 
 
 def _lines(*texts: str) -> str:

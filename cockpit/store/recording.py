@@ -1,5 +1,7 @@
 """A session from outside, and the checks it must pass before anything folds or stores it."""
 
+from collections.abc import Iterable, Iterator
+from itertools import starmap
 from typing import NamedTuple
 
 import msgspec
@@ -14,6 +16,10 @@ _MAY_BE_NEGATIVE = frozenset({"exit_code"})
 _CHANGE_A_COMMANDS_STATE = ev.ApprovalRequested | ev.CommandDecided | ev.CommandStarted | ev.CommandEnded
 
 
+Recorded = tuple[ev.Event, bytes]
+"""An event with its body."""
+
+
 class Recording(NamedTuple):
     events: list[ev.Event]
     bodies: dict[int, bytes]
@@ -26,36 +32,47 @@ class Refusal(Exception):
         super().__init__(f"{cause}. {mend}")
 
 
-def vetted(recording: Recording) -> Recording:
-    """The recording as it is safe to fold, with times that never go back and no settings.
+def line_at(content: bytearray, position: int) -> int:
+    return (content.count(b"\n", 0, position) or content.count(b"\r", 0, position)) + 1
+
+
+def vetted(recorded: Iterable[Recorded], source: str) -> Iterator[Recorded]:
+    """The events as they are safe to fold, with times that never go back and no settings.
 
     Settings are dropped because they choose the sandbox, the mode and the server that is sent the key.
     """
-    if not recording.events:
+    checker = _Checker(source)
+    # Unlike a loop's variables, this keeps no event alive while the next is read, and one can be huge.
+    yield from starmap(checker.vet, recorded)
+    if not checker.count:
         raise Refusal("it holds no events")
-    checker = _Checker()
-    events: list[ev.Event] = []
-    for seq, event in enumerate(recording.events, 1):
-        body = recording.bodies.get(seq, b"")
-        if event.seq != seq:
-            raise Refusal(f"event {seq} is missing or out of order")
-        if fault := _bad_number(event) or checker.fault(event) or _bad_body(event, body):
-            raise Refusal(f"event {seq} ({ev.snake_case(type(event).__name__)}) {fault}")
-        if isinstance(event, ev.SessionStarted | ev.SessionResumed):
-            event = replace(event, settings={})
-        elif isinstance(event, ev.OutputReceived):
-            event = replace(event, size=len(body), lines=body.count(b"\n"))
-        events.append(replace(event, at=events[-1].at) if events and event.at < events[-1].at else event)
-    return Recording(events, recording.bodies)
 
 
 class _Checker:
-    def __init__(self) -> None:
+    def __init__(self, source: str) -> None:
+        self.count = 0
+        self._source = source
+        self._latest = 0.0
         self._commands = 0
         self._ended: set[int] = set()
         self._connections: set[int] = set()
 
-    def fault(self, event: ev.Event) -> str:
+    def vet(self, event: ev.Event, body: bytes) -> Recorded:
+        self.count += 1
+        if event.seq != self.count:
+            raise Refusal(f"event {self.count} is missing or out of order")
+        if fault := _bad_number(event) or self._fault(event) or _bad_body(event, body):
+            raise Refusal(f"event {self.count} ({ev.snake_case(type(event).__name__)}) {fault}")
+        if isinstance(event, ev.SessionStarted):
+            event = replace(event, settings={}, imported_from=self._source)
+        elif isinstance(event, ev.SessionResumed):
+            event = replace(event, settings={})
+        elif isinstance(event, ev.OutputReceived):
+            event = replace(event, size=len(body), lines=body.count(b"\n"))
+        self._latest = max(self._latest, event.at)
+        return replace(event, at=self._latest), body
+
+    def _fault(self, event: ev.Event) -> str:
         if isinstance(event, ev.SessionStarted) != (event.seq == 1):
             return "is misplaced: a session has one session_started, and it comes first"
         if not 0 < event.at < _YEAR_9999:

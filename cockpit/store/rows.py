@@ -5,8 +5,8 @@ import json
 import sqlite3
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -14,11 +14,13 @@ from cockpit.protocol import events as ev
 from cockpit.store import chain
 from cockpit.store.database import transaction
 from cockpit.store.errors import StoreError
-from cockpit.store.passages import edges, folded, passage
+from cockpit.store.passages import edges, folded_utf8, passage
 from cockpit.store.summary import Tally
 
 # Decoding holds the interpreter's lock, so a page is what the screen can wait for.
 _EVENTS_IN_A_PAGE = 4096
+
+Row = tuple[Any, ...]
 
 event_decoder: msgspec.json.Decoder[ev.Event] = msgspec.json.Decoder(ev.Event)
 
@@ -89,8 +91,21 @@ def _tally(data: bytes) -> Tally:
 
 def append(db: sqlite3.Connection, head: Head, entries: Sequence[Entry], *, durable: bool) -> Head:
     """Stores all the entries or none. The hashing comes first, while other writers can have the lock."""
+    head, events, bodies, words = prepare(head, entries)
+    with transaction(db, durable=durable):
+        key = save_head(db, head)
+        db.executemany(f"INSERT INTO events VALUES ({key}, ?, ?, CAST(? AS TEXT))", events)
+        db.executemany(f"INSERT INTO bodies VALUES ({key}, ?, ?, ?, ?, ?, ?)", bodies)
+        db.executemany(f"INSERT INTO words VALUES ({key}, ?, CAST(? AS TEXT))", words)
+    return replace(head, key=key)
+
+
+def prepare(head: Head, entries: Sequence[Entry]) -> tuple[Head, list[Row], list[Row], list[Row]]:
+    """The head after the entries, and their rows for `events`, `bodies` and `words`, without the key."""
     tally, digest = copy.copy(head.tally), head.digest
-    events, bodies, words = [], [], []
+    events: list[Row] = []
+    bodies: list[Row] = []
+    words: list[Row] = []
     for event, data, body in entries:
         tally.add(event)
         digest = chain.link(digest, data, body)
@@ -98,21 +113,22 @@ def append(db: sqlite3.Connection, head: Head, entries: Sequence[Entry], *, dura
         if body:
             bodies.append((event.seq, *output_columns(event, body), body))
         if (found := passage(event)) and found[1]:
-            words.append((event.seq, folded(found[1])))
+            words.append((event.seq, folded_utf8(found[1])))
     length, size = head.length + len(entries), head.size + sum(entry.size for entry in entries)
     active = time.time() if tally.imported else tally.updated
-    with transaction(db, durable=durable):
-        key = head.key or _register(db, head.id)
-        db.executemany(f"INSERT INTO events VALUES ({key}, ?, ?, CAST(? AS TEXT))", events)
-        db.executemany(f"INSERT INTO bodies VALUES ({key}, ?, ?, ?, ?, ?, ?)", bodies)
-        db.executemany(f"INSERT INTO words VALUES ({key}, ?, ?)", words)
-        # The count makes this a write even with no entries, and only a write syncs the earlier ones.
-        db.execute(
-            "UPDATE sessions SET active = ?, length = ?, head = ?, size = ?, tally = CAST(? AS TEXT), "
-            "commits = commits + 1 WHERE key = ?",
-            (active, length, digest, size, msgspec.json.encode(tally), key),
-        )
-    return Head(head.id, digest, key, length, size, active, tally)
+    return Head(head.id, digest, head.key, length, size, active, tally), events, bodies, words
+
+
+def save_head(db: sqlite3.Connection, head: Head) -> int:
+    """Returns the session's key."""
+    key = head.key or _register(db, head.id)
+    # The count makes this a write even with no entries, and only a write syncs the earlier ones.
+    db.execute(
+        "UPDATE sessions SET active = ?, length = ?, head = ?, size = ?, tally = CAST(? AS TEXT), "
+        "commits = commits + 1 WHERE key = ?",
+        (head.active, head.length, head.digest, head.size, msgspec.json.encode(head.tally), key),
+    )
+    return key
 
 
 def output_columns(event: ev.Event, body: bytes) -> tuple[object, ...]:

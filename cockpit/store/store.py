@@ -2,7 +2,6 @@
 
 import asyncio
 import secrets
-import sqlite3
 from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path
@@ -12,9 +11,9 @@ import msgspec
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.events import EffectsRecorded, Event, PreviewFinished
 from cockpit.protocol.values import Evidence
-from cockpit.store import rows, schema
+from cockpit.store import rows, schema, staging
 from cockpit.store.claims import Claim, Claims
-from cockpit.store.database import Database
+from cockpit.store.database import Database, own_connection
 from cockpit.store.errors import SessionBusy, StoreError, explained
 from cockpit.store.query import Hit, Query
 from cockpit.store.rows import Entry, Head
@@ -83,12 +82,9 @@ class Store:
 
     async def add(self, session: str, events: Sequence[Event], bodies: Mapping[int, bytes]) -> None:
         """Stores a whole new session, already stamped, or nothing."""
-
-        def write(db: sqlite3.Connection) -> None:
-            entries = [Entry.of(event, bodies.get(event.seq, b"")) for event in events]
-            rows.append(db, Head.empty(session), entries, durable=True)
-
-        await self._writing.run(write)
+        entries = (Entry.of(event, bodies.get(event.seq, b"")) for event in events)
+        async with own_connection(self.path) as database:
+            await database.run(staging.add_session, session, entries)
 
     async def resolve(self, ref: str) -> str:
         ids = [head.id for head in await self.heads()]

@@ -3,6 +3,7 @@ import io
 import json
 import os
 import random
+import subprocess
 
 import pytest
 from msgspec.structs import replace
@@ -10,7 +11,7 @@ from msgspec.structs import replace
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
 from cockpit.state import describe, fold
-from cockpit.store import FORMATS, Query, event_line, export, import_file, load_recording, verify
+from cockpit.store import FORMATS, Query, event_line, export, import_file, importing, load_recording, verify
 from cockpit.store.importing import LARGEST_FILE
 from tests.support.histories import History, build_history, store_history
 from tests.support.stores import exported, prune, sql
@@ -131,6 +132,33 @@ async def test_a_trajectory_as_python_writes_it_loads(file):
     assert (state.messages[0].text, state.tokens, state.cost) == ("cut ?", 7, None)
 
 
+async def test_long_texts_arrive_whole_wherever_they_are_cut(store, file):
+    text = 'é🎉\\\n"x' * 150_000
+    steps = {"message": text, "tool_calls": [call("a", "edit", text=text, rows=[[0, 1]] * 150_000)]}
+    steps["observation"] = {"results": [{"content": f"{text}\ud83d NaN"}]}
+    steps["metrics"] = {"cost_usd": float("nan")}
+    file.write_text(json.dumps(json.loads(trajectory(steps))))
+    id = await import_file(store, file)
+    state = fold(await store.events(id))
+    (command,) = state.commands
+    bodies = await store.bodies(id, [event.seq for event in command.output])
+    assert "".join(body.decode() for body in bodies.values()) == f"{text}? NaN"
+    assert json.loads(command.text.removeprefix("edit ")) == steps["tool_calls"][0]["arguments"]
+    assert state.messages[0].text == text and await verify(store) == []
+    assert sql(store.path, "SELECT typeof(data) FROM events UNION SELECT typeof(text) FROM words") == [
+        ("text",)
+    ]
+
+
+async def test_a_pipe_is_refused_at_the_limit_or_as_soon_as_it_is_nested_too_deeply(store, file, monkeypatch):
+    monkeypatch.setattr(importing, "LARGEST_FILE", 3 << 20)
+    os.mkfifo(file)
+    for filler, cause in ((" ", "larger than the limit of 3 MB"), ("[", "nested too deeply")):
+        endless = f"""exec > "$0"; printf '{{"a":'; tr '\\0' '{filler}' < /dev/zero"""
+        with subprocess.Popen(["sh", "-c", endless, file]), pytest.raises(UsageError, match=cause):
+            await import_file(store, file)
+
+
 def ending_with(*events, body=b""):
     history = History()
     history.run("ls")
@@ -152,6 +180,7 @@ BROKEN = {
     "line 2: JSON is malformed": b'{\n"agent" 1}',
     "nested too deeply": b'{"a":' * 100_000,
     "reads ATIF-v1": trajectory({}, schema_version="ATIF-v2.0").encode(),
+    "in step 3: Invalid enum value": trajectory({"message": "x" * 2**21}, {}, {"source": "other"}).encode(),
     "it has no steps": trajectory().encode(),
     "step 2 is missing": trajectory({}, {"step_id": 3}).encode(),
     "not ISO 8601": trajectory({"timestamp": "01/02/2026"}).encode(),

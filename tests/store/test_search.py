@@ -192,7 +192,7 @@ async def test_a_regex_that_never_ends_can_be_cancelled_while_writers_go_on(stor
     history.run("run", ["hay\n"] * 40 + ["a" * 80])
     await store_history(store, history)
     others = set(psutil.Process().children())
-    hits = store.search(Query("(a+)+b", regex=True))
+    hits = store.search(Query("^(a+)+b", regex=True))
     assert (await anext(hits)).line == "aab"
     stuck = asyncio.ensure_future(anext(hits))
     (worker,) = set(psutil.Process().children()) - others

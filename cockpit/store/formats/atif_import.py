@@ -4,10 +4,13 @@ It records only what the source says. A command gets a verdict, a decision, an e
 from Cockpit's own `extra` alone, and a notice says what had to be filled in.
 """
 
-import json
 import re
 import shlex
 import time
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import msgspec
@@ -16,59 +19,115 @@ from msgspec.structs import replace
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import EndState, Judgement, ToolCall, TraceStatus, Usage
 from cockpit.state import wording
+from cockpit.store.formats import json_bytes
 from cockpit.store.formats.atif_extra import CommandExtra
-from cockpit.store.formats.atif_schema import Call, Metrics, Result, SessionExtra, Step, Trajectory, text_of
-from cockpit.store.recording import Recording, Refusal
+from cockpit.store.formats.atif_schema import (
+    Call,
+    Content,
+    Metrics,
+    Outline,
+    Result,
+    SessionExtra,
+    Step,
+    Trajectory,
+    text_of,
+)
+from cockpit.store.recording import Recorded, Refusal, line_at
 
 _SHELL_TOOL = re.compile("bash|shell|terminal|command|exec|cmd", re.IGNORECASE)
 _COMMAND_ARGUMENTS = ("command", "cmd", "keystrokes", "commands")
 _CHUNK = 32 * 1024
 # Apart enough that seeking by time keeps the order of events.
 _TICK = 1e-6
+_LARGE = 1024**2
+_TAKEN = msgspec.Raw()
+_decode_outline = msgspec.json.Decoder(Outline, strict=False).decode
+_decode_step = msgspec.json.Decoder(Step, strict=False).decode
 
 
-def read(text: str, fallback_title: str) -> Recording:
-    try:
-        trajectory = _decode(text)
-    except msgspec.ValidationError as error:
-        raise Refusal(f"it is JSON, but not an ATIF trajectory: {error}") from None
+@dataclass
+class _Survey:
+    """Of all the steps."""
+
+    first_time: float | None = None
+    untimed: int = 0
+    tokens: int = 0
+    model: str | None = None
+
+
+def read(content: bytearray, fallback_title: str) -> Iterator[Recorded]:
+    """`content` is changed, and may be emptied."""
+    trajectory = _decode(content)
     if not re.fullmatch(r"ATIF-v1(\.\d+)*", trajectory.schema_version.strip(), re.IGNORECASE):
         raise Refusal(f"it is {trajectory.schema_version[:40]!r}, and Cockpit reads ATIF-v1", "Convert it.")
-    if not trajectory.steps:
+    if not (steps := trajectory.steps):
         raise Refusal("it has no steps")
-    for expected, step in enumerate(trajectory.steps, 1):
-        if step.step_id != expected:
-            raise Refusal(f"step {expected} is missing or out of order")
-    times = _times(trajectory.steps)
-    builder = _Builder(trajectory, times[0])
+    survey = _survey(steps)
+    start = time.time() - len(steps)
+    builder = _Builder(trajectory, survey, start if survey.first_time is None else survey.first_time)
     builder.begin(fallback_title)
-    for step, at in zip(trajectory.steps, times, strict=True):
-        builder.step(step, at)
+    if max(map(len, steps)) > len(content) // 16:
+        # Steps this large need the file's room, so each gets a copy that goes when it has been read.
+        steps[:] = [step.copy() for step in steps]
+        trajectory.subagent_trajectories = None
+        content.clear()
+    for index in range(len(steps)):
+        with _inside(index):
+            yield from builder.step(_take(steps, index), start + index if survey.first_time is None else None)
     builder.add(ev.SessionClosed())
-    return builder.recording
+    yield from builder.take()
 
 
-def _decode(text: str) -> Trajectory:
+def _decode(content: bytearray) -> Trajectory:
+    json_bytes.replace_lone_surrogates(content)
     try:
-        return msgspec.json.decode(text, type=Trajectory, strict=False)
+        return msgspec.json.decode(content, type=Trajectory, strict=False)
+    except msgspec.ValidationError as error:
+        raise Refusal(f"it is JSON, but not an ATIF trajectory: {error}") from None
     except msgspec.DecodeError as error:
-        # Agents written in Python emit two things that JSON forbids: NaN, and halves of surrogate pairs.
-        try:
-            mended = json.dumps(json.loads(text, parse_constant=lambda _: None), ensure_ascii=False)
-        except ValueError:
-            raise error from None
-    return msgspec.json.decode(mended.encode(errors="replace"), type=Trajectory, strict=False)
+        fault = _syntax_fault(content, str(error))
+    if not json_bytes.replace_non_numbers(content):
+        raise Refusal(fault)
+    return _decode(content)
 
 
-def _times(steps: list[Step]) -> list[float]:
-    given = [_time(step) for step in steps]
-    if (latest := next((at for at in given if at is not None), None)) is None:
-        start = time.time() - len(steps)
-        return [start + index for index in range(len(steps))]
-    return [latest := latest if at is None else at for at in given]
+def _syntax_fault(content: bytearray, message: str) -> str:
+    if not (place := re.search(r" \(byte (\d+)\)", message)):
+        return "its JSON is cut short" if "truncated" in message else message
+    return f"line {line_at(content, int(place[1]))}: {message[: place.start()]}"
 
 
-def _time(step: Step) -> float | None:
+@contextmanager
+def _inside(index: int) -> Iterator[None]:
+    try:
+        yield
+    except msgspec.DecodeError as error:
+        raise Refusal(f"it is JSON, but not an ATIF trajectory: in step {index + 1}: {error}") from None
+
+
+def _take(steps: list[msgspec.Raw], index: int) -> Step:
+    raw, steps[index] = steps[index], _TAKEN
+    return _decode_step(raw)
+
+
+def _survey(steps: list[msgspec.Raw]) -> _Survey:
+    survey = _Survey()
+    for index, raw in enumerate(steps):
+        with _inside(index):
+            step = _decode_outline(raw)
+        if step.step_id != index + 1:
+            raise Refusal(f"step {index + 1} is missing or out of order")
+        if (at := _time(step)) is None:
+            survey.untimed += 1
+        elif survey.first_time is None:
+            survey.first_time = at
+        if step.metrics:
+            survey.tokens += (step.metrics.prompt_tokens or 0) + (step.metrics.completion_tokens or 0)
+        survey.model = survey.model or step.model_name
+    return survey
+
+
+def _time(step: Outline) -> float | None:
     if not step.timestamp:
         return None
     try:
@@ -80,17 +139,16 @@ def _time(step: Step) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _caveats(trajectory: Trajectory) -> list[str]:
+def _caveats(trajectory: Trajectory, survey: _Survey) -> list[str]:
     caveats = [f"Imported from a trajectory of {trajectory.agent.name} {trajectory.agent.version}."]
-    untimed = sum(not step.timestamp for step in trajectory.steps)
+    untimed = survey.untimed
     if untimed == len(trajectory.steps):
         caveats.append("It gives no times: its steps are shown a second apart, ending at the import.")
     elif untimed:
         caveats.append(f"It gives no time for {wording.count(untimed, 'step')}, shown at a neighbour's.")
     if totals := trajectory.final_metrics:
         tokens = (totals.total_prompt_tokens or 0) + (totals.total_completion_tokens or 0)
-        counted = [step.metrics for step in trajectory.steps if step.metrics]
-        if tokens > sum((each.prompt_tokens or 0) + (each.completion_tokens or 0) for each in counted):
+        if tokens > survey.tokens:
             total = f"{tokens:,} tokens, {wording.dollars(totals.total_cost_usd)}"
             caveats.append(f"Totals here are the sum of its steps. It reports more: {total}.")
     if embedded := len(trajectory.subagent_trajectories or ()):
@@ -105,39 +163,57 @@ def _command_text(call: Call) -> str:
     arguments = call.arguments
     if _SHELL_TOOL.search(call.function_name) or len(arguments) == 1:
         for name in _COMMAND_ARGUMENTS:
-            value = arguments.get(name)
+            value = msgspec.json.decode(arguments[name]) if name in arguments else None
             if isinstance(value, str) and value.strip():
                 return value.removesuffix("\n")
             if isinstance(value, list) and value and all(isinstance(word, str) for word in value):
                 return "\n".join(value) if name == "commands" else shlex.join(value)
-    return f"{call.function_name} {msgspec.json.encode(arguments).decode() if arguments else ''}".rstrip()
+    return (
+        (b"%b %b" % (call.function_name.encode(), _arguments_json(call) if arguments else b""))
+        .rstrip()
+        .decode()
+    )
+
+
+def _arguments_json(call: Call) -> bytes:
+    arguments = {name: _compact(value) for name, value in call.arguments.items()}
+    return msgspec.json.encode(arguments)
+
+
+def _compact(value: msgspec.Raw) -> object:
+    """A large value is only stripped of its spaces: decoded, it could take twenty times the room."""
+    if len(value) > _LARGE and not json_bytes.is_text(value):
+        return msgspec.Raw(msgspec.json.format(value, indent=-1))
+    return msgspec.json.decode(value)
 
 
 class _Builder:
-    def __init__(self, trajectory: Trajectory, at: float) -> None:
-        self.recording = Recording([], {})
+    def __init__(self, trajectory: Trajectory, survey: _Survey, at: float) -> None:
         self._trajectory = trajectory
+        self._survey = survey
         self._at = at
-        self._commands = 0
-        named = [trajectory.agent.model_name, *(step.model_name for step in trajectory.steps)]
-        self._model = next(filter(None, named), "unknown model")
+        self._seq = self._commands = 0
+        self._made: deque[Recorded] = deque()
+        self._model = trajectory.agent.model_name or survey.model or "unknown model"
 
     def add(self, event: ev.Event, body: bytes = b"") -> None:
-        seq = len(self.recording.events) + 1
-        self.recording.events.append(replace(event, seq=seq, at=self._at))
+        self._seq += 1
+        self._made.append((replace(event, seq=self._seq, at=self._at), body))
         self._at += _TICK
-        if body:
-            self.recording.bodies[seq] = body
+
+    def take(self) -> Iterator[Recorded]:
+        while self._made:
+            yield self._made.popleft()
 
     def begin(self, fallback_title: str) -> None:
         extra = self._trajectory.extra
         about = (extra and extra.cockpit) or SessionExtra()
         self.add(ev.SessionStarted("", about.title or fallback_title, about.workspace, self._model))
-        for caveat in _caveats(self._trajectory):
+        for caveat in _caveats(self._trajectory, self._survey):
             self.add(ev.NoticeRaised("cockpit", caveat))
 
-    def step(self, step: Step, at: float) -> None:
-        self._at = max(self._at, at)
+    def step(self, step: Step, made_up_time: float | None) -> Iterator[Recorded]:
+        self._at = max(self._at, made_up_time or _time(step) or 0)
         message, calls = text_of(step.message), step.tool_calls or []
         if step.source == "agent":
             self._reply(step, message, calls)
@@ -145,23 +221,24 @@ class _Builder:
             self.add(ev.MessageQueued(message))
         elif message:
             self.add(ev.NoteQueued(message))
+        yield from self.take()
         results = list(step.observation.results) if step.observation else []
         shared = len(calls) > 1 and any(result.source_call_id is None for result in results)
         for index, call in enumerate(calls, 1):
             own = _take_results(results, call, calls[index:])
             if extra := next((r.extra.cockpit for r in own if r.extra and r.extra.cockpit), None):
-                self._own_command(call, extra, text_of(own[0].content))
+                self._own_command(call, extra, _content(own[0]))
             else:
                 self._foreign_command(call, own, shared=shared)
         for result in results:
-            self.add(ev.NoteQueued(_result_text(result)))
+            self.add(ev.NoteQueued(_result_text(result).decode()))
+        yield from self.take()
 
     def _reply(self, step: Step, message: str, calls: list[Call]) -> None:
         metrics = step.metrics or Metrics(cost_usd=0.0 if step.is_copied_context else None)
         usage = Usage(metrics.prompt_tokens or 0, metrics.completion_tokens or 0, metrics.cached_tokens or 0)
         made = tuple(
-            ToolCall(call.tool_call_id, call.function_name, msgspec.json.encode(call.arguments).decode())
-            for call in calls
+            ToolCall(call.tool_call_id, call.function_name, _arguments_json(call).decode()) for call in calls
         )
         model, reasoning = step.model_name or self._model, step.reasoning_content or ""
         self.add(ev.TurnStarted())
@@ -174,16 +251,16 @@ class _Builder:
     def _foreign_command(self, call: Call, results: list[Result], *, shared: bool) -> None:
         n = self._commands = self._commands + 1
         self.add(ev.CommandProposed(n, call.tool_call_id, _command_text(call), call.function_name))
-        output = "\n".join(map(_result_text, results))
+        output = b"\n".join(map(_result_text, results))
         self._print(n, output)
         if shared:
             self.add(ev.CommandEnded(n, "finished", note="the source gives one result for several calls"))
         elif results:
-            self.add(ev.CommandEnded(n, "finished"), output.encode())
+            self.add(ev.CommandEnded(n, "finished"), output)
         else:
             self.add(ev.CommandEnded(n, "interrupted", note="the source gives no result"))
 
-    def _own_command(self, call: Call, extra: CommandExtra, result: str) -> None:
+    def _own_command(self, call: Call, extra: CommandExtra, result: bytes) -> None:
         n = self._commands = self._commands + 1
         self.add(
             ev.CommandProposed(
@@ -198,7 +275,7 @@ class _Builder:
             self.add(ev.CommandDecided(n, extra.approved, extra.decided_by, extra.decision_reason))
         if extra.timeout is not None:
             self.add(ev.CommandStarted(n, extra.timeout))
-        self._print(n, extra.output)
+        self._print(n, extra.output.encode())
         if extra.summary:
             trace = extra.evidence.trace
             status: TraceStatus = "not_traced" if not trace else "complete" if trace.complete else "cut_short"
@@ -211,13 +288,17 @@ class _Builder:
                 state, note = "interrupted", f"it was {extra.state} when it was exported"
             case _:
                 state, note = extra.state, extra.note
-        self.add(ev.CommandEnded(n, state, extra.exit_code, extra.duration_seconds, note), result.encode())
+        self.add(ev.CommandEnded(n, state, extra.exit_code, extra.duration_seconds, note), result)
         if extra.undone:
             self.add(ev.UndoApplied((n,), len(extra.evidence.changes)))
 
-    def _print(self, n: int, output: str) -> None:
-        for start in range(0, len(output), _CHUNK):
-            chunk = output[start : start + _CHUNK].encode()
+    def _print(self, n: int, output: bytes) -> None:
+        start = 0
+        while start < len(output):
+            end = start + _CHUNK
+            while end < len(output) and output[end] & 0xC0 == 0x80:
+                end += 1  # Not inside a letter.
+            chunk, start = output[start:end], end
             self.add(ev.OutputReceived(n, len(chunk), chunk.count(b"\n")), chunk)
 
 
@@ -231,9 +312,15 @@ def _take_results(results: list[Result], call: Call, later_calls: list[Call]) ->
     return own
 
 
-def _result_text(result: Result) -> str:
+def _content(result: Result) -> bytes:
+    if json_bytes.is_text(result.content):
+        return json_bytes.utf8_of(result.content)
+    return text_of(msgspec.json.decode(result.content, type=Content, strict=False)).encode()
+
+
+def _result_text(result: Result) -> bytes:
     handovers = [
-        f"[subagent: {agent.trajectory_path or agent.trajectory_id or agent.session_id}]"
+        f"[subagent: {agent.trajectory_path or agent.trajectory_id or agent.session_id}]".encode()
         for agent in result.subagent_trajectory_ref or ()
     ]
-    return "\n".join(filter(None, [text_of(result.content), *handovers]))
+    return b"\n".join(filter(None, [_content(result), *handovers]))

@@ -1,6 +1,9 @@
-"""The parts of ATIF that an import reads. Other fields are ignored, so later minor versions load."""
+"""The parts of ATIF that an import reads. Other fields are ignored, so later minor versions load.
 
-from typing import Any, Literal
+What may be large stays `Raw`, a view of the file, until its turn comes.
+"""
+
+from typing import Literal
 
 import msgspec
 
@@ -31,7 +34,7 @@ def text_of(content: Content) -> str:
 class Call(msgspec.Struct):
     tool_call_id: str
     function_name: str
-    arguments: dict[str, Any]
+    arguments: dict[str, msgspec.Raw]
 
 
 class ResultExtra(msgspec.Struct):
@@ -46,7 +49,8 @@ class Subagent(msgspec.Struct):
 
 class Result(msgspec.Struct):
     source_call_id: str | None = None
-    content: Content = None
+    content: msgspec.Raw = msgspec.Raw(b"null")
+    """A `Content`."""
     subagent_trajectory_ref: list[Subagent] | None = None
     extra: ResultExtra | None = None
 
@@ -62,16 +66,21 @@ class Metrics(msgspec.Struct):
     cost_usd: float | None = None
 
 
-class Step(msgspec.Struct):
+class Outline(msgspec.Struct, kw_only=True):
+    """What must be known of every step before the first is read."""
+
     step_id: int
-    source: Literal["system", "user", "agent"]
-    message: Content
     timestamp: str | None = None
     model_name: str | None = None
+    metrics: Metrics | None = None
+
+
+class Step(Outline):
+    source: Literal["system", "user", "agent"]
+    message: Content
     reasoning_content: str | None = None
     tool_calls: list[Call] | None = None
     observation: Observation | None = None
-    metrics: Metrics | None = None
     is_copied_context: bool | None = None
 
 
@@ -98,7 +107,7 @@ class Totals(msgspec.Struct):
 
 class Trajectory(msgspec.Struct):
     agent: Agent
-    steps: list[Step]
+    steps: list[msgspec.Raw]
     schema_version: str = "ATIF-v1"
     final_metrics: Totals | None = None
     notes: str | None = None

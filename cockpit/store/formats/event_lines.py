@@ -1,16 +1,20 @@
 """The events format: a header, then each event on a line, with its body as text."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 import msgspec
 
 from cockpit.protocol import events as ev
+from cockpit.store.formats.json_bytes import utf8_of
 from cockpit.store.formats.json_text import dumps
-from cockpit.store.recording import Recording, Refusal
+from cockpit.store.recording import Recorded, Refusal, line_at
 from cockpit.store.rows import event_decoder
 from cockpit.store.transcript import Transcript
 
 VERSION = 1
+_NOT_BLANK = re.compile(rb"\S")
 
 
 class Header(msgspec.Struct, tag="cockpit_events"):
@@ -21,7 +25,14 @@ class Header(msgspec.Struct, tag="cockpit_events"):
 
 class _Envelope(msgspec.Struct):
     type: str
-    body: str = ""
+    body: msgspec.Raw = msgspec.Raw(b'""')
+
+
+class _Anything(msgspec.Struct, gc=False):
+    pass
+
+
+_decode_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
 def event_line(event: ev.Event, body: bytes = b"") -> bytes:
@@ -48,37 +59,51 @@ def write(transcript: Transcript) -> Iterator[str]:
             del chunks[event.n]
 
 
-def recognises(first_line: str) -> bool:
+def recognises(content: bytearray) -> bool:
     try:
-        return bool(msgspec.json.decode(first_line, type=_Envelope))
+        _decode_envelope(next(_lines(content))[1])
     except msgspec.DecodeError:
         return False
+    return True
 
 
-def read(text: str) -> Recording:
+def check_nesting(content: bytearray) -> None:
+    """Raises RecursionError at the parser's full speed, and not once all that comes before is read."""
+    with suppress(msgspec.DecodeError):
+        msgspec.json.Decoder(_Anything).decode_lines(content)
+
+
+def read(content: bytearray) -> Iterator[Recorded]:
     """The header may be absent, as in what `--json` prints."""
-    recording = Recording([], {})
-    header = None
-    for number, line in enumerate(text.split("\n"), 1):
-        if not line.strip():
-            continue
+    check_nesting(content)
+    header, count = None, 0
+    for start, line in _lines(content):
         try:
-            envelope = msgspec.json.decode(line, type=_Envelope)
+            envelope = _decode_envelope(line)
             if envelope.type == Header.__struct_config__.tag:
-                header = _header(line, is_first=not header and not recording.events)
+                header = _header(line, is_first=not header and not count)
                 continue
-            event = event_decoder.decode(line)
+            recorded = event_decoder.decode(line), utf8_of(envelope.body)
         except msgspec.DecodeError as error:
-            raise Refusal(f"line {number} is not one of Cockpit's events: {error}") from None
-        recording.events.append(event)
-        if envelope.body:
-            recording.bodies[event.seq] = envelope.body.encode()
-    if header and header.count != len(recording.events):
-        raise Refusal(f"it holds {len(recording.events):,} events, but its header promises {header.count:,}")
-    return recording
+            raise Refusal(f"line {line_at(content, start)} is not one of Cockpit's events: {error}") from None
+        count += 1
+        yield recorded
+        del recorded  # It may be huge.
+    if header and header.count != count:
+        raise Refusal(f"it holds {count:,} events, but its header promises {header.count:,}")
 
 
-def _header(line: str, *, is_first: bool) -> Header:
+def _lines(content: bytearray) -> Iterator[tuple[int, memoryview]]:
+    """Those that are not blank, with where each starts."""
+    ending, end = b"\n" if content.find(b"\n", 0, -1) >= 0 else b"\r", 0
+    while found := _NOT_BLANK.search(content, end):
+        start = found.start()
+        if (end := content.find(ending, start)) < 0:
+            end = len(content)
+        yield start, memoryview(content)[start:end]
+
+
+def _header(line: memoryview, *, is_first: bool) -> Header:
     if not is_first:
         raise Refusal("it holds more than one session", "Put each in a file of its own.")
     version = msgspec.json.decode(line).get("version")
