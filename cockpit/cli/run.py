@@ -8,6 +8,7 @@ from cockpit.cli import options, output
 from cockpit.cli.lifetime import run_async
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.config import Settings, load_settings, load_task, sample_tasks
+from cockpit.config.layers import workspace_as_typed
 from cockpit.protocol.errors import UsageError
 
 if TYPE_CHECKING:
@@ -43,7 +44,8 @@ def bare(args: Args) -> int:
     if not options.is_attended(args):
         raise UsageError('Without the screen there must be a task. Give one: cockpit run "TASK".')
     loaded = load_settings(options.settings_options(args), config_file=options.config_file(args), screen=True)
-    return _start(args, [Launch(loaded.settings, notices=loaded.notices)])
+    typed = workspace_as_typed(options.settings_options(args))
+    return _start(args, [Launch(loaded.settings, notices=loaded.notices, typed_workspace=typed)])
 
 
 def run(args: Args) -> int:

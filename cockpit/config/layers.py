@@ -71,6 +71,11 @@ def absolute(path: str | Path, folder: Path | None = None) -> Path:
         raise UsageError("The current folder is gone. Change to one that exists.") from None
 
 
+def workspace_as_typed(options: Mapping[str, object]) -> Path:
+    """With its symlinks, which the shell keeps in $PWD."""
+    return absolute(str(options.get("workspace") or "."), Path(os.environ.get("PWD", "")))
+
+
 def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) -> dict[str, Any]:
     values = {key: getattr(settings, key) for key in data}
     for key, value in values.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from cockpit.config.settings import Settings
 from cockpit.config.tasks import ScriptedDecision
@@ -20,3 +21,5 @@ class Launch:
     decisions: tuple[ScriptedDecision, ...] = ()
     home_files: Mapping[str, str] = field(default_factory=dict)
     trace_probes: bool = False
+    typed_workspace: Path | None = None
+    """If it leads to the workspace through a symlink, it does so in the sandbox too."""

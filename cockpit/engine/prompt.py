@@ -78,8 +78,9 @@ def describe_surroundings(settings: Settings, info: SandboxInfo) -> str:
         facts = [f"Commands run on the person's own machine, unconfined, starting in {workspace}."]
     else:
         facts = [
-            f"Commands run in a {info.kind} sandbox. The project is in {workspace}; /tmp and the home folder "
-            "are scratch space, and all else is read-only.",
+            f"Commands run in a {info.kind} sandbox. The project is in {workspace}. /tmp and the home folder "
+            "are private scratch space, with the person's tools and package caches but none of their files; "
+            "all else is read-only.",
             _NETWORK[info.network],
         ]
     facts.append(

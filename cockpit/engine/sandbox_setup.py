@@ -33,6 +33,7 @@ def sandbox_spec(
         read_only_paths=tuple(map(Path, settings.mounts)),
         trace="probes" if launch.trace_probes else "on" if settings.trace else "off",
         home_files=launch.home_files,
+        spellings=(launch.typed_workspace,) if launch.typed_workspace else (),
         allowed_hosts=hosts,
     )
 

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from cockpit.config import Settings, Task, load_settings, load_task, scratch_copy
+from cockpit.config.layers import workspace_as_typed
 from cockpit.config.scratch import copy_into
 from cockpit.engine.launch import Launch
 from cockpit.protocol.errors import UsageError
@@ -50,6 +51,7 @@ def task_launch(
         notices=notices,
         check=task.check,
         home_files=task.home if task.trusted else {},
+        typed_workspace=workspace_as_typed(options),
     )
 
 
@@ -97,7 +99,13 @@ async def continuation(
 ) -> Launch:
     """For a resume or a fork: the session's own settings under the options."""
     settings, _, notices = load_settings(options, config_file=config_file, base=await hub.stored_settings(id))
-    return Launch(settings, message=message, attended=attended, notices=notices)
+    return Launch(
+        settings,
+        message=message,
+        attended=attended,
+        notices=notices,
+        typed_workspace=workspace_as_typed(options),
+    )
 
 
 def _refuse_an_unconfined_check(task: Task, settings: Settings) -> None:

@@ -39,8 +39,10 @@ class Filesystem:
     caches: tuple[Path, ...]
     hidden: tuple[Path, ...]
     """Paths within those that must look empty."""
-    replaced: Mapping[Path, Path]
-    """The cleaned copy to show in place of each config file that lies outside the private home."""
+    cleaned: Mapping[Path, Path]
+    """The copy without credentials of each of the user's config files."""
+    in_skeleton: frozenset[Path]
+    """Those of them that are plain files of the sandbox's own, which commands may change."""
     skeleton: Path
     """A host folder with the files, folders and symlinks that the sandbox's root starts with."""
     variables: Mapping[str, str]
@@ -91,7 +93,9 @@ class _Builder:
         spec, home = self._spec, self._home
         at_own_path = can_hold_a_project(spec.workspace) and not home.is_relative_to(spec.workspace)
         workspace = spec.workspace if at_own_path else Path(WORKSPACE)
-        spellings = [path for path in spec.spellings if at_own_path and self._reach(path) == workspace]
+        spellings = [path for path in spec.spellings if at_own_path and path.resolve() == workspace]
+        for path in spellings:
+            self._reach(path)
         spelled_home = Path.home() if self._reach(Path.home()) == home else home
 
         caches = outermost(self._admitted(tools.caches))
@@ -117,7 +121,7 @@ class _Builder:
         self._bone(home).mkdir(exist_ok=True)
         for name, text in spec.home_files.items():
             self._bone(home / _checked(name, text)).write_bytes(os.fsencode(text))
-        replaced = self._place_files(tools.files, shown)
+        cleaned, in_skeleton = self._place_files(tools.files, shown)
 
         spellings = [path for path in spellings if self._leads_there(path)]
         variables = {
@@ -131,7 +135,8 @@ class _Builder:
             shared=shared,
             caches=tuple(caches),
             hidden=tuple(self._hidden(tools.hidden, {**shared, **{path: path for path in caches}})),
-            replaced=replaced,
+            cleaned=cleaned,
+            in_skeleton=frozenset(in_skeleton),
             skeleton=self._skeleton,
             variables=variables,
             caveats=() if workspace == spec.workspace else (_displaced(spec.workspace),),
@@ -201,20 +206,25 @@ class _Builder:
             if source in path.parents
         )
 
-    def _place_files(self, files: Mapping[Path, bytes], shown: list[Path]) -> dict[Path, Path]:
-        """In the private home they are plain files, which commands may change."""
-        replaced = {}
+    def _place_files(
+        self, files: Mapping[Path, bytes], shown: list[Path]
+    ) -> tuple[dict[Path, Path], list[Path]]:
+        cleaned, in_skeleton = {}, []
         (folder := self._spec.scratch / "cleaned").mkdir(exist_ok=True)
         for number, (path, content) in enumerate(files.items()):
             target = Path(os.path.realpath(path.parent), path.name)
-            covered = _inside(target, [*shown, self._spec.workspace, Path("/etc")])
-            if covered or (self._in_container and not target.is_relative_to(self._home)):
-                replaced[target.resolve() if covered else target] = copy = folder / str(number)
-                copy.write_bytes(content)
-                copy.chmod(0o644)
-            elif is_free(target) and not os.path.lexists(self._bone(target)):
-                self._bone(target).write_bytes(content)
-        return replaced
+            if _inside(target, [*shown, self._spec.workspace, Path("/etc")]):
+                target = target.resolve()
+            elif not is_free(target):
+                continue
+            elif target.is_relative_to(self._home) or not self._in_container:
+                in_skeleton.append(target)
+                if not os.path.lexists(self._bone(target)):
+                    self._bone(target).write_bytes(content)
+            cleaned[target] = folder / str(number)
+            cleaned[target].write_bytes(content)
+            cleaned[target].chmod(0o644)
+        return cleaned, in_skeleton
 
     def _make_room(self, folder: Path) -> None:
         """Docker would make these folders for root, and programs could then keep nothing beside a cache."""

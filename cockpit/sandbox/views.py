@@ -11,11 +11,13 @@ from cockpit.protocol.values import Need
 from cockpit.sandbox.base import SandboxError, SandboxSpec
 from cockpit.sandbox.filesystem import can_hold_a_project, lay_out, outermost, private_home
 from cockpit.sandbox.git.guards import GitGuards
+from cockpit.sandbox.git.steering import MOST_REPOSITORIES
 from cockpit.sandbox.git.user_config import UserGit
 from cockpit.sandbox.guards import Surveyor, private_folders
 from cockpit.sandbox.mounts import Mount, View, cover, real_status
 from cockpit.sandbox.repository import repository_of
 from cockpit.sandbox.tools import find_tools
+from cockpit.sandbox.tracked import TrackedFiles
 
 
 class Viewer:
@@ -51,16 +53,11 @@ class Viewer:
 
     def survey(self, *, thorough: bool) -> View:
         with self._lock:
-            workspace = self._spec.workspace
-            mounts = [*self._roots(), *self.git.mounts()]
-            for target, copy in self.filesystem.replaced.items():
-                there = target.is_relative_to(workspace) or self.shows(target)
-                mounts += cover(target, "read", copy) if there else [Mount(target, "read", copy, False)]
-            mounts += self._guards(
-                thorough, frozenset(mount.target for mount in mounts if not mount.is_folder)
-            )
+            mounts = [*self._roots(), *self.git.mounts(), *self._cleaned()]
+            mounts += self._guards(thorough, frozenset(m.target for m in mounts if not m.is_folder))
+            mounts += self._git_credentials({mount.target for mount in mounts})
             self.hidden = frozenset(mount.target for mount in mounts if mount.action == "hide")
-            self.user_git.ignore(self.hidden.union(filter(self.shows, self.filesystem.replaced)))
+            self.user_git.ignore(self.hidden.union(filter(self.shows, self.filesystem.cleaned)))
             return tuple(map(self._placed, _strongest(mounts)))
 
     def shows(self, path: Path) -> bool:
@@ -77,7 +74,7 @@ class Viewer:
 
     def can_allow(self, need: Need) -> bool:
         path = Path(need.target)
-        if any(map(path.is_relative_to, private_folders(self._spec))):
+        if path in self.filesystem.cleaned or any(map(path.is_relative_to, private_folders(self._spec))):
             return False
         status = real_status(path)
         if not status or not (stat.S_ISREG(status.st_mode) or stat.S_ISDIR(status.st_mode)):
@@ -112,6 +109,25 @@ class Viewer:
             for mount in cover(path, "write" if path in writable else "read"):
                 yield replace(mount, covers=None) if mount.is_folder else mount
         yield Mount(self._spec.workspace, "write", self._spec.workspace, layer="workspace")
+
+    def _cleaned(self) -> Iterator[Mount]:
+        for target, copy in self.filesystem.cleaned.items():
+            if self.shows(target):
+                yield from cover(target, "read", copy)
+            elif target not in self.filesystem.in_skeleton:
+                yield Mount(target, "read", copy, is_folder=False)
+
+    def _git_credentials(self, guarded: set[Path]) -> Iterator[Mount]:
+        for root, surveyor in self._surveyors.items():
+            yield from self.git.of_others(
+                root / path for path in ("", *surveyor.repositories[:MOST_REPOSITORIES])
+            )
+        for path in filter(self.shows, self.user_git.with_credentials - guarded - self._uncovered):
+            # Git would commit the mask of a file that it tracks.
+            if not path.is_relative_to("/usr") and not TrackedFiles(path.parent).has(
+                path.name, with_contents=True
+            ):
+                yield from cover(path, "hide")
 
     def _guards(self, thorough: bool, cleaned: frozenset[Path]) -> Iterator[Mount]:
         workspace = self._spec.workspace

@@ -56,6 +56,9 @@ REPOSITORIES = """
     git -C library remote add work https://SECRET@example.invalid/r.git
     printf '#!/bin/sh\\necho hook ran\\n' >.git/hooks/pre-commit; chmod +x .git/hooks/pre-commit
     echo TOKEN=SECRET >.env
+    printf '[github]\\ntoken = SECRET\\n' >.git/more; git config include.path more
+    git init -q packages/api/vendor; git -C packages/api/vendor remote add o https://SECRET@example.invalid/r
+    echo vendor >>.git/info/exclude
 """
 PLACES = {"root": "main", "subfolder": "main/packages/api", "worktree": "linked", "submodule": "main/library"}
 
@@ -240,11 +243,13 @@ def test_any_setting_is_written_as_git_reads_it():
     [
         ("remote.o.url", "https://SECRET@example.invalid/r", "https://example.invalid/r"),
         ("remote.o.url", "https://me:SE@CRET@example.invalid/r", "https://example.invalid/r"),
-        ("remote.o.url", "ssh://me:SECRET@example.invalid/r", "ssh://me@example.invalid/r"),
+        ("remote.o.url", "ssh://me:SECRET@example.invalid/r", "ssh://example.invalid/r"),
+        ("remote.o.url", "ssh://me@example.invalid:29418/r", "ssh://me@example.invalid:29418/r"),
+        ("http.proxy", "http://example.invalid", None),
         ("remote.o.url", "git@example.invalid:r.git", "git@example.invalid:r.git"),
         ("alias.st", "status -sb", "status -sb"),
         ("author.name", "A", "A"),
-        ("alias.pr", "!GH_TOKEN=SECRET gh pr list", None),
+        ("alias.pr", "!GH_TOKEN=SECRET gh pr list", "! gh pr list"),
         ("sendemail.smtppass", "SECRET", None),
         ("credential.https://example.invalid.username", "me", None),
         ("http.https://example.invalid/.sslkey", "~/key", None),

@@ -6,6 +6,8 @@ from collections.abc import Iterable
 from fnmatch import translate
 from typing import NamedTuple
 
+from cockpit.config.credentials import clean_text, names_a_credential
+
 
 class Setting(NamedTuple):
     key: str
@@ -18,20 +20,15 @@ def _any_of(patterns: str) -> re.Pattern[str]:
     return re.compile("|".join(map(translate, patterns.split())), re.IGNORECASE)
 
 
-# The proxies go too, since they would lead around Cockpit's own.
 _CREDENTIAL_KEY = _any_of(
     """
-    credential.* gpg.* user.signingkey core.askpass core.sshcommand core.gitproxy remote.*.proxy
-    http*.proxy http*.extraheader http*.cookiefile http*.*sslkey http*.*sslcert
+    credential.* gpg.* user.signingkey core.askpass core.sshcommand core.gitproxy
+    http*.extraheader http*.cookiefile http*.*sslkey http*.*sslcert
     """
 )
-_CREDENTIAL_NAME = re.compile(r"token|passw|pass\Z|secret|api-?key|access-?key|\Akey\Z|auth\Z|\Apat\Z")
-_CREDENTIAL_VALUE = re.compile(
-    r"(?i:(?:token|password|passwd|secret|api_?key)\w*=[^\s$]|authorization:|bearer\s)"
-    r"|\bgh[pousr]_\w{8}|github_pat_|glpat-"
-)
-# The user of an ssh address is a role, such as `git`. Over HTTP it is often the token itself.
-_LOGIN = re.compile(r"(?i)(\b(?:https?|ftps?)://)[^/\s]*@|(://[^/\s:@]*):[^/\s]*(?=@)")
+_CREDENTIAL_NAME = re.compile(r"token|passw|pass\Z|secret|(api|access)-?key")
+"""Git's own names run their words together."""
+_CREDENTIAL_VALUE = re.compile(r"(?i:authorization:|bearer\s)|\bgh[pousr]_\w{8}|github_pat_|glpat-")
 
 _HARMLESS_KEY = _any_of(
     """
@@ -76,18 +73,18 @@ def _quoted(text: str) -> str:
     return '"' + re.sub(r'["\\]', r"\\\g<0>", text).replace("\n", "\\n") + '"'
 
 
-def without_login(text: str) -> str:
-    return _LOGIN.sub(lambda found: found[1] or found[2], text)
-
-
 def without_credentials(settings: Iterable[Setting]) -> list[Setting]:
-    plain = (Setting(without_login(key), value and without_login(value)) for key, value in settings)
-    return [
-        Setting(key, value)
-        for key, value in plain
-        if not _CREDENTIAL_KEY.match(key) and not _CREDENTIAL_VALUE.search(value or "")
-        if not _CREDENTIAL_NAME.search(key.rpartition(".")[2])
-    ]
+    plain = (Setting(clean_text(key), value and clean_text(value)) for key, value in settings)
+    return [setting for setting in plain if not _is_credential(setting)]
+
+
+def _is_credential(setting: Setting) -> bool:
+    name = setting.key.rpartition(".")[2]
+    if _CREDENTIAL_KEY.match(setting.key) or _CREDENTIAL_VALUE.search(setting.value or ""):
+        return True
+    return not setting.key.startswith("alias.") and bool(
+        _CREDENTIAL_NAME.search(name) or names_a_credential(name)
+    )
 
 
 def is_harmless(key: str, value: str | None) -> bool:

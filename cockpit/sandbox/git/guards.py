@@ -7,7 +7,7 @@ symlink first, so `local` mounts a symlink to the private copy. Docker cannot, a
 import os
 import shutil
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -33,6 +33,7 @@ class GitGuards:
         self._in_container = in_container
         self._folder = spec.scratch / "configs"
         self._configs: dict[Path, PrivateConfig] = {}
+        self._others: dict[Path, PrivateConfig] = {}
         self._hooks: dict[Path, tuple[object, Path]] = {}
         self._replicas = 0
         leaves = repository and not repository.common_dir.is_relative_to(spec.workspace)
@@ -60,6 +61,17 @@ class GitGuards:
         elif real_status(own) and own.is_dir():
             # With its HEAD out of the way it is no repository, but a command can put that back.
             yield from self._guard_repository(own)
+
+    def of_others(self, tops: Iterable[Path]) -> Iterator[Mount]:
+        """Other repositories are guarded only if they hold a credential, so that they can be removed."""
+        for real in (top / ".git/config" for top in tops if self._user_git.installed):
+            if real in self._configs or not real_status(real):
+                continue
+            if real not in self._others:
+                folder = self._folder / f"other-{len(self._others)}" / "private"
+                self._others[real] = PrivateConfig(real, folder, self._user_git, self._workspace)
+            (config := self._others[real]).refresh()
+            yield from cover(real, "read", config.copy) if config.holds_credentials else ()
 
     def save(self) -> tuple[tuple[Path, ...], str]:
         """The real files that have changed, and a remark on what was not saved."""
@@ -142,7 +154,9 @@ class GitGuards:
 
     def _bound(self, config: PrivateConfig, is_submodule: bool) -> list[Mount]:
         # Git rewrites a submodule's config from deep inside `git submodule update`, where no shim can help.
-        return cover(config.real, "write", config.copy) if config.differs or not is_submodule else []
+        return (
+            cover(config.real, "write", config.copy) if config.holds_credentials or not is_submodule else []
+        )
 
     def _linked(self, config: PrivateConfig) -> list[Mount]:
         """The copy lies within the git folder if it can, so that `cp -r` makes an independent repository."""

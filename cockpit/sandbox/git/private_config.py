@@ -10,7 +10,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from cockpit.sandbox.git.config import Setting, is_harmless, render, without_login
+from cockpit.config.credentials import clean_text, mentions_a_credential
+from cockpit.sandbox.git.config import Setting, is_harmless, render, without_credentials
 from cockpit.sandbox.git.host import GitError, ask_git
 from cockpit.sandbox.git.user_config import BROKEN, UserGit
 from cockpit.sandbox.git_index import read_plain_file
@@ -24,8 +25,7 @@ class PrivateConfig:
         """Commands can write in `folder`, so nothing there is trusted."""
         self.real = real
         self.copy = folder / "config"
-        self.differs = False
-        """Something had to be taken out or rewritten."""
+        self.holds_credentials = False
         self._user_git = user_git
         self._workspace = workspace
         self._original: bytes | None = None
@@ -40,10 +40,11 @@ class PrivateConfig:
             settings = self._user_git.parse(original)
             cleaned = self._user_git.cleaned(settings, self.real.parent, own=False)
             # A comment can hold a token too.
-            self.differs = cleaned != settings or b"#" in original or b";" in original
-            self.issued = render(cleaned) if self.differs else original
+            as_it_is = cleaned == settings and not mentions_a_credential(os.fsdecode(original))
+            self.holds_credentials = not as_it_is and without_credentials(settings) != settings
+            self.issued = original if as_it_is else render(cleaned)
         except GitError:
-            self.differs, self.issued = True, BROKEN
+            self.holds_credentials, self.issued = True, BROKEN
         self._original = original
         _overwrite(self.copy, self.issued)
 
@@ -97,7 +98,7 @@ class PrivateConfig:
             raise GitError(f"it changes more than {_MOST_CHANGES} keys")
         refused = [key for key in changed if not all(is_harmless(key, it) for it in after[key] or ["none"])]
         # A remote that is renamed keeps the login that the sandbox never saw.
-        logins = {without_login(value): value for _, value in parse(original) if value}
+        logins = {clean_text(value): value for _, value in parse(original) if value}
         draft = self.copy.parent.parent / "draft"
         draft.write_bytes(original)
         for key in (key for key in changed if key not in refused):

@@ -51,6 +51,8 @@ class UserGit:
         self.notices: list[str] = []
         self.caveats: list[str] = []
         self.shared: list[Path] = []
+        self.with_credentials: set[Path] = set()
+        """The real config files that hold one."""
         self.variables_of_a_read: dict[str, str] = {}
         self.variables = {name: value for name, value in os.environ.items() if _IDENTITY.fullmatch(name)}
         self.variables["GIT_CONFIG_SYSTEM"] = f"{FOLDER}/system"
@@ -112,6 +114,7 @@ class UserGit:
         by_scope: dict[bool, list[Setting]] = {True: [], False: []}
         try:
             for scope, file, setting in self._ask(Path("/"), "--no-includes"):
+                self._note(file, [setting])
                 by_scope[scope == "system"] += self.cleaned([setting], file.parent, own=True)
             self.global_config = render(by_scope[False])
         except GitError as error:
@@ -156,6 +159,10 @@ class UserGit:
         ):
             self.caveats.append(_UNSIGNED)
 
+    def _note(self, file: Path, settings: list[Setting]) -> None:
+        if file.is_absolute() and without_credentials(settings) != settings:
+            self.with_credentials.add(file.resolve())
+
     def _include(self, path: Path, own: bool, depth: int) -> str:
         """Where the sandbox finds its copy of that file."""
         real = Path(os.path.realpath(path))
@@ -166,6 +173,7 @@ class UserGit:
             readable = own or not is_secret_path(str(real), str(Path.home()))
             try:
                 settings = self.parse(read_plain_file(real) if readable else b"")
+                self._note(real, settings)
                 content = render(self.cleaned(settings, path.parent, own=own, depth=depth))
             except GitError:
                 pass

@@ -17,8 +17,8 @@ from xml.parsers.expat import ExpatError
 
 import msgspec
 
+from cockpit.config.credentials import clean, clean_text, names_a_credential
 from cockpit.sandbox.tools.catalog import Format
-from cockpit.sandbox.tools.credentials import clean, clean_text, names_a_credential
 
 LARGEST_CONFIG = 1024**2
 _MAVEN_LOGINS = ("servers", "proxies")

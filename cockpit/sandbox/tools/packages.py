@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
+from cockpit.config.credentials import clean_text, mentions_a_credential, names_a_credential
 from cockpit.config.secrets import is_within
 from cockpit.sandbox.repository import repository_of
 from cockpit.sandbox.tools.catalog import (
@@ -16,7 +17,6 @@ from cockpit.sandbox.tools.catalog import (
     Cache,
     Format,
 )
-from cockpit.sandbox.tools.credentials import clean_text, mentions_a_credential, names_a_credential
 from cockpit.sandbox.tools.formats import LARGEST_CONFIG, Unparsable, cleaned
 from cockpit.sandbox.tools.view import View, is_system, read_unlinked
 from cockpit.sandbox.tracked import TrackedFiles

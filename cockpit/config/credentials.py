@@ -15,8 +15,9 @@ _WORDS = re.compile(
 )
 _TABLES_OF_NAMES = frozenset({"registries", "source", "crates-io", "alias", "npmScopes", "npmRegistries"})
 # To the last @ of the authority, since people leave an @ in a password unescaped.
-_LOGIN = re.compile(r"(?<=://)(?!git@)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@,|]*)@")
-_ASSIGNMENT = re.compile(r"""(?<![^\s?&"'])(?:-D|--)?([\w.-]+)=("[^"]*"|'[^']*'|[^\s&"']*)&?""")
+# The user of an ssh address is only a role, but over HTTP it is often the token itself.
+_LOGIN = re.compile(r"(?<=://)(?!git@|(?<=ssh://)[^:/\s]*@)(?:[^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@,|]*)@")
+_ASSIGNMENT = re.compile(r"""(?<![^\s?&"'!])(?:-D|--)?([\w.-]+)=("[^"]*"|'[^']*'|[^\s&"']*)&?""")
 
 
 def names_a_credential(key: str) -> bool:

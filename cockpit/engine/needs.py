@@ -1,0 +1,152 @@
+"""Says what the sandbox kept from a command: a secret, or a file outside the project. Blocks.
+
+A command chooses what it tries and what it prints, so a need is only ever an offer to the person.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from cockpit import effects
+from cockpit.config.secrets import is_secret_path
+from cockpit.effects.places import is_git_data
+from cockpit.protocol.values import Access, Need, NeedKind, Trace
+from cockpit.sandbox import RunRequest, Sandbox
+from cockpit.sandbox.filesystem import outermost
+from cockpit.sandbox.repository import repository_of
+from cockpit.state.describe import describe_need
+
+_MOST_NEEDS = 3
+_MOST_PATHS = 200
+_REFUSED = ("EROFS", "EACCES", "ENOENT", "EBUSY")
+_NOT_FOUND = re.compile(r"(?i)No such file|ENOENT|not found|not exist|cannot find|NoSuchFile")
+_READ_ONLY = re.compile(r"Read-only file system|EROFS")
+_PATH = re.compile(r"""['"‘`]([^'"’`]*/[^'"’`]*)['"’`]|([^\s'"‘’`:(),]*/[^\s'"‘’`:(),]*)""")
+_MANIFESTS = frozenset({"Cargo.toml", "package.json", "pyproject.toml", "setup.py", "go.mod", "pom.xml"})
+_SEARCHERS = frozenset({"grep", "rg", "ag", "git", "find", "tar", "cp", "rsync"})
+_GIT_FAILURES = {
+    r"gpg failed to sign|unable to sign the tag|user\.signingkey|failed to write commit object": (
+        "git could not sign, because signing keys stay outside the sandbox. Commit with `--no-gpg-sign` (tag "
+        "with `--no-sign`); the person can sign afterwards with `git commit --amend --no-edit -S`"
+    ),
+    r"could not read (Username|Password) for": (
+        "git has no credentials in the sandbox, so the person must run this in their own terminal"
+    ),
+    r"could not write config file .*Device or resource busy": (
+        "in a container, only `git config`, `git remote`, `git branch` and their like can save git's config"
+    ),
+}
+
+
+@dataclass
+class Shortfall:
+    needs: list[Need] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+    """For the model."""
+    notes: list[str] = field(default_factory=list)
+    """For the person and the model, where no key would help."""
+
+
+def shortfall(
+    sandbox: Sandbox, workspace: Path, request: RunRequest, trace: Trace | None, output: str
+) -> Shortfall:
+    if sandbox.info.kind == "host":
+        return Shortfall()
+    run, found = _Run(sandbox, workspace, request, trace, output), Shortfall()
+    wanted = [*run.secrets(), *run.writes(), *run.reads()]
+    found.needs = [need for need in dict.fromkeys(wanted) if sandbox.can_allow(need)][:_MOST_NEEDS]
+    found.remarks = [
+        f"It needs {describe_need(need)}. Only the person can allow that." for need in found.needs
+    ]
+    if stayed := next(run.private_writes(), None):
+        found.notes.append(f"it wrote {stayed} in the sandbox only, and not on this machine")
+    if not request.read_only:
+        found.notes += [note for said, note in _GIT_FAILURES.items() if re.search(said, output)]
+    return found
+
+
+@dataclass
+class _Run:
+    sandbox: Sandbox
+    workspace: Path
+    request: RunRequest
+    trace: Trace | None
+    output: str
+
+    def secrets(self) -> Iterator[Need]:
+        sandbox, hidden = self.sandbox, self.sandbox.hidden_paths
+        if self.trace:
+            tried = effects.hidden_paths_tried(self.trace, sandbox.info, hidden, self.workspace)
+        else:
+            words = set(re.findall(r"[\w.-]+", self.request.command))
+            tried = tuple(path for path in sorted(hidden) if os.path.basename(path) in words)
+        paths = [self.workspace / path for path in tried]
+        for access in self._outside("read"):
+            named = not access.in_passing or access.program not in _SEARCHERS
+            paths += [path] if named and sandbox.hides(path := Path(access.target)) else []
+        return (Need("secret", str(path)) for path in paths)
+
+    def writes(self) -> Iterator[Need]:
+        if self.request.read_only:
+            return
+        refused = [Path(access.target) for access in self._outside("write") if access.error in _REFUSED]
+        paths = refused if self.trace else self._named_in(_READ_ONLY)
+        places = filter(None, map(self._place_to_write, [*paths, *self.private_writes()][:_MOST_PATHS]))
+        for place in outermost(places):
+            if not is_secret_path(str(place), self.sandbox.info.home):
+                yield Need("write", str(place))
+
+    def private_writes(self) -> Iterator[Path]:
+        """Those that seemed to succeed, but were meant for this machine. A program's own files were not."""
+        home = Path(self.sandbox.info.home)
+        for access in self._outside("write"):
+            path = Path(access.target)
+            if access.error or self.sandbox.shows(path) or home != Path.home().resolve():
+                continue
+            beside = path.parent == self.workspace.parent and len(path.parts) > 3
+            in_home = home in path.parents and not path.relative_to(home).parts[0].startswith(".")
+            if beside or in_home or (home in path.parents and not access.in_passing and os.path.isfile(path)):
+                yield path
+
+    def reads(self) -> Iterator[Need]:
+        """A program looks for many files that it can do without, so only those that it complains of count."""
+        complaints = "\n".join(filter(_NOT_FOUND.search, self.output.splitlines()))
+        if not complaints:
+            return
+        missed = (
+            Path(a.target) for kind in ("read", "probe", "exec") for a in self._outside(kind) if a.error
+        )
+        written = {Path(access.target) for access in self._outside("write")}
+        named = [path for path in missed if path.name in self.output and not path.name.startswith(".")]
+        for path in [*self._named_in(_NOT_FOUND), *named][:_MOST_PATHS]:
+            real = Path(os.path.realpath(path))
+            if path in written or self.sandbox.shows(real) or not os.access(real, os.R_OK):
+                continue
+            kind: NeedKind = "secret" if is_secret_path(str(real), self.sandbox.info.home) else "read"
+            yield Need(kind, str(real.parent if real.name in _MANIFESTS else real))
+
+    def _outside(self, kind: str) -> Iterator[Access]:
+        info = self.sandbox.info
+        notable = (a for a in self.trace.accesses if a.kind == kind and not a.routine) if self.trace else ()
+        return (
+            a for a in notable if not effects.in_workspace(a.target, info) and not is_git_data(a.target, info)
+        )
+
+    def _named_in(self, complaint: re.Pattern[str]) -> list[Path]:
+        lines = filter(complaint.search, self.output.replace("\0", "").splitlines())
+        words = (quoted or bare for line in lines for quoted, bare in _PATH.findall(line[:2000]))
+        folder = os.path.join(self.sandbox.cwd, self.request.cwd or "")
+        paths = (os.path.normpath(os.path.join(folder, word)) for word in words)
+        return [Path(path) for path in paths if effects.in_workspace(path, self.sandbox.info) is None]
+
+    def _place_to_write(self, path: Path) -> Path | None:
+        """Its folder, since programs save by renaming, and the whole repository for a part of that."""
+        real = Path(os.path.realpath(path))
+        repository = repository_of(self.workspace)
+        if repository and real.is_relative_to(repository.top):
+            return repository.top
+        folder = next(parent for parent in real.parents if os.path.isdir(parent)) if real.name else real
+        places = (place for place in (folder, real) if self.sandbox.can_allow(Need("write", str(place))))
+        return next((place for place in places if os.access(place, os.W_OK)), None)
