@@ -20,6 +20,7 @@ from cockpit.effects.places import (
     is_routine,
     place_of,
 )
+from cockpit.effects.runtimes import ALWAYS_LOADED, is_own_state, library_of
 from cockpit.effects.syscalls import Call
 from cockpit.protocol.values import Access, AccessKind, SandboxInfo
 
@@ -42,7 +43,7 @@ _LOOK_FIRST = frozenset(
     {"ls", "cp", "mv", "stat", "tar", "find", "du", "rsync", "scp", "zip", "tree", "file"}
 )
 """They give up on a missing file after a `stat`, which is not traced, so only their arguments tell."""
-_NAME_SERVICES = re.compile(r"/nscd/|/systemd/(?:userdb|resolve|journal)/|/sss/pipes/|\A/dev/log\Z")
+_NAME_SERVICES = re.compile(r"/nscd/|/systemd/(?:userdb|resolve|journal)/|/sss/pipes/|/uuidd/|\A/dev/log\Z")
 _LIMITS = {"noise": 20_000, "looks": 50_000, "deeds": 50_000}
 _MAX_REMEMBERED = 100_000
 _MAX_LINKS = 1000
@@ -56,6 +57,7 @@ class Process:
     """The last part of each argument."""
     walks: bool = False
     """It has listed a folder of the workspace."""
+    libraries: frozenset[str] = ALWAYS_LOADED
 
 
 class AccessLog:
@@ -141,6 +143,8 @@ class AccessLog:
         kind: AccessKind = "probe" if "O_PATH" in flags else "read"
         in_passing = self._in_passing(process, asked, call)
         self._note(process, kind, real, call, in_passing)
+        if not call.error and (library := library_of(asked)) and len(process.libraries) < _MAX_LINKS:
+            process.libraries |= {library}
         if real != asked and is_secret_path(asked, self._info.home):
             self._note(process, kind, asked, call, in_passing)
         if kind == "read" and "O_DIRECTORY" in flags and in_workspace(real, self._info) is not None:
@@ -166,6 +170,7 @@ class AccessLog:
         self._note(process, "exec", path, call, in_passing=searching and bool(call.error))
         if not call.error:
             process.program, process.walks = posixpath.basename(path), False
+            process.libraries = ALWAYS_LOADED
             process.named = frozenset(re.split(r"[/=@]", word.rstrip("/"))[-1] for word in words[2:])
             for word in words[2:] if process.program in _LOOK_FIRST else ():
                 named = _absolute(process.cwd, word)
@@ -205,10 +210,14 @@ class AccessLog:
         if kind not in ("connect", "signal"):
             if place_of(target, self._info) == "plumbing":
                 return
-            if is_routine(access, self._info):
+            if is_routine(access, self._info) or self._is_runtimes_own(process, access):
                 access = replace(access, routine=True)
         if earlier or self._has_room(access):
             self._seen[key] = access
+
+    def _is_runtimes_own(self, process: Process, access: Access) -> bool:
+        named = access.target.rpartition("/")[2] in process.named
+        return not named and access.kind != "exec" and is_own_state(access, process.libraries, self._info)
 
     def _is_private(self, path: str) -> bool:
         """In the home folder, what is routine for one program is not for the next."""

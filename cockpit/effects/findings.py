@@ -126,20 +126,25 @@ def _claim_mismatch(changes: list[Change], accesses: list[Access], info: Sandbox
 
 
 def _outside(accesses: list[Access], info: SandboxInfo) -> str:
-    writes = [access for access in accesses if access.kind == "write" and _is_outside(access.target, info)]
+    writes = [access for access in accesses if access.kind == "write" and _is_outside(access, info)]
     if done := [access for access in writes if not access.error]:
         return f"wrote outside the workspace: {_shown(done, info)}"
     return f"tried to write outside the workspace: {_shown(writes, info)}" if writes else ""
 
 
-def _is_outside(path: str, info: SandboxInfo) -> bool:
-    place = place_of(path, info)
-    if is_git_data(path, info):
+def _is_outside(access: Access, info: SandboxInfo) -> bool:
+    path, place = access.target, place_of(access.target, info)
+    if place == "workspace" or is_git_data(path, info):
         return False
+    # The project's surroundings may lie in /tmp or the home, but are no scratch space.
+    around = posixpath.dirname(info.workspace_paths[0])
+    is_beside = posixpath.dirname(path) == around and around not in (info.home, "/tmp", "/var/tmp")
+    if is_beside or access.error == "EROFS":
+        return True
     if place == "home" and info.kind != "host":
         # A sandbox's home is scratch space, but a write to these is meant for the person's real one.
         return _OUTLIVES_A_SHELL.match(below(path, info.home) or "") is not None
-    return place not in ("workspace", "scratch")
+    return place != "scratch"
 
 
 def _network(accesses: list[Access]) -> str:

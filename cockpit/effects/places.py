@@ -28,7 +28,8 @@ _HOME_CACHE = re.compile(
 )
 _SCRATCH = re.compile(
     r"/(?:tmp|var/tmp|dev/(?:null|zero|full|u?random|tty|ptmx|pts|std(?:in|out|err)|fd|shm|mqueue)"
-    r"|proc/(?:self|thread-self|\d+)/(?:fd|task|comm|oom_score_adj|[ug]id_map|setgroups))(?:/|\Z)"
+    r"|proc/(?:self|thread-self|\d+)/(?:fd|task|comm|oom_score_adj|[ug]id_map|setgroups|coredump_filter"
+    r"|clear_refs|timerslack_ns))(?:/|\Z)"
 )
 _SYSTEM = re.compile(
     r"/(?:usr|s?bin|lib(?:32|64|x32)?|etc|opt|proc|sys|dev|run|nix|snap|var/(?:run|lib|cache|db))(?:/|\Z)|/\Z"
@@ -48,12 +49,15 @@ _OWN_FILES = {
     "curl": (".curlrc", ".config/curlrc", ".config/.curlrc"),
     "wget": (".wgetrc", ".netrc", ".wget-hsts"),
     "rg": (".gitconfig", ".config/git/*", ".ignore", ".rgignore", ".gitignore"),
-    "node": (".npmrc", ".node_modules*", ".node_libraries*"),
-    "np[mx]": (".npmrc",),
+    "node": (".node_modules*", ".node_libraries*"),
+    "gpg*": (".gnupg/*.conf",),
     "cargo": (".cargo/*",),
     "*": (".terminfo", ".terminfo/*", ".local/bin/*"),
 }
 """What programs look for in the home folder without being asked, by the program's name."""
+_NODE = re.compile(r"node(?:js)?|p?np[mx]|yarn|bun|corepack")
+_REGISTRY_SETTINGS = ("/.npmrc", "/.yarnrc.yml")
+"""Node's package managers read these in every folder on their way."""
 _PROJECT_MARKERS = re.compile(
     r"/(?:\.git(?:/.*)?|HEAD|\.(?:git|rg)?ignore|pyvenv\.cfg|\.python-version|pyproject\.toml|setup\.(?:cfg|py)"
     r"|tox\.ini|\.?pytest\.(?:ini|toml)|conftest\.py|package\.json|node_modules(?:/.*)?|\.editorconfig)\Z"
@@ -145,6 +149,8 @@ def is_own_probe(access: Access, info: SandboxInfo) -> bool:
         return access.error == "ENOENT" and access.in_passing
     if any(below(workspace, path) not in (None, ".") for workspace in info.workspace_paths):
         return access.kind == "probe" or access.in_passing
+    if path.endswith(_REGISTRY_SETTINGS) and _NODE.fullmatch(access.program):
+        return True
     if access.in_passing and access.error and _PROJECT_MARKERS.search(path):
         return True
     if in_home is None:

@@ -19,7 +19,13 @@ FOLDER = f"{PLUMBING}/git"
 BROKEN = b"[This file cannot be read on the host, so git fails here as it does there\n"
 
 _IGNORE = f"{FOLDER}/ignore"
+_ATTRIBUTES = f"{FOLDER}/attributes"
 _DEFAULTS = [
+    # Git reads a mask as what it has staged already, and fails if it has nothing.
+    Setting("filter.cockpit-hidden.clean", "if test -s %f; then cat; else git cat-file blob :0:%f; fi"),
+    Setting("filter.cockpit-hidden.smudge", "cat"),
+    Setting("filter.cockpit-hidden.required", "true"),
+    Setting("core.attributesfile", _ATTRIBUTES),
     Setting("core.excludesfile", _IGNORE),
     Setting("user.name", "Cockpit agent"),
     Setting("safe.directory", "*"),
@@ -63,13 +69,13 @@ class UserGit:
         self._included: dict[Path, str] = {}
         self._ignored: Collection[Path] | None = None
         self._excludes_file = _default("ignore")
+        self._attributes_file = _default("attributes")
         self.folder.mkdir(exist_ok=True)
 
         system = [
             *_DEFAULTS,
             *([] if "EMAIL" in os.environ else [Setting("user.email", "agent@cockpit.invalid")]),
         ]
-        system.append(Setting("core.attributesfile", str(_default("attributes"))))
         if in_container:
             system.append(Setting("include.path", "/etc/gitconfig"))
             (self.folder / "bin").mkdir(exist_ok=True)
@@ -92,6 +98,8 @@ class UserGit:
                 value = self._include(folder / os.path.expanduser(value or ""), own, depth + 1)
             elif key == "core.excludesfile":
                 value = _IGNORE
+            elif key == "core.attributesfile":
+                value = _ATTRIBUTES
             elif own and (key == "core.fsmonitor" or _SIGNS.fullmatch(key)):
                 continue
             cleaned.append(Setting(key, value))
@@ -105,9 +113,14 @@ class UserGit:
         """Beside the user's rules, keeps git from committing a mask, which would replace the hidden file."""
         if hidden != self._ignored:
             self._ignored = hidden
-            rules = read_plain_file(self._excludes_file) + b"\n" + b"".join(map(_rule_for, sorted(hidden)))
-            (self.folder / "ignore.new").write_bytes(rules)
-            (self.folder / "ignore.new").replace(self.folder / "ignore")
+            rules = list(map(_rule_for, sorted(hidden)))
+            self._write("ignore", self._excludes_file, rules)
+            # Ignoring does nothing for a file that is tracked, or added by force.
+            self._write("attributes", self._attributes_file, map(_filter_for, rules))
+
+    def _write(self, name: str, users_file: Path, rules: Iterable[bytes]) -> None:
+        (self.folder / f"{name}.new").write_bytes(read_plain_file(users_file) + b"\n" + b"".join(rules))
+        (self.folder / f"{name}.new").replace(self.folder / name)
 
     def _read_users_files(self) -> list[Setting]:
         """Returns the system's settings."""
@@ -138,7 +151,6 @@ class UserGit:
     def _follow(self, settings: list[tuple[str, Path, Setting]]) -> None:
         """Takes up what the settings that hold in the workspace ask for."""
         latest = {key: (scope in ("local", "worktree"), value) for scope, _, (key, value) in settings}
-        latest.setdefault("core.attributesfile", (False, str(_default("attributes"))))
         if any(key.startswith("filter.lfs.") for key in latest):
             # The filter stores each changed file, even for a diff.
             self.variables_of_a_read["GIT_CONFIG_PARAMETERS"] = "'lfs.storage=/tmp/.git-lfs-of-reads'"
@@ -151,6 +163,8 @@ class UserGit:
                 self.notices += [] if path.is_relative_to(self._workspace) else [_left_out(key, path)]
             elif key == "core.excludesfile":
                 self._excludes_file = path
+            elif key == "core.attributesfile":
+                self._attributes_file = path
             elif os.path.isabs(spelled := os.path.expanduser(value)) and path.exists():
                 self.shared.append(Path(spelled))
         signing = (found for key, found in latest.items() if _SIGNS.fullmatch(key))
@@ -192,6 +206,10 @@ def _rule_for(path: Path) -> bytes:
     top = next((folder for folder in path.parents if os.path.lexists(folder / ".git")), None)
     written = f"/{path.relative_to(top)}" if top else path.name
     return os.fsencode(re.sub(r"[\\*?\[ !#]", r"\\\g<0>", written).replace("\n", "?")) + b"\n"
+
+
+def _filter_for(rule: bytes) -> bytes:
+    return re.sub(rb"\\ |[\t\r]", b"[[:space:]]", rule.removesuffix(b"\n")) + b" filter=cockpit-hidden\n"
 
 
 def _broken(error: GitError) -> str:

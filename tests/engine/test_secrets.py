@@ -1,0 +1,67 @@
+"""Secrets in whole sessions: what commands can read, what asks, and what git makes of a mask."""
+
+import subprocess
+
+import pytest
+
+from tests.support.programs import needs
+from tests.support.sandboxes import SANDBOXES
+from tests.support.sessions import scripted_launch, told, until
+from tests.support.workspaces import GIT
+
+EVERY_WAY = (
+    "grep -rs TOKEN .; cat alias twin; python3 -c 'print(open(\"prod.env\").read())'; tar cf - . | strings"
+)
+
+
+def sh(folder, script):
+    return subprocess.check_output(["bash", "-ec", script], cwd=folder, text=True)
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+async def test_no_program_reads_a_secret_but_the_agent_reads_its_own(sandbox, run, hub, workspace):
+    sh(workspace, "echo TOKEN=real | tee prod.env .envrc credentials.json; echo TOKEN=blank >.env.example")
+    sh(workspace, "echo TOKEN=shown >dev.env; ln -s prod.env alias; ln .envrc twin")
+    made = "cp .env.example .env; cp prod.env copy.env; mkdir -p a/b; echo made >a/b/test.key"
+    commands = (EVERY_WAY, made, "cat .env dev.env copy.env a/b/test.key")
+    session = await run(*commands, sandbox=sandbox, mode="auto", hide=("!dev.env",))
+    assert "TOKEN=shown" in (said := await told(hub, session, 1)) and "TOKEN=real" not in said
+    assert "TOKEN=blank\nTOKEN=shown\nmade" in await told(hub, session, 3)
+    read = session.state.command(3)
+    assert (read.judgement.verdict, read.findings) == ("allow", ())
+
+
+async def test_the_agents_file_stays_visible_on_resume_until_the_person_saves_it(
+    run, hub, tmp_path, workspace
+):
+    session = await run("echo mine | tee .env prod.env", mode="auto")
+    await hub.close_session(session)
+    (workspace / "prod.env").write_text("TOKEN=real")
+    launch = scripted_launch(
+        tmp_path, "true", {"text": "Done."}, "grep -r . .", "cat .env", "cat prod.env", attended=False
+    )
+    session = await hub.resume(session.id, launch)
+    await session.settled()
+    assert ".env:mine" in (said := await told(hub, session, 2)) and "real" not in said
+    assert [command.state for command in session.state.commands[2:]] == ["finished", "denied"]
+
+
+@pytest.mark.parametrize("trace", [True, False])
+async def test_a_secret_that_the_person_saves_during_a_command_is_hidden(trace, start, hub, workspace):
+    waits = "until [ -e go ]; do sleep 0.01; done"
+    session = await start(waits, "grep -r TOKEN .", mode="auto", trace=trace)
+    await until(session, lambda state: state.running)
+    sh(workspace, "echo TOKEN=real >.env; touch go")
+    await session.settled()
+    assert "real" not in await told(hub, session, 2)
+
+
+@needs("git")
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+async def test_git_commits_no_mask(sandbox, run, workspace):
+    sh(workspace, "mkdir vault; echo real | tee 'my conf.ini' vault/a notes; echo '!.env' >.gitignore")
+    sh(workspace, f"git init -q; git add .; {GIT} commit -qm first; echo real >.env")
+    commands = ("echo more >>notes; git commit -qam a", "git add -f .env; git stash -a; git commit -qm b")
+    await run(*commands, sandbox=sandbox, mode="auto", hide=("*.ini", "vault"))
+    assert sh(workspace, "git log --all --format= --name-only --min-parents=1").split() == ["notes"]
+    assert sh(workspace, "cat .env my* vault/a; git status --short") == "real\n" * 3 + "?? .env\n"
