@@ -141,7 +141,6 @@ async def _time_reads(workspace: Path, more: int) -> list[float]:
 
 def _checkpoints(base: Path, workspace: Path) -> list[Figure]:
     settings = Settings()
-    info = SandboxInfo("host", "off", (str(workspace),), str(base))
     limits = {"max_file_size": settings.undo_file_size, "max_storage": settings.undo_storage}
     first, later = (Checkpoints(base / "store", name, workspace, **limits) for name in ("first", "later"))
     numbers = iter(range(1, ROUNDS + 1))
@@ -149,7 +148,7 @@ def _checkpoints(base: Path, workspace: Path) -> list[Figure]:
     def write_one_file() -> None:
         first.before(n := next(numbers))
         (workspace / "notes.txt").write_text(f"{n}\n")
-        assert len(first.after(n, None, info)) == 1
+        assert len(first.after(n)) == 1
 
     figures = [
         Figure("First checkpoint of 50,000 files, in the background", _seconds(first.warm), "s", None),

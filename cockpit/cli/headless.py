@@ -62,7 +62,7 @@ async def _conclude(state: SessionState, as_json: bool) -> int:
         return 1
     if state.pause:
         complain(f"Paused: {state.pause.detail.rstrip('.')}. {_way_on(state, state.pause)}")
-        return 1 if state.pause.cause in ("preview_mismatch", "steers_host") else OUT_OF_BUDGET
+        return 1 if state.pause.undo_to else OUT_OF_BUDGET
     if state.check and not state.check.passed:
         complain(f"The task's check failed: {state.check.output[-300:] or 'it printed nothing'}")
         return 1

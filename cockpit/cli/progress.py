@@ -140,6 +140,8 @@ def _effects(event: ev.PreviewFinished | ev.EffectsRecorded) -> Iterator[str]:
         yield from (f"    {exact(describe_folded(folded))}" for folded in changes.folded)
         if event.incomplete:
             yield from _block(f"#{event.n} the preview is incomplete: {event.incomplete}")
+    elif event.background:
+        yield from _block(f"#{event.n} in the background: {event.background}")
     elif changes.created or changes.modified or changes.deleted or changes.folded:
         yield from _block(f"#{event.n} {changes.headline}")
     where = " in the preview" if isinstance(event, ev.PreviewFinished) else ""

@@ -6,6 +6,7 @@ from cockpit.cli.parser import Args, Parser
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import UndoPlan
 from cockpit.state import wording
+from cockpit.state.describe import describe_copies
 
 
 def add_commands(parser: Parser) -> None:
@@ -13,7 +14,8 @@ def add_commands(parser: Parser) -> None:
         "undo",
         undo,
         "put back what commands changed",
-        "It shows its plan first. If that would overwrite a later change, it does nothing and exits 1.",
+        "It shows its plan first. If that would overwrite a later change, it does nothing and exits 1. "
+        "It also exits 1 if it cannot put everything back.",
     )
     options.add_session(command)
     command.add_argument("--to", metavar="N", type=options.command_number, help="undo command N and later")
@@ -26,7 +28,7 @@ def undo(args: Args) -> int:
     if (args.to is None) != args.revert:
         raise UsageError("Give either --to N, to undo command N and later, or --revert.")
     id, plan = run_async(_plan(args))
-    if not (plan.commands or plan.steps or plan.conflicts or plan.lost):
+    if not (plan.commands or plan.steps or plan.conflicts or plan.lost or plan.unsure):
         if args.revert:
             raise CockpitError(f"Session {id} has no undo to take back.")
         output.say(f"There is nothing to undo from #{args.to} on.")
@@ -36,32 +38,41 @@ def undo(args: Args) -> int:
     if not (will_be_refused or args.yes or output.confirm("Go ahead?")):
         output.say("Nothing was changed.")
         return 1
-    run_async(_apply(id, args, plan))
-    but = f", but for {wording.count(len(plan.lost), 'path')} left alone" if plan.lost else ""
-    output.say(f"Done{but}. To take this back: cockpit undo {id} --revert")
-    return 0
+    done = run_async(_apply(id, args, plan))
+    if copies := describe_copies(done):
+        output.say(output.exact(copies))
+    way_back = f" To take this back: cockpit undo {id} --revert" if done.commands or done.steps else ""
+    if not (left := (*done.lost, *done.unsure)):
+        output.say(f"Done.{way_back}")
+        return 0
+    first = f"{left[0].path} ({left[0].why})"
+    more = f" and {wording.count(len(left) - 1, 'other path')}" if left[1:] else ""
+    forcing = " With --force, it saves the unsure ones and puts them back too." if done.unsure else ""
+    raise CockpitError(f"Undo could not put everything back. It left {first}{more}.{forcing}{way_back}")
 
 
 async def _plan(args: Args) -> tuple[str, UndoPlan]:
     async with open_hub() as hub:
         id = await hub.store.resolve(args.session)
-        plan = await hub.plan_undo(id, args.to)
+        plan = await hub.plan_undo(id, args.to, force=args.force)
         await latest.warn_about(hub.store, id, args)
         return id, plan
 
 
-async def _apply(id: str, args: Args, shown: UndoPlan) -> None:
+async def _apply(id: str, args: Args, shown: UndoPlan) -> UndoPlan:
     async with open_hub() as hub:
-        await hub.undo(id, args.to, force=args.force, shown=shown)
+        return await hub.undo(id, args.to, force=args.force, shown=shown)
 
 
 def _show(plan: UndoPlan, args: Args) -> None:
-    commands = wording.command_numbers(plan.commands) or "what an unfinished undo left"
+    commands = wording.command_numbers(plan.commands) or "what an earlier undo left"
     output.say("Taking back the last undo:" if args.revert else f"Undoing {commands}:")
     rows = [f"{step.action:9} {output.exact(step.path)}" for step in plan.steps]
     for word, obstacles in (
         ("overwrite" if args.force else "conflict", plan.conflicts),
         ("leave", plan.lost),
+        ("unsure", plan.unsure),
+        ("keep", plan.kept),
     ):
         rows += [f"{word:9} {output.exact(each.path)} ({output.one_line(each.why)})" for each in obstacles]
     for row in rows or ["no file needs to change"]:

@@ -16,8 +16,9 @@ from cockpit.effects.places import (
     place_of,
 )
 from cockpit.effects.preview import preview_gaps
-from cockpit.effects.summary import harm, summarise
+from cockpit.effects.summary import harm, listed, summarise
 from cockpit.effects.trace import TraceParser
+from cockpit.effects.writes import WriteLog
 
 __all__ = [
     "LOOKUP",
@@ -26,6 +27,7 @@ __all__ = [
     "Place",
     "TraceParser",
     "UndoConflict",
+    "WriteLog",
     "as_recorded",
     "find",
     "harm",
@@ -37,6 +39,7 @@ __all__ = [
     "is_loopback",
     "is_own_probe",
     "leaves_machine",
+    "listed",
     "place_of",
     "preview_gaps",
     "summarise",

@@ -97,7 +97,7 @@ class AccessLog:
             self._listened |= not call.error
         elif name == "kill":
             self._note(process, "signal", call.arguments.partition(",")[0], call)
-        elif not (paths := _paths(process, call)):
+        elif not (paths := paths_of(process, call)):
             return
         elif name in _OPENS:
             self._open(process, call, paths[0])
@@ -261,7 +261,7 @@ def _absolute(folder: str, path: str) -> str:
     return path
 
 
-def _paths(process: Process, call: Call) -> list[str]:
+def paths_of(process: Process, call: Call) -> list[str]:
     """The paths that a call names, each made absolute by the descriptor before it or the process's folder."""
     operands = syscalls.operands(call.arguments)
     if call.name.startswith("symlink"):

@@ -11,26 +11,26 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cockpit.config import paths
 from cockpit.config.secrets import Secrets
-from cockpit.effects.attribution import attributed, differences, unexplained
+from cockpit.effects.attribution import differences
+from cockpit.effects.authors import Activity
 from cockpit.effects.changes import Context, Reader, describe
+from cockpit.effects.copies import keep_copies
 from cockpit.effects.cursor import Cursor
 from cockpit.effects.entries import Entry, Tree, spell
-from cockpit.effects.history import Delta, Ran
+from cockpit.effects.history import Delta, History, Ran, Restored, net
 from cockpit.effects.ledger import Ledger
 from cockpit.effects.objects import IN_MEMORY, ObjectStore
-from cockpit.effects.places import below
 from cockpit.effects.plan import Planner, Undo
 from cockpit.effects.preview import PreviewReader
 from cockpit.effects.restore import Restorer
-from cockpit.effects.scan import NOT_STORED, STORE_FULL, Scanner, Stopped
+from cockpit.effects.scan import Scanner, Stopped
 from cockpit.effects.summary import listed
+from cockpit.effects.walks import Ended, Progress, Walker
+from cockpit.effects.writes import WriteLog
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import Change, SandboxInfo, Trace, UndoObstacle, UndoPlan
+from cockpit.protocol.values import Change, UndoObstacle, UndoPlan
 from cockpit.sandbox.base import PreviewRun
-
-Progress = Callable[[int, int], None]
 
 
 class UndoConflict(CockpitError):
@@ -53,6 +53,8 @@ class Checkpoints:
         self._max_file_size = max_file_size
         self._store = ObjectStore(root, max_storage)
         self._ledger = Ledger(self._store, session, workspace)
+        self._walker = Walker(self._ledger, workspace, max_file_size)
+        self._copies = root.parent / "kept" / session
         self._mine: int | None = None
         """The command between this object's `before` and `after`."""
         self._warmed = False
@@ -61,7 +63,7 @@ class Checkpoints:
     def warm(self, progress: Progress | None = None) -> None:
         """Saves what has changed, so that `before` has little left to do."""
         cancelled = self._watch()
-        with self._ledger.opened(), suppress(Stopped):
+        with self._opened(), suppress(Stopped):
             if not self._is_running():
                 self._save(cancelled, progress)
 
@@ -84,14 +86,14 @@ class Checkpoints:
 
     def load(self) -> None:
         """Reads an earlier run's records, for `is_agents_work`."""
-        with self._ledger.opened():
+        with self._opened():
             pass
 
     def is_agents_work(self, path: str) -> bool:
         """Whether what stands at the path now is the agent's work and nobody else's. Waits for no walk."""
         if not self._ledger.history.commands:
             return False
-        with suppress(CockpitError, OSError), self._scanner(save=False) as scanner:
+        with suppress(CockpitError, OSError), self._walker.scanner() as scanner:
             return (entry := scanner.read(path)) is not None and not self._ledger.history.is_theirs(
                 path, entry
             )
@@ -100,13 +102,13 @@ class Checkpoints:
     def version(self) -> object:
         """A token that is equal to an earlier one exactly if paths, modes and contents are."""
         cancelled = self._watch()
-        with self._ledger.opened():
+        with self._opened():
             # Polling must not save every state of a log that keeps growing.
             return self._present(cancelled, save=not self._warmed).fingerprint
 
     def before(self, n: int) -> object:
         cancelled = self._watch()
-        with self._ledger.opened():
+        with self._opened():
             if self._mine == n:
                 self._ledger.commit({})
             self._mine = None
@@ -117,39 +119,78 @@ class Checkpoints:
 
     def abandon(self, n: int) -> None:
         """Says that a command did not start after all, though `before` was called for it."""
-        with self._ledger.opened():
+        with self._opened():
             if self._mine == n:
                 self._ledger.commit({})
+                self._walker.forget(n)
                 self._mine = None
 
-    def after(self, n: int, trace: Trace | None, info: SandboxInfo) -> tuple[Change, ...]:
-        with self._ledger.opened():
+    def follow(self, n: int, writes: WriteLog) -> None:
+        """Takes the calls of a command that starts now, and later those of its background processes."""
+        self._walker.authors.follow(n, writes)
+
+    def after(self, n: int, command: str | None = None) -> tuple[Change, ...]:
+        """The text of the `command` is evidence where there is no trace."""
+        with self._opened():
             self._mine = None
-            if self._ledger.journal.running() != n:
-                return self._recovered(n) or ()
-            before, updates = self._ledger.tree, self._scan()
-            deltas = differences(before, updates)
-            meanwhile: set[str] = set()
-            if deltas and trace and trace.complete:
-                meanwhile = unexplained(deltas, trace, info, (before, before.patched(updates.items())))
-            record = Ran(n, attributed(deltas, meanwhile, self._ledger.history))
-            self._ledger.commit(updates, record)
-            return self._describe(record.deltas)
+            self._walker.authors.command_ended(n)
+            if self._ledger.journal.running() == n:
+                self._walker.advance(Ended(n, command))
+            return self._changes_of(n) or ()
+
+    def look(self) -> Activity:
+        """Whether background processes have given cause to `settle`. Walks nothing, and waits for no walk."""
+        return self._walker.look()
+
+    def settle(self) -> bool:
+        """Records what background processes have changed. False while a command runs: its end does that."""
+        with self._opened():
+            if self._is_running():
+                return False
+            self._walker.advance()
+            return True
+
+    def forget(self, n: int) -> None:
+        """Says that a command which was not traced left no process behind."""
+        with self._opened():
+            self._walker.forget(n)
+
+    def take_news(self) -> set[int]:
+        """The commands whose background processes have had changes recorded since the last call."""
+        unreported = self._walker.unreported
+        return {unreported.pop() for _ in range(len(unreported))}
+
+    def changes_of(self, n: int) -> tuple[Change, ...]:
+        """Those of the command and of its background processes, as one."""
+        with self._opened():
+            return self._changes_of(n) or ()
 
     def recover(self, n: int) -> tuple[Change, ...] | None:
         """What changed since `before` of a command that Cockpit did not see end; None if it never began."""
-        with self._ledger.opened():
+        with self._opened():
             self._mine = None
             self._refuse_if_running()
-            return self._recovered(n)
+            return self._changes_of(n)
+
+    def recover_background(self) -> None:
+        """Records what has changed since a Cockpit that was following background processes ended."""
+        with self._opened():
+            if self._walker.unwatched() is not None and not self._is_running():
+                self._walker.advance()
+
+    def recorded(self) -> set[int]:
+        with self._opened():
+            return {ran.n for ran in self._ledger.history.commands}
 
     def preview_changes(self, run: PreviewRun) -> tuple[Change, ...]:
         cancelled = self._watch()
-        with self._ledger.opened():
+        with self._opened():
             present = self._present(cancelled, save=True)
             try:
-                with Cursor(run.tree) as result, Cursor(self._workspace) as workspace:
-                    scanner = Scanner(result, self._max_file_size, excluded=self._excluded())
+                git_data = self._walker.git_data
+                staged = git_data._replace(real=run.git_tree.resolve()) if git_data and run.git_tree else None
+                with Cursor(run.tree, staged) as result, self._walker.cursor() as workspace:
+                    scanner = Scanner(result, self._max_file_size, excluded=self._walker.excluded())
                     reader = PreviewReader(scanner, present, run.layout == "overlay", self.secrets.hidden)
                     deltas = differences(present, dict(reader.updates()))
                     return self._describe(tuple(deltas), _reader(workspace), _reader(result))
@@ -157,43 +198,71 @@ class Checkpoints:
                 raise CockpitError(f"Cannot read the preview's result: {error.strerror}.") from error
 
     def session_changes(self) -> tuple[Change, ...]:
-        with self._ledger.opened():
+        with self._opened():
             return self._describe(tuple(self._ledger.history.net()))
 
-    def plan_undo(self, to: int | None) -> UndoPlan:
-        with self._ledger.opened():
-            return self._plan(to).shown
+    def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
+        with self._opened():
+            return self._plan(to, force, owning=False).shown
 
     def undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
         """Puts back what commands `to` and later changed, or with None takes back the latest undo."""
-        with self._ledger.opened():
-            undo = self._plan(to)
+        with self._opened():
+            undo = self._plan(to, force, owning=True)
             if undo.shown.conflicts and not force:
                 raise UndoConflict(undo.shown)
+            if undo.copies:
+                keep_copies(self._next_copies(), undo.copies, self._store)
             self._declare(undo)
-            with self._scanner(save=False) as scanner:
+            with self._walker.scanner() as scanner:
                 Restorer(scanner, self._store).apply(undo.intent.moves)
+            # While the intent stands, the walk does not take undo's work for someone else's.
+            self._walker.advance()
             self._ledger.finish_undo(undo.record)
             return undo.shown
 
     def fork(self, session: str, at: int) -> None:
         """Gives a new session the records of this one's commands before `at`, but for those undone."""
-        with self._ledger.opened():
+        with self._opened():
             self._is_running()
-            records = [ran for ran in self._ledger.history.standing() if ran.n < at]
+            records = [Ran(each.n, each.deltas) for each in self._ledger.history.standing() if each.n < at]
         other = Ledger(self._store, session, self._workspace)
         try:
             with other.opened(), other.journal.transaction():
+                git_data = self._walker.git_data
+                other.journal.set_git_data(os.fsencode(git_data.real) if git_data else b"")
                 for record in records:
                     other.journal.append(record)
         finally:
             other.close()
 
-    def _plan(self, to: int | None) -> Undo:
+    @contextmanager
+    def _opened(self) -> Iterator[None]:
+        with self._ledger.opened():
+            self._walker.pin()
+            yield
+
+    def _plan(self, to: int | None, force: bool, *, owning: bool) -> Undo:
         self._refuse_if_running()
-        self._ledger.commit(self._scan())
-        planner = Planner(self._ledger.tree, self._store, self._ledger.journal.intent())
-        return planner.plan(self._ledger.history, to)
+        ledger, walker = self._ledger, self._walker
+        if owning or walker.unwatched() is None:
+            walker.advance()
+            tree, history = ledger.tree, ledger.history
+        else:
+            # The session may be open elsewhere, where it is known who made these changes.
+            walk = walker.glance()
+            tree = ledger.tree.patched(walk.updates.items())
+            history = History([*ledger.history.records, *walk.records])
+        with walker.cursor() as cursor:
+            intent, copies = ledger.journal.intent(), self._next_copies()
+            return Planner(tree, history, self._store, cursor, walker.git_data, intent, copies, force).plan(
+                to
+            )
+
+    def _next_copies(self) -> Path:
+        return self._copies / str(
+            1 + sum(isinstance(each, Restored) for each in self._ledger.history.records)
+        )
 
     def _declare(self, undo: Undo) -> None:
         for path in undo.intent.forced:
@@ -208,10 +277,7 @@ class Checkpoints:
             return False
         if self._mine == n or self._ledger.runs_elsewhere():
             return True
-        updates = self._scan()
-        deltas = differences(self._ledger.tree, updates)
-        doubted = attributed(deltas, {delta.path for delta in deltas}, self._ledger.history)
-        self._ledger.commit(updates, Ran(n, doubted, recovered=True))
+        self._walker.advance(Ended(n, cut_off=True))
         return False
 
     def _refuse_if_running(self) -> None:
@@ -219,9 +285,18 @@ class Checkpoints:
             n = self._ledger.journal.running()
             raise CockpitError(f"Command {n} is still running. Wait for it to end, or stop it.")
 
-    def _recovered(self, n: int) -> tuple[Change, ...] | None:
-        record = next((ran for ran in reversed(self._ledger.history.commands) if ran.n == n), None)
-        return self._describe(record.deltas) if record else None
+    def _changes_of(self, n: int) -> tuple[Change, ...] | None:
+        records = [ran for ran in self._ledger.history.commands if ran.n == n]
+        if len(records) < 2:
+            return self._describe(records[0].deltas) if records else None
+        own = net(delta for ran in records for delta in ran.deltas if not delta.by_others)
+        paths = {delta.path for delta in own}
+        others = [delta for delta in records[0].deltas if delta.by_others and delta.path not in paths]
+        later = {spell(delta.path) for ran in records if ran.background for delta in ran.deltas}
+        changes = self._describe((*own, *others))
+        return tuple(
+            replace(change, background=True) if change.path in later else change for change in changes
+        )
 
     def _watch(self) -> Callable[[], bool]:
         """Tells whether `cancel` has been called from now on."""
@@ -230,7 +305,7 @@ class Checkpoints:
 
     def _present(self, cancelled: Callable[[], bool], *, save: bool) -> Tree:
         if self._is_running() or not save:
-            with self._scanner(cancelled, save=False) as scanner:
+            with self._walker.scanner(cancelled) as scanner:
                 return self._ledger.tree.patched(scanner.updates(self._ledger.tree))
         self._save(cancelled)
         return self._ledger.tree
@@ -238,54 +313,10 @@ class Checkpoints:
     def _save(
         self, cancelled: Callable[[], bool], progress: Progress | None = None, running: int | None = None
     ) -> None:
-        updates: dict[str, Entry | None] = {}
-        try:
-            with self._scanner(cancelled) as scanner:
-                updates.update(scanner.updates(self._with_retries(), progress))
-        except Stopped:
-            self._ledger.commit(updates)
-            raise
-        self._ledger.commit(updates, running=running)
+        self._walker.advance(running=running, cancelled=cancelled, progress=progress)
         if not self._warmed:
             self._warmed = True
             self._ledger.offer_as_latest()
-
-    def _scan(self) -> dict[str, Entry | None]:
-        with self._scanner() as scanner:
-            return dict(scanner.updates(self._with_retries()))
-
-    def _with_retries(self) -> Tree:
-        """The stored tree, with a second chance for the files that there was no room for."""
-        tree = self._ledger.tree
-        room = self._store.room() if tree.unsaved else 0
-        return tree.patched(
-            (path, replace(entry, stamp=0))
-            for path, entry in tree.unsaved.items()
-            if entry.unsaved in (STORE_FULL, NOT_STORED) and entry.size <= room
-        )
-
-    @contextmanager
-    def _scanner(self, should_stop: Callable[[], bool] = bool, *, save: bool = True) -> Iterator[Scanner]:
-        try:
-            cursor = Cursor(self._workspace)
-        except OSError as error:
-            raise CockpitError(
-                f"Cannot read the workspace {self._workspace}: {error.strerror}. Mend that and try again."
-            ) from error
-        with cursor:
-            store = self._store if save else None
-            yield Scanner(cursor, self._max_file_size, store, self._excluded(), should_stop)
-
-    def _excluded(self) -> frozenset[str]:
-        """Cockpit's own data, if it lies in the workspace: undo must not roll back the log."""
-        log = paths.store_path()
-        own: list[Path | str] = [
-            self._store.root,
-            paths.data_dir(),
-            *(f"{log}{end}" for end in ("", "-wal", "-shm")),
-        ]
-        workspace = os.path.realpath(self._workspace)
-        return frozenset(filter(None, (below(os.path.realpath(path), workspace) for path in own))) - {"."}
 
     def _describe(
         self, deltas: tuple[Delta, ...], read_old: Reader | None = None, read_new: Reader | None = None
@@ -294,7 +325,9 @@ class Checkpoints:
             return self._store.contents(entry)
 
         context = Context(self._workspace, self.secrets)
-        return describe(deltas, self._ledger.history, read_old or saved, read_new or saved, context)
+        changes = describe(deltas, self._ledger.history, read_old or saved, read_new or saved, context)
+        doubts = {spell(delta.path): delta.doubt for delta in deltas if delta.doubt}
+        return tuple(replace(c, doubt=doubts[c.path]) if c.path in doubts else c for c in changes)
 
 
 def _reader(cursor: Cursor) -> Reader:

@@ -7,7 +7,7 @@ import re
 
 from cockpit.sandbox.git_index import Staged, index_entries
 
-_INDEX = re.compile(r"(?:^|/)\.git/(?:(?:modules|worktrees)/.+/)?index\Z")
+_INDEX = re.compile(r"(?:^\.\./(?:.+/)?|\.git/(?:(?:modules|worktrees)/.+/)?)index\Z")
 _HASH_SIZES = (20, 32)
 
 
@@ -16,10 +16,10 @@ def is_git_index(path: str) -> bool:
 
 
 def stage_the_same(a: bytes | None, b: bytes | None) -> bool:
-    staged = _staged(a) if a else None
-    return staged is not None and b is not None and staged == _staged(b)
+    staged = staged_in(a) if a else None
+    return staged is not None and b is not None and staged == staged_in(b)
 
 
-def _staged(index: bytes) -> list[Staged] | None:
+def staged_in(index: bytes) -> list[Staged] | None:
     readings = (index_entries(index, size) for size in _HASH_SIZES)
     return next((entries for entries in readings if entries is not None), None)

@@ -11,7 +11,7 @@ import msgspec
 from cockpit.effects import databases
 from cockpit.effects.compression import compress, expand
 from cockpit.effects.entries import Entry
-from cockpit.effects.history import Delta, Ran, Record, Restored
+from cockpit.effects.history import Delta, Record, Restored
 
 VERSION = 2
 FILE = "journal.db"
@@ -55,8 +55,10 @@ def _unpack(path: str) -> str:
 def _converted(value: Record | Intent, *, packing: bool) -> Record | Intent:
     convert = _pack if packing else _unpack
     replace = msgspec.structs.replace
-    if not isinstance(value, Ran):
+    if isinstance(value, Restored | Intent):
         value = replace(value, forced=tuple(map(convert, value.forced)))
+    if isinstance(value, Restored):
+        value = replace(value, left=tuple(map(convert, value.left)))
     if isinstance(value, Intent):
         return replace(value, moves=tuple(replace(m, path=convert(m.path)) for m in value.moves))
     deltas: tuple[Delta, ...] = tuple(replace(d, path=convert(d.path)) for d in value.deltas)
@@ -127,7 +129,7 @@ class Journal:
             self.update(entries)
 
     def records(self) -> Iterator[Record]:
-        decode = msgspec.msgpack.Decoder(Ran | Restored).decode
+        decode = msgspec.msgpack.Decoder(Record).decode
         for (packed,) in self._db.execute("SELECT record FROM records ORDER BY seq"):
             record = _converted(decode(expand(packed)), packing=False)
             assert not isinstance(record, Intent)
@@ -144,6 +146,21 @@ class Journal:
 
     def set_running(self, n: int | None) -> None:
         self._set("running", None if n is None else b"%d" % n)
+
+    def background(self) -> int | None:
+        """The latest command that may have had a process running when the stored tree was read."""
+        value = self._get("background")
+        return None if value is None else int(value)
+
+    def set_background(self, n: int | None) -> None:
+        self._set("background", None if n is None else b"%d" % n)
+
+    def git_data(self) -> bytes | None:
+        """The folder outside the workspace that the tree covers: empty for none, None until decided."""
+        return self._get("git_data")
+
+    def set_git_data(self, folder: bytes) -> None:
+        self._set("git_data", folder)
 
     def intent(self) -> Intent | None:
         if (value := self._get("intent")) is None:

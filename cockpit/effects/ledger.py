@@ -72,7 +72,7 @@ class Ledger:
             self._resources.close()
             self._journal, self._revision, self.tree, self.history = None, None, Tree(), History()
 
-    def commit(self, updates: Updates, record: Record | None = None, *, running: int | None = None) -> None:
+    def commit(self, updates: Updates, *records: Record, running: int | None = None) -> None:
         tree = self.tree.patched(updates.items())
         self.store.commit()
         with self.journal.transaction():
@@ -80,10 +80,10 @@ class Ledger:
                 self.journal.update(updates.items())
                 self.journal.compact(tree.count())
             self.journal.set_running(running)
-            if record:
+            for record in records:
                 self.journal.append(record)
         self.tree = tree
-        if record:
+        for record in records:
             self.history.add(record)
         # This lock ends with the process, which tells a running command from one that was cut off.
         fcntl.lockf(self._running, fcntl.LOCK_UN if running is None else fcntl.LOCK_SH)

@@ -5,9 +5,12 @@ what is there now and what comes back are saved, or it takes no more than a rena
 """
 
 import stat
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 
+from cockpit.effects.chains import Chain, chains_of
+from cockpit.effects.cursor import Cursor, GitData, is_outside
 from cockpit.effects.entries import (
     Entry,
     Tree,
@@ -21,17 +24,18 @@ from cockpit.effects.entries import (
     split,
     top_down,
 )
-from cockpit.effects.gitindex import is_git_index, stage_the_same
-from cockpit.effects.history import Delta, History, Restored
+from cockpit.effects.history import Delta, History, Restored, Standing
 from cockpit.effects.journal import Intent, Move
+from cockpit.effects.losses import may_hold
 from cockpit.effects.objects import ObjectStore
-from cockpit.effects.places import below, is_cache
-from cockpit.effects.repositories import used_since
+from cockpit.effects.places import is_cache, is_library
+from cockpit.effects.repositories import Repositories, is_refresh, may_be_git_data
 from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
 
 TEMPORARY = ".cockpit-undo-3f9c1e"
 """The name under which a file is written before it is renamed into place."""
 _PLAIN_FOLDER = Entry(stat.S_IFDIR | 0o755)
+_LARGEST_PRECAUTION = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -40,39 +44,57 @@ class Undo:
     intent: Intent
     record: Restored | None
     """What history says once it is done."""
+    copies: Mapping[str, Entry]
+    """What must be in `shown.copies` before anything is replaced."""
 
 
 @dataclass
 class Planner:
     now: Tree
+    history: History
     store: ObjectStore
+    cursor: Cursor
+    git_data: GitData | None
     unfinished: Intent | None
+    copies: Path
+    force: bool = False
+    _chains: dict[str, Chain] = field(default_factory=dict)
     _goals: dict[str, Entry | None] = field(default_factory=dict)
     _origins: dict[str, Entry | None] = field(default_factory=dict)
     _conflicts: dict[str, str] = field(default_factory=dict)
+    _unsure: dict[str, str] = field(default_factory=dict)
     _lost: dict[str, str] = field(default_factory=dict)
+    _kept: dict[str, str] = field(default_factory=dict)
+    _missing: dict[str, Entry] = field(default_factory=dict)
+    """The files whose old contents are nowhere in the store."""
+    _left: set[str] = field(default_factory=set)
+    _intact: dict[bytes, bool] = field(default_factory=dict)
 
-    def plan(self, history: History, to: int | None) -> Undo:
+    def plan(self, to: int | None) -> Undo:
         self._set_aside_unfinished()
+        chosen: list[Standing] = []
         commands: tuple[int, ...] = ()
-        takes_back = False
         if to is not None:
-            chosen = [ran for ran in history.standing() if ran.n >= to]
-            commands = tuple(sorted({ran.n for ran in chosen}))
-            self._reverse((delta, ran.recovered) for ran in chosen for delta in ran.deltas)
-        elif history.undos and not (self.unfinished and self.unfinished.to is not None):
-            commands, takes_back = history.undos[-1].commands, True
-            self._reverse((delta, False) for delta in history.undos[-1].deltas)
-        self._spare_repositories(history)
-        self._leave_what_is_unsaved()
+            chosen = self.history.standing(to)
+            commands = tuple(sorted({each.n for each in chosen if not each.leftover}))
+        elif self.history.undos and not (self.unfinished and self.unfinished.to is not None):
+            chosen, commands = [self.history.latest_undo()], self.history.undos[-1].commands
+        self._reverse(chosen)
+        # Each path that is left can take away what another needs.
+        left = -1
+        while left != len(self._left):
+            left = len(self._left)
+            self._leave_what_is_unsaved()
+            self._leave_what_may_hold_losses()
+            self._spare_repositories(chosen, to)
         self._provide_folders()
         self._spare_full_folders()
-        return self._result(to, commands, takes_back)
+        return self._result(to, commands, takes_back=to is None and bool(chosen))
 
     def _set_aside_unfinished(self) -> None:
         """Plans as if an undo that was cut off had never begun; what it did is kept or taken back."""
         for move in self.unfinished.moves if self.unfinished else ():
-            if _on_the_way(move, self.now.get(move.path)):
+            if on_the_way(move, self.now.get(move.path)):
                 self._origins[move.path] = self._goals[move.path] = move.origin
             if self.now.get(leftover := join(split(move.path)[0], TEMPORARY)):
                 self._origins[leftover] = self._goals[leftover] = None
@@ -80,60 +102,106 @@ class Planner:
     def _origin(self, path: str) -> Entry | None:
         return self._origins.get(path, self.now.get(path))
 
-    def _reverse(self, deltas: Iterable[tuple[Delta, bool]]) -> None:
-        chains: dict[str, list[tuple[Delta, bool]]] = {}
-        for delta, recovered in deltas:
-            chains.setdefault(delta.path, []).append((delta, recovered))
-        for path, chain in chains.items():
-            goal = chain[0][0].before
-            why = "" if same(self._origin(path), goal) else self._objection(path, chain)
-            if why and is_cache(path):
+    def _reverse(self, chosen: list[Standing]) -> None:
+        self._chains = chains_of(chosen)
+        for path, chain in self._chains.items():
+            present = self._origin(path)
+            why = "" if same(present, chain.before) else chain.objection(present, self.store.contents)
+            doubt = "" if same(present, chain.before) else chain.doubt(objected_to=bool(why))
+            is_trifle = is_cache(path) or (chain.leftover and not may_be_git_data(path))
+            if (why and is_trifle) or (doubt and is_cache(path)) or self._is_stale_refresh(path, chain):
                 continue
-            self._goals[path] = goal
-            if why:
-                self._conflicts[path] = why
+            self._goals[path] = chain.before
+            if doubt and not self.force:
+                self._leave(path, doubt, self._unsure)
+            elif doubt or why:
+                self._conflicts[path] = doubt or why
+        for each in chosen:
+            for delta in () if each.leftover else each.deltas:
+                path = delta.path
+                if delta.by_others and not (path in self._chains or is_cache(path) or may_be_git_data(path)):
+                    self._kept[path] = f"someone else changed it while #{each.n} ran"
 
-    def _objection(self, path: str, chain: list[tuple[Delta, bool]]) -> str:
-        present = self._origin(path)
-        if not self._alike(path, chain[-1][0].after, present):
-            return "it has changed since" if present else "it has been deleted since"
-        previous = chain[0][0].before
-        for delta, recovered in chain:
-            if not self._alike(path, previous, delta.before):
-                return "someone else changed it between two commands"
-            if recovered and delta.after:
-                return "it changed around the time Cockpit stopped, perhaps not by the command"
-            if delta.meanwhile and not recovered and not self._alike(path, delta.before, delta.after):
-                return "something else changed it while the command ran"
-            previous = delta.after
-        return ""
+    def _is_stale_refresh(self, path: str, chain: Chain) -> bool:
+        is_stale = not same(self._origin(path), chain.after)
+        return is_stale and is_refresh(path, chain.before, chain.after, self.store.contents)
 
-    def _alike(self, path: str, a: Entry | None, b: Entry | None) -> bool:
-        if same(a, b):
-            return True
-        return is_git_index(path) and stage_the_same(self.store.contents(a), self.store.contents(b))
-
-    def _spare_repositories(self, history: History) -> None:
-        for folder in list(used_since(self._goals, self.now, history)):
-            objects = f"{folder}/objects"
-            for path, goal in list(self._goals.items()):
-                if goal is None and below(path, objects) and split(path)[1] != TEMPORARY:
-                    del self._goals[path]
-            self._lost[objects] = "commits or branches made since may need these objects"
-            for path in (f"{folder}/HEAD", f"{folder}/index"):
-                if path in self._goals:
-                    self._conflicts.setdefault(path, "the repository has been used since")
+    def _spare_repositories(self, chosen: list[Standing], to: int | None) -> None:
+        wanted = {
+            path: chain.before
+            for path, chain in self._chains.items()
+            if path in self._goals or path in self._left
+        }
+        repositories = Repositories(self.now, wanted, self.git_data, self.store.contents)
+        troubles = self._conflicts | self._unsure | self._lost
+        for folder in sorted(set(filter(None, map(repositories.folder_of, wanted)))):
+            inside = f"{folder}/"
+            own = [
+                each
+                for each in chosen
+                if any(d.path.startswith(inside) and not d.by_others for d in each.deltas)
+            ]
+            others = list(self.history.others_since(own[0].position, to))
+            if not all(each.watched for each in own):
+                put_back = {d.path: d.after for undo in self.history.undos for d in undo.deltas}
+                others.append(repositories.by_dates(folder, put_back))
+            if folder in self._lost or not (spared := repositories.spare(folder, others, troubles)):
+                continue
+            for path in spared.paths:
+                self._leave(path)
+                for reasons in (self._unsure, self._lost, self._missing):
+                    reasons.pop(path, None)
+            if spared.shown_as:
+                (self._lost if spared.matters else self._kept)[spared.shown_as] = spared.why
+            # A worktree or a submodule that stays in the repository needs the file that leads there.
+            for path in list(self._goals) if spared.matters else ():
+                if split(path)[1] == ".git" and not self._goals[path] and not is_folder(self.now.get(path)):
+                    self._leave(path)
 
     def _leave_what_is_unsaved(self) -> None:
         renamed = self._renamed()
         for path, goal in list(self._goals.items()):
             present = self.now.get(path)
-            if (present and goal and same_contents(present, goal)) or present is goal or path in renamed:
+            if is_outside(path) and not self.cursor.git_data:
+                self._leave(path)
+                where = self.git_data.path if self.git_data else path
+                self._lost[where] = "the folder that held it is gone, or has become a symlink"
+            elif present and goal and same_contents(present, goal):
+                needs_copy = present.mode != goal.mode and goal.is_file and not self.cursor.is_alone(path)
+                if needs_copy and self._why_unsaved(goal):
+                    self._leave(path, "its mode is shared with another hard link", self._lost)
+            elif present is goal or path in renamed:
                 continue
-            if why := self._why_unsaved(goal):
-                self._leave(path, f"it cannot be put back: {why}")
+            elif goal and (why := self._why_unsaved(goal)):
+                self._leave(path, f"it cannot be put back: {why}", self._lost)
+                if not is_cache(path):
+                    self._missing[path] = goal
             elif split(path)[1] != TEMPORARY and (why := self._why_unsaved(present)):
-                self._leave(path, f"what is there now has no saved copy: {why}")
+                self._leave(path, f"what is there now has no saved copy: {why}", self._lost)
+
+    def _leave_what_may_hold_losses(self) -> None:
+        if not self._missing:
+            return
+        renamed = self._renamed()
+        leaving = {
+            path: entry for path, entry in self._replaced().items() if entry.is_file and path not in renamed
+        }
+        returning = {goal.content for goal in self._goals.values() if goal and goal.is_file}
+        first, *others = sorted(self._missing)
+        why = f"it may hold the contents of {spell(first)}{' or another such file' * bool(others)}"
+        for path in may_hold(self._missing.values(), leaving, returning, self.store.contents):
+            self._leave(path, why, self._lost)
+
+    def _replaced(self) -> dict[str, Entry]:
+        """The files and symlinks whose contents would leave the workspace, but for caches."""
+        return {
+            path: present
+            for path, goal in self._goals.items()
+            if (present := self.now.get(path)) and (present.is_file or present.is_symlink)
+            if not (goal and same_contents(present, goal))
+            and not is_cache(path)
+            and split(path)[1] != TEMPORARY
+        }
 
     def _renamed(self) -> set[str]:
         """Both names of each file that needs no copy, since it can be moved back before all else."""
@@ -141,18 +209,22 @@ class Planner:
         return {name for new, old in renamed.items() if self._way_is_clear(new) for name in (new, old)}
 
     def _way_is_clear(self, path: str) -> bool:
-        above = ((self.now.get(folder), self._goals.get(folder)) for folder in ancestors(path))
+        above = ((self.now.get(folder), self._goals.get(folder)) for folder in self._folders_above(path))
         return all(is_folder(present or goal) and is_folder(goal or present) for present, goal in above)
 
     def _why_unsaved(self, entry: Entry | None) -> str:
-        if entry and entry.is_file and not entry.unsaved and not self.store.intact(entry.content):
-            return "its saved copy is missing or damaged"
+        if entry and entry.is_file and not entry.unsaved:
+            if entry.content not in self._intact:
+                self._intact[entry.content] = self.store.intact(entry.content)
+            return "" if self._intact[entry.content] else "its saved copy is missing or damaged"
         return entry.unsaved if entry else ""
 
-    def _leave(self, path: str, why: str) -> None:
+    def _leave(self, path: str, why: str = "", reasons: dict[str, str] | None = None) -> None:
         self._goals.pop(path, None)
         if not is_cache(path):
-            self._lost[path] = why
+            self._left.add(path)
+            if reasons is not None:
+                reasons[path] = why
 
     def _provide_folders(self) -> None:
         """Whatever comes back needs real folders above it."""
@@ -160,11 +232,16 @@ class Planner:
         for path in sorted((path for path, goal in self._goals.items() if goal), key=top_down):
             if split(path)[0] in sound:
                 continue
-            for folder in reversed(list(ancestors(path))):
+            for folder in self._folders_above(path):
                 if folder not in sound and not self._provide_folder(folder, for_cache=is_cache(path)):
-                    self._leave(path, f"{spell(folder)} is not a folder")
+                    self._leave(path, f"{spell(folder)} is not a folder", self._lost)
                     break
                 sound.add(folder)
+
+    def _folders_above(self, path: str) -> list[str]:
+        """From the top, which for git's data outside the workspace is its own folder."""
+        above = reversed(list(ancestors(path)))
+        return [f for f in above if not is_outside(f) or (self.git_data and self.git_data.holds(f))]
 
     def _provide_folder(self, folder: str, *, for_cache: bool) -> bool:
         present = self.now.get(folder)
@@ -177,7 +254,9 @@ class Planner:
         if for_cache or self._why_unsaved(present):
             return False
         self._goals[folder] = _PLAIN_FOLDER
-        self._conflicts[folder] = "it is no longer a folder" if present else "it has been deleted since"
+        # Git removes its own empty folders.
+        if present or not may_be_git_data(folder):
+            self._conflicts[folder] = "it is no longer a folder" if present else "it has been deleted since"
         return True
 
     def _spare_full_folders(self) -> None:
@@ -189,13 +268,17 @@ class Planner:
             if not any(self._goals.get(inner, True) for inner in inside):
                 continue
             if self._goals[path] is None:
-                self._leave(path, "it holds files that are not the commands' to remove")
+                is_said = may_be_git_data(f"{path}/") or any(inner in self._left for inner in inside)
+                self._leave(path, "it holds someone else's files", None if is_said else self._kept)
+            elif any(p in self._left or may_be_git_data(p) for p, _ in self.now.below(path)):
+                self._leave(path, "it is now a folder with files that must stay", self._lost)
             elif any(self._why_unsaved(entry) for _, entry in self.now.below(path)):
-                self._leave(path, "it is now a folder with files that have no saved copy")
+                self._leave(path, "it is now a folder with files that have no saved copy", self._lost)
             else:
                 for inner, _ in self.now.below(path):
                     if self._goals.get(inner, True):
-                        self._lost.pop(inner, None)
+                        for reasons in (self._lost, self._unsure, self._kept):
+                            reasons.pop(inner, None)
                         self._goals[inner] = None
                         self._conflicts[inner] = f"it is in the way of putting back {spell(path)}"
 
@@ -207,16 +290,31 @@ class Planner:
         forced = tuple(delta.path for delta in deltas if delta.path in self._conflicts)
         # What was forced before the cut need not be forced again.
         agreed = self._origins.keys() & self.unfinished.forced if self.unfinished else set()
+        if to is not None and (self._lost or self._unsure) and not deltas:
+            commands = ()
+        replaced = self._replaced()
+        copies = {path: entry for path, entry in replaced.items() if self._deserves_copy(path, entry)}
         shown = UndoPlan(
             commands,
             tuple(UndoStep(spell(move.path), "restore" if move.goal else "remove") for move in steps),
-            _obstacles((path for path in forced if path not in agreed), self._conflicts.__getitem__),
+            _obstacles(set(forced) - agreed, self._conflicts.__getitem__),
             _obstacles(self._lost, self._lost.__getitem__),
+            _obstacles(self._unsure, self._unsure.__getitem__),
+            _obstacles(self._kept, self._kept.__getitem__),
+            spell(str(self.copies)) if copies or self.copies.exists() else "",
+            any(path in self._chains and self._chains[path].untraced for path in replaced),
         )
-        if to is not None and self._lost and not deltas:
-            shown, commands = UndoPlan((), shown.steps, lost=shown.lost), ()
-        record = Restored(commands, deltas, takes_back, forced) if commands or takes_back else None
-        return Undo(shown, Intent(to, (*moves, *self._folders_to_open(moves)), forced), record)
+        record = Restored(commands, deltas, takes_back, forced, to, tuple(sorted(self._left)))
+        intent = Intent(to, (*moves, *self._folders_to_open(moves)), forced)
+        return Undo(shown, intent, record if commands or deltas or takes_back else None, copies)
+
+    def _deserves_copy(self, path: str, entry: Entry) -> bool:
+        if entry.unsaved:
+            return False
+        if path in self._conflicts or self._missing or (path in self._chains and self._chains[path].untraced):
+            return True
+        # No trace shows that someone else saved a file just before a command wrote to it.
+        return entry.size <= _LARGEST_PRECAUTION and not (is_library(path) or may_be_git_data(path))
 
     def _folders_to_open(self, moves: list[Move]) -> list[Move]:
         """Folders that must be made writable for a moment, listed so that a kill cannot leave them so."""
@@ -232,7 +330,7 @@ class Planner:
         return opened
 
 
-def _on_the_way(move: Move, present: Entry | None) -> bool:
+def on_the_way(move: Move, present: Entry | None) -> bool:
     """Whether an undo that was cut off could have left the path like this."""
     ends = (move.start, move.goal)
     if any(same(present, end) for end in ends):
@@ -244,5 +342,5 @@ def _on_the_way(move: Move, present: Entry | None) -> bool:
     return bool(folders) and (present.mode in opened or present.mode & ~stat.S_ISGID == stat.S_IFDIR | 0o700)
 
 
-def _obstacles(paths: Iterable[str], why: Callable[[str], str]) -> tuple[UndoObstacle, ...]:
+def _obstacles(paths: Collection[str], why: Callable[[str], str]) -> tuple[UndoObstacle, ...]:
     return tuple(UndoObstacle(spell(path), why(path)) for path in sorted(paths, key=top_down))

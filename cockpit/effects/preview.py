@@ -28,6 +28,8 @@ class PreviewReader:
 
     def updates(self) -> Iterator[tuple[str, Entry | None]]:
         waiting = [(ROOT, not self.overlay)]
+        if git_data := self.scanner.cursor.git_data:
+            waiting.append((git_data.path, not self.overlay))
         while waiting:
             folder, whole = waiting.pop()
             descriptor = self.scanner.cursor.folder(folder)

@@ -2,6 +2,7 @@
 
 Every step is one atomic call, and leaves a state that the planner recognises if the next never comes.
 A file is replaced by rename and never written in place, so nothing reaches another hard link to it.
+What comes back is put in place before anything is removed.
 """
 
 import os
@@ -25,6 +26,7 @@ from cockpit.effects.entries import (
 from cockpit.effects.journal import Move
 from cockpit.effects.objects import ObjectStore
 from cockpit.effects.plan import TEMPORARY
+from cockpit.effects.repositories import is_object
 from cockpit.effects.scan import Scanner
 from cockpit.protocol.errors import CockpitError
 
@@ -44,19 +46,28 @@ class Restorer:
                     self._set_folder_mode(move.path, move.start.mode | stat.S_IRWXU)
         done = self._move_back(pending)
         pending = [move for move in pending if move.path not in done]
-        for move in reversed(pending):
-            if move.start and (not move.goal or is_folder(move.start) != is_folder(move.goal)):
-                with _explained(move.path):
-                    self._remove(move.path, move.start)
-        for move in pending:
+        changing = {m.path for m in pending if m.start and m.goal and is_folder(m.start) != is_folder(m.goal)}
+        changing |= {m.path for m in pending if split(m.path)[1] == TEMPORARY}
+        in_the_way = [m for m in pending if not changing.isdisjoint((m.path, *ancestors(m.path)))]
+        self._remove_all(in_the_way)
+        # Whenever it is cut off, no reference of git's names an object that is not there.
+        for move in sorted(pending, key=lambda move: not (is_folder(move.goal) or is_object(move.path))):
             if move.goal and not (is_folder(move.start) and move.goal.is_folder):
                 with _explained(move.path):
                     present = None if is_folder(move.start) or move.goal.is_folder else move.start
                     self._put(move.path, present, move.goal)
+        removed = {move.path for move in in_the_way}
+        self._remove_all([move for move in pending if not move.goal and move.path not in removed])
         for move in reversed(moves):
             if move.goal and move.goal.is_folder:
                 with _explained(move.path):
                     self._set_folder_mode(move.path, move.goal.mode)
+
+    def _remove_all(self, moves: Sequence[Move]) -> None:
+        for move in sorted(moves, key=_removal_order, reverse=True):
+            if move.start:
+                with _explained(move.path):
+                    self._remove(move.path, move.start)
 
     def _move_back(self, pending: Sequence[Move]) -> set[str]:
         """Renames the files that have no saved copy, and returns the paths that this has settled."""
@@ -100,7 +111,7 @@ class Restorer:
         if goal.is_folder:
             os.mkdir(name, 0o700, dir_fd=folder)
             _give_back(folder, name, goal)
-        elif present and same_contents(present, goal) and self._can_chmod(path, present, goal):
+        elif present and same_contents(present, goal) and not goal.is_symlink and cursor.is_alone(path):
             cursor.chmod(path, goal.mode)
         else:
             try:
@@ -113,11 +124,6 @@ class Restorer:
                 with suppress(OSError):
                     os.unlink(TEMPORARY, dir_fd=folder)
                 raise
-
-    def _can_chmod(self, path: str, present: Entry, goal: Entry) -> bool:
-        status = self.scanner.cursor.lstat(path)
-        alone = status is not None and status.st_nlink == 1
-        return not goal.is_symlink and (alone or present.inode == goal.inode or bool(goal.unsaved))
 
     def _write_temporary(self, folder: int, goal: Entry, *, keep_date: bool) -> None:
         with suppress(FileNotFoundError):
@@ -134,6 +140,11 @@ class Restorer:
         # A file that replaces another must look newer, or `make` would keep what it built from that.
         if keep_date:
             os.utime(TEMPORARY, ns=(time.time_ns(), goal.mtime), dir_fd=folder, follow_symlinks=False)
+
+
+def _removal_order(move: Move) -> tuple[bool, bool, str]:
+    """The greatest goes first: what names git's objects, then the objects, then folders from the bottom."""
+    return not is_folder(move.start), not is_object(move.path), top_down(move.path)
 
 
 def _give_back(folder: int, name: str, entry: Entry) -> None:

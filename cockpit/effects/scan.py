@@ -113,6 +113,11 @@ class Scanner:
         """The paths that may have changed, and for a folder whether it could be listed."""
         waiting = [(ROOT, os.fstat(self.cursor.folder(ROOT)))]
         device = waiting[0][1].st_dev
+        if git_data := self.cursor.git_data:
+            if (found := self.cursor.lstat(git_data.path)) and stat.S_ISDIR(found.st_mode):
+                waiting.append((git_data.path, found))
+            else:
+                yield git_data.path, False
         while waiting:
             self._check_stop()
             folder, status = waiting.pop()

@@ -1,13 +1,15 @@
 """Turns strace's stream into accesses, following each process's folder and program.
 
 The stream comes from inside the sandbox, so no line may raise, and memory is bounded whatever arrives.
+It goes on after the command has ended, for as long as a process of the command lives.
 """
 
 import re
 from dataclasses import dataclass, field, replace
 
 from cockpit.effects.accesses import AccessLog, Process
-from cockpit.effects.syscalls import parse_call
+from cockpit.effects.syscalls import Call, parse_call
+from cockpit.effects.writes import WriteLog
 from cockpit.protocol.values import SandboxInfo, Trace
 
 _LINE = re.compile(r"(\d{1,10}) +(.*)")
@@ -38,6 +40,7 @@ class _Held:
 
 class TraceParser:
     def __init__(self, cwd: str, info: SandboxInfo) -> None:
+        self.writes = WriteLog(info)
         self._log = AccessLog(info)
         self._cwd = cwd
         self._rest = b""
@@ -47,23 +50,38 @@ class TraceParser:
         self._first: int | None = None
         self._ended = False
         self._damaged = False
+        self._outlived = False
 
     def feed(self, data: bytes) -> None:
+        """`b""` says that the tracer has ended."""
         lines, _, self._rest = (self._rest + data).rpartition(b"\n")
         if len(self._rest) > _MAX_LINE:
             self._rest, self._damaged = b"", True
         for line in lines.decode("latin-1").split("\n"):
             if match := _LINE.match(line):
                 self._route(int(match[1]), match[2])
+        self.writes.complete &= not self._damaged
+        self.writes.live = bool(data) and (bool(self._tasks) or not self._ended)
 
     def finish(self) -> Trace:
+        """For when the command has ended."""
         self._release_all()
         # Calls that never returned, such as a connection that hung, were still attempts.
         for task in list(self._tasks.values()):
             if task.begun and (call := parse_call(f"{task.begun}) = ?")):
-                self._log.add(task.process, call)
+                self._add(task.process, call)
+        self._outlived |= self._ended and bool(self._tasks)
+        if not self._ended:
+            self.writes.complete = self.writes.live = False
+        return self.so_far()
+
+    def so_far(self) -> Trace:
         complete = self._ended and not self._damaged and not self._log.overflowed
-        return Trace(self._log.accesses(), complete, outlived=self._ended and bool(self._tasks))
+        return Trace(self._log.accesses(), complete, self._outlived)
+
+    def _add(self, process: Process, call: Call) -> None:
+        self.writes.add(process, call)
+        self._log.add(process, call)
 
     def _route(self, pid: int, text: str) -> None:
         if self._first is None:
@@ -100,6 +118,8 @@ class TraceParser:
     def _read(self, pid: int, text: str) -> None:
         task = self._tasks[pid]
         if text.startswith(("+++ exited", "+++ killed")):
+            # A preview's processes are killed with it, and would have lived on in a real run.
+            self._outlived |= self._ended and text.startswith("+++ killed by SIGKILL")
             self._ended |= pid == self._first
             self._forking.discard(pid)
             del self._tasks[pid]
@@ -120,7 +140,7 @@ class TraceParser:
             self._damaged |= _CALL.match(text) is not None
             return
         if not call.name.startswith(_FORKS):
-            self._log.add(task.process, call)
+            self._add(task.process, call)
         elif call.result.isdecimal() and len(call.result) <= 10:
             shared = "CLONE_FS" in call.arguments
             self._adopt(int(call.result), task.process if shared else replace(task.process))

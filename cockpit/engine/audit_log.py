@@ -1,4 +1,4 @@
-"""`--log FILE`: each command's audit record, appended as it ends."""
+"""`--log FILE`: each command's audit record, appended as it ends and when its processes later do more."""
 
 import asyncio
 import os
@@ -39,7 +39,7 @@ class AuditLog:
             await to_the_end(self._write())
 
     def _heard(self, event: ev.Event) -> None:
-        if isinstance(event, ev.CommandEnded):
+        if isinstance(event, ev.CommandEnded) or (isinstance(event, ev.EffectsRecorded) and event.background):
             self._unwritten.append(event.n)
             self._background.spawn(self._try_to_catch_up())
 

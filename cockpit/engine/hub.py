@@ -134,10 +134,10 @@ class Hub:
         copy = await asyncio.to_thread(workspaces.copy_workspace, settings.workspace)
         return msgspec.structs.replace(settings, workspace=copy)
 
-    async def plan_undo(self, id: str, to: int | None) -> UndoPlan:
+    async def plan_undo(self, id: str, to: int | None, *, force: bool = False) -> UndoPlan:
         state = fold(await self.store.events(id))
         async with _checkpoints_of(id, _settings_of(state)) as checkpoints:
-            return await undo.plan_undo(state, checkpoints, to)
+            return await undo.plan_undo(state, checkpoints, to, force=force)
 
     async def undo(
         self, id: str, to: int | None, *, force: bool = False, shown: UndoPlan | None = None

@@ -116,6 +116,8 @@ class Previews:
         excerpt.add(scrubber.finish())
         evidence = Evidence(changes, trace.parser.finish() if run.outcome.traced else None)
         incomplete = effects.preview_gaps(run.outcome, evidence.trace, sandbox.info)
+        if evidence.trace and evidence.trace.outlived:
+            incomplete = incomplete or "it leaves a process running, which may do more later"
         # Only in this mode does a preview decide alone; elsewhere the next poll is soon enough.
         if journal.state.mode == "effects" and await asyncio.to_thread(checkpoints.version) != version:
             incomplete = incomplete or "the workspace changed while it ran"

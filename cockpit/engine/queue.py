@@ -38,7 +38,7 @@ class CommandQueue:
         self.workplace = workplace
         self.previews = Previews(journal, workplace, background)
         self.approvals = Approvals(journal, launch, workplace, permissions, self.previews)
-        self.runner = Runner(journal, workplace, network, changing)
+        self.runner = Runner(journal, workplace, network, changing, background)
         self._journal = journal
         self._audit = audit
 
@@ -57,12 +57,15 @@ class CommandQueue:
             await self.workplace.look_for_secrets()
             for n in journal.state.open_commands:
                 await self.approvals.judge(n, listed[n].step)
+            if pause := self.runner.watch.take_pause():
+                why_dropped = "the session paused for a background process"
+                return pause
             for n, proposal in listed.items():
                 await self._take(n, proposal.step)
                 if journal.state.open_commands:
                     await self.workplace.look_for_secrets()
                 await self._audit.catch_up()
-                if pause := self._surprise(journal.state.command(n)):
+                if pause := self._surprise(journal.state.command(n)) or self.runner.watch.take_pause():
                     why_dropped = f"the session paused after #{n}"
                     return pause
             return None

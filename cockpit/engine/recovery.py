@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from cockpit import effects
 from cockpit.engine import results
+from cockpit.engine.background_watch import in_words
 from cockpit.engine.excerpt import Excerpt
 from cockpit.engine.journal import Journal
 from cockpit.protocol import events as ev
@@ -27,7 +28,22 @@ async def recover(journal: Journal, store: Store, checkpoints: effects.Checkpoin
             excerpt.add(await store.body(state.id, chunk.seq))
         note = "Cockpit ended while it ran, so it may have done none, part or all of its work"
         results.end(journal, running.n, "interrupted", note, output=excerpt.text())
+    await _recover_background(journal, store, checkpoints)
     close_what_is_open(journal, "Cockpit ended first")
+
+
+async def _recover_background(journal: Journal, store: Store, checkpoints: effects.Checkpoints) -> None:
+    state = journal.state
+    if state.closed or not state.commands:
+        return
+    await asyncio.to_thread(checkpoints.recover_background)
+    for n in checkpoints.take_news():
+        changes = await asyncio.to_thread(checkpoints.changes_of, n)
+        earlier = state.command(n).effects
+        evidence = await store.evidence(state.id, earlier) if earlier else Evidence()
+        words = in_words([change for change in changes if change.background])
+        event = ev.EffectsRecorded(n, effects.summarise(changes), trace="cut_short", background=words)
+        journal.emit(event, msgspec.json.encode(replace(evidence, changes=changes)))
 
 
 def close_what_is_open(journal: Journal, why: str) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from cockpit.engine.audit_log import AuditLog
 from cockpit.engine.background import Background, to_the_end
+from cockpit.engine.background_watch import BackgroundWatch
 from cockpit.engine.journal import Journal
 from cockpit.engine.launch import Launch
 from cockpit.engine.network import NetworkGate
@@ -53,6 +54,10 @@ class Rig:
         self._folder: PrivateFolder | None = None
 
     @property
+    def watch(self) -> BackgroundWatch | None:
+        return self.queue.runner.watch if self.queue else None
+
+    @property
     def started(self) -> CommandQueue:
         if self.queue is None:
             raise CockpitError("The sandbox has not started.")
@@ -77,6 +82,8 @@ class Rig:
                 in_reverse.callback(self._surveyor.close)
             if self._sandbox:
                 in_reverse.push_async_callback(self._sandbox.close)
+            if self.watch:
+                in_reverse.push_async_callback(self.watch.stop, 1)
             self.checkpoints.cancel()
             await self.background.close()
 

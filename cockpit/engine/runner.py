@@ -4,7 +4,8 @@ import asyncio
 from dataclasses import replace
 
 from cockpit.engine import results
-from cockpit.engine.background import explain, to_the_end
+from cockpit.engine.background import Background, explain, to_the_end
+from cockpit.engine.background_watch import BackgroundWatch
 from cockpit.engine.journal import Journal
 from cockpit.engine.network import NetworkGate
 from cockpit.engine.output import OutputRecorder
@@ -20,9 +21,15 @@ _READ_ONLY_REMARK = "This command was judged to be a read, so it saw the workspa
 
 class Runner:
     def __init__(
-        self, journal: Journal, workplace: Workplace, network: NetworkGate, changing: asyncio.Lock
+        self,
+        journal: Journal,
+        workplace: Workplace,
+        network: NetworkGate,
+        changing: asyncio.Lock,
+        background: Background,
     ) -> None:
         self.stop_reason = "the person stopped the agent"
+        self.watch = BackgroundWatch(journal, workplace, background)
         self._journal = journal
         self._workplace = workplace
         self._network = network
@@ -70,10 +77,15 @@ class Runner:
             outcome = Outcome("interrupted", None, elapsed, note=explain(error, journal))
         self._running = None
         output.finish()
+        for path in outcome.saved:
+            self.watch.writes_of(n).note("make", str(path))
+        evidence = Evidence((), trace.parser.finish() if outcome.traced else None)
         try:
-            await self._record_effects(request, trace.parser.finish() if outcome.traced else None, preview)
+            evidence = await self._record_effects(request, evidence.trace, preview)
         finally:
+            self.watch.command_over(n, evidence)
             self._end(request, outcome, output)
+        await self.watch.report()
         if output.failure:
             raise output.failure
 
@@ -90,6 +102,7 @@ class Runner:
         try:
             if not request.read_only:
                 await asyncio.to_thread(checkpoints.before, request.n)
+                await self.watch.report()
             if journal.state.command(request.n).ended:
                 return None
             if not self._killed_because:
@@ -98,6 +111,7 @@ class Runner:
             if self._killed_because:
                 results.end(journal, request.n, "not_run", self._killed_because)
                 return None
+            self.watch.follow(request.n, trace, read_only=request.read_only)
             running = await self._workplace.sandbox.run(request, output.write, trace.write)
             return running
         except CockpitError as error:
@@ -107,21 +121,24 @@ class Runner:
                 return None
             raise
         finally:
+            if not running:
+                self.watch.command_over(request.n, None)
             if not running and not request.read_only:
                 await asyncio.to_thread(checkpoints.abandon, request.n)
 
     async def _record_effects(
         self, request: RunRequest, trace: Trace | None, preview: Evidence | None
-    ) -> None:
+    ) -> Evidence:
         workplace, n = self._workplace, request.n
         workplace.checkpoints.secrets = workplace.secrets
         evidence = Evidence((), trace)
         if not request.read_only:
-            changes = await asyncio.to_thread(workplace.checkpoints.after, n, trace, workplace.sandbox.info)
+            changes = await asyncio.to_thread(workplace.checkpoints.after, n, request.command)
             evidence = Evidence(changes, trace)
         claim = self._journal.state.command(n).proposal.claim
         found = await asyncio.to_thread(workplace.assess, evidence, claim, preview)
         self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
+        return evidence
 
     def _end(self, request: RunRequest, outcome: Outcome, output: OutputRecorder) -> None:
         notes = [outcome.note]

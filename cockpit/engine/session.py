@@ -71,7 +71,7 @@ class Session:
         await self._driver.settled()
 
     async def plan_undo(self, to: int | None) -> UndoPlan:
-        return await undo.plan_undo(self.state, self._rig.checkpoints, to)
+        return await undo.plan_undo(self.state, self._rig.checkpoints, to, watch=self._rig.watch)
 
     async def changes(self) -> tuple[Change, ...]:
         scrub = self._journal.scrubber.record
@@ -210,4 +210,5 @@ class Session:
         if self._rig.changing.locked():
             raise CockpitError("Nothing was undone: a command is running. Wait for it, or stop it.")
         async with self._rig.changing:
-            await undo.undo(self._journal, self._rig.checkpoints, op.to, force=op.force, shown=op.shown)
+            checkpoints, watch = self._rig.checkpoints, self._rig.watch
+            await undo.undo(self._journal, checkpoints, op.to, force=op.force, shown=op.shown, watch=watch)

@@ -283,12 +283,18 @@ class OutputOverflowed(BaseEvent, frozen=True):
 
 
 class EffectsRecorded(BaseEvent, frozen=True):
-    """Body: `Evidence` as JSON."""
+    """Body: `Evidence` as JSON.
+
+    Another follows when a process that the command left does more. Its changes and its body replace the
+    earlier ones, and its findings add to them.
+    """
 
     n: int
     changes: ChangeSummary = ChangeSummary()
     findings: tuple[Finding, ...] = ()
     trace: TraceStatus = "not_traced"
+    background: str = ""
+    """In such a later one, what is new, in words."""
 
 
 class CommandEnded(BaseEvent, frozen=True):

@@ -20,10 +20,15 @@ Scope = Literal["once", "session", "always"]
 Level = Literal["info", "warning", "error"]
 Source = Literal["agent", "policy", "sandbox", "network", "effects", "cockpit"]
 Status = Literal["starting", "idle", "working", "stopped", "paused", "failed"]
-PauseCause = Literal["turns", "tokens", "cost", "time", "repetition", "preview_mismatch", "steers_host"]
+PauseCause = Literal[
+    "turns", "tokens", "cost", "time", "repetition", "preview_mismatch", "steers_host", "background"
+]
 Stop = Literal["done", "calls", "continue", "cut_off", "refusal"]
 ChangeKind = Literal["created", "modified", "deleted"]
 ChangeGroup = Literal["build", "cache", "git"]
+Doubt = Literal["untraced", "shared", "unwatched"]
+"""Why a change's author is not known. `untraced`: it happened while the command ran, with no trace to tell.
+`shared`: someone else seems to have written the file too. `unwatched`: it may as well be anyone's."""
 AccessKind = Literal["read", "write", "exec", "connect", "probe", "signal"]
 TraceStatus = Literal["complete", "cut_short", "not_traced"]
 NeedKind = Literal["network", "secret", "read", "write"]
@@ -35,6 +40,7 @@ FindingKind = Literal[
     "preview_mismatch",
     "steers_host",
     "not_undoable",
+    "background_harm",
 ]
 
 
@@ -157,6 +163,9 @@ class Change(Value, frozen=True):
     """Set for what a tool keeps by itself, which is shown in one line, after the content."""
     root: str = ""
     """With a `group`: what holds it, such as `target/` or `.git/`."""
+    background: bool = False
+    """It changed after the command had ended, while a process of the command lived on."""
+    doubt: Doubt | None = None
 
 
 class FoldedChanges(Value, frozen=True):
@@ -233,4 +242,14 @@ class UndoPlan(Value, frozen=True):
     conflicts: tuple[UndoObstacle, ...] = ()
     """Changed since by someone else. Nothing is applied unless forced."""
     lost: tuple[UndoObstacle, ...] = ()
-    """Never saved, so left as they are."""
+    """Cannot be put back, even by force, so left as they are."""
+    unsure: tuple[UndoObstacle, ...] = ()
+    """Perhaps someone else's changes, so left as they are unless forced."""
+    kept: tuple[UndoObstacle, ...] = ()
+    """Rightly left, as someone else's or needed for their work."""
+    copies: str = ""
+    """The folder that gets copies of what is replaced or removed, if any are made."""
+    untraced: bool = False
+    """Some of the steps take back changes that no trace shows to be the commands'."""
+    stops: tuple[int, ...] = ()
+    """The commands whose background processes are ended first."""

@@ -1,6 +1,6 @@
 """What every sandbox offers. One sandbox lives as long as its session."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Collection, Mapping
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -126,7 +126,10 @@ class Sandbox(Protocol):
         """The workspace-relative paths that are masked now."""
 
     async def run(self, request: RunRequest, output: Sink, trace: Sink) -> Running:
-        """Starts a command. `output` gets its stdout and stderr merged, `trace` gets strace's lines."""
+        """Starts a command. `output` gets its stdout and stderr merged, `trace` gets strace's lines.
+
+        `trace` goes on to get those of the command's background processes, and `b""` when the last is gone.
+        """
 
     def preview(
         self, request: RunRequest, output: Sink, trace: Sink
@@ -146,5 +149,10 @@ class Sandbox(Protocol):
         """From the next command on."""
 
     async def kill_background(self, pid: int) -> None: ...
+
+    async def commands_with_processes(self) -> set[int]:
+        """Those that have ended, and left a process that still runs."""
+
+    async def end_processes_of(self, commands: Collection[int]) -> None: ...
 
     async def close(self) -> None: ...

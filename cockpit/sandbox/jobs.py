@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 
 import msgspec
@@ -68,6 +68,15 @@ class Jobs:
 
         await self._end(members, None)
         self._report(await self._list())
+
+    async def commands_with_processes(self) -> set[int]:
+        if self._ended:
+            await self._list()
+        return set(self._ended.values())
+
+    async def end_processes_of(self, commands: Collection[int]) -> None:
+        for tag in [tag for tag, n in self._ended.items() if n in commands]:
+            await self.end_command(tag)
 
     async def end_all(self) -> None:
         for tag in [*self.running, *self._ended]:

@@ -7,7 +7,7 @@ for no start-up. A waiting shell is used only if nothing that it was built from 
 import asyncio
 import itertools
 import posixpath
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -170,6 +170,12 @@ class SessionSandbox:
 
     async def kill_background(self, pid: int) -> None:
         await self._jobs.end_job(pid)
+
+    async def commands_with_processes(self) -> set[int]:
+        return await self._jobs.commands_with_processes()
+
+    async def end_processes_of(self, commands: Collection[int]) -> None:
+        await self._jobs.end_processes_of(commands)
 
     async def close(self) -> None:
         if not self._closed:

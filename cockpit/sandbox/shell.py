@@ -4,7 +4,8 @@
 
 Stdin carries the scripts and the command, so none of them is in any argv. Stdout carries the command's
 output and the supervisor's frames. Stderr is strace's alone: the command inherits no handle on it.
-Both streams are drained for as long as a background process holds them, and that late output is dropped.
+Both streams are drained for as long as a background process holds them. That late output is dropped, but
+the trace goes on to its sink, whose last call is with `b""`.
 """
 
 import asyncio
@@ -123,7 +124,7 @@ class Shell:
         self._channel.send(prelude.encode(errors="surrogateescape") + b"\0" + command + b"\0")
 
     def detach(self) -> None:
-        self._output = self._trace = None
+        self._output = None
 
     def close(self) -> None:
         self.drained.cancel()
@@ -159,12 +160,12 @@ class Shell:
             await self._end_if_over()
 
     async def _on_trace(self, data: bytes) -> None:
-        if self.traced and self._trace_over:
-            return
         await self._deliver(self._trace, self._window.feed(data))
-        if self.traced and (not data or self._window.closed):
+        if self.traced and not self._trace_over and (not data or self._window.closed):
             self._trace_over = True
             await self._end_if_over()
+        if self.traced and not data and self._trace:
+            await self._trace(b"")
 
     async def _end_if_over(self) -> None:
         if self._output_over and self._trace_over:
@@ -179,5 +180,5 @@ class Shell:
             await sink(data)
         except Exception as error:
             self.failure = error
-            self.detach()
+            self._output = self._trace = None
             self.ended.set()

@@ -42,7 +42,10 @@ class FrameSplitter:
 
 
 class TraceWindow:
-    """Keeps the lines between the shell's opening of `begin` and its supervisor's opening of `state`."""
+    """Keeps the command's lines, from the shell's opening of `begin` on.
+
+    It is `closed` once the supervisor opens `state`. Only background processes' lines come after that.
+    """
 
     def __init__(self, begin: str, state: str) -> None:
         self._begin = f'"{begin}"'.encode()
@@ -59,10 +62,15 @@ class TraceWindow:
 
     def feed(self, data: bytes) -> bytes:
         lines, newline, self._held = (self._held + data).rpartition(b"\n")
-        if self.closed or not newline:
+        if not newline:
             return b""
         lines += newline
-        if self._shell and not self._skip_resumed and self._state not in lines and b" +++ " not in lines:
+        if (
+            self._shell
+            and not (self.closed or self._skip_resumed)
+            and self._state not in lines
+            and b" +++ " not in lines
+        ):
             return lines
         return b"".join(line + b"\n" for line in lines.split(b"\n")[:-1] if self._keeps(line))
 
@@ -75,14 +83,12 @@ class TraceWindow:
 
     def _keeps(self, line: bytes) -> bool:
         pid, _, call = line.partition(b" ")
-        if self.closed:
-            return False
         if not pid.isdigit():
             self.complaints = (self.complaints + line + b"\n")[-2000:]
             return False
         self._supervisor = self._supervisor or pid
         if pid == self._supervisor:
-            self.closed = self._state in line
+            self.closed |= self._state in line
             return False
         if not self._shell and self._begin in line:
             self._shell = pid

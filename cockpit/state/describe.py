@@ -6,7 +6,7 @@ The words quote the model and commands, so they are untrusted text and may span 
 from typing import NamedTuple, assert_never
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import DecidedBy, Level, Need, SandboxInfo, Source
+from cockpit.protocol.values import DecidedBy, Level, Need, SandboxInfo, Source, UndoPlan
 from cockpit.state import wording
 
 DECIDERS: dict[DecidedBy, str] = {
@@ -49,6 +49,16 @@ def describe_allowing(need: Need) -> str:
         "read": f"let commands read {need.target}",
         "write": f"let commands write in {need.target}, with no undo there",
     }[need.kind]
+
+
+def describe_copies(plan: UndoPlan) -> str:
+    """Where the files that an undo replaces or removes can be found afterwards."""
+    if not plan.copies:
+        return ""
+    if plan.untraced:
+        doubt = "No trace shows who made some of these changes, so an edit of yours may be among them."
+        return f"{doubt} Copies of the files as they were before the undo are in {plan.copies}"
+    return f"Copies of your files as they were before the undo are in {plan.copies}"
 
 
 def describe_end(event: ev.CommandEnded) -> str:
@@ -130,6 +140,8 @@ def describe(event: ev.Event) -> LogLine | None:
             return LogLine("sandbox", f"#{event.n} may now take {wording.duration(event.timeout)}")
         case ev.OutputReceived():
             return LogLine("sandbox", f"#{event.n} printed {wording.size(event.size)}")
+        case ev.EffectsRecorded() if event.background:
+            return _effects_line(event, f"in the background: {event.background}")
         case ev.EffectsRecorded():
             return _effects_line(event, event.changes.headline + _TRACES[event.trace])
         case ev.CommandEnded():
@@ -165,7 +177,8 @@ def describe(event: ev.Event) -> LogLine | None:
         case ev.UndoApplied():
             did = "brought back the changes of" if event.reverted else "undid"
             paths = f": {wording.count(event.paths, 'path')}" if event.paths else ""
-            return LogLine("effects", f"{did} {wording.command_numbers(event.commands)}{paths}")
+            which = wording.command_numbers(event.commands) or "what an earlier undo had left"
+            return LogLine("effects", f"{did} {which}{paths}")
         case ev.CheckFinished():
             if event.passed:
                 return LogLine("cockpit", "the task's check passed")

@@ -86,7 +86,7 @@ def test_a_walk_during_a_command_does_not_swallow_its_changes(ws):
     ws.person("echo 1 > a")
     ws.checkpoints.warm()
     ws.checkpoints.version()
-    assert [change.path for change in ws.checkpoints.after(1, None, ws.info)] == ["a"]
+    assert [change.path for change in ws.checkpoints.after(1)] == ["a"]
 
 
 @needs("strace")

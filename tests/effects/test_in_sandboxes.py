@@ -96,10 +96,11 @@ class Bench:
     async def run(self, command, read_only=False):
         parser, arguments = self._start(command, read_only=read_only)
         self.ws.checkpoints.before(self.ws.n)
+        self.ws.checkpoints.follow(self.ws.n, parser.writes)
         self.outcome = await (await self.sandbox.run(*arguments)).wait()
         trace = parser.finish()
         assert trace.complete, command
-        return Evidence(self.ws.checkpoints.after(self.ws.n, trace, self.info), trace)
+        return Evidence(self.ws.checkpoints.after(self.ws.n), trace)
 
     async def preview(self, command):
         parser, arguments = self._start(command)

@@ -1,5 +1,6 @@
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -30,7 +31,7 @@ def test_undo_touches_only_what_the_command_changed(repository):
     before = repository.picture()
     index = os.stat(repository.path / ".git/index")
     repository.agent("echo x >> a.py")
-    assert repository.checkpoints.undo(1) == UndoPlan((1,), (UndoStep("a.py", "restore"),))
+    assert repository.checkpoints.undo(1).steps == (UndoStep("a.py", "restore"),)
     assert repository.picture() == before
     assert os.stat(repository.path / ".git/index").st_ctime_ns == index.st_ctime_ns
 
@@ -55,37 +56,6 @@ def test_a_commit_is_undone_though_git_has_since_refreshed_its_index(repository)
     assert (repository.path / ".git/index").read_bytes() != staged
     repository.checkpoints.undo(1)
     assert repository.picture() == before
-
-
-@needs("git")
-def test_what_the_person_has_staged_since_is_a_conflict(repository):
-    repository.agent("echo b > a.py; git add a.py")
-    repository.person("git add notes.txt")
-    assert paths(repository.checkpoints.plan_undo(1).conflicts) == [".git/index"]
-
-
-@pytest.mark.parametrize(
-    ("command", "since", "conflicts"),
-    [
-        ("git add notes.txt", f"{GIT} commit -qm mine", [".git/index"]),
-        (f"git add notes.txt; {GIT} commit -qm more", "git branch keep", [".git/index"]),
-    ],
-    ids=["commit", "branch"],
-)
-@needs("git")
-def test_objects_that_the_persons_later_work_needs_are_kept(repository, command, since, conflicts):
-    repository.agent(command)
-    repository.person(f"sleep 0.02; {since}")
-    plan = repository.checkpoints.undo(1, force=True)
-    assert (paths(plan.conflicts), paths(plan.lost)) == (conflicts, [".git/objects"])
-    repository.person("git fsck --full")
-
-
-@needs("git")
-def test_a_repository_in_which_the_person_has_committed_is_not_removed(ws):
-    ws.agent(f"{GIT} init -q; echo 1 > a; git add a")
-    ws.person(f"sleep 0.02; {GIT} commit -qm mine")
-    assert ".git/HEAD" in paths(ws.checkpoints.plan_undo(1).conflicts)
 
 
 def test_undoing_git_commands_one_by_one_leaves_nothing_behind(repository):
@@ -131,18 +101,10 @@ def test_an_edit_between_two_commands_is_a_conflict_only_for_an_undo_that_crosse
     assert ws.read("a") == "1\nmine\n"
 
 
-@needs("strace")
-def test_what_changed_meanwhile_is_a_conflict(ws):
-    ws.person("echo 1 > essay")
-    changes = ws.agent("echo x > out", traced=True, meanwhile="echo 2 > essay")
-    assert {path: change.meanwhile for path, change in changes.items()} == {"essay": True, "out": False}
-    assert paths(ws.checkpoints.plan_undo(1).conflicts) == ["essay"]
-
-
 def test_the_persons_file_keeps_the_agents_folder(ws):
     ws.agent("mkdir -p out/deep; echo x > out/deep/made")
     ws.person("echo mine > out/mine")
-    assert paths(ws.checkpoints.undo(1, force=True).lost) == ["out"]
+    assert paths(ws.checkpoints.undo(1, force=True).kept) == ["out"]
     assert sorted(ws.picture()) == ["out", "out/mine"]
 
 
@@ -159,7 +121,8 @@ def test_the_persons_file_in_a_folder_that_was_a_file_is_a_conflict(ws):
 def test_caches_never_stand_in_the_way(ws):
     ws.agent("mkdir __pycache__; echo 1 > __pycache__/a.pyc; echo 1 > a.py")
     ws.person("echo 2 > __pycache__/a.pyc")
-    assert ws.checkpoints.undo(1) == UndoPlan((1,), (UndoStep("a.py", "remove"),))
+    plan = ws.checkpoints.undo(1)
+    assert (plan.steps, plan.lost, plan.kept) == ((UndoStep("a.py", "remove"),), (), ())
 
 
 @pytest.mark.parametrize("planted_by", ["agent", "person"])
@@ -184,6 +147,42 @@ def test_undo_does_not_write_through_a_hard_link(ws, tmp_path):
     assert (ws.read("a"), (tmp_path / "outside").read_text()) == ("1\n", "outside")
 
 
+@pytest.mark.parametrize("largest", [100, 1], ids=["saved", "too large to save"])
+def test_undo_does_not_change_a_mode_through_a_hard_link(tmp_path, largest):
+    ws, outside = Workspace(tmp_path, max_file_size=largest), tmp_path / "outside"
+    ws.person("echo 1 > a; chmod 644 a")
+    ws.agent("chmod 600 a")
+    os.link(ws.path / "a", outside)
+    plan = ws.checkpoints.undo(1)
+    assert outside.stat().st_mode & 0o777 == 0o600
+    outcome = (ws.path / "a").stat().st_mode & 0o777, paths(plan.lost)
+    assert outcome == ((0o644, []) if largest > 1 else (0o600, ["a"]))
+
+
+@pytest.mark.parametrize(
+    ("commands", "holders"),
+    [
+        (["gzip big"], ["big.gz"]),
+        (["tar czf all.tgz big", "rm big"], ["all.tgz"]),
+        (["gzip big", "mkdir old; mv big.gz old/a.gz"], ["old/a.gz"]),
+        (["split -n 2 big; rm big"], ["xaa", "xab"]),
+        (["gzip -c big >> notes; rm big"], ["notes"]),
+    ],
+    ids=["gzip", "archived earlier", "renamed later", "pieces", "appended"],
+)
+def test_what_may_hold_a_file_that_cannot_come_back_stays(tmp_path, commands, holders):
+    ws = Workspace(tmp_path, max_file_size=3000)
+    ws.person("seq 1000 > big; echo 1 | tee notes > edited")
+    for command in commands:
+        ws.agent(f"{command}; echo 2 >> edited")
+    held = {path: ws.picture()[path] for path in holders}
+    for to in range(len(commands), 0, -1) if commands[-1] == "rm big" else [1]:
+        plan = ws.checkpoints.undo(to, force=True)
+    assert paths(plan.lost) == sorted(["big", *holders])
+    assert held.items() <= ws.picture().items()
+    assert ws.read("edited") == "1\n"
+
+
 def test_a_deleted_file_keeps_its_date_and_a_reverted_one_looks_new(ws):
     ws.person("echo 1 > gone; echo 1 > edited; touch -d @1000 gone edited")
     ws.agent("rm gone; echo 2 > edited")
@@ -199,7 +198,7 @@ def test_what_is_too_large_is_told_beforehand_and_never_deleted(tmp_path):
     assert paths(ws.checkpoints.unsaved()) == ["big"]
     changes = ws.agent("mkdir d; cp big d/moved; rm big small")
     assert "undo_file_size" in changes["big"].unsaved
-    assert paths(ws.checkpoints.undo(1, force=True).lost) == ["big", "d", "d/moved"]
+    assert paths(ws.checkpoints.undo(1, force=True).lost) == ["big", "d/moved"]
     assert sorted(ws.picture()) == ["d", "d/moved", "small"]
 
 
@@ -259,8 +258,10 @@ def test_after_a_crash_deletions_come_back_but_nothing_is_overwritten_unasked(ws
             ("gone", True),
         ]
         assert ws.checkpoints.recover(2) is None
-    plan = ws.checkpoints.plan_undo(1)
-    assert (paths(plan.steps), paths(plan.conflicts)) == (["edited", "gone"], ["edited"])
+    plan = ws.checkpoints.undo(1)
+    assert (paths(plan.steps), paths(plan.unsure), ws.read("edited")) == (["gone"], ["edited"], "2\n")
+    plan = ws.checkpoints.undo(1, force=True)
+    assert (ws.read("edited"), Path(plan.copies, "edited").read_text()) == ("1\n", "2\n")
 
 
 def test_undo_waits_for_a_running_command_but_not_for_one_that_never_started(ws):
@@ -276,7 +277,7 @@ def test_a_fork_can_undo_the_commands_before_it(ws):
     ws.agent("echo 1 > a")
     ws.agent("echo 2 > b")
     ws.checkpoints.fork("two", 2)
-    assert ws.open("two").undo(1) == UndoPlan((1,), (UndoStep("a", "remove"),))
+    assert ws.open("two").undo(1).steps == (UndoStep("a", "remove"),)
 
 
 def test_an_open_session_learns_of_an_undo_made_elsewhere(ws):

@@ -149,7 +149,7 @@ def test_an_undo_killed_at_any_step_can_be_finished_or_taken_back(tmp_path, then
                 pass
         ws.restart()
         if then == "again":
-            assert ws.checkpoints.undo(1).commands == (1,)
+            assert ws.checkpoints.undo(1, force=ws.picture() == after).commands == (1,)
             assert ws.picture() == before
         ws.checkpoints.undo(None)
         assert ws.picture() == after

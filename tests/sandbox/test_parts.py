@@ -49,7 +49,8 @@ def test_the_trace_keeps_only_the_commands_lines(cuts):
         (True, '6 openat(AT_FDCWD</w>, "/elsewhere/N", O_WRONLY) = 3'),
         (True, "6 +++ exited with 0 +++"),
         (False, '5 openat(AT_FDCWD</>, "/s/N", O_RDONLY) = 3'),
-        (False, '7 unlink("late") = 0'),
+        (True, '7 unlink("late") = 0'),
+        (False, '5 unlink("/s/N") = 0'),
     ]
     window = TraceWindow("/p/begin-N", "/s/N")
     kept = b"".join(map(window.feed, in_pieces("".join(f"{line}\n" for _, line in lines).encode(), cuts)))

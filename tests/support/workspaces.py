@@ -53,17 +53,23 @@ class Workspace:
         """Runs the next command, and returns its changes by path."""
         self.n += 1
         self.checkpoints.before(self.n)
-        trace = self.trace(command) if traced else self.person(command, check=False)
+        if traced:
+            self.checkpoints.follow(self.n, self.parse(command).writes)
+        else:
+            self.person(command, check=False)
         if meanwhile:
             self.person(meanwhile)
-        return {change.path: change for change in self.checkpoints.after(self.n, trace, self.info)}
+        return {change.path: change for change in self.checkpoints.after(self.n, command)}
 
     def trace(self, command):
+        return self.parse(command).finish()
+
+    def parse(self, command):
         with tempfile.NamedTemporaryFile() as output:
             self.person(command, False, ["strace", *strace_options(probes=False), "-o", output.name])
             parser = TraceParser(str(self.path), self.info)
             parser.feed(output.read())
-        return parser.finish()
+        return parser
 
     def picture(self):
         return picture(self.path)

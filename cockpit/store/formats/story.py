@@ -127,6 +127,8 @@ def change_note(change: Change) -> str:
     notes = [change.change, f"+{change.added} −{change.removed}" if change.added or change.removed else ""]
     notes.append("was here before the session" if change.preexisting and change.change == "deleted" else "")
     notes.append("perhaps not by this command" if change.meanwhile else "")
+    notes.append("in the background" if change.background else "")
+    notes.append("someone else wrote it too" if change.doubt == "shared" else "")
     return ", ".join(filter(None, notes))
 
 

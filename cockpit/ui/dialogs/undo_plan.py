@@ -13,6 +13,7 @@ from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
 from cockpit.state import wording
+from cockpit.state.describe import describe_copies
 from cockpit.ui.dialogs.dialog import Reader
 from cockpit.ui.panes.diff import path_text
 from cockpit.ui.panes.facts import command_line
@@ -64,11 +65,16 @@ class ConfirmUndo(Reader):
             remark(f"  and {wording.command_numbers(rest)}") if rest else NOTHING,
             _obstacles("Conflicts: changed since, and not by these commands", plan.conflicts),
             remark(forcing, WARNING) if plan.conflicts else NOTHING,
-            _obstacles("Left as they are", plan.lost),
+            _obstacles("Cannot be put back, and left as they are", plan.lost),
+            _obstacles("Perhaps yours, so left as they are unless you force it", plan.unsure),
+            _obstacles("Kept", plan.kept),
+            heading("First ends the background processes of") if plan.stops else NOTHING,
+            Listing(plan.stops, self._command_row),
             heading(
                 f"Changes {wording.count(len(plan.steps), 'path')}" if plan.steps else "No file changes."
             ),
             Listing(plan.steps, _step_rows),
+            remark(f"\n{describe_copies(plan)}") if plan.copies else NOTHING,
         )
 
     def _command_row(self, n: int, width: int) -> list[Content]:
@@ -78,8 +84,8 @@ class ConfirmUndo(Reader):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         plan = self._plan
         if action == "apply":
-            return plan is not None and bool(plan.steps or plan.commands) and not plan.conflicts
-        return action != "force" or (plan is not None and bool(plan.conflicts))
+            return plan is not None and bool(plan.steps or plan.commands or plan.stops) and not plan.conflicts
+        return action != "force" or (plan is not None and bool(plan.conflicts or plan.unsure))
 
     def action_apply(self, force: bool = False) -> None:
         if self.view.guard.admits("plan"):

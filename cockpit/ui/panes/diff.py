@@ -31,6 +31,8 @@ def change_rows(change: Change, width: int, path_style: str = "") -> Sequence[Co
     sized = change.change == "deleted" or not (change.added or change.removed)
     notes = dotted(
         literal("changed meanwhile", WARNING) if change.meanwhile else BLANK,
+        literal("in the background", MUTED) if change.background else BLANK,
+        literal("someone else wrote it too", WARNING) if change.doubt == "shared" else BLANK,
         literal("was here before", WARNING) if was_here else BLANK,
         literal(f"not undoable: {change.unsaved}", BAD) if change.unsaved else BLANK,
         literal("symlink", MUTED) if change.kind == "symlink" else BLANK,

@@ -159,6 +159,7 @@ def _outcome(command: Command) -> Iterator[Fact]:
         changes = effects.changes
         quiet = not (changes.created or changes.modified or changes.deleted) and effects.trace == "complete"
         yield Fact("Effect", _headline(effects), minor=quiet)
+        yield Fact("", f"in the background: {effects.background}" if effects.background else "", WARNING)
         if paths := [change.path for change in changes.notable if change.meanwhile]:
             yield Fact("", f"changed meanwhile, maybe by you: {', '.join(paths)}", WARNING)
     yield Fact("Undone", "its changes were taken back" * command.undone, ACCENT)

@@ -58,8 +58,8 @@ def restore_offer(at: int, plan: UndoPlan) -> Picker[str]:
             *steps,
             *_and_more(len(plan.steps)),
         ]
-        if plan.lost:
-            lines += [Content("This was never saved, and stays as it is:"), *_obstacles(plan.lost)]
+        if left := (*plan.lost, *plan.unsure):
+            lines += [Content("This cannot be put back, and stays as it is:"), *_obstacles(left)]
     answers = [KEEP] if plan.conflicts else [KEEP, PUT_BACK]
     return choice(f"Fork from before #{at}", Content("\n").join(lines), answers)
 

@@ -1,0 +1,217 @@
+"""Follows every command that still has a process, and says whose each change is.
+
+A walk is bracketed by `look` and `attribute`. Calls that arrive in between may or may not show in that
+walk, so they count for the next one too.
+"""
+
+import itertools
+import threading
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from msgspec.structs import replace
+
+from cockpit.effects.attribution import Calls, Deed, Hold, Seal, Verdict
+from cockpit.effects.cursor import Cursor
+from cockpit.effects.entries import Tree, spell
+from cockpit.effects.history import Delta
+from cockpit.effects.names import Names
+from cockpit.effects.open_files import probe
+from cockpit.effects.writes import WriteLog
+
+Activity = Literal["none", "more", "new"]
+"""What background processes have done since the last walk. `more` is of the same, as with a log."""
+
+# A call's line comes a moment after its effect, and later on a busy machine.
+_GRACE_SECONDS = 0.05
+_LATE_SECONDS = 5.0
+_PROBES_WHILE_RUNNING = 200
+_MOST_REMEMBERED = 100_000
+_MOST_DEEDS = 1_000_000
+
+
+@dataclass
+class _Author:
+    log: WriteLog
+    in_background: bool = False
+    was_live: bool = True
+    """At the last look."""
+    opened: dict[str, int] = field(default_factory=dict)
+    """The files that are still to be probed, with the order of the last call on each."""
+    seen: set[tuple[str, str]] = field(default_factory=set)
+
+
+class Authors:
+    def __init__(self) -> None:
+        self.names = Names()
+        self._authors: dict[int, _Author] = {}
+        self._deeds: list[Deed] = []
+        self._settled = 0
+        """How many of them had arrived when the walk began."""
+        self._holds: dict[int, Hold] = {}
+        self._closed: set[int] = set()
+        """Holds that end with the next walk."""
+        self._seals: dict[str, Seal] = {}
+        self._is_new = False
+        self._unclaimed: tuple[float, list[Delta]] = (0.0, [])
+        self._lock = threading.Lock()
+
+    def follow(self, n: int, log: WriteLog) -> None:
+        with self._lock:
+            self._authors[n] = _Author(log)
+
+    def forget(self, n: int) -> None:
+        with self._lock:
+            self._authors.pop(n, None)
+
+    def command_ended(self, n: int) -> None:
+        if author := self._authors.get(n):
+            author.in_background = True
+
+    @property
+    def following(self) -> bool:
+        return bool(self._authors)
+
+    def latest_live(self) -> int | None:
+        """The last command whose processes could change something after the walk."""
+        return max((n for n, author in tuple(self._authors.items()) if author.was_live), default=None)
+
+    def look(self, cursor: Cursor, tree: Tree, *, walking: bool = False) -> Activity:
+        """Takes in the calls so far, and notes which files are still open. Cheap if little has happened."""
+        with self._lock:
+            for author in self._authors.values():
+                author.was_live = author.log.live
+            self._take(tree)
+            if walking:
+                self._settled = len(self._deeds)
+            has_grown = self._probe_holds(cursor, tree, walking=walking)
+            for n, author in self._authors.items():
+                self._probe_opened(n, author, cursor)
+            background = {n: author for n, author in self._authors.items() if author.in_background}
+            if self._is_new or any(not author.was_live for author in background.values()):
+                return "new"
+            unseen = any(not author.log.complete for author in background.values())
+            return "more" if has_grown or unseen or any(n in background for _, n in self._deeds) else "none"
+
+    def attribute(
+        self, deltas: Sequence[Delta], before: Tree, running: int | None, *, whole: bool = True
+    ) -> dict[int | None, list[Delta]]:
+        """By command, and under None what is someone else's. `whole` says that the walk was not cut short."""
+        if self._may_be_behind(deltas, before):
+            time.sleep(_GRACE_SECONDS)
+        with self._lock:
+            self._take(before)
+            calls = Calls(self._deeds, self._holds, self._seals)
+            verdicts = calls.verdicts(deltas, before)
+            found = self._claimed_late(calls, deltas, before)
+            unknown = self._for_the_unexplained(running)
+            for delta in deltas:
+                n, delta = (
+                    _judged(delta, verdict) if (verdict := verdicts.get(delta.path)) else unknown(delta)
+                )
+                found.setdefault(n, []).append(delta)
+            self._unclaimed = time.monotonic(), found.get(None, [])
+            if whole:
+                self._move_on(found)
+            return found
+
+    def _may_be_behind(self, deltas: Sequence[Delta], before: Tree) -> bool:
+        with self._lock:
+            if not deltas or not any(a.was_live and a.log.complete for a in self._authors.values()):
+                return False
+            self._take(before)
+            return len(Calls(self._deeds, self._holds, self._seals).verdicts(deltas, before)) < len(deltas)
+
+    def _claimed_late(
+        self, calls: Calls, deltas: Sequence[Delta], before: Tree
+    ) -> dict[int | None, list[Delta]]:
+        """The last walk's changes that calls have turned up for since, though this walk shows no more."""
+        at, unclaimed = self._unclaimed
+        found: dict[int | None, list[Delta]] = {}
+        if unclaimed and time.monotonic() - at < _LATE_SECONDS:
+            changed = {delta.path for delta in deltas}
+            late = {d.path: d for d in unclaimed if d.path not in changed}
+            for path, verdict in calls.verdicts(list(late.values()), before).items():
+                author = self._authors.get(verdict.n)
+                if author and author.seen and not verdict.doubt:
+                    found.setdefault(verdict.n, []).append(
+                        replace(late[path], meanwhile=False, doubt="untraced")
+                    )
+        return found
+
+    def _for_the_unexplained(self, running: int | None) -> Callable[[Delta], tuple[int | None, Delta]]:
+        blind = [n for n, author in self._authors.items() if not author.log.complete]
+        if running is not None and (running in blind or running not in self._authors):
+            return lambda delta: (running, replace(delta, doubt="untraced"))
+        if blind:
+            return lambda delta: (max(blind), replace(delta, meanwhile=True, doubt="unwatched"))
+        return lambda delta: (None, replace(delta, meanwhile=True))
+
+    def _take(self, tree: Tree) -> None:
+        taken = [(write, n) for n, author in self._authors.items() for write in author.log.take()]
+        for traced, n in sorted(taken):
+            author = self._authors[n]
+            write = self.names.resolve(traced, author.log.info, tree)
+            if write.path.startswith("/") and (not write.source or write.source.startswith("/")):
+                continue
+            if len(self._deeds) < _MOST_DEEDS:
+                self._deeds.append((write, n))
+            else:
+                author.log.complete = False
+            moves_one = write.kind == "rename" and author.opened.pop(write.source, None) is not None
+            if write.kind == "open" or write.path in author.opened or moves_one:
+                author.opened[write.path] = write.order
+            if author.in_background and (write.kind, write.path) not in author.seen:
+                self._is_new = True
+                if len(author.seen) < _MOST_REMEMBERED:
+                    author.seen.add((write.kind, write.path))
+
+    def _probe_holds(self, cursor: Cursor, tree: Tree, *, walking: bool) -> bool:
+        has_grown = False
+        for inode, hold in self._holds.items():
+            found, entry = probe(cursor, hold.path), tree.get(hold.path)
+            if found and found.status.st_ino == inode:
+                if walking and found.is_open is False:
+                    self._closed.add(inode)
+                is_known = entry and entry.mtime == found.status.st_mtime_ns
+                has_grown |= not is_known and hold.n in self._authors and self._authors[hold.n].in_background
+        return has_grown
+
+    def _probe_opened(self, n: int, author: _Author, cursor: Cursor) -> None:
+        most = None if author.in_background else _PROBES_WHILE_RUNNING
+        for path in list(itertools.islice(author.opened, most)) if author.was_live else ():
+            order = author.opened.pop(path)
+            if not (found := probe(cursor, path)):
+                continue
+            status = found.status
+            if found.is_open is not False:
+                self._holds[status.st_ino] = Hold(n, path, certain=bool(found.is_open))
+                self._closed.discard(status.st_ino)
+            elif status.st_nlink == 1 and order:
+                self._seals[spell(path)] = Seal(order, status.st_size, status.st_mtime_ns)
+
+    def _move_on(self, found: dict[int | None, list[Delta]]) -> None:
+        self._authors = {n: author for n, author in self._authors.items() if author.was_live}
+        self._deeds = self._deeds[self._settled :]
+        self._settled, self._seals, self._is_new = 0, {}, False
+        self.names.tree_moved_on()
+        holds = {i: h for i, h in self._holds.items() if h.n in self._authors and i not in self._closed}
+        self._holds, self._closed = holds, set()
+        if not self._authors:
+            return
+        deltas = [(n, delta) for n, changed in found.items() for delta in changed]
+        now_at = {delta.after.inode: delta.path for _, delta in deltas if delta.after}
+        for n, delta in deltas:
+            if delta.before and (hold := holds.get(inode := delta.before.inode)) and hold.path == delta.path:
+                del holds[inode]
+                if inode in now_at:
+                    holds[inode] = hold._replace(path=now_at[inode])
+            # No call names a file whose folder was renamed, or any file of a command that is not traced.
+            if n in self._authors and delta.after and delta.after.is_file and not delta.meanwhile:
+                self._authors[n].opened.setdefault(delta.path, 0)
+
+
+def _judged(delta: Delta, verdict: Verdict) -> tuple[int | None, Delta]:
+    return verdict.n, replace(delta, doubt=verdict.doubt)

@@ -1,0 +1,61 @@
+"""All that some commands did to one path, and whether that alone is how it came to be as it is."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from cockpit.effects.entries import Entry, same
+from cockpit.effects.history import Delta, Standing
+from cockpit.effects.repositories import Reader, is_refresh
+
+
+@dataclass
+class Chain:
+    deltas: list[Delta] = field(default_factory=list)
+    leftover: bool = True
+    """An earlier undo has had to leave all of it."""
+
+    @property
+    def before(self) -> Entry | None:
+        return self.deltas[0].before
+
+    @property
+    def after(self) -> Entry | None:
+        return self.deltas[-1].after
+
+    @property
+    def untraced(self) -> bool:
+        return any(delta.doubt == "untraced" for delta in self.deltas)
+
+    def objection(self, present: Entry | None, read: Reader) -> str:
+        """How someone else is known to have had a hand in it."""
+        path = self.deltas[0].path
+
+        def alike(a: Entry | None, b: Entry | None) -> bool:
+            return same(a, b) or is_refresh(path, a, b, read)
+
+        if not alike(self.after, present):
+            return "it has changed since" if present else "it has been deleted since"
+        pairs = zip(self.deltas, self.deltas[1:], strict=False)
+        if not all(alike(earlier.after, later.before) for earlier, later in pairs):
+            return "someone else changed it between two commands"
+        return ""
+
+    def doubt(self, *, objected_to: bool) -> str:
+        """Why someone else may have. Bringing back a deleted file is safe whoever deleted it."""
+        if any(delta.doubt == "shared" for delta in self.deltas):
+            return "both a command and someone else seem to have written it"
+        unwatched = [delta for delta in self.deltas if delta.doubt == "unwatched"]
+        if any(delta.after or objected_to for delta in unwatched):
+            return "Cockpit could not see who changed it"
+        return ""
+
+
+def chains_of(records: Iterable[Standing]) -> dict[str, Chain]:
+    chains: dict[str, Chain] = {}
+    for record in records:
+        for delta in record.deltas:
+            if not delta.by_others:
+                chain = chains.setdefault(delta.path, Chain())
+                chain.deltas.append(delta)
+                chain.leftover &= record.leftover
+    return chains

@@ -1,0 +1,60 @@
+"""Whose a change is, when the person works while a command runs."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.support.programs import needs
+
+pytestmark = needs("strace")
+
+
+def files(ws):
+    return {
+        path: contents.decode() for path, (_, contents) in ws.picture().items() if type(contents) is bytes
+    }
+
+
+@pytest.mark.parametrize(
+    ("command", "meanwhile", "afterwards"),
+    [
+        ("echo x > out", "echo mine > docs/a", {"docs/a": "mine\n"}),
+        ("echo x > out", "rm docs/a", {}),
+        ("mv docs manual", "echo mine > manual/new", {"docs/a": "1\n", "manual/new": "mine\n"}),
+        ("mv docs manual", "echo mine > manual/a", {"docs/a": "1\n", "manual/a": "mine\n"}),
+        ("echo x > docs/b; mv docs m; mv m n", "echo mine > n/c", {"docs/a": "1\n", "n/c": "mine\n"}),
+        ("rm -r docs; mkdir docs", "echo mine > docs/new", {"docs/a": "1\n", "docs/new": "mine\n"}),
+        ("ln -s docs way; rm way/a; rm way", "echo mine > b", {"docs/a": "1\n", "b": "mine\n"}),
+        ("ln docs/a twin; echo x >> twin; rm twin", "echo mine > b", {"docs/a": "1\n", "b": "mine\n"}),
+    ],
+)
+def test_undo_leaves_what_the_person_did_meanwhile(ws, command, meanwhile, afterwards):
+    ws.person("mkdir docs; echo 1 > docs/a")
+    ws.agent(command, traced=True, meanwhile=meanwhile)
+    plan = ws.checkpoints.undo(1)
+    assert (files(ws), plan.lost, plan.unsure) == (afterwards, (), ())
+
+
+@pytest.mark.parametrize("command", ["rm a", "chmod +x a", "echo x >> a", "sed -i s/1/2/ a"])
+def test_a_file_that_both_wrote_stays_unless_forced(ws, command):
+    ws.person("echo 1 > a")
+    ws.checkpoints.before(1)
+    writes = ws.parse(f"{command}; echo x > out").writes
+    writes.live = True
+    ws.checkpoints.follow(1, writes)
+    ws.checkpoints.look()
+    ws.person("echo mine >> a")
+    assert {change.path: change.doubt for change in ws.checkpoints.after(1)} == {"a": "shared", "out": None}
+    mine = ws.read("a")
+    assert [each.path for each in ws.checkpoints.undo(1).unsure] == ["a"]
+    assert files(ws) == {"a": mine}
+    plan = ws.checkpoints.undo(1, force=True)
+    assert (ws.read("a"), Path(plan.copies, "a").read_text()) == ("1\n", mine)
+
+
+def test_with_no_trace_undo_works_and_says_where_the_persons_bytes_are(ws):
+    ws.person("echo 1 > essay")
+    ws.agent("echo x > out", meanwhile="echo mine > essay")
+    plan = ws.checkpoints.undo(1)
+    assert (files(ws), plan.untraced) == ({"essay": "1\n"}, True)
+    assert Path(plan.copies, "essay").read_text() == "mine\n"
