@@ -31,6 +31,9 @@ def installations(home, elsewhere):
         f"{NODE}/lib/node_modules/a/cli.js": SHOWS_ITS_DATA.format("../b/data"),
         f"{NODE}/lib/node_modules/b/data": "nvm",
         f"{NODE}/etc/npmrc": "_authToken=SECRET\n",
+        ".nvm/versions/node/v16/etc/npmrc": "_authToken=SECRET\n",
+        ".pyenv/.git/config": "[remote 'a']\nurl = https://me:SECRET@127.0.0.1/a\n",
+        "bin/server.pem": "PRIVATE KEY SECRET\n",
         ".local/state/fnm_multishells/1": home / FNM,
         f"{FNM}/bin/by-fnm": SHOWS_ITS_DATA.format("../lib/data"),
         f"{FNM}/lib/data": "fnm",
@@ -52,6 +55,13 @@ def installations(home, elsewhere):
         ".cargo/bin/by-cargo": "#!/bin/sh\necho cargo",
         "bin/by-link": Path("../Documents/script"),
         "Documents/script": "#!/bin/sh\necho linked",
+        "bin/by-archive": home / "Downloads/zig-0.13/zig",
+        "Downloads/zig-0.13/zig": SHOWS_ITS_DATA.format("std/data"),
+        "Downloads/zig-0.13/std/data": "unpacked",
+        f"{NODE}/bin/by-npm-link": Path("../lib/node_modules/c/cli.js"),
+        f"{NODE}/lib/node_modules/c": home / "code/c",
+        "code/c/cli.js": SHOWS_ITS_DATA.format("data"),
+        "code/c/data": "linked package",
         "bin/by-shebang": f"#!{elsewhere}/lang/bin/lang\n",
         elsewhere / "lang/bin/lang": Path(shutil.which("echo")),
         elsewhere / "prefix/bin/by-prefix": SHOWS_ITS_DATA.format("../share/data"),
@@ -70,12 +80,13 @@ def installations(home, elsewhere):
 PRIVATE = """
     .local/share/notes/a .local/share/by-pipx/history .local/state/a .cargo/credentials.toml Documents/letter
     bin/.env bin/deploy/id_ed25519 conda/etc/prod.env built/notes tools/notes .config/other/a
+    Documents/share/a Downloads/a code/other/a
 """
 PATH = f"""{NODE}/bin .local/state/fnm_multishells/1/bin .pyenv/shims .asdf/shims .local/bin missing
     .local/share/pnpm .cargo/bin bin ../elsewhere/prefix/bin conda/bin"""
 COMMANDS = [
     *(f"by-{name}" for name in ("nvm", "fnm", "pyenv", "asdf", "pipx", "pip-user", "wrapper", "pnpm")),
-    *(f"by-{name}" for name in ("cargo", "link", "shebang", "prefix", "conda")),
+    *(f"by-{name}" for name in ("cargo", "link", "shebang", "prefix", "conda", "archive", "npm-link")),
     "~/.local/share/uv/python/cpython/bin/python",
     ".venv/bin/python",
     "command -v by-fnm; echo ${PATH%%:/usr/*}",
@@ -116,7 +127,7 @@ def test_what_runs_in_the_users_shell_prints_the_same_in_the_sandbox(printed, co
 
 def test_programs_bring_no_more_of_the_home_than_they_need(printed):
     plain, confined = printed
-    assert len(plain[SEARCH].splitlines()) == len(PRIVATE.split()) + 1
+    assert len(plain[SEARCH].splitlines()) == len(PRIVATE.split()) + 4
     assert confined[SEARCH] == ""
 
 

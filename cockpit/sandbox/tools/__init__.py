@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cockpit.sandbox.environment import SYSTEM_PATH
-from cockpit.sandbox.tools.catalog import TOOLS
 from cockpit.sandbox.tools.packages import Packages
 from cockpit.sandbox.tools.programs import Programs
+from cockpit.sandbox.tools.search import hide_secrets
 from cockpit.sandbox.tools.view import View
 
 
@@ -36,7 +36,7 @@ def find_tools(workspace: Path, *, programs: bool) -> UserTools:
     if programs:
         installed.show()
     packages.show(sorted(installed.prefixes))
-    view.hide_secrets(view.places(" ".join(tool.credentials for tool in TOOLS.values())))
+    hide_secrets(view)
     return UserTools(
         shared=view.paths(caches=False),
         caches=view.paths(caches=True),

@@ -83,7 +83,7 @@ TOOLS = {
         variables=r"PIP_\w+",
     ),
     "uv": Tool(
-        installed="$UV_PYTHON_INSTALL_DIR $UV_TOOL_DIR/*",
+        installed="$UV_PYTHON_INSTALL_DIR $UV_TOOL_DIR/* $XDG_CONFIG_HOME/uv/.python-version",
         caches=(Cache("$XDG_CACHE_HOME/uv", "UV_CACHE_DIR", "cache-dir"),),
         configs={
             "/etc/uv/uv.toml": "toml",
@@ -133,7 +133,7 @@ TOOLS = {
         variables=r"YARN_\w+",
     ),
     "cargo": Tool(
-        installed="$RUSTUP_HOME $CARGO_HOME/bin",
+        installed="$RUSTUP_HOME $CARGO_HOME/bin $CARGO_HOME/env",
         caches=(
             Cache("$CARGO_HOME/registry"),
             Cache("$CARGO_HOME/git"),
@@ -177,7 +177,7 @@ TOOLS = {
     "ccache": Tool(caches=(Cache("$XDG_CACHE_HOME/ccache", "CCACHE_DIR"),), variables="CCACHE_DIR"),
     "asdf": Tool(installed="$ASDF_DATA_DIR $ASDF_DIR ~/.asdfrc", host_variables=r"ASDF_\w+"),
     "mise": Tool(
-        installed="$MISE_DATA_DIR",
+        installed="$MISE_DATA_DIR ~/.local/state/mise/trusted-configs",
         configs={"$XDG_CONFIG_HOME/mise/config.toml": "toml"},
         host_variables=r"MISE_\w+",
     ),
@@ -217,6 +217,13 @@ INSTALLED_CONFIGS: Mapping[str, Format] = {
 }
 """In an installation's own folder."""
 
+CONFIG_NAMES: Mapping[str, Format] = {
+    path.rpartition("/")[2]: format
+    for path, format in {**PROJECT_CONFIGS, **INSTALLED_CONFIGS, ".condarc": "yaml"}.items()
+    if not path.startswith(".cargo/")
+}
+"""Wherever else they turn up."""
+
 NAMES_A_PATH = re.compile(
     r"""(?ix) (^|[-_])
     (find.links | index(.url)? | url | constraints? | registry | directory | paths | goproxy
@@ -231,6 +238,6 @@ LIBRARY_FOLDERS = ("lib", "lib32", "lib64", "libexec", "include")
 
 SHARED_BY_ALL = """
     ~ ~/.local ~/.local/share ~/.local/state ~/.config ~/.cache
-    $XDG_DATA_HOME $XDG_CONFIG_HOME $XDG_CACHE_HOME $XDG_RUNTIME_DIR /run /var /var/lib
+    $XDG_DATA_HOME $XDG_CONFIG_HOME $XDG_CACHE_HOME $XDG_RUNTIME_DIR /run /var/lib /tmp /srv /mnt /media
 """
 """Every program keeps data here, so neither these nor a folder above them is ever shown whole."""

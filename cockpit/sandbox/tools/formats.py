@@ -104,7 +104,7 @@ def _settings(value: Any, key: str = "") -> Iterator[tuple[str, str]]:
     elif isinstance(value, list):
         for inner in value:
             yield from _settings(inner, key)
-    elif isinstance(value, str):
+    elif isinstance(value, str) and "\0" not in value:
         yield key, value.strip("\"'")
 
 

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from urllib.parse import unquote, urlsplit
+from urllib.parse import unquote
 
 from cockpit.config.credentials import clean_text, mentions_a_credential, names_a_credential
 from cockpit.config.secrets import is_within
@@ -113,8 +113,8 @@ class Packages:
         if not NAMES_A_PATH.search(key):
             return
         for word in {value, *re.split(r"[\s,|]+|:(?=/[^/])(?<!file:)", value)} - {""}:
-            if found := re.search(r"(?:^|[+=])(file:/.*)", word):
-                word = unquote(urlsplit(found[1]).path)
+            if found := re.search(r"(?:^|[+=])file:(?://[^/]*)?(/.*)", word):
+                word = unquote(found[1])
             elif "://" in word or (base is None and not word.startswith(("/", "~"))):
                 continue
             path = os.path.join(base or "/", os.path.expanduser(word))

@@ -36,12 +36,11 @@ class Programs:
                 self._path_entry(entry)
         self._python(f"{sys.base_prefix}/bin")
         self._project_python()
-        for folder in (view.home, *Path(view.workspace).parents):
-            for name in VERSION_FILES.split():
-                if os.path.isfile(f"{folder}/{name}"):
-                    view.show(f"{folder}/{name}")
-        for path in view.places("$XDG_CONFIG_HOME/uv/.python-version"):
-            view.show(path)
+        for folder in (view.home, *map(str, Path(view.workspace).parents)):
+            for path in (f"{folder}/{name}" for name in VERSION_FILES.split()):
+                # A symlink that came with a repository could lead anywhere.
+                if os.path.isfile(path) and (folder == view.home or not os.path.islink(path)):
+                    view.show(path)
 
     def _path_entry(self, entry: str) -> None:
         view = self._view
@@ -73,12 +72,19 @@ class Programs:
         if not view.show(path, "installation") or real in self._seen:
             return
         self._seen.add(real)
-        self._installation(os.path.dirname(real))
+        folder, name = os.path.split(real)
+        self._installation(folder)
+        # An unpacked release, such as zig-0.13/zig, is the program's; and so is what `npm link` points to.
+        if os.path.basename(folder).startswith(f"{name}-") and re.search(r"\d\.\d[^/]*$", folder):
+            view.show(folder)
+        for link in view.links(path):
+            if re.search(r"/node_modules/(@[^/]+/)?[^/]+$", link):
+                view.show(link)
         for started in _started_by(real):
             self._program(started)
             # A virtualenv's interpreter is a link, and finds its packages from where the link is.
-            if folder := view.real(os.path.dirname(started)):
-                self._environment(os.path.dirname(folder))
+            if beside := view.real(os.path.dirname(started)):
+                self._environment(os.path.dirname(beside))
 
     def _installation(self, folder: str) -> None:
         """Shows what lies around a folder of programs and belongs to them."""
@@ -98,7 +104,8 @@ class Programs:
         if prefix != folder:
             view.show(folder, "installation" if view.covers(folder) else "folder")
         if prefix != folder or not view.is_too_wide(prefix):
-            for part in LIBRARY_FOLDERS if view.is_too_wide(prefix) else (*LIBRARY_FOLDERS, "share"):
+            has_share = prefix != folder and not view.is_too_wide(prefix)
+            for part in (*LIBRARY_FOLDERS, "share") if has_share else LIBRARY_FOLDERS:
                 view.show(f"{prefix}/{part}", "installation")
 
     def _environment(self, prefix: str) -> bool:

@@ -1,16 +1,12 @@
 """Collects what a sandbox is to show, and refuses what it must not. Blocks."""
 
 import glob
-import itertools
 import os
-import re
-from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from cockpit.config.secrets import IN_HOME, is_secret_path, is_within
+from cockpit.config.secrets import is_secret_path, is_within
 from cockpit.sandbox.git_index import read_plain_file
 from cockpit.sandbox.tools.catalog import DEFAULTS, SHARED_BY_ALL
 
@@ -22,9 +18,6 @@ _SYSTEM = tuple(
     for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "nix/store", "gnu/store")
 )
 _MOST_LINKS = 40
-_ENTRIES_SEARCHED = {"installation": 1000, "cache": 50, "folder": 5000}
-# Packages ship files named like secrets, as test data and schemas, and need them.
-_PACKAGES = re.compile(r"node_modules|site-packages|__pycache__|python\d\.\d+t?|include|man|\.git")
 
 
 def is_system(path: str) -> bool:
@@ -77,6 +70,10 @@ class View:
             return None
         return None if any(is_within(step, self.workspace) for step in (*links, real)) else real
 
+    def links(self, path: str) -> tuple[str, ...]:
+        """The symlinks on the way to a path that is `real`."""
+        return self._route(path, _MOST_LINKS)[0]
+
     def _route(self, path: str, hops: int) -> tuple[tuple[str, ...], str]:
         """The symlinks on the way to a path, and where they lead."""
         if path not in self._routes:
@@ -101,7 +98,7 @@ class View:
         real = self.real(path)
         if real is None or self.is_too_wide(real) or not (os.path.isdir(real) or os.path.isfile(real)):
             return False
-        if self._is_secret(real) or self._is_secret(path):
+        if is_secret_path(real, self.home) or is_secret_path(path, self.home):
             return False
         self._spellings.add(path)
         is_new = real not in self.shown and (os.path.isdir(real) or not self.covers(real))
@@ -134,32 +131,3 @@ class View:
         self.files[path] = content
         if self.covers(real := os.path.realpath(path)):
             self.files[real] = content
-
-    def hide_secrets(self, known: Iterable[str]) -> None:
-        existing = filter(os.path.exists, (*known, *(f"{self.home}/{name}" for name in IN_HOME)))
-        self.hidden.update(filter(self.can_see, map(os.path.realpath, existing)))
-        for path, kind in self.shown.items():
-            self._search(path, kind)
-        self.hidden -= set(map(os.path.realpath, self.files))
-
-    def _search(self, top: str, kind: Kind) -> None:
-        """The shallowest entries first, and only so many, however large the folder is."""
-        left, queue = _ENTRIES_SEARCHED[kind], deque([top])
-        while queue and left:
-            with suppress(OSError), os.scandir(queue.popleft()) as entries:
-                for entry in itertools.islice(entries, left):
-                    left -= 1
-                    if entry.is_symlink() or entry.path in self.shown:
-                        continue
-                    if self._is_secret(entry.path):
-                        self.hidden.add(entry.path)
-                    elif entry.is_dir() and kind != "cache" and not _PACKAGES.fullmatch(entry.name):
-                        queue.append(entry.path)
-        if not left and kind == "folder":
-            self.notices.append(
-                f"{top} is shown to commands, and only its first {_ENTRIES_SEARCHED[kind]:,} entries were "
-                "searched for secrets."
-            )
-
-    def _is_secret(self, path: str) -> bool:
-        return is_secret_path(path, self.home)
