@@ -35,7 +35,8 @@ _SYSTEM = re.compile(
     r"/(?:usr|s?bin|lib(?:32|64|x32)?|etc|opt|proc|sys|dev|run|nix|snap|var/(?:run|lib|cache|db))(?:/|\Z)|/\Z"
 )
 _TOOLCHAIN = re.compile(
-    r"/(?:\.pyenv|\.rustup|\.cargo/bin|\.nvm|\.local/share/uv|\.asdf|\.rbenv|(?:mini|ana)conda3?)(?:/|\Z)"
+    r"/(?:\.pyenv|\.rustup|\.cargo/bin|\.nvm|\.local/share/uv/python|\.asdf|\.rbenv|(?:mini|ana)conda3?)"
+    r"(?:/|\Z)"
 )
 _LIBRARY = re.compile(r"/(?:site-packages|node_modules|\.git|\.venv)(?:/|\Z)|/pyvenv\.cfg\Z")
 
@@ -51,6 +52,7 @@ _OWN_FILES = {
     "rg": (".gitconfig", ".config/git/*", ".ignore", ".rgignore", ".gitignore"),
     "node": (".node_modules*", ".node_libraries*"),
     "gpg*": (".gnupg/*.conf",),
+    "java": (".m2/settings.xml",),
     "cargo": (".cargo/*",),
     "*": (".terminfo", ".terminfo/*", ".local/bin/*"),
 }
@@ -141,6 +143,8 @@ def is_own_probe(access: Access, info: SandboxInfo) -> bool:
     """Whether bash, git, Python and their like make this access by themselves, whatever they were asked."""
     path = access.target
     in_home = below(path, info.home)
+    if access.kind != "exec" and any(below(path, cache) for cache in info.cache_paths):
+        return True
     if access.kind == "write":
         # `mkdir -p` makes its way down through the folders that exist.
         on_its_way = access.error == "EEXIST" and access.call.startswith("mkdir")

@@ -125,6 +125,8 @@ class SandboxInfo(Value, frozen=True):
     """What does not work here, a sentence each, for the person and the model."""
     git_paths: tuple[str, ...] = ()
     """Git's data outside the workspace, which commands may write to and undo covers."""
+    cache_paths: tuple[str, ...] = ()
+    """The user's package caches. What commands write there stays in the sandbox."""
 
 
 class BackgroundJob(Value, frozen=True):

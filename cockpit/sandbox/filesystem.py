@@ -37,6 +37,8 @@ class Filesystem:
     shared: Mapping[Path, Path]
     """The host's file or folder to show read-only at each path."""
     caches: tuple[Path, ...]
+    cache_spellings: tuple[str, ...]
+    """Every path that leads to one of them."""
     hidden: tuple[Path, ...]
     """Paths within those that must look empty."""
     cleaned: Mapping[Path, Path]
@@ -134,6 +136,7 @@ class _Builder:
             home=home,
             shared=shared,
             caches=tuple(caches),
+            cache_spellings=tuple(str(path) for path in tools.caches if _inside(path.resolve(), caches)),
             hidden=tuple(self._hidden(tools.hidden, {**shared, **{path: path for path in caches}})),
             cleaned=cleaned,
             in_skeleton=frozenset(in_skeleton),

@@ -207,7 +207,12 @@ class SessionSandbox:
         for notice in viewer.notices:
             self._listener.noticed(notice, "warning")
         caveats = (*GUARD_CAVEATS, *viewer.caveats, *info.caveats)
-        return msgspec.structs.replace(info, caveats=caveats, git_paths=tuple(map(str, viewer.git.outside)))
+        return msgspec.structs.replace(
+            info,
+            caveats=caveats,
+            git_paths=tuple(map(str, viewer.git.outside)),
+            cache_paths=viewer.filesystem.cache_spellings,
+        )
 
     async def _save_git(self, outcome: Outcome) -> Outcome:
         if self._viewer is None:

@@ -201,6 +201,16 @@ async def test_npm_has_nothing_to_warn_about(tmp_path, monkeypatch):
         assert await box.say("npm config get registry") == "http://127.0.0.1:9/"
 
 
+async def test_a_write_to_a_cache_outside_the_home_is_no_finding(hub, tmp_path, monkeypatch):
+    home, cache = use_home(monkeypatch, tmp_path / "home"), f"/cache-{os.getpid()}"
+    monkeypatch.setenv("GOCACHE", cache)
+    session = await hub.start(scripted_launch(home, 'touch "$GOCACHE/a"', attended=False, mode="auto"))
+    await session.settled()
+    (command,) = session.state.commands
+    assert (command.ended.exit_code, command.findings, command.needs) == (0, (), ())
+    assert not os.path.exists(cache)
+
+
 class Mirror(SimpleHTTPRequestHandler):
     def log_request(self, *_):
         self.server.seen.append((self.path, self.headers["authorization"]))

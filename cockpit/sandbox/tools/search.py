@@ -14,7 +14,7 @@ from cockpit.sandbox.tools.view import Kind, View, read_unlinked
 
 _MOST_ENTRIES = {"installation": 1000, "cache": 50, "folder": 5000}
 # These ship files named like secrets, as test data and schemas, and need them.
-_LIBRARIES = re.compile(r"python\d\.\d+t?|include|man|doc")
+_LIBRARIES = re.compile(r"python\d\.\d+t?|include|man")
 
 
 def hide_secrets(view: View) -> None:
