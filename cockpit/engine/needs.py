@@ -77,7 +77,7 @@ class _Run:
 
     def secrets(self) -> Iterator[Need]:
         sandbox, hidden = self.sandbox, self.sandbox.hidden_paths
-        if self.trace:
+        if self.trace and hidden:
             tried = effects.hidden_paths_tried(self.trace, sandbox.info, hidden, self.workspace)
         else:
             words = set(re.findall(r"[\w.-]+", self.request.command))

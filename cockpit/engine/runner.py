@@ -2,11 +2,13 @@
 
 import asyncio
 from dataclasses import replace
+from pathlib import Path
 
 from cockpit.engine import results
 from cockpit.engine.background import Background, explain, to_the_end
 from cockpit.engine.background_watch import BackgroundWatch
 from cockpit.engine.journal import Journal
+from cockpit.engine.needs import Shortfall, shortfall
 from cockpit.engine.network import NetworkGate
 from cockpit.engine.output import OutputRecorder
 from cockpit.engine.workplace import TraceReader, Workplace
@@ -80,11 +82,16 @@ class Runner:
         for path in outcome.saved:
             self.watch.writes_of(n).note("make", str(path))
         evidence = Evidence((), trace.parser.finish() if outcome.traced else None)
+        text, lacking = output.excerpt.text(), Shortfall()
         try:
             evidence = await self._record_effects(request, evidence.trace, preview)
+            folder = Path(workplace.settings.workspace)
+            lacking = await asyncio.to_thread(
+                shortfall, workplace.sandbox, folder, request, evidence.trace, text
+            )
         finally:
             self.watch.command_over(n, evidence)
-            self._end(request, outcome, output)
+            self._end(request, outcome, text, lacking)
         await self.watch.report()
         if output.failure:
             raise output.failure
@@ -140,8 +147,10 @@ class Runner:
         self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
         return evidence
 
-    def _end(self, request: RunRequest, outcome: Outcome, output: OutputRecorder) -> None:
-        notes = [outcome.note]
+    def _end(self, request: RunRequest, outcome: Outcome, text: str, lacking: Shortfall) -> None:
+        for need in lacking.needs:
+            self._journal.emit(ev.NeedRaised(request.n, need))
+        notes = [outcome.note, *lacking.notes]
         if outcome.end == "killed":
             notes.append(self._killed_because)
         if outcome.end == "timed_out":
@@ -151,8 +160,7 @@ class Runner:
             notes.append("a process was killed for passing the sandbox's memory limit")
         if not self._journal.state.command(request.n).effects:
             notes.append("what it changed could not be recorded")
-        text = output.excerpt.text()
-        remarks = self._network.refusals(request.n)
+        remarks = [*self._network.refusals(request.n), *lacking.remarks]
         if request.read_only and outcome.exit_code and "Read-only file system" in text:
             remarks.append(_READ_ONLY_REMARK)
         results.end(

@@ -18,6 +18,7 @@ from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import Change, CommandState, Grant, Mode, Need, UndoPlan
 from cockpit.state import Command, SessionState
+from cockpit.state.describe import describe_allowing
 
 _TITLE_LENGTH = 60
 
@@ -197,7 +198,9 @@ class Session:
     async def _allow(self, need: Need) -> None:
         if all(raised.need != need for raised in self.state.needs):
             raise CockpitError("No command is waiting for that any more.")
+        await self._rig.started.workplace.sandbox.allow(need)
         self._journal.emit(ev.NeedAllowed(need))
+        self._journal.emit(ev.NoteQueued(f"The person chose to {describe_allowing(need)}."))
 
     async def _kill_job(self, pid: int) -> None:
         jobs = self.state.samples[-1].background if self.state.samples else ()
