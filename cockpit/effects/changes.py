@@ -17,7 +17,7 @@ from cockpit.effects.history import Delta, History
 from cockpit.effects.places import cache_root, git_root, is_cache, is_git_internal
 from cockpit.effects.steering import is_git_config, is_harmless_config_change, is_plain_pointer
 from cockpit.policy.steering import HOOK, Steering
-from cockpit.protocol.values import Change, ChangeGroup, ChangeKind
+from cockpit.protocol.values import Change, ChangeGroup, ChangeKind, UndoStep
 
 Reader = Callable[[str, Entry], bytes | None]
 
@@ -69,6 +69,18 @@ def describe(
     for path in renames((delta.path, delta.before, delta.after) for delta in deltas).values():
         changes[path] = replace(changes[path], unsaved="")
     return tuple(changes[path] for path in sorted(changes, key=top_down))
+
+
+def group_steps(
+    steps: Iterable[UndoStep], taken_back: list[Delta], history: History, read: Reader, workspace: Path
+) -> tuple[UndoStep, ...]:
+    """Each step of an undo gets the group of the change that it takes back."""
+    groups = _Groups(workspace, taken_back, history, read, read)
+    found = {spell(d.path): groups.of(d, preexisting=history.is_theirs(d.path, d.before)) for d in taken_back}
+    return tuple(
+        replace(step, group=group[0], root=spell(group[1])) if (group := found.get(step.path)) else step
+        for step in steps
+    )
 
 
 class _Groups:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 from cockpit.config.secrets import Secrets
 from cockpit.effects.attribution import differences
 from cockpit.effects.authors import Activity
-from cockpit.effects.changes import Context, Reader, describe
+from cockpit.effects.changes import Context, Reader, describe, group_steps
 from cockpit.effects.copies import keep_copies
 from cockpit.effects.cursor import Cursor
 from cockpit.effects.entries import Entry, Tree, spell
@@ -203,7 +203,11 @@ class Checkpoints:
 
     def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
         with self._opened():
-            return self._plan(to, force, owning=False).shown
+            undo = self._plan(to, force, owning=False)
+            taken_back = [Delta(m.path, m.goal, m.start) for m in undo.intent.moves if m.goal != m.start]
+            history = self._ledger.history
+            steps = group_steps(undo.shown.steps, taken_back, history, self._saved, self._workspace)
+            return replace(undo.shown, steps=steps)
 
     def undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
         """Puts back what commands `to` and later changed, or with None takes back the latest undo."""
@@ -318,13 +322,13 @@ class Checkpoints:
             self._warmed = True
             self._ledger.offer_as_latest()
 
+    def _saved(self, _: str, entry: Entry) -> bytes | None:
+        return self._store.contents(entry)
+
     def _describe(
         self, deltas: tuple[Delta, ...], read_old: Reader | None = None, read_new: Reader | None = None
     ) -> tuple[Change, ...]:
-        def saved(_: str, entry: Entry) -> bytes | None:
-            return self._store.contents(entry)
-
-        context = Context(self._workspace, self.secrets)
+        saved, context = self._saved, Context(self._workspace, self.secrets)
         changes = describe(deltas, self._ledger.history, read_old or saved, read_new or saved, context)
         doubts = {spell(delta.path): delta.doubt for delta in deltas if delta.doubt}
         return tuple(replace(c, doubt=doubts[c.path]) if c.path in doubts else c for c in changes)

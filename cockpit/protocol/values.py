@@ -230,6 +230,9 @@ class Evidence(Value, frozen=True):
 class UndoStep(Value, frozen=True):
     path: str
     action: Literal["restore", "remove"]
+    group: ChangeGroup | None = None
+    root: str = ""
+    """As in `Change`."""
 
 
 class UndoObstacle(Value, frozen=True):

@@ -154,7 +154,7 @@ class Panes(Widget):
         match event:
             case ev.NoticeRaised(level="error"):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="error", markup=False)
-            case ev.NoticeRaised(level="warning", source="cockpit"):
+            case ev.NoticeRaised(level="warning", source="cockpit" | "effects"):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="warning", markup=False)
             case ev.NeedAllowed():
                 allowed = f"Allowed for this session: {describe_allowing(event.need)}."
