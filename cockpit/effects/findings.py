@@ -63,7 +63,7 @@ def find(
         "claim_mismatch": _claim_mismatch(changes, accesses, info) if claim == "read" else "",
         **reach,
         "preview_mismatch": _preview_mismatch(changes, reach, preview.changes, foreseen) if preview else "",
-        "steers_host": _steering(evidence.changes, accesses, info, steering),
+        "steers_host": _steering(evidence.changes, accesses, info, steering) or _refused_config(evidence),
         "not_undoable": _not_undoable(changes, unsaved),
     }
     return tuple(Finding(kind, detail) for kind, detail in details.items() if detail)
@@ -202,6 +202,11 @@ def _steering(
             if path and (why := steering.why(path)):
                 return f"tried to change {path}: {why}"
     return ""
+
+
+def _refused_config(evidence: Evidence) -> str:
+    keys = evidence.refused_config
+    return f"tried to set {listed(keys)} in git's config, which names a program to run" if keys else ""
 
 
 def _not_undoable(changes: list[Change], unsaved: Sequence[UndoObstacle]) -> str:

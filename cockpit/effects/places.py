@@ -10,7 +10,7 @@ from typing import Literal
 
 from cockpit.config.secrets import is_secret_path
 from cockpit.protocol.values import Access, SandboxInfo
-from cockpit.sandbox.base import PLUMBING
+from cockpit.sandbox.base import PLUMBING, PRIVATE_GIT_CONFIG
 from cockpit.sandbox.environment import WORKSPACE
 
 Place = Literal["workspace", "home", "scratch", "system", "plumbing", "elsewhere"]
@@ -85,6 +85,7 @@ def in_workspace(path: str, info: SandboxInfo) -> str | None:
 
 def as_recorded(path: str, info: SandboxInfo) -> str:
     """In a sandbox, a path in the workspace is recorded under `/workspace`, however it was spelled."""
+    path = path.replace(f"/hooks/{PRIVATE_GIT_CONFIG}/config", "/config") if info.kind == "local" else path
     if info.kind != "host" and WORKSPACE in info.workspace_paths and (inside := in_workspace(path, info)):
         return WORKSPACE if inside == "." else f"{WORKSPACE}/{inside}"
     return path

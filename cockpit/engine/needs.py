@@ -21,7 +21,9 @@ from cockpit.state.describe import describe_need
 _MOST_NEEDS = 3
 _MOST_PATHS = 200
 _REFUSED = ("EROFS", "EACCES", "ENOENT", "EBUSY")
-_NOT_FOUND = re.compile(r"(?i)No such file|ENOENT|not found|not exist|cannot find|NoSuchFile")
+_NOT_FOUND = re.compile(
+    r"(?i)No such file|ENOENT|not found|not exist|cannot find|not appear to be a git|NoSuchFile"
+)
 _READ_ONLY = re.compile(r"Read-only file system|EROFS")
 _PATH = re.compile(r"""['"‘`]([^'"’`]*/[^'"’`]*)['"’`]|([^\s'"‘’`:(),]*/[^\s'"‘’`:(),]*)""")
 _MANIFESTS = frozenset({"Cargo.toml", "package.json", "pyproject.toml", "setup.py", "go.mod", "pom.xml"})

@@ -114,7 +114,9 @@ class Previews:
             changes = await asyncio.to_thread(checkpoints.preview_changes, run)
         _end_if_cancelled()
         excerpt.add(scrubber.finish())
-        evidence = Evidence(changes, trace.parser.finish() if run.outcome.traced else None)
+        evidence = Evidence(
+            changes, trace.parser.finish() if run.outcome.traced else None, run.outcome.refused_config
+        )
         incomplete = effects.preview_gaps(run.outcome, evidence.trace, sandbox.info)
         if evidence.trace and evidence.trace.outlived:
             incomplete = incomplete or "it leaves a process running, which may do more later"

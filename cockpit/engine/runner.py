@@ -14,7 +14,7 @@ from cockpit.engine.output import OutputRecorder
 from cockpit.engine.workplace import TraceReader, Workplace
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import Evidence, Trace
+from cockpit.protocol.values import Evidence
 from cockpit.sandbox import Outcome, Running, RunRequest
 from cockpit.state import wording
 
@@ -81,10 +81,10 @@ class Runner:
         output.finish()
         for path in outcome.saved:
             self.watch.writes_of(n).note("make", str(path))
-        evidence = Evidence((), trace.parser.finish() if outcome.traced else None)
+        evidence = Evidence((), trace.parser.finish() if outcome.traced else None, outcome.refused_config)
         text, lacking = output.excerpt.text(), Shortfall()
         try:
-            evidence = await self._record_effects(request, evidence.trace, preview)
+            evidence = await self._record_effects(request, evidence, preview)
             folder = Path(workplace.settings.workspace)
             lacking = await asyncio.to_thread(
                 shortfall, workplace.sandbox, folder, request, evidence.trace, text
@@ -134,14 +134,13 @@ class Runner:
                 await asyncio.to_thread(checkpoints.abandon, request.n)
 
     async def _record_effects(
-        self, request: RunRequest, trace: Trace | None, preview: Evidence | None
+        self, request: RunRequest, evidence: Evidence, preview: Evidence | None
     ) -> Evidence:
         workplace, n = self._workplace, request.n
         workplace.checkpoints.secrets = workplace.secrets
-        evidence = Evidence((), trace)
         if not request.read_only:
             changes = await asyncio.to_thread(workplace.checkpoints.after, n, request.command)
-            evidence = Evidence(changes, trace)
+            evidence = Evidence(changes, evidence.trace, evidence.refused_config)
         claim = self._journal.state.command(n).proposal.claim
         found = await asyncio.to_thread(workplace.assess, evidence, claim, preview)
         self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)

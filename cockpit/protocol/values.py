@@ -225,6 +225,8 @@ class Evidence(Value, frozen=True):
 
     changes: tuple[Change, ...] = ()
     trace: Trace | None = None
+    refused_config: tuple[str, ...] = ()
+    """Keys of git's config that the command set to a program, and that were not saved."""
 
 
 class UndoStep(Value, frozen=True):

@@ -85,6 +85,8 @@ class Outcome:
     note: str = ""
     saved: tuple[Path, ...] = ()
     """Files on the host that the sandbox wrote for the command, which no trace shows: git's config."""
+    refused_config: tuple[str, ...] = ()
+    """Keys of git's config that it set to a program, and that were not saved."""
 
 
 class Running(Protocol):

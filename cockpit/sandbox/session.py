@@ -164,7 +164,7 @@ class SessionSandbox:
                 watcher.cancel()
                 execution.kill()
                 await to_the_end(_wind_up(execution, stage))
-            await to_the_end(asyncio.to_thread(viewer.git.finish_preview, folder))
+            outcome = await to_the_end(asyncio.to_thread(viewer.git.finish_preview, outcome, folder))
             git_tree = previews.result_tree(folder, "git") if viewer.git.outside else None
             yield PreviewRun(outcome, previews.result_tree(folder, "workspace"), self._layout, git_tree)
 
@@ -218,8 +218,7 @@ class SessionSandbox:
         if self._viewer is None:
             return outcome
         async with self._preparing:
-            saved, remark = await asyncio.to_thread(self._viewer.git.save)
-        return replace(outcome, saved=saved, note=f"{outcome.note} {remark}".strip())
+            return await asyncio.to_thread(self._viewer.git.save, outcome)
 
     async def _prepare(self, *, thorough: bool) -> None:
         async with self._preparing:

@@ -70,3 +70,14 @@ async def test_a_commit_that_must_be_signed_says_why_it_fails(run, workspace, ho
     failed, unsigned = (command.ended for command in session.state.commands)
     assert (failed.exit_code, "--no-gpg-sign" in failed.note) == (128, True)
     assert (unsigned.exit_code, unsigned.note) == (0, "")
+
+
+@needs("git")
+async def test_config_that_would_run_a_program_is_a_finding_and_harmless_config_is_not(run, workspace, home):
+    subprocess.run(["git", "init", "-q"], cwd=workspace, check=True)
+    session = await run("git remote add up /nowhere", "git config alias.x '!true'", mode="auto")
+    assert [[finding.kind for finding in c.findings] for c in session.state.commands] == [[], ["steers_host"]]
+    assert ("/nowhere" in (config := (workspace / ".git/config").read_text()), "alias" in config) == (
+        True,
+        False,
+    )

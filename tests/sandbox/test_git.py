@@ -160,8 +160,9 @@ async def test_config_that_runs_a_program_is_not_saved(box):
         f"printf '[include]\\npath = x\\n' >>{config}": "include.path",
         f"echo '[' >>{config}": "bad config",
     }.items():
-        note = (await box.run(script)).outcome.note
-        assert ("not saved" in note, key in note) == (True, True)
+        outcome = (await box.run(script)).outcome
+        assert ("not saved" in outcome.note, key in outcome.note) == (True, True)
+        assert outcome.refused_config == (() if key == "bad config" else (key,))
     assert config.read_text() == before
     assert (await box.run("git config core.fsmonitor")).code == 1
 
@@ -178,7 +179,7 @@ async def test_a_copy_of_the_repository_has_a_config_of_its_own(box):
 
 @in_module
 async def test_other_worktrees_are_left_alone(box):
-    await box.run(f"git worktree prune; rm -rf {box.folder}/main/.git/worktrees/other")
+    await box.say("git worktree prune; git gc -q")
     assert shell(box.folder / "other", "git status --short --branch") == "## other"
 
 

@@ -50,6 +50,14 @@ _ADDRESS_KEY = _any_of(
 # `ext::` and unknown schemes start a helper, and a dash would be an option to ssh.
 _PLAIN_ADDRESS = re.compile(r"(?:https?|ssh|git|file)://(?!-)[^\n]+|(?!-|.*://|[\w+.-]*::)[^\n]+")
 
+INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
+_RUNS = re.compile(
+    r"core\.(?:fsmonitor|editor|pager|sshcommand|askpass|gitproxy|alternaterefscommand)|diff\.external|pager\..*"
+    r"|sequence\.editor|interactive\.difffilter|.*\.(?:clean|smudge|process|textconv|command|driver|cmd|program"
+    r"|helper|uploadpack|receivepack)|(?:diff|merge)tool\..*\.path|lfs\.customtransfer\..*\.path"
+)
+_RUNS_AFTER_A_BANG = re.compile(r"alias\..*|submodule\..*\.update")
+
 
 def parse_listing(listing: bytes) -> list[Setting]:
     """Of `git config --list --null`."""
@@ -92,3 +100,20 @@ def is_harmless(key: str, value: str | None) -> bool:
     if _ADDRESS_KEY.match(key):
         return bool(_PLAIN_ADDRESS.fullmatch(value or ""))
     return bool(_HARMLESS_KEY.match(key))
+
+
+def is_command(setting: Setting) -> bool:
+    """Whether git hands the value to a shell."""
+    if _RUNS_AFTER_A_BANG.fullmatch(setting.key):
+        return (setting.value or "").startswith("!")
+    return bool(_RUNS.fullmatch(setting.key))
+
+
+def names_a_program(setting: Setting) -> bool:
+    """Known to, which is narrower than not being harmless."""
+    key = setting.key
+    return (
+        is_command(setting)
+        or key == "core.hookspath"
+        or bool(INCLUDE.fullmatch(key) or _ADDRESS_KEY.match(key))
+    )

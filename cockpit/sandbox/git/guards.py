@@ -7,15 +7,15 @@ symlink first, so `local` mounts a symlink to the private copy. Docker cannot, a
 import os
 import shutil
 import stat
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from cockpit.sandbox import previews
-from cockpit.sandbox.base import PLUMBING, PRIVATE_GIT_CONFIG, SandboxError, SandboxSpec
+from cockpit.sandbox.base import PLUMBING, PRIVATE_GIT_CONFIG, Outcome, SandboxError, SandboxSpec
 from cockpit.sandbox.filesystem import can_hold_a_project
-from cockpit.sandbox.git.private_config import PrivateConfig
+from cockpit.sandbox.git.private_config import Merge, PrivateConfig
 from cockpit.sandbox.git.user_config import FOLDER, UserGit
 from cockpit.sandbox.mounts import Mount, View, cover, real_status
 from cockpit.sandbox.repository import Repository, pointed_to, repository_of, worktree_of
@@ -73,11 +73,9 @@ class GitGuards:
             (config := self._others[real]).refresh()
             yield from cover(real, "read", config.copy) if config.holds_credentials else ()
 
-    def save(self) -> tuple[tuple[Path, ...], str]:
-        """The real files that have changed, and a remark on what was not saved."""
-        results = {config.real: config.save() for config in list(self._configs.values())}
-        remarks = dict.fromkeys(remark for _, remark in results.values() if remark)
-        return tuple(path for path, (changed, _) in results.items() if changed), " ".join(remarks)
+    def save(self, outcome: Outcome) -> Outcome:
+        """Saves what a command has changed in the private configs, and adds that to its outcome."""
+        return _with_merges(outcome, {config.real: config.save() for config in list(self._configs.values())})
 
     def for_preview(self, view: View, folder: Path) -> View:
         """The same view, on throw-away copies of the private configs."""
@@ -95,17 +93,21 @@ class GitGuards:
             for mount in view
         )
 
-    def finish_preview(self, folder: Path) -> None:
+    def finish_preview(self, outcome: Outcome, folder: Path) -> Outcome:
         """Adds to a preview's result what `save` would do after the real run."""
-        for number, config in enumerate(list(self._configs.values())):
-            copy = folder / "configs" / str(number) / "config"
-            if copy.parent.is_dir() and (content := config.previewed(copy)) is not None:
-                inside = config.real.is_relative_to(self._workspace)
+        copies = (
+            (folder / "configs" / str(at), config) for at, config in enumerate(list(self._configs.values()))
+        )
+        merges = {config.real: config.previewed(copy / "config") for copy, config in copies if copy.is_dir()}
+        for real, merge in merges.items():
+            if merge.content is not None:
+                inside = real.is_relative_to(self._workspace)
                 layer, top = ("workspace", self._workspace) if inside else ("git", self.outside[0])
                 with suppress(OSError):
                     previews.write_result(
-                        previews.result_tree(folder, layer), config.real.relative_to(top), content, top
+                        previews.result_tree(folder, layer), real.relative_to(top), merge.content, top
                     )
+        return _with_merges(outcome, merges)
 
     def _guard_repository(self, git_dir: Path, depth: int = 0) -> Iterator[Mount]:
         yield from cover(git_dir / "hooks", "protect")
@@ -122,20 +124,20 @@ class GitGuards:
                 waiting += [(inner, level + 1) for inner in _folders_in(entry)]
 
     def _guard_worktree(self, git_dir: Path) -> Iterator[Mount]:
+        """One that lies in the workspace is left free, so that a command can remove it again."""
         top = worktree_of(git_dir)
-        if self._outer and git_dir == self._outer.git_dir:
-            yield from cover(git_dir, "pin")
-            yield from cover(git_dir / "commondir", "protect")
-            yield from cover(git_dir / "gitdir", "protect")
-            yield from self._guard_config(git_dir / "config.worktree", is_submodule=False)
-            for entry in _folders_in(git_dir / "modules"):
-                yield from self._guard_repository(entry, 1)
-        elif top and not top.is_relative_to(self._workspace) and pointed_to(top) == git_dir:
-            # Another checkout's index is not this agent's to change, and `git worktree prune` would drop a
-            # worktree that it cannot see.
-            yield from cover(git_dir, "protect")
-            if can_hold_a_project(top) and real_status(top / ".git"):
-                yield Mount(top / ".git", "read", top / ".git", is_folder=False)
+        is_own = self._outer is not None and git_dir == self._outer.git_dir
+        if not is_own and (not top or top.is_relative_to(self._workspace) or pointed_to(top) != git_dir):
+            return
+        yield from cover(git_dir, "pin")
+        yield from cover(git_dir / "commondir", "protect")
+        yield from cover(git_dir / "gitdir", "protect")
+        yield from self._guard_config(git_dir / "config.worktree", is_submodule=False)
+        for entry in _folders_in(git_dir / "modules"):
+            yield from self._guard_repository(entry, 1)
+        # `git worktree prune` would drop a worktree that it cannot see.
+        if top and not is_own and can_hold_a_project(top) and real_status(top / ".git"):
+            yield Mount(top / ".git", "read", top / ".git", is_folder=False)
 
     def _guard_config(self, real: Path, *, is_submodule: bool) -> Iterator[Mount]:
         status = real_status(real)
@@ -192,6 +194,16 @@ class GitGuards:
             (replica / PRIVATE_GIT_CONFIG).mkdir()
             self._hooks[hooks] = stamp, replica
         return self._hooks[hooks][1]
+
+
+def _with_merges(outcome: Outcome, merges: Mapping[Path, Merge]) -> Outcome:
+    remarks = dict.fromkeys([outcome.note, *(merge.remark for merge in merges.values())])
+    return replace(
+        outcome,
+        note=" ".join(filter(None, remarks)),
+        saved=tuple(path for path, merge in merges.items() if merge.content is not None),
+        refused_config=tuple(key for merge in merges.values() for key in merge.programs),
+    )
 
 
 def _folders_in(folder: Path) -> list[Path]:

@@ -5,19 +5,30 @@ After a command, the harmless keys that it changed are saved to the real file, a
 
 import os
 import stat
+import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 from cockpit.config.credentials import clean_text, mentions_a_credential
-from cockpit.sandbox.git.config import Setting, is_harmless, render, without_credentials
+from cockpit.sandbox.git.config import Setting, is_harmless, names_a_program, render, without_credentials
 from cockpit.sandbox.git.host import GitError, ask_git
 from cockpit.sandbox.git.user_config import BROKEN, UserGit
 from cockpit.sandbox.git_index import read_plain_file
 
 _MOST_CHANGES = 200
 Values = dict[str, list[str | None]]
+
+
+class Merge(NamedTuple):
+    content: bytes | None = None
+    """What the real file becomes, if it changes."""
+    remark: str = ""
+    """On what is not saved."""
+    programs: tuple[str, ...] = ()
+    """The keys among that which name a program."""
 
 
 class PrivateConfig:
@@ -48,50 +59,46 @@ class PrivateConfig:
         self._original = original
         _overwrite(self.copy, self.issued)
 
-    def save(self) -> tuple[bool, str]:
-        """Whether the real file has changed, and a remark on what was not saved."""
+    def save(self) -> Merge:
         edited = read_plain_file(self.copy)
         if edited == self.issued:
-            return False, ""
+            return Merge()
         try:
             return self._save(edited)
         except (GitError, OSError) as error:
             why = error.strerror if isinstance(error, OSError) else error
-            return False, f"The change to git's config was not saved: {why}."
+            return Merge(remark=f"The change to git's config was not saved: {why}.")
         finally:
             self._original = None
             self.refresh()
 
-    def previewed(self, copy: Path) -> bytes | None:
-        """What the real file would become, if a preview's copy would change it."""
+    def previewed(self, copy: Path) -> Merge:
+        """What `save` would do with a preview's copy."""
         if (edited := read_plain_file(copy)) != self.issued:
             with suppress(GitError, OSError):
-                original = read_plain_file(self.real)
-                merged = self._merged(original, edited)[0]
-                return merged if merged != original else None
-        return None
+                return self._merged(edited)
+        return Merge()
 
-    def _save(self, edited: bytes) -> tuple[bool, str]:
+    def _save(self, edited: bytes) -> Merge:
         lock = self.real.with_name(f"{self.real.name}.lock")
         try:
             os.close(os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         except FileExistsError:
             raise GitError(f"{lock} exists, so another git may be changing it") from None
         try:
-            original = read_plain_file(self.real)
-            merged, refused = self._merged(original, edited)
-            if merged != original:
+            merge = self._merged(edited)
+            if merge.content is not None:
                 # In place: a new file would shake off the guard that background processes are under.
                 with open(os.open(self.real, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb", 0) as file:
-                    file.write(merged)
+                    file.write(merge.content)
                     file.truncate()
                     os.fsync(file.fileno())
         finally:
             lock.unlink(missing_ok=True)
-        return merged != original, _refusal(refused)
+        return merge
 
-    def _merged(self, original: bytes, edited: bytes) -> tuple[bytes, list[str]]:
-        parse = self._user_git.parse
+    def _merged(self, edited: bytes) -> Merge:
+        parse, original = self._user_git.parse, read_plain_file(self.real)
         before, after = _by_key(parse(self.issued)), _by_key(parse(edited))
         changed = [key for key in {**before, **after} if before[key] != after[key]]
         if len(changed) > _MOST_CHANGES:
@@ -99,7 +106,7 @@ class PrivateConfig:
         refused = [key for key in changed if not all(is_harmless(key, it) for it in after[key] or ["none"])]
         # A remote that is renamed keeps the login that the sandbox never saw.
         logins = {clean_text(value): value for _, value in parse(original) if value}
-        draft = self.copy.parent.parent / "draft"
+        draft = self.copy.parent.with_name(f"draft-{threading.get_ident()}")
         draft.write_bytes(original)
         for key in (key for key in changed if key not in refused):
             values = ["true" if value is None else logins.get(value, value) for value in after[key]]
@@ -110,7 +117,10 @@ class PrivateConfig:
                 ask_git(self._workspace, "config", "--file", str(draft), *step, folder=Path("/"))
         merged = draft.read_bytes()
         draft.unlink()
-        return merged, refused
+        programs = tuple(
+            key for key in refused if any(names_a_program(Setting(key, it)) for it in after[key])
+        )
+        return Merge(merged if merged != original else None, _refusal(refused), programs)
 
 
 def _by_key(settings: Iterable[Setting]) -> Values:

@@ -13,16 +13,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cockpit.policy.steering import GIT_CONFIG, GIT_PROGRAM, HOOK, NAMES, Steering
-from cockpit.sandbox.git.config import Setting, parse_listing
+from cockpit.sandbox.git.config import INCLUDE, Setting, is_command, parse_listing
 from cockpit.sandbox.git.host import GitError, ask_git, host_git
 
-_INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
-_RUNS = re.compile(
-    r"core\.(?:fsmonitor|editor|pager|sshcommand|askpass|gitproxy|alternaterefscommand)|diff\.external|pager\..*"
-    r"|sequence\.editor|interactive\.difffilter|.*\.(?:clean|smudge|process|textconv|command|driver|cmd|program"
-    r"|helper|uploadpack|receivepack)|(?:diff|merge)tool\..*\.path|lfs\.customtransfer\..*\.path"
-)
-_RUNS_AFTER_A_BANG = re.compile(r"alias\..*|submodule\..*\.update")
 _TOP = re.compile(r"\$\(git rev-parse --show-toplevel\)|\$\{?PWD\}?")
 _RUNS_ITS_ARGUMENT = re.compile(
     r"(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby|php|env|exec|source|\.|uv|run|\w+=.*"
@@ -117,7 +110,7 @@ class GitSteering:
         included: set[Path] = set()
         for origin, (key, value) in settings:
             files += [origin] * (origin not in files)
-            if value and _INCLUDE.fullmatch(key):
+            if value and INCLUDE.fullmatch(key):
                 path = origin.parent / os.path.expanduser(value)
                 if (real := Path(os.path.realpath(path))) not in included and len(included) < _MOST_INCLUDES:
                     included.add(real)
@@ -195,9 +188,7 @@ def _stamp(file: Path) -> object:
 
 def _programs(setting: Setting) -> Iterator[str]:
     """The paths that a setting runs: each command's first word, and the script after an interpreter."""
-    key, value = setting.key, setting.value or ""
-    if not (value.startswith("!") if _RUNS_AFTER_A_BANG.fullmatch(key) else _RUNS.fullmatch(key)):
-        return
+    value = (setting.value or "") if is_command(setting) else ""
     for command in re.split(r"[;&|(){}\n`]", _TOP.sub(".", value.removeprefix("!"))):
         try:
             words = shlex.split(command)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from cockpit.config.secrets import is_secret_path
 from cockpit.sandbox.base import PLUMBING, SandboxSpec
-from cockpit.sandbox.git.config import Setting, parse_listing, render, without_credentials
+from cockpit.sandbox.git.config import INCLUDE, Setting, parse_listing, render, without_credentials
 from cockpit.sandbox.git.host import GitError, ask_git, host_git
 from cockpit.sandbox.git_index import read_plain_file
 
@@ -32,7 +32,6 @@ _DEFAULTS = [
     Setting("http.proxyauthmethod", "basic"),
 ]
 _IDENTITY = re.compile(r"GIT_(AUTHOR|COMMITTER)_(NAME|EMAIL|DATE)|EMAIL")
-_INCLUDE = re.compile(r"include\.path|includeif\..*\.path")
 _SIGNS = re.compile(r"(commit|tag|push)\.gpgsign|tag\.forcesignannotated")
 _NAMED_FILES = {
     "core.attributesfile": "attributes",
@@ -93,7 +92,7 @@ class UserGit:
         """`folder` holds their file. `own` is for the user's files, as against a repository's."""
         cleaned = []
         for key, value in without_credentials(settings):
-            if _INCLUDE.fullmatch(key):
+            if INCLUDE.fullmatch(key):
                 key = key.replace(":./", f":{folder}/")
                 value = self._include(folder / os.path.expanduser(value or ""), own, depth + 1)
             elif key == "core.excludesfile":
