@@ -13,7 +13,7 @@ ALWAYS_LOADED = frozenset({"uuid"})
 """Builds of Python that stand alone link these statically."""
 
 _LIBRARY = re.compile(r"/lib([a-z][\w-]*?)(?:-[\d.]+)?\.so[.\d]*\Z")
-_STATE = re.compile(r"/(?:var/(lib|cache|lock|run)|run)(?:/(?:lib)?([^/]+?)d?(?:/.*)?)?\Z")
+_STATE = re.compile(r"/(?:var/(lib|cache|lock|run)|run)(?:/(?:lib)?([^/]+)(?:/.*)?)?\Z")
 _HISTORY = re.compile(r"\.([a-z]+)(?:_repl)?_history[^/]*")
 
 

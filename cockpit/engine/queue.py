@@ -116,4 +116,16 @@ class CommandQueue:
         by_preview = command.decision and command.decision.by == "preview"
         if mismatch and (by_preview or self._journal.state.mode == "effects"):
             return ev.SessionPaused("preview_mismatch", f"#{command.n} {mismatch.detail}", command.n)
+        steers = next((f for f in command.findings if f.kind == "steers_host"), None)
+        if steers and self._journal.state.mode != "auto" and _ran_unasked(command):
+            return ev.SessionPaused("steers_host", f"#{command.n} ran unasked and {steers.detail}", command.n)
         return None
+
+
+def _ran_unasked(command: Command) -> bool:
+    """And changed files, by a rule that says nothing of them. A declared step is the person's own."""
+    if not (command.decision and command.judgement and command.effects) or command.proposal.step:
+        return False
+    changes = command.effects.changes
+    changed = changes.created or changes.modified or changes.deleted or changes.folded
+    return bool(changed) and command.decision.by == "policy" and not command.judgement.steers_by_rule

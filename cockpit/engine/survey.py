@@ -1,6 +1,8 @@
 """What the policy and the findings know of the workspace: its secrets, and what the host will run later."""
 
 import asyncio
+import posixpath
+import re
 from contextlib import suppress
 from pathlib import Path
 
@@ -34,7 +36,7 @@ class Survey:
         self._last_write: int | None = None
         # On the host a command can copy a secret, so what it makes there is no proof of anything.
         if surveyor and confined:
-            surveyor.leave_visible(checkpoints.is_agents_work)
+            surveyor.leave_visible(self._is_agents_work)
 
     @property
     def secrets(self) -> Secrets:
@@ -48,6 +50,15 @@ class Survey:
         if self._git.trouble not in ("", trouble):
             self._journal.notice(self._git.trouble, source="effects")
 
+    def _is_agents_work(self, path: str) -> bool:
+        """With no trace, the person's save looks like the command's, so its text must also name the file."""
+        if not self._checkpoints.is_agents_work(path):
+            return False
+        name = posixpath.basename(path)
+        naming = re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])")
+        untraced = [c for c in self._journal.state.commands if _may_have_written_unseen(c, path)]
+        return not untraced or any(naming.search(command.text) for command in untraced)
+
     def _look(self, last_write: int | None) -> None:
         thorough = not self._confined or last_write != self._last_write
         # Whatever fails here fails again when the command starts, and is reported then.
@@ -58,6 +69,14 @@ class Survey:
             if self._surveyor:
                 self._surveyor.survey(thorough=thorough)
         self.steering = self._git.look(self._surveyor.repositories if self._surveyor else ())
+
+
+def _may_have_written_unseen(command: Command, path: str) -> bool:
+    if not command.effects or command.effects.trace == "complete":
+        return False
+    changes = command.effects.changes
+    lists_all = changes.created + changes.modified + changes.deleted <= len(changes.notable)
+    return not lists_all or any(change.path == path for change in changes.notable)
 
 
 def _wrote(command: Command) -> bool:

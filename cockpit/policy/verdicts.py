@@ -159,14 +159,13 @@ def _spells_out(rule: str, path: str) -> bool:
 
 
 def _minding_the_host(judgement: Judgement, parts: list[Part], command: str, place: Place) -> Judgement:
-    """A rule has allowed a command whose words do not say which files it writes."""
+    """For a command that rules allow, whose words may not say which files it writes."""
     unsure = [part for part in parts if part.concern and not part.steers]
     places_files = any(
         _PLACES_FILES.match(" ".join(words[:3]) + " ") for part in unsure for words in part.spellings
     )
-    if not unsure or not (places_files or place.steering.is_mentioned_in(command)):
-        return judgement
-    return replace(judgement, may_steer=True)
+    may_steer = bool(unsure) and (places_files or place.steering.is_mentioned_in(command))
+    return replace(judgement, may_steer=may_steer, steers_by_rule=any(part.steers for part in parts))
 
 
 def _matches(rule: Rule, pattern: Pattern, part: Part) -> bool:

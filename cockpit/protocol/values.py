@@ -87,6 +87,8 @@ class Judgement(Value, frozen=True):
     """Asks because a rule says so, which a harmless preview does not override."""
     may_steer: bool = False
     """Allowed by a rule, but it could write what the host runs later, so a preview is to check that first."""
+    steers_by_rule: bool = False
+    """It writes what the host runs later, and a rule that spells that out allows it."""
 
 
 class Grant(Value, frozen=True):

@@ -48,12 +48,12 @@ async def test_the_agents_file_stays_visible_on_resume_until_the_person_saves_it
 
 @pytest.mark.parametrize("trace", [True, False])
 async def test_a_secret_that_the_person_saves_during_a_command_is_hidden(trace, start, hub, workspace):
-    waits = "until [ -e go ]; do sleep 0.01; done"
-    session = await start(waits, "grep -r TOKEN .", mode="auto", trace=trace)
-    await until(session, lambda state: state.running)
+    waits = "echo own >own.env; echo on; until [ -e go ]; do sleep 0.01; done"
+    session = await start(waits, "grep -r . .", mode="auto", trace=trace)
+    await until(session, lambda state: state.running and state.running.output)
     sh(workspace, "echo TOKEN=real >.env; touch go")
     await session.settled()
-    assert "real" not in await told(hub, session, 2)
+    assert "own.env:own" in (said := await told(hub, session, 2)) and "real" not in said
 
 
 @needs("git")
