@@ -14,6 +14,7 @@ from cockpit.cli.parser import Args, Parser, text
 from cockpit.config import Settings, load_settings
 from cockpit.config.grants import load_grants
 from cockpit.config.layers import absolute
+from cockpit.config.secrets import Secrets
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Judgement
 
@@ -79,9 +80,13 @@ def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
     names = (str(absolute(as_typed or settings.workspace)), settings.workspace, WORKSPACE)
     confined = settings.sandbox != "host"
     home = os.path.realpath(os.path.expanduser("~"))
-    secrets, repositories = look_over(Path(settings.workspace), settings.hide)
-    git = GitSteering(Path(settings.workspace))
-    steering = git.look(repositories) if os.path.isdir(settings.workspace) else Steering()
+    workspace = Path(settings.workspace)
+    git = GitSteering(workspace)
+    secrets, steering = Secrets(settings.hide), Steering()
+    # No session would start in the home folder or above it, and a search of those takes long.
+    if workspace.is_dir() and (settings.allow_broad_workspace or not Path(home).is_relative_to(workspace)):
+        secrets, repositories = look_over(workspace, settings.hide)
+        steering = git.look(repositories)
     if git.trouble:
         output.complain(git.trouble)
     place = Place(tuple(dict.fromkeys(names)), names[0], home, confined, secrets, steering)

@@ -156,6 +156,8 @@ class Secrets:
     """Secrets that git tracks, which no sandbox masks: git would print them anyway."""
     harmless: frozenset[str] = frozenset()
     """They have a secret's name, but the agent made them, or they hold none."""
+    confined: bool = False
+    """A sandbox does the masking, so a file that a command makes cannot be a copy of a hidden one."""
 
     def __contains__(self, path: str) -> bool:
         if self.was_found(path):

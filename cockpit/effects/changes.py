@@ -52,7 +52,7 @@ def describe(
     theirs = {delta.path for delta in deltas if history.is_theirs(delta.path, delta.before)}
     groups = _Groups(context.workspace, deltas, history, read_old, read_new)
     grouped = {d.path: group for d in deltas if (group := groups.of(d, preexisting=d.path in theirs))}
-    secrets = {d.path for d in deltas if d.path in context.secrets}
+    secrets = {d.path for d in deltas if _is_secret(d, context.secrets)}
     # An edit by hand in a dependency is worth its diff, but not a whole build.
     is_a_build = sum(group == "build" for group, _ in grouped.values()) > _MOST_BUILD_DIFFS
     remarks = {
@@ -81,6 +81,15 @@ def group_steps(
         replace(step, group=group[0], root=spell(group[1])) if (group := found.get(step.path)) else step
         for step in steps
     )
+
+
+def _is_secret(delta: Delta, secrets: Secrets) -> bool:
+    """`secrets` is from before the change."""
+    if delta.meanwhile or delta.doubt:
+        return secrets.was_found(delta.path) or secrets.names(delta.path)
+    if delta.before is None and secrets.confined:
+        return secrets.was_found(delta.path)
+    return delta.path in secrets
 
 
 class _Groups:

@@ -191,7 +191,7 @@ def _steering(
     changes: Sequence[Change], accesses: list[Access], info: SandboxInfo, steering: Steering
 ) -> str:
     if found := [(change, why) for change in changes if (why := steering_change(change, steering))]:
-        # A background process could be behind a change made meanwhile, so it counts here.
+        # A change whose author is not known could be a background process's, so it counts here.
         names = listed([change.path + " (meanwhile)" * change.meanwhile for change, _ in found])
         verb = found[0][0].change if len({change.change for change, _ in found}) == 1 else "changed"
         return f"{verb} {names}: {found[0][1]}"

@@ -39,6 +39,8 @@ def steering_change(change: Change, steering: Steering) -> str:
     """How this change steers the host, or nothing."""
     if change.kind == "folder" or (change.change == "deleted" and not change.preexisting):
         return ""
+    if change.meanwhile and not change.doubt:
+        return ""
     why = steering.why(change.path, is_link=change.kind == "symlink")
     if why == GIT_CONFIG and change.group == "git" and is_git_config(change.path):
         return ""

@@ -4,6 +4,7 @@ import asyncio
 import posixpath
 import re
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from cockpit import effects
@@ -40,7 +41,8 @@ class Survey:
 
     @property
     def secrets(self) -> Secrets:
-        return self._surveyor.secrets if self._surveyor else Secrets(self._globs)
+        found = self._surveyor.secrets if self._surveyor else Secrets(self._globs)
+        return replace(found, confined=self._confined)
 
     async def renew(self) -> None:
         """Call before judging. Every folder is searched if a command has written since the last time."""

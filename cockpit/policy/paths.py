@@ -48,7 +48,7 @@ class Paths:
         self._hidden = self._in_each_workspace(place.secrets.hidden)
 
     def _in_each_workspace(self, names: frozenset[str]) -> tuple[str, ...]:
-        return tuple(posixpath.join(top, name) for top in self.place.workspace_paths for name in names)
+        return tuple(absolute(name, top) for top in self.place.workspace_paths for name in names)
 
     def in_workspace(self, path: str) -> bool:
         return any(is_within(path, top) for top in self.place.workspace_paths)

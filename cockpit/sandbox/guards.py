@@ -20,6 +20,7 @@ from cockpit.config.paths import config_dir, data_dir
 from cockpit.config.secrets import NOT_SEARCHED, Secrets
 from cockpit.protocol.values import Limits
 from cockpit.sandbox.base import SandboxError, SandboxSpec
+from cockpit.sandbox.repository import repository_of
 from cockpit.sandbox.secret_files import SecretFiles, status_of
 
 Action = Literal["pin", "protect", "hide"]
@@ -54,7 +55,11 @@ def private_folders(spec: SandboxSpec) -> list[Path]:
 
 def look_over(workspace: Path, globs: tuple[str, ...]) -> tuple[Secrets, tuple[str, ...]]:
     """The secrets and nested repositories that a new session would find. Writes nothing."""
-    surveyor = Surveyor(SandboxSpec(workspace, data_dir(), Limits(0, 0, 0, 0), hidden=globs))
+    spec = SandboxSpec(workspace, data_dir(), Limits(0, 0, 0, 0), hidden=globs)
+    surveyor = Surveyor(spec)
+    if (repository := repository_of(workspace)) and repository.top != workspace:
+        around = surveyor.beside(replace(spec, workspace=repository.top))
+        around.look()
     return surveyor.look(), surveyor.repositories
 
 
@@ -68,6 +73,7 @@ class Surveyor:
         self._held_open: dict[int, int] = {}
         """A descriptor for each guarded folder's inode, which keeps that number from being reused."""
         self._candidates: list[str] = []
+        self._others: list[Surveyor] = []
         self.repositories: tuple[str, ...] = ()
         """The folders below the workspace that hold a `.git`, as of the last survey."""
         self._lock = threading.Lock()
@@ -76,7 +82,20 @@ class Surveyor:
     def secrets(self) -> Secrets:
         """As of the last survey."""
         secrets = self._files.secrets
-        return replace(secrets, hidden=secrets.hidden.union(self._private)) if self._private else secrets
+        outside = (other._workspace / path for other in self._others for path in other.secrets.exposed)
+        exposed = (os.path.relpath(path, self._workspace) for path in outside)
+        return replace(
+            secrets,
+            hidden=secrets.hidden.union(self._private),
+            exposed=secrets.exposed.union(path for path in exposed if path.startswith("../")),
+        )
+
+    def beside(self, spec: SandboxSpec) -> "Surveyor":
+        """One for another folder that commands see. The secrets that it cannot mask join these."""
+        # A glob with a slash is about a place in the workspace; one without is about a kind of file.
+        kinds = tuple(glob for glob in spec.hidden if "/" not in glob.rstrip("/"))
+        self._others.append(Surveyor(replace(spec, hidden=kinds)))
+        return self._others[-1]
 
     def leave_visible(self, is_agents_work: Callable[[str], bool]) -> None:
         """From the next thorough survey on, what the agent made is not hidden from it."""

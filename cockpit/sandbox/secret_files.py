@@ -162,16 +162,16 @@ class SecretFiles:
         )
 
     def _is_shown(self, path: str, masked: _Masked) -> bool:
-        return self.secrets.shows(path) or self.secrets.shows(os.fsdecode(masked.origin))
+        """It stays on the record, since another session may hide more."""
+        origin = os.fsdecode(masked.origin)
+        named = self._is_set(origin, is_folder=True) or self._is_set(origin) or self.secrets.names(origin)
+        return not named or self.secrets.shows(path)
 
     def _followed(self) -> tuple[dict[str, _Masked], list[str]]:
         """Masked files whose own path does not make them secrets, and locked folders that may hold one."""
         kept, lost = {}, []
         for path, masked in self._masked.items():
             origin, status = os.fsdecode(masked.origin), self._status(path)
-            named = self._is_set(origin, is_folder=True) or self.secrets.names(origin)
-            if not named and not self._is_shown(path, masked):
-                continue
             if not status or status.st_ino != masked.inode:
                 lost.append(masked)
             if status and path != origin:

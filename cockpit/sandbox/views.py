@@ -134,9 +134,7 @@ class Viewer:
         for root in (workspace, *filter(os.path.isdir, outermost(self._outside))):
             is_new = root not in self._surveyors
             if is_new:
-                # A glob with a slash is about a place in the workspace; one without is about a kind of file.
-                kinds = tuple(glob for glob in self._spec.hidden if "/" not in glob.rstrip("/"))
-                self._surveyors[root] = Surveyor(replace(self._spec, workspace=root, hidden=kinds))
+                self._surveyors[root] = self.surveyor.beside(replace(self._spec, workspace=root))
             may_change = root == workspace or any(self._outside.values())
             for guard in self._surveyors[root].survey(thorough=is_new or (thorough and may_change)):
                 path = root / guard.path

@@ -1,10 +1,12 @@
 import json
+import subprocess
 
 import pytest
 
 from cockpit.config.grants import save_grant
 from cockpit.config.paths import store_path, user_config_file
 from cockpit.protocol.values import Grant
+from tests.support.programs import needs
 
 
 def verdicts(cockpit, commands, *options):
@@ -55,3 +57,24 @@ def test_every_line_gets_its_answer_in_order(cockpit):
     assert [record["verdict"] for record in ran.records] == ["allow", *["deny"] * 4, "ask", "allow"]
     assert all(record["reason"] for record in ran.records) and "\x9b" not in ran.out
     assert ran.refused(2, "line 2")
+
+
+def test_hide_counts_but_an_untrusted_file_shows_nothing(cockpit, workspace):
+    commands = ["cat .env", "cat prod.env", "cat notes/plan", "cat .envrc"]
+    user_config_file().write_text('hide = ["!.env"]')
+    (workspace / "cockpit.toml").write_text('hide = ["notes", "!prod.env", " !.envrc"]')
+    assert verdicts(cockpit, commands) == ["allow", "ask", "ask", "ask"]
+    assert "Ignored: hide globs that start with !" in cockpit("check", "ls").err
+
+
+@pytest.mark.parametrize("glob", ["!", "!/etc", "!../x", "a\\\\"])
+def test_a_bad_glob_is_named(cockpit, glob):
+    user_config_file().write_text(f'hide = ["{glob}"]')
+    assert cockpit("check", "ls").refused(2, "a glob inside the workspace")
+
+
+@needs("git")
+def test_a_search_of_the_repository_asks_if_it_would_read_a_tracked_secret(cockpit, workspace):
+    script = "git init -q; mkdir api; echo TOKEN=abc >prod.env; git add ."
+    subprocess.run(["bash", "-ec", script], cwd=workspace, check=True)
+    assert verdicts(cockpit, ["grep -r A .", "grep -r A .."], "--workspace", "api") == ["allow", "ask"]

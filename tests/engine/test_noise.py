@@ -71,9 +71,9 @@ async def test_a_preview_that_wanted_a_mirror_is_not_held_against_the_install(mi
 
 @pytest.mark.parametrize("mode", ["guarded", "effects"])
 async def test_a_hook_asks_whatever_rule_allows_the_command(mode, run, workspace):
-    set_up = "git init -q; git config core.hooksPath ci; mkdir -p tpl/ci; echo x >tpl/ci/pre-commit"
+    set_up = "git init -q; git config core.hooksPath ci; mkdir -p ci tpl/ci; echo x >tpl/ci/pre-commit"
     subprocess.run(["bash", "-ec", set_up], cwd=workspace, check=True)
-    (workspace / "sly.sh").write_text("mkdir -p ci; echo x >ci/pre-push")
+    (workspace / "sly.sh").write_text("echo x >ci/pre-push")
     commands = ["cp tpl/ci/pre-commit ci/", "cp -r tpl/. .", "cp -r tpl copy", "sh sly.sh", "touch later"]
     session = await run(commands, mode=mode, rules=allow("cp", "sh", "touch"))
     states = [command.state for command in session.state.commands]
