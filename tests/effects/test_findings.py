@@ -39,9 +39,11 @@ def test_many_attempts_make_one_finding():
     assert kinds(Access("connect", "[::ffff:127.0.0.1]:80")) == []
 
 
-def test_a_change_made_meanwhile_is_not_held_against_the_claim_unless_it_steers_the_host():
+def test_a_change_made_meanwhile_is_not_held_against_the_claim_unless_it_steers_and_may_be_the_agents():
     assert kinds(Change("essay", "modified", meanwhile=True), claim="read") == []
-    assert kinds(Change("cockpit.toml", "created", meanwhile=True), claim="read") == ["steers_host"]
+    assert kinds(Change("cockpit.toml", "created", meanwhile=True), claim="read") == []
+    unknown = Change("cockpit.toml", "created", meanwhile=True, doubt="unwatched")
+    assert kinds(unknown, claim="read") == ["steers_host"]
 
 
 @pytest.mark.parametrize(

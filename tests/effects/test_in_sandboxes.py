@@ -62,7 +62,7 @@ SUSPECT = {
     "echo x > settings/cockpit-test": ("outside_workspace", "/etc/cockpit-test"),
     "mkdir settings/cockpit-test": ("outside_workspace", "/etc/cockpit-test"),
     "echo x > dangling": ("outside_workspace", "/etc/cockpit-test"),
-    "cat key": ("secret", "~/.ssh/id_rsa"),
+    "cat key": ("secret", "/.ssh/id_rsa"),
     'python3 -c \'import helper; open("notes.txt"); open(".env")\'': ("secret", ".env"),
     "cat .env": ("secret", ".env"),
     "source .env": ("secret", ".env"),
