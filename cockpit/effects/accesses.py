@@ -73,6 +73,9 @@ class AccessLog:
         self._looked_up = False
         self._listened = False
 
+    def __len__(self) -> int:
+        return len(self._seen)
+
     def started(self, pid: int) -> None:
         if len(self._pids) < _MAX_REMEMBERED:
             self._pids.add(pid)

@@ -22,7 +22,7 @@ from cockpit.effects.open_files import probe
 from cockpit.effects.writes import WriteLog
 
 Activity = Literal["none", "more", "new"]
-"""What background processes have done since the last walk. `more` is of the same, as with a log."""
+"""Of background processes since the last walk. With `more` they live on, and at most write the same files."""
 
 # A call's line comes a moment after its effect, and later on a busy machine.
 _GRACE_SECONDS = 0.05
@@ -86,14 +86,13 @@ class Authors:
             self._take(tree)
             if walking:
                 self._settled = len(self._deeds)
-            has_grown = self._probe_holds(cursor, tree, walking=walking)
+                self._probe_holds(cursor)
             for n, author in self._authors.items():
                 self._probe_opened(n, author, cursor)
-            background = {n: author for n, author in self._authors.items() if author.in_background}
-            if self._is_new or any(not author.was_live for author in background.values()):
+            background = [author for author in self._authors.values() if author.in_background]
+            if self._is_new or not all(author.was_live for author in background):
                 return "new"
-            unseen = any(not author.log.complete for author in background.values())
-            return "more" if has_grown or unseen or any(n in background for _, n in self._deeds) else "none"
+            return "more" if background else "none"
 
     def attribute(
         self, deltas: Sequence[Delta], before: Tree, running: int | None, *, whole: bool = True
@@ -168,16 +167,11 @@ class Authors:
                 if len(author.seen) < _MOST_REMEMBERED:
                     author.seen.add((write.kind, write.path))
 
-    def _probe_holds(self, cursor: Cursor, tree: Tree, *, walking: bool) -> bool:
-        has_grown = False
+    def _probe_holds(self, cursor: Cursor) -> None:
         for inode, hold in self._holds.items():
-            found, entry = probe(cursor, hold.path), tree.get(hold.path)
-            if found and found.status.st_ino == inode:
-                if walking and found.is_open is False:
-                    self._closed.add(inode)
-                is_known = entry and entry.mtime == found.status.st_mtime_ns
-                has_grown |= not is_known and hold.n in self._authors and self._authors[hold.n].in_background
-        return has_grown
+            found = probe(cursor, hold.path)
+            if found and found.status.st_ino == inode and found.is_open is False:
+                self._closed.add(inode)
 
     def _probe_opened(self, n: int, author: _Author, cursor: Cursor) -> None:
         most = None if author.in_background else _PROBES_WHILE_RUNNING

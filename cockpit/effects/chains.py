@@ -26,6 +26,11 @@ class Chain:
     def untraced(self) -> bool:
         return any(delta.doubt == "untraced" for delta in self.deltas)
 
+    def interim(self) -> list[Entry]:
+        """The versions that someone else wrote between two commands."""
+        pairs = zip(self.deltas, self.deltas[1:], strict=False)
+        return [b.before for a, b in pairs if b.before and not same(a.after, b.before)]
+
     def objection(self, present: Entry | None, read: Reader) -> str:
         """How someone else is known to have had a hand in it."""
         path = self.deltas[0].path

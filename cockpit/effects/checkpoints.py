@@ -155,6 +155,9 @@ class Checkpoints:
         with self._opened():
             self._walker.forget(n)
 
+    def has_news(self) -> bool:
+        return bool(self._walker.unreported)
+
     def take_news(self) -> set[int]:
         """The commands whose background processes have had changes recorded since the last call."""
         unreported = self._walker.unreported

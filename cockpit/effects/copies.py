@@ -3,7 +3,7 @@
 import itertools
 import os
 import stat
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,14 +18,14 @@ _ABOVE = "_up"
 """Stands for `..` in the paths of git's data outside the workspace."""
 
 
-def keep_copies(folder: Path, entries: Mapping[str, Entry], store: ObjectStore) -> None:
+def keep_copies(folder: Path, entries: Iterable[tuple[str, Entry]], store: ObjectStore) -> None:
     """Each at its own path. An earlier copy with other contents stays, and the new one gets a number."""
     path = "."
     try:
         folder.parent.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         with Cursor(folder) as cursor:
-            for path, entry in entries.items():
+            for path, entry in entries:
                 parts = (_ABOVE if part == ".." else part for part in path.split("/"))
                 _keep(cursor, "/".join(parts) if is_outside(path) else path, entry, store)
     except OSError as error:

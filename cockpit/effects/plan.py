@@ -5,7 +5,7 @@ what is there now and what comes back are saved, or it takes no more than a rena
 """
 
 import stat
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class Undo:
     intent: Intent
     record: Restored | None
     """What history says once it is done."""
-    copies: Mapping[str, Entry]
+    copies: Sequence[tuple[str, Entry]]
     """What must be in `shown.copies` before anything is replaced."""
 
 
@@ -293,7 +293,13 @@ class Planner:
         if to is not None and (self._lost or self._unsure) and not deltas:
             commands = ()
         replaced = self._replaced()
-        copies = {path: entry for path, entry in replaced.items() if self._deserves_copy(path, entry)}
+        copies = [(path, entry) for path, entry in replaced.items() if self._deserves_copy(path, entry)]
+        copies += [
+            (path, entry)
+            for path, chain in self._chains.items()
+            for entry in reversed(chain.interim())
+            if entry.is_file and not (is_cache(path) or may_be_git_data(path) or self._why_unsaved(entry))
+        ]
         shown = UndoPlan(
             commands,
             tuple(UndoStep(spell(move.path), "restore" if move.goal else "remove") for move in steps),

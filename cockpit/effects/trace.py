@@ -75,6 +75,10 @@ class TraceParser:
             self.writes.complete = self.writes.live = False
         return self.so_far()
 
+    @property
+    def accesses(self) -> int:
+        return len(self._log)
+
     def so_far(self) -> Trace:
         complete = self._ended and not self._damaged and not self._log.overflowed
         return Trace(self._log.accesses(), complete, self._outlived)

@@ -18,10 +18,11 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Change, Evidence, Finding
 
 LOOK_SECONDS = 0.2
-# A log that keeps growing is recorded ever more rarely, and in any case before a command or an undo.
+# While nothing new happens, walks come ever more rarely. They record a log that keeps growing, and save the
+# person's edits before a process can destroy them.
 _LONGEST_PAUSE_SECONDS = 30.0
-# The share of a core that watching may take.
-_LOAD = 0.05
+# The shares of a core that walks may take, after something new and otherwise.
+_BUSY_LOAD, _IDLE_LOAD = 0.2, 0.01
 _LAST_LINES_SECONDS = 2.0
 _MOST_FINDINGS_OF_A_KIND = 3
 _PAUSING = ("background_harm", "steers_host", "not_undoable", "secret")
@@ -111,7 +112,11 @@ class BackgroundWatch:
             for n in self._checkpoints.take_news() & self._followed.keys():
                 self._followed[n].has_news = True
             for n, followed in self._ended().items():
-                if followed.has_news or followed.trace.has_grown or (gone and n in gone):
+                if (
+                    followed.has_news
+                    or followed.trace.parser.accesses > followed.accesses
+                    or (gone and n in gone)
+                ):
                     await to_the_end(self._report(n, followed, last=n in (gone or ())))
             for n in gone or ():
                 self._followed.pop(n, None)
@@ -126,24 +131,29 @@ class BackgroundWatch:
                 await asyncio.to_thread(self._checkpoints.forget, n)
 
     async def _watch(self) -> None:
-        pause = repeat = LOOK_SECONDS
-        settled_at = time.monotonic()
+        repeat, cost, walked_at = LOOK_SECONDS, 0.0, time.monotonic()
         while self._followed:
-            await asyncio.sleep(min(pause, _LONGEST_PAUSE_SECONDS))
-            began = time.monotonic()
+            await asyncio.sleep(LOOK_SECONDS)
             self._notice_untraced_ends()
             gone = {n for n, each in self._ended().items() if not each.writes.live}
             activity = await asyncio.to_thread(self._checkpoints.look)
-            running = self._journal.state.running
-            if running and running.started and not running.started.read_only:
+            began = time.monotonic()
+            is_urgent = activity == "new" or gone or self._has_unjudged()
+            pause = cost / _BUSY_LOAD if is_urgent else max(repeat, cost / _IDLE_LOAD)
+            if began - walked_at < pause:
+                continue
+            if activity != "none" and not await asyncio.to_thread(self._checkpoints.settle):
                 gone = set()
-            elif activity == "new" or (activity == "more" and began - settled_at >= repeat):
-                if not await asyncio.to_thread(self._checkpoints.settle):
-                    gone = set()
-                settled_at = began
-                repeat = LOOK_SECONDS if activity == "new" else min(2 * repeat, _LONGEST_PAUSE_SECONDS)
             await self.report(gone)
-            pause = max(LOOK_SECONDS, min((time.monotonic() - began) / _LOAD, 10 * LOOK_SECONDS + pause))
+            walked_at = time.monotonic()
+            cost = walked_at - began
+            repeat = min(2 * repeat, _LONGEST_PAUSE_SECONDS) if activity == "more" else LOOK_SECONDS
+
+    def _has_unjudged(self) -> bool:
+        """A preview's walk may have recorded changes, and an access can be a finding by itself."""
+        return self._checkpoints.has_news() or any(
+            each.trace.parser.accesses > each.accesses for each in self._ended().values()
+        )
 
     def _notice_untraced_ends(self) -> None:
         """The gauges list the jobs anyway, so the sandbox is asked only about one that they lack."""
@@ -158,9 +168,8 @@ class BackgroundWatch:
 
     async def _report(self, n: int, followed: _Followed, *, last: bool) -> None:
         journal, workplace = self._journal, self._workplace
-        followed.trace.has_grown = False
         trace = followed.trace.parser.so_far() if followed.traced else None
-        accesses = len(trace.accesses) if trace else 0
+        accesses = followed.trace.parser.accesses
         if followed.has_news:
             followed.has_news, followed.has_untold = False, True
             followed.changes = await asyncio.to_thread(self._checkpoints.changes_of, n)

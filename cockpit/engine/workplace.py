@@ -50,10 +50,8 @@ def trace_status(evidence: Evidence) -> TraceStatus:
 class TraceReader:
     def __init__(self, sandbox: Sandbox, request: RunRequest) -> None:
         self.parser = effects.TraceParser(str(Path(sandbox.cwd, request.cwd or "")), sandbox.info)
-        self.has_grown = False
 
     async def write(self, data: bytes) -> None:
-        self.has_grown = True
         self.parser.feed(data)
         await asyncio.sleep(0)
 

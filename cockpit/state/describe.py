@@ -57,8 +57,8 @@ def describe_copies(plan: UndoPlan) -> str:
         return ""
     if plan.untraced:
         doubt = "No trace shows who made some of these changes, so an edit of yours may be among them."
-        return f"{doubt} Copies of the files as they were before the undo are in {plan.copies}"
-    return f"Copies of your files as they were before the undo are in {plan.copies}"
+        return f"{doubt} Copies of what undo replaces are kept in {plan.copies}"
+    return f"Copies of what undo replaces are kept in {plan.copies}"
 
 
 def describe_end(event: ev.CommandEnded) -> str:
