@@ -17,7 +17,10 @@ from cockpit.sandbox.tools import UserTools
 
 _TMP = Path("/tmp")
 _PROGRAMS = tuple(map(Path, ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32")))
-_PACKAGE_STORES = (Path("/nix/store"), Path("/gnu/store"))
+_PACKAGE_STORES = (
+    *map(Path, ("/nix/store", "/gnu/store", "/var/cache/fontconfig", "/var/lib/apt/lists")),
+    *(Path("/var/lib", name) for name in ("dpkg", "rpm", "pacman", "alternatives", "gems", "ghc", "texmf")),
+)
 _SYSTEM_DATA = (Path("/etc"), Path("/usr/share"), Path("/usr/local/share"))
 """A container can be shown what the user's config names in these, such as a CA bundle."""
 _CLOSED = tuple(map(Path, (WORKSPACE, PLUMBING, "/proc")))

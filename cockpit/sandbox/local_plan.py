@@ -7,6 +7,7 @@ import pwd
 import random
 import re
 import shutil
+import socket
 from contextlib import suppress
 from pathlib import Path
 
@@ -73,19 +74,21 @@ def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, Setting
 def _files(spec: SandboxSpec, user: str, home: Path) -> dict[str, str]:
     uid, gid = os.geteuid(), os.getegid()
     groups = "".join(f"{name}:x:{number}:\n" for number, name in _group_names(gid).items())
-    hosts = "127.0.0.1 localhost cockpit\n::1 localhost\n"
     is_open = spec.network == "on"
+    # Any other name is looked up, so that the trace shows it and Cockpit can answer it.
+    hosts = _text("/etc/hosts").splitlines()
+    hosts = [line for line in hosts if is_open or re.match(r"\s*(127\.|::1\s)", line)]
+    hosts += [f"127.0.0.1 localhost {socket.gethostname()}", ""]
     return {
         # Git is given a copy without credentials.
         "/etc/gitconfig": "",
         "/etc/passwd": environment.passwd_with_agent(_text("/etc/passwd"), user, uid, gid, home),
         "/etc/group": groups,
-        "/etc/hostname": "cockpit\n",
-        "/etc/hosts": hosts + _text("/etc/hosts") if is_open else hosts,
+        "/etc/hosts": "\n".join(hosts),
         # A lookup then fails at once, and the trace shows the name.
         "/etc/resolv.conf": _text("/etc/resolv.conf") if is_open else "nameserver 127.0.0.1\n",
-        # The host's may name services whose sockets are out of reach.
-        "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+        # The host's may name services whose sockets are out of reach. Perl would try /etc/shadow.
+        "/etc/nsswitch.conf": "passwd: files\ngroup: files\nshadow: none\nhosts: files dns\n",
     }
 
 

@@ -60,10 +60,15 @@ def _repository_at(top: Path, workspace: Path) -> Repository | None:
     if git_dir.parent.name == "worktrees" and worktree_of(git_dir) == top:
         return Repository(top, git_dir, git_dir.parent.parent)
     is_own = git_dir.is_relative_to(workspace) or git_dir == top / ".git"
-    named = _WORKTREE_SETTING.search(read_plain_file(git_dir / "config"))
-    if is_own or (named and _resolved(git_dir, named[1]) == top):
+    if is_own or checkout_of(git_dir) == top:
         return Repository(top, git_dir, git_dir)
     return None
+
+
+def checkout_of(git_dir: Path) -> Path | None:
+    """The working tree that its config names, as a submodule's does."""
+    named = _WORKTREE_SETTING.search(read_plain_file(git_dir / "config"))
+    return _resolved(git_dir, named[1]) if named else None
 
 
 def worktree_of(git_dir: Path) -> Path | None:

@@ -119,9 +119,8 @@ class Viewer:
 
     def _git_credentials(self, guarded: set[Path]) -> Iterator[Mount]:
         for root, surveyor in self._surveyors.items():
-            yield from self.git.of_others(
-                root / path for path in ("", *surveyor.repositories[:MOST_REPOSITORIES])
-            )
+            git_dirs = (root / path / ".git" for path in ("", *surveyor.repositories[:MOST_REPOSITORIES]))
+            yield from self.git.of_others(each for each in git_dirs if each / "config" not in guarded)
         for path in filter(self.shows, self.user_git.with_credentials - guarded - self._uncovered):
             # Git would commit the mask of a file that it tracks.
             if not path.is_relative_to("/usr") and not TrackedFiles(path.parent).has(

@@ -1,5 +1,6 @@
 """The workspace and the home stand at their own paths, and nothing beside them is changed."""
 
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -87,3 +88,11 @@ async def test_what_the_person_allows_is_there_for_the_next_command(kind, tmp_pa
             with pytest.raises(SandboxError, match="cannot be shown"):
                 await box.sandbox.allow(Need("write", str(path)))
     assert sorted(path.name for path in (home / "out").iterdir()) == ["new", "old"]
+
+
+async def test_the_machine_looks_as_it_does_in_the_terminal(tmp_path):
+    script = "uname -n; dpkg -s bash | head -2; perl -e 'print scalar getpwuid $<'"
+    outside = subprocess.run(["bash", "-c", script], stdout=subprocess.PIPE, text=True, check=False).stdout
+    async with open_box("local", tmp_path) as box:
+        result = await box.run(f"{{ {script}; }} 2>/dev/null")
+    assert (result.text, "/etc/shadow" in result.trace) == (outside, False)

@@ -18,7 +18,7 @@ from cockpit.sandbox.filesystem import can_hold_a_project
 from cockpit.sandbox.git.private_config import Merge, PrivateConfig
 from cockpit.sandbox.git.user_config import FOLDER, UserGit
 from cockpit.sandbox.mounts import Mount, View, cover, real_status
-from cockpit.sandbox.repository import Repository, pointed_to, repository_of, worktree_of
+from cockpit.sandbox.repository import Repository, checkout_of, pointed_to, repository_of, worktree_of
 
 _SUBMODULE_DEPTH = 12
 
@@ -62,10 +62,10 @@ class GitGuards:
             # With its HEAD out of the way it is no repository, but a command can put that back.
             yield from self._guard_repository(own)
 
-    def of_others(self, tops: Iterable[Path]) -> Iterator[Mount]:
+    def of_others(self, git_dirs: Iterable[Path]) -> Iterator[Mount]:
         """Other repositories are guarded only if they hold a credential, so that they can be removed."""
-        for real in (top / ".git/config" for top in tops if self._user_git.installed):
-            if real in self._configs or not real_status(real):
+        for real in (git_dir / "config" for git_dir in git_dirs if self._user_git.installed):
+            if not real_status(real):
                 continue
             if real not in self._others:
                 folder = self._folder / f"other-{len(self._others)}" / "private"
@@ -116,12 +116,17 @@ class GitGuards:
         yield from self._guard_config(git_dir / "config.worktree", is_submodule=depth > 0)
         for entry in _folders_in(git_dir / "worktrees"):
             yield from self._guard_worktree(entry)
-        waiting = [(entry, depth + 1) for entry in _folders_in(git_dir / "modules")]
-        for entry, level in waiting:
-            if os.path.lexists(entry / "config") and not os.path.isdir(entry / "config"):
-                yield from self._guard_repository(entry, level)
-            elif level < _SUBMODULE_DEPTH:
-                waiting += [(inner, level + 1) for inner in _folders_in(entry)]
+        yield from self._guard_submodules(git_dir / "modules", depth + 1)
+
+    def _guard_submodules(self, folder: Path, depth: int) -> Iterator[Mount]:
+        """The data of one that is no longer checked out is left free, so that a command can remove it."""
+        for entry in _folders_in(folder) if depth < _SUBMODULE_DEPTH else ():
+            if not (entry / "config").is_file():
+                yield from self._guard_submodules(entry, depth + 1)
+            elif (checkout := checkout_of(entry)) and os.path.lexists(checkout / ".git"):
+                yield from self._guard_repository(entry, depth)
+            else:
+                yield from self.of_others([entry])
 
     def _guard_worktree(self, git_dir: Path) -> Iterator[Mount]:
         """One that lies in the workspace is left free, so that a command can remove it again."""
@@ -133,8 +138,7 @@ class GitGuards:
         yield from cover(git_dir / "commondir", "protect")
         yield from cover(git_dir / "gitdir", "protect")
         yield from self._guard_config(git_dir / "config.worktree", is_submodule=False)
-        for entry in _folders_in(git_dir / "modules"):
-            yield from self._guard_repository(entry, 1)
+        yield from self._guard_submodules(git_dir / "modules", 1)
         # `git worktree prune` would drop a worktree that it cannot see.
         if top and not is_own and can_hold_a_project(top) and real_status(top / ".git"):
             yield Mount(top / ".git", "read", top / ".git", is_folder=False)

@@ -64,7 +64,6 @@ def _serve(control: socket.socket, plan: Plan) -> None:
     kernel.die_with_parent()
     kernel.rename_process("cockpit-init")
     signal.signal(signal.SIGINT, signal.SIG_DFL)
-    socket.sethostname("cockpit")
     host = os.open("/proc/self/ns/mnt", os.O_RDONLY)
     kernel.unshare(kernel.NEW_MOUNTS)
     sysctl = root.build(plan)
