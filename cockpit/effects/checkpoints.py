@@ -114,6 +114,7 @@ class Checkpoints:
             self._mine = None
             self._refuse_if_running()
             self._save(cancelled, running=n)
+            self._walker.separate_links(n, cancelled)
             self._mine = n
             return self._ledger.tree.fingerprint
 
@@ -149,6 +150,18 @@ class Checkpoints:
                 return False
             self._walker.advance()
             return True
+
+    def separate_new_links(self) -> None:
+        """Does for background processes, as far as it can, what `before` does for a command."""
+        cancelled = self._watch()
+        with suppress(Stopped):
+            if files := self._walker.new_links(cancelled):
+                with self._opened():
+                    self._walker.separate_if_possible(files, cancelled)
+
+    @property
+    def separated(self) -> int:
+        return self._walker.separated
 
     def forget(self, n: int) -> None:
         """Says that a command which was not traced left no process behind."""

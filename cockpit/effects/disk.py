@@ -1,10 +1,18 @@
-"""Locking and syncing files."""
+"""Calls on files that the standard library lacks. Those that only Linux has say so by their result."""
 
+import errno
 import fcntl
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+import signal
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
 from pathlib import Path
+
+_RESERVE = 128 << 20
+_FICLONE = 0x40049409
+_RENAME_EXCHANGE = 2
 
 
 @contextmanager
@@ -33,3 +41,66 @@ def sync(path: Path) -> None:
         os.fsync(descriptor)
     finally:
         os.close(descriptor)
+
+
+def spare_room(place: Path | int) -> int | None:
+    """Cockpit must not be what fills a disk, so this leaves a reserve. None if the disk does not say."""
+    disk = os.statvfs(place)
+    reserve = min(_RESERVE, disk.f_blocks * disk.f_frsize // 4)
+    return disk.f_bavail * disk.f_frsize - reserve if disk.f_blocks else None
+
+
+def clone(source: int, copy: int) -> bool:
+    """Shares the blocks until either file is written, where the file system can."""
+    with suppress(OSError):
+        return sys.platform == "linux" and fcntl.ioctl(copy, _FICLONE, source) == 0
+    return False
+
+
+def copy_attributes(source: int, copy: int) -> None:
+    """The extended ones, ACLs among them."""
+    try:
+        names = os.listxattr(source) if sys.platform == "linux" else []
+    except OSError:
+        return
+    for name in names:
+        try:
+            os.setxattr(copy, name, os.getxattr(source, name))
+        except PermissionError:
+            # The system labels a new file itself, and may let nobody else do so.
+            if name != "security.selinux":
+                raise
+
+
+def refuses_lease(file: int) -> bool:
+    """Linux does while any process has the file open for writing."""
+    if sys.platform != "linux":
+        return False
+    try:
+        # Were the lease broken in the moment that it is held, the usual signal would end this process.
+        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
+        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
+    except OSError as error:
+        return error.errno == errno.EAGAIN
+    return False
+
+
+def exchange(folder: int, name: str, other_folder: int, other: str) -> bool:
+    """Swaps two names in one step, where the file system can."""
+    import ctypes
+
+    if (call := _renameat2()) is None:
+        return False
+    if call(folder, os.fsencode(name), other_folder, os.fsencode(other), _RENAME_EXCHANGE) == 0:
+        return True
+    if (number := ctypes.get_errno()) in (errno.EINVAL, errno.ENOSYS, errno.EOPNOTSUPP):
+        return False
+    raise OSError(number, os.strerror(number))
+
+
+@cache
+def _renameat2() -> Callable[..., int] | None:
+    import ctypes
+
+    return getattr(ctypes.CDLL(None, use_errno=True), "renameat2", None)

@@ -11,6 +11,7 @@ import hashlib
 import os
 import threading
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from io import FileIO
 from itertools import chain
@@ -30,6 +31,8 @@ from cockpit.effects.quota import Quota, StoreFull
 IN_MEMORY = 16 << 20
 _BATCH = 4 << 20
 _ON_TRIAL = 32 << 20
+_HELPERS = 3
+"""Threads that compress a large file, which is slower than hashing it."""
 _HOLE = b""
 """Stands for `ZEROS` in a list."""
 _decode_list = msgspec.msgpack.Decoder(tuple[bytes, list[bytes]]).decode
@@ -163,14 +166,21 @@ class ObjectStore:
         # One that may not fit waits in memory, or its first part would take the room of all smaller files.
         on_trial = expected > min(self.quota.room(), self.quota.room_on_disk()) - self._waiting_size
         others, others_size = len(self._waiting), self._waiting_size
-        whole, size, names = hashlib.sha256(), 0, []
+        whole, size, names = hashlib.sha256(), 0, list[bytes]()
+        helpers = ThreadPoolExecutor(_HELPERS)
         try:
-            for piece in pieces.cut(chunks):
-                whole.update(piece)
-                size += len(piece)
-                names.append(name := _HOLE if piece is ZEROS else hashlib.sha256(piece).digest())
-                if name != _HOLE and not self._has_piece(name):
-                    self._put(name, Blob(compress(piece), len(piece)))
+            for batch in pieces.cut(chunks):
+                named = [
+                    (_HOLE if piece is ZEROS else hashlib.sha256(piece).digest(), piece) for piece in batch
+                ]
+                new = {name: piece for name, piece in named if name != _HOLE and not self._has_piece(name)}
+                frames = (helpers.map if expected > CHUNK else map)(compress, new.values())
+                for name, piece in named:
+                    whole.update(piece)
+                    size += len(piece)
+                    names.append(name)
+                for (name, piece), frame in zip(new.items(), frames, strict=True):
+                    self._put(name, Blob(frame, len(piece)))
                 if on_trial and self._waiting_size - others_size > _ON_TRIAL:
                     self.quota.take(expected - size, self._waiting_size)
                     self.quota.give_back(expected - size)
@@ -184,6 +194,8 @@ class ObjectStore:
         except (StoreFull, OSError):
             self._drop_waiting(keep=others)
             raise
+        finally:
+            helpers.shutdown()
         return digest, size
 
     def _has_piece(self, digest: bytes) -> bool:

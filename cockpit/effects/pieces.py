@@ -11,21 +11,21 @@ _BLOCK = 4096
 _EMPTY_BLOCK = bytes(_BLOCK)
 
 
-def cut(chunks: Iterable[bytes]) -> Iterator[bytes]:
-    """A chunk of nothing but zeros comes as `ZEROS` itself, without the cost of cutting it."""
+def cut(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
+    """The pieces that each chunk completes. One of nothing but zeros comes as `ZEROS` itself, uncut."""
     from pyfastcdc import FastCDC
 
     cutter = FastCDC(LARGEST // 4, min_size=LARGEST // 8, max_size=LARGEST)
     rest = b""
     for chunk in chunks:
         if chunk == ZEROS:
-            yield from filter(None, (rest, ZEROS))
+            yield [rest, ZEROS] if rest else [ZEROS]
             rest = b""
         elif chunk:
             *whole, rest = (bytes(piece.data) for piece in cutter.cut_buf(rest + chunk))
-            yield from whole
+            yield whole
     if rest:
-        yield rest
+        yield [rest]
 
 
 def write_with_holes(file: BinaryIO, chunks: Iterable[bytes]) -> None:

@@ -5,9 +5,8 @@ import fcntl
 import os
 from pathlib import Path
 
-from cockpit.effects.disk import locked
+from cockpit.effects.disk import locked, spare_room
 
-_RESERVE = 128 << 20
 _ADVANCE = 1 << 20
 _WIDTH = 20
 
@@ -51,11 +50,7 @@ class Quota:
             return self._capacity - _read(counter) + self._credit
 
     def room_on_disk(self) -> int:
-        disk = os.statvfs(self._root)
-        if not disk.f_blocks:
-            return self._capacity
-        # Checkpoints must not be what fills the disk: the journal, the log and the person need the rest.
-        return disk.f_bavail * disk.f_frsize - min(_RESERVE, disk.f_blocks * disk.f_frsize // 4)
+        return self._capacity if (room := spare_room(self._root)) is None else room
 
     def reset(self, usage: int) -> None:
         with locked(self._root / "usage", fcntl.LOCK_EX) as counter:

@@ -6,7 +6,7 @@ import os
 import stat
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from io import FileIO
 
 from msgspec.structs import replace
@@ -64,6 +64,13 @@ class Scanner:
     """Where to save what is read. Without one, contents are only hashed."""
     excluded: frozenset[str] = frozenset()
     should_stop: Callable[[], bool] = lambda: False
+    linked: list[tuple[str, os.stat_result]] = field(default_factory=list)
+    """The names that the walk found to have other hard links."""
+
+    def find_linked(self, tree: Tree) -> None:
+        """Walks without reading anything."""
+        for _ in self._suspects(tree):
+            pass
 
     def updates(
         self, tree: Tree, progress: Callable[[int, int], None] | None = None
@@ -152,6 +159,8 @@ class Scanner:
             except FileNotFoundError:
                 differing.append((name, None))
                 continue
+            if status.st_nlink > 1 and not stat.S_ISDIR(status.st_mode):
+                self.linked.append((join(folder, name), status))
             old = lookup(name)
             if old is None or old.stamp != stamp_of(status):
                 differing.append((name, status))

@@ -1,10 +1,11 @@
 """Walks the workspace and turns what has changed into records, each change under its author.
 
 Every walk that moves the stored tree on goes through here, so no change can slip by unrecorded.
-All but `look` and `scanner` are for use inside `Ledger.opened`.
+All but `look`, `scanner` and `new_links` are for use inside `Ledger.opened`.
 """
 
 import os
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -19,6 +20,7 @@ from cockpit.effects.cursor import Cursor, GitData, is_outside
 from cockpit.effects.entries import Entry, Tree, split
 from cockpit.effects.history import Delta, Observed, Ran, Record
 from cockpit.effects.ledger import Ledger
+from cockpit.effects.links import Named, Separator, leading_outside
 from cockpit.effects.places import below
 from cockpit.effects.plan import TEMPORARY, on_the_way
 from cockpit.effects.repositories import may_be_git_data, may_be_others
@@ -49,6 +51,9 @@ class Walker:
         self.git_data: GitData | None = None
         self.unreported: set[int] = set()
         """The commands that have had a record added since they ended."""
+        self.separated = 0
+        """How many hard links to the outside have been replaced with copies."""
+        self._linked: list[Named] = []
         self._ledger = ledger
         self._workspace = workspace
         self._max_file_size = max_file_size
@@ -98,6 +103,38 @@ class Walker:
         self._ledger.commit(updates, *records, running=running)
         self._mark(live)
 
+    def separate_links(self, running: int, cancelled: Callable[[], bool]) -> None:
+        """Straight after the walk that a command starts from. If it raises, the command has not begun."""
+        if not (files := leading_outside(self._linked)):
+            return
+        self._ledger.commit({})
+        updates: dict[str, Entry | None] = {}
+        try:
+            with self._separator(cancelled) as separator:
+                updates.update(separator.separate(files, self._ledger.tree))
+        except BaseException:
+            self._ledger.commit(updates)
+            raise
+        self._ledger.commit(updates, running=running)
+
+    def new_links(self, cancelled: Callable[[], bool]) -> list[list[Named]]:
+        """Those that lead outside, by a walk of its own."""
+        began, tree = time.time_ns(), self._ledger.tree
+        with self.scanner(cancelled) as scanner:
+            scanner.find_linked(tree)
+        # The walk may miss a name that is made meanwhile. A file too large to read is known by its inode.
+        return [
+            names
+            for names in leading_outside(scanner.linked)
+            if names[0][1].st_ctime_ns < began and names[0][1].st_size <= self._max_file_size
+        ]
+
+    def separate_if_possible(self, files: list[list[Named]], cancelled: Callable[[], bool]) -> None:
+        """The stored tree stays as it is: the next walk finds the same contents, which is no change."""
+        with self._separator(cancelled) as separator:
+            separator.insists = False
+            list(separator.separate(files, self._ledger.tree))
+
     def glance(self) -> Walk:
         """What `advance` would store."""
         updates: dict[str, Entry | None] = {}
@@ -141,12 +178,23 @@ class Walker:
             excluded |= {self.git_data.path, f"{self.git_data.path}/{inside}"}
         return frozenset(excluded)
 
+    @contextmanager
+    def _separator(self, cancelled: Callable[[], bool]) -> Iterator[Separator]:
+        with self.cursor() as cursor:
+            separator = Separator(cursor, self._ledger.store.root, self._workspace, cancelled)
+            try:
+                yield separator
+            finally:
+                self.separated += separator.count
+
     def _scan(
         self, updates: dict[str, Entry | None], cancelled: Callable[[], bool], progress: Progress | None
     ) -> None:
         with self.scanner(cancelled, save=True) as scanner:
+            Separator(scanner.cursor, self._ledger.store.root, self._workspace, cancelled).clear_leftovers()
             self.authors.look(scanner.cursor, self._ledger.tree, walking=True)
             updates.update(scanner.updates(self._with_retries(), progress))
+            self._linked = scanner.linked
 
     def _with_retries(self) -> Tree:
         """The stored tree, with a second chance for the files that there was no room for."""

@@ -52,6 +52,7 @@ class BackgroundWatch:
         self._followed: dict[int, _Followed] = {}
         self._task: asyncio.Task[None] | None = None
         self._reporting = asyncio.Lock()
+        self._links_due = 0.0
         self._pause: ev.SessionPaused | None = None
 
     def follow(self, n: int, trace: TraceReader, *, read_only: bool) -> None:
@@ -134,6 +135,7 @@ class BackgroundWatch:
         repeat, cost, walked_at = LOOK_SECONDS, 0.0, time.monotonic()
         while self._followed:
             await asyncio.sleep(LOOK_SECONDS)
+            await self._separate_new_links()
             self._notice_untraced_ends()
             gone = {n for n, each in self._ended().items() if not each.writes.live}
             activity = await asyncio.to_thread(self._checkpoints.look)
@@ -154,6 +156,15 @@ class BackgroundWatch:
         return self._checkpoints.has_news() or any(
             each.trace.parser.accesses > each.accesses for each in self._ended().values()
         )
+
+    async def _separate_new_links(self) -> None:
+        """The person may link a file in while a process is still there to write through it."""
+        lives = any(each.writes.live for each in self._ended().values())
+        if lives and not self._journal.state.running and (began := time.monotonic()) >= self._links_due:
+            with suppress(CockpitError, OSError):
+                await asyncio.to_thread(self._checkpoints.separate_new_links)
+            self._workplace.tell_of_separated_links()
+            self._links_due = began + (time.monotonic() - began) / _IDLE_LOAD
 
     def _notice_untraced_ends(self) -> None:
         """The gauges list the jobs anyway, so the sandbox is asked only about one that they lack."""

@@ -109,6 +109,7 @@ class Runner:
         try:
             if not request.read_only:
                 await asyncio.to_thread(checkpoints.before, request.n)
+                self._workplace.tell_of_separated_links()
                 await self.watch.report()
             if journal.state.command(request.n).ended:
                 return None

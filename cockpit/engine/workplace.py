@@ -70,6 +70,7 @@ class Workplace:
         self.sandbox = sandbox
         self.checkpoints = checkpoints
         self._journal = journal
+        self._told_of_links = False
         self._survey = Survey(journal, settings, surveyor or sandbox.surveyor, checkpoints, self.confined)
 
     @property
@@ -114,6 +115,16 @@ class Workplace:
             return ""
         others = f" and {wording.count(len(unsaved) - 1, 'other file')}" if unsaved[1:] else ""
         return f"a change to {unsaved[0].path} ({unsaved[0].why}){others} could not be undone"
+
+    def tell_of_separated_links(self) -> None:
+        if self.checkpoints.separated and not self._told_of_links:
+            self._told_of_links = True
+            self._journal.notice(
+                f"Replaced {wording.count(self.checkpoints.separated, 'hard link')} to files outside the "
+                "workspace with copies, so that no command can change those files.",
+                "info",
+                "effects",
+            )
 
     async def first_checkpoint(self) -> None:
         loop = asyncio.get_running_loop()

@@ -4,8 +4,6 @@ import os
 import signal
 import sqlite3
 import subprocess
-import sys
-import textwrap
 
 import pytest
 
@@ -13,26 +11,10 @@ from cockpit.effects import scan
 from cockpit.effects.journal import VERSION
 from cockpit.effects.prune import Pruner
 from cockpit.protocol.errors import CockpitError
+from tests.support.namespaces import in_namespace, script
 from tests.support.programs import needs
 from tests.support.saved import blobs, prune_checkpoints
 from tests.support.workspaces import Workspace
-
-
-def script(base, body):
-    head = "import os, pathlib, sys\nfrom tests.support.workspaces import Workspace\n"
-    return [sys.executable, "-c", f"{head}base = pathlib.Path(sys.argv[1])\n{textwrap.dedent(body)}", base]
-
-
-@pytest.fixture(autouse=True)
-def importable(monkeypatch, request):
-    monkeypatch.setenv("PYTHONPATH", str(request.config.rootpath))
-
-
-def in_namespace(*command):
-    if subprocess.run(["unshare", "-Urm", "true"], capture_output=True).returncode:
-        pytest.skip("user namespaces are not available")
-    done = subprocess.run(["unshare", "-Urm", *command], capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
 
 
 def test_equal_contents_are_stored_once_and_privately(ws):

@@ -1,0 +1,99 @@
+"""What importing a large file costs, through the real command."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from bench.figure import Figure
+from cockpit.state.wording import size
+from cockpit.store.importing import LARGEST_FILE
+
+SIZE = 90_000_000
+COCKPIT = (sys.executable, "-m", "cockpit")
+# With one emoji, Python takes four bytes for each letter of a text.
+LINE = "tests/test_rows.py::test_a_row_survives_a_round_trip PASSED 🎉\n"
+# A child's peak starts from its parent's, so a small process stands between.
+PEAK = (
+    "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, capture_output=True); "
+    "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+)
+
+
+def measure() -> list[Figure]:
+    huge = LINE * (SIZE // 3 // len(_json(LINE)))
+    shapes = {
+        "many small steps": (_command(LINE * 4), 0.3),
+        "three huge results": (_command(huge), 0.5),
+        "three huge messages": ({"source": "agent", "message": huge}, 1),
+    }
+    figures = []
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "run.json")
+        for name, (step, share) in shapes.items():
+            _write_trajectory(file, step, SIZE)
+            figures.append(_peak(f"Peak memory for ATIF with {name}", file))
+            # An export says some things twice, so a smaller source gives one of about the same size.
+            _write_trajectory(file, step, SIZE * share)
+            _cockpit("import", file)
+            _cockpit("export", "last", "--format", "events", "-o", export := Path(folder, f"{share}.jsonl"))
+            figures.append(_peak("The same as an events export", export))
+        return figures + _refusals(file)
+
+
+def _json(value: object) -> bytes:
+    return json.dumps(value, ensure_ascii=False).encode()
+
+
+def _command(output: str) -> dict[str, object]:
+    call = {"tool_call_id": "a", "function_name": "bash", "arguments": {"command": "pytest -v"}}
+    results = [{"source_call_id": "a", "content": output}]
+    return {
+        "source": "agent",
+        "message": "Test it.",
+        "tool_calls": [call],
+        "observation": {"results": results},
+    }
+
+
+def _write_trajectory(file: Path, step: object, length: float) -> None:
+    fields = _json(step)[1:]
+    with file.open("wb") as out:
+        out.write(b'{"agent": {"name": "bench", "version": "1"}, "steps": [')
+        for n in range(round(length / (len(fields) + 20))):
+            out.write(b'%b{"step_id": %d, %b' % (b"," if n else b"", n + 1, fields))
+        out.write(b"]}")
+
+
+def _cockpit(*arguments: object) -> None:
+    subprocess.run([*COCKPIT, *map(str, arguments)], check=True, capture_output=True)
+
+
+def _peak(name: str, file: Path) -> Figure:
+    start = time.perf_counter()
+    peak = 1024 * int(subprocess.check_output([sys.executable, "-c", PEAK, *COCKPIT, "import", file]))
+    length, seconds = file.stat().st_size, time.perf_counter() - start
+    return Figure(name, peak / length, "×", 5, f"{size(peak)} against {size(length)}, in {seconds:.0f} s")
+
+
+def _refusals(file: Path) -> list[Figure]:
+    """From the command's start to its exit."""
+    file.write_bytes(b'{"steps": ' + b"[" * SIZE)
+    figures = [_refusal("90 MB of nesting", file, "nested too deeply")]
+    file.write_bytes(b"{")
+    os.truncate(file, LARGEST_FILE + 1)
+    figures.append(_refusal("a file past the limit", file, "larger than the limit"))
+    with subprocess.Popen(["cat", file], stdout=subprocess.PIPE) as source:
+        assert source.stdout
+        pipe = source.stdout.fileno()
+        return [*figures, _refusal("the same from a pipe", Path("/dev/stdin"), "larger than the limit", pipe)]
+
+
+def _refusal(name: str, file: Path, cause: str, stdin: int | None = None) -> Figure:
+    start = time.perf_counter()
+    ended = subprocess.run([*COCKPIT, "import", file], stdin=stdin, capture_output=True, text=True)
+    assert cause in ended.stderr, ended
+    return Figure(f"Refusing {name}", time.perf_counter() - start, "s", 1)
