@@ -104,7 +104,7 @@ def _command_gap(command: Command, evidence: Evidence, outlived: bool) -> str:
         return "has a trace that was cut short"
     if command.state != "finished":
         return f"did not run to its end ({command.state.replace('_', ' ')})"
-    return "left a process running, whose later doings are not traced" if outlived else ""
+    return "left a process running, whose later doings may not all be on record" if outlived else ""
 
 
 def _by_sandbox(

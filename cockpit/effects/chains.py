@@ -45,11 +45,12 @@ class Chain:
             return "someone else changed it between two commands"
         return ""
 
-    def doubt(self, *, objected_to: bool) -> str:
+    def doubt(self, read: Reader, *, objected_to: bool) -> str:
         """Why someone else may have. Bringing back a deleted file is safe whoever deleted it."""
         if any(delta.doubt == "shared" for delta in self.deltas):
             return "both a command and someone else seem to have written it"
         unwatched = [delta for delta in self.deltas if delta.doubt == "unwatched"]
+        unwatched = [d for d in unwatched if not is_refresh(d.path, d.before, d.after, read)]
         if any(delta.after or objected_to for delta in unwatched):
             return "Cockpit could not see who changed it"
         return ""

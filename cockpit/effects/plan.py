@@ -107,7 +107,9 @@ class Planner:
         for path, chain in self._chains.items():
             present = self._origin(path)
             why = "" if same(present, chain.before) else chain.objection(present, self.store.contents)
-            doubt = "" if same(present, chain.before) else chain.doubt(objected_to=bool(why))
+            doubt = (
+                "" if same(present, chain.before) else chain.doubt(self.store.contents, objected_to=bool(why))
+            )
             is_trifle = is_cache(path) or (chain.leftover and not may_be_git_data(path))
             if (why and is_trifle) or (doubt and is_cache(path)) or self._is_stale_refresh(path, chain):
                 continue

@@ -42,7 +42,7 @@ class Spared(NamedTuple):
     shown_as: str
     why: str
     matters: bool
-    """A command's change to a branch or the index stays, and not only objects that nothing needs."""
+    """Something is not put back, beyond objects that nothing needs."""
 
 
 def may_be_git_data(path: str) -> bool:
@@ -107,7 +107,7 @@ class Repositories:
         if (changed and (is_new or self._collide(folder, state, changed))) or trouble:
             stays = {p for p, part in parts.items() if part != "settings" or (is_new and not _is_hook(p))}
             why = trouble if trouble and not changed else _USED
-            return Spared(stays, folder, why, matters=bool(state))
+            return Spared(stays, folder, why, matters=bool(state) or not changed)
         stays = {path for path, part in parts.items() if part == "scratch" and path in troubles}
         if not changed:
             return Spared(stays, "", "", matters=False) if stays else None

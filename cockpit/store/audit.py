@@ -40,6 +40,13 @@ def timestamp(at: float) -> str:
 def record_of(command: Command, evidence: Evidence) -> dict[str, Any]:
     """The record, masked, with an empty `output`. What is not known is null."""
     judgement, decision, ended = command.judgement, command.decision, command.ended
+    others = [c.path for c in evidence.changes if c.meanwhile and not c.doubt] if evidence.trace else []
+    own = [c for c in evidence.changes if not (others and c.meanwhile and not c.doubt)]
+    authors = {
+        "changed_in_background": [change.path for change in own if change.background],
+        "changed_by_others": others,
+        "author_unknown": [change.path for change in own if change.doubt in ("shared", "unwatched")],
+    }
     record = {
         "n": command.n,
         "timestamp": timestamp(command.proposal.at),
@@ -54,11 +61,11 @@ def record_of(command: Command, evidence: Evidence) -> dict[str, Any]:
         "exit_code": ended.exit_code if ended else None,
         "duration_seconds": None if ended is None or ended.duration is None else round(ended.duration, 6),
         "output": "",
-        "changes": [{"path": change.path, "change": change.change} for change in evidence.changes],
+        "changes": [{"path": change.path, "change": change.change} for change in own],
         "trace": _trace_record(evidence.trace) if evidence.trace else None,
         "findings": command.findings,
         "undone": command.undone,
-    }
+    } | {name: paths for name, paths in authors.items() if paths}
     return msgspec.json.decode(mask(msgspec.json.encode(record).decode()), type=dict[str, Any])
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cockpit.effects import UndoConflict
+from cockpit.effects import UndoConflict, WriteLog
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import UndoPlan, UndoStep
 from tests.support.programs import needs
@@ -262,6 +262,26 @@ def test_after_a_crash_deletions_come_back_but_nothing_is_overwritten_unasked(ws
     assert (paths(plan.steps), paths(plan.unsure), ws.read("edited")) == (["gone"], ["edited"], "2\n")
     plan = ws.checkpoints.undo(1, force=True)
     assert (ws.read("edited"), Path(plan.copies, "edited").read_text()) == ("1\n", "2\n")
+
+
+def test_what_a_background_process_did_before_a_crash_is_not_forgotten(ws):
+    ws.person("echo 1 > gone")
+    ws.checkpoints.before(1)
+    ws.checkpoints.follow(1, WriteLog(ws.info))
+    ws.checkpoints.after(1)
+    ws.person("rm gone; echo mine > new")
+    # A look from another process must not take the changes for the person's.
+    shown = ws.open().plan_undo(1)
+    ws.restart()
+    assert ws.checkpoints.undo(1) == shown
+    assert (sorted(ws.picture()), paths(shown.unsure)) == (["gone", "new"], ["new"])
+
+
+def test_an_edit_that_a_later_command_deleted_is_among_the_copies(ws):
+    ws.agent("echo 1 > a")
+    ws.person("echo mine >> a")
+    ws.agent("rm a")
+    assert Path(ws.checkpoints.undo(1).copies, "a").read_text() == "1\nmine\n"
 
 
 def test_undo_waits_for_a_running_command_but_not_for_one_that_never_started(ws):

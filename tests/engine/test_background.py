@@ -61,6 +61,7 @@ async def test_a_deletion_after_the_last_command_is_recorded_and_undone(hub, run
     assert {finding.kind for finding in command.findings} == {"background_harm"}
     record = await audit_record(hub.store, session.id, command)
     assert record["changes"] == [{"path": path, "change": "deleted"} for path in ("results", "results/a")]
+    assert record["changed_in_background"] == ["results", "results/a"]
     assert json.loads(log.read_text().splitlines()[-1]) == record
     assert any("deletes results/a" in e.text for e in session.state.log if isinstance(e, ev.NoteQueued))
     assert (await hub.undo(session.id, 2)).steps == ()
