@@ -71,6 +71,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
     CSS = """
     Toast { width: 56; padding: 0 1; background: $panel; }
     ToastRack { margin-bottom: 2; }
+    .offering > ToastRack { margin-bottom: 4; }
     """
 
     def __init__(

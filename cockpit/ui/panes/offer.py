@@ -64,6 +64,8 @@ class Offer(GuardedView):
     def _update(self) -> None:
         shown = self.shown
         self.display = shown is not None
+        # Lifts the toasts, which would cover what the key allows.
+        self.screen.set_class(shown is not None, "offering")
         self.guard.aim(shown and (self._session, shown.need))
         self.redraw()
 
