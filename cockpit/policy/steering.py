@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass
-from fnmatch import translate
+from functools import lru_cache
 
 from cockpit.config.secrets import NOT_SEARCHED, is_within
 
@@ -47,7 +47,7 @@ NAMES = tuple(name for names in _BY_NAME.values() for name in names.split())
 
 
 def _pattern(glob: str) -> str:
-    within_one_name = translate(glob.removesuffix("/*"))[4:].rpartition(")")[0].replace(".*", "[^/]*")
+    within_one_name = re.escape(glob.removesuffix("/*")).replace(r"\*", "[^/]*")
     return within_one_name + "/.+" * glob.endswith("/*")
 
 
@@ -70,10 +70,16 @@ _FOLDERS = {
 }
 _HOOKS_FOLDER = re.compile(rf"(?:^|/){_GIT_FOLDER}hooks\Z", re.I)
 _IS_NO_PROGRAM = re.compile(r"(?i)(?:\.(?:md|sample|example)|/\.gitignore|/\.idea/.*\.log)\Z")
-_HINT = re.compile(
-    "|".join({re.escape(max(re.split(r"[*/]", name), key=len)) for name in (*NAMES, ".git", ".bare")}), re.I
+_FIRST_NAME = re.compile(
+    "|".join(_pattern(name.partition("/")[0]) for name in (*NAMES, "*.git", ".bare")), re.I | re.S
 )
 _WORD = re.compile(r"[\w./@+-]+")
+
+
+@lru_cache(maxsize=4096)
+def _may_lead_to_one(name: str) -> bool:
+    """A quick test, since an install asks about tens of thousands of paths."""
+    return _FIRST_NAME.fullmatch(name) is not None
 
 
 @dataclass(frozen=True)
@@ -92,7 +98,7 @@ class Steering:
                 return why
             if is_within(path, each) and not _IS_NO_PROGRAM.search(path):
                 return why
-        if not _HINT.search(path) or _IS_NO_PROGRAM.search(path):
+        if not any(map(_may_lead_to_one, path.split("/"))) or _IS_NO_PROGRAM.search(path):
             return ""
         if is_link and (
             why := HOOK if _HOOKS_FOLDER.search(path) else _FOLDERS.get(path.rpartition("/")[2], "")
