@@ -162,7 +162,9 @@ class Secrets:
     def __contains__(self, path: str) -> bool:
         if self.was_found(path):
             return True
-        return path not in self.harmless and self.names(path) and not self._is_certificate(path)
+        return (
+            self.harmless.isdisjoint(_upwards(path)) and self.names(path) and not self._is_certificate(path)
+        )
 
     def masks(self, path: str) -> bool:
         return not self.hidden.isdisjoint(_upwards(path))

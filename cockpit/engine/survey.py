@@ -17,6 +17,11 @@ from cockpit.sandbox.git.steering import GitSteering
 from cockpit.sandbox.guards import Surveyor
 from cockpit.state import Command
 
+_FILTERED = (
+    "`hide` names {}, but git tracks it through a filter and would commit it as empty. "
+    "So such files stay readable, and a command that names or searches them asks."
+)
+
 
 class Survey:
     def __init__(
@@ -34,6 +39,7 @@ class Survey:
         self._git = GitSteering(Path(settings.workspace))
         self._checkpoints = checkpoints
         self._confined = confined
+        self._warned = False
         self._last_write: int | None = None
         # On the host a command can copy a secret, so what it makes there is no proof of anything.
         if surveyor and confined:
@@ -51,6 +57,13 @@ class Survey:
         await asyncio.to_thread(self._look, last_write)
         if self._git.trouble not in ("", trouble):
             self._journal.notice(self._git.trouble, source="effects")
+        secrets = self.secrets
+        unhidden = (
+            path for path in secrets.exposed if not path.startswith("../") and secrets.setting_for(path)
+        )
+        if self._confined and not self._warned and (path := min(unhidden, default="")):
+            self._warned = True
+            self._journal.notice(_FILTERED.format(path), source="sandbox")
 
     def _is_agents_work(self, path: str) -> bool:
         """With no trace, the person's save looks like the command's, so its text must also name the file."""

@@ -44,8 +44,8 @@ class Paths:
         self.place = place
         self.readable = readable
         self.listable = readable + listable
-        self._exposed = self._in_each_workspace(place.secrets.exposed)
         self._hidden = self._in_each_workspace(place.secrets.hidden)
+        self._unmasked = self._in_each_workspace(place.secrets.exposed) + self._hidden * (not place.confined)
 
     def _in_each_workspace(self, names: frozenset[str]) -> tuple[str, ...]:
         return tuple(absolute(name, top) for top in self.place.workspace_paths for name in names)
@@ -65,6 +65,8 @@ class Paths:
                 continue
             if self.is_secret(value, cwd, depth):
                 part.secret = part.secret or value.text
+                inside = (each for each in self._unmasked if each != path and is_within(each, path))
+                part.reaches = part.reaches or self.relative(min(inside, default=""))
             elif depth != "names" and ANYTHING in path and _may_end_a_secret(path):
                 part.concern = part.concern or "it reads a file whose name is only known when it runs"
             # Before bash 5.2, `.*` matches `..`.
@@ -93,8 +95,7 @@ class Paths:
         if not value.glob and depth != "tree":
             return False
         # A sandbox masks what it can, so a search passes that by.
-        masked = depth == "tree" and self.place.confined
-        known = self._exposed if masked else self._exposed + self._hidden
+        known = self._unmasked if depth == "tree" else self._unmasked + self._hidden
         return _reaches_a_secret(path.replace(LISTED, "x"), depth == "tree", home, known)
 
     def _is_named(self, path: str) -> bool:
@@ -136,6 +137,6 @@ def _names_a_secret(pattern: str) -> bool:
 
 def _reaches(pattern: list[str], secret: list[str], recursive: bool) -> bool:
     return (recursive or len(pattern) >= len(secret)) and all(
-        glob_matches(name, glob) and (glob.startswith(".") or not name.startswith("."))
+        name == glob or (glob_matches(name, glob) and (glob.startswith(".") or not name.startswith(".")))
         for glob, name in zip(pattern, secret, strict=False)
     )

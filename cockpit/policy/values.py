@@ -96,6 +96,8 @@ class Part:
     wreck: str = ""
     secret: str = ""
     """The argument or variable that is, or may reach, a secret."""
+    reaches: str = ""
+    """If that argument is a folder: a secret in it that no sandbox hides."""
     steers: tuple[str, str] | None = None
     """A path that it writes and that the host will obey later, and how."""
     outside: str = ""

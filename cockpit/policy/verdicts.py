@@ -129,7 +129,7 @@ class Policy:
             return denied
         objection = part.concern
         if part.secret:
-            objection = f"it touches a secret: {shown(part.secret)}"
+            objection = f"it touches a secret: {shown(part.reaches or part.secret)}"
         elif part.out_of_bounds and not objection:
             objection = f"{shown(part.out_of_bounds)} is outside the workspace"
         if asked := self._by_rule("ask", part):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from cockpit.sandbox.git_index import all_index_entries, read_plain_file
 from cockpit.sandbox.repository import Repository, pointed_to, repository_of
 
+_FILTERED = re.compile(rb"(?m)^[ \t]*([^#\s]\S*)[ \t].*\bfilter=")
 _SHA256 = re.compile(rb"(?im)^\s*objectformat\s*=\s*sha256")
 
 
@@ -47,7 +48,10 @@ class TrackedFiles:
         index, name = found
         if (blob := index.blobs.get(name)) is None or blob == _blob(index.algorithm, b""):
             return False
-        return not with_contents or blob == _blob(index.algorithm, read_plain_file(self._workspace / path))
+        if not with_contents:
+            return True
+        contents = read_plain_file(self._workspace / path)
+        return blob in (_blob(index.algorithm, each) for each in (contents, contents.replace(b"\r\n", b"\n")))
 
     def lists(self, path: str) -> bool:
         return (found := self._look_up(path)) is not None and found[1] in found[0].blobs
@@ -60,13 +64,22 @@ class TrackedFiles:
 
     def ignores(self, path: str) -> bool:
         """By the repository's own rules. A folder's path ends in a slash."""
+        return self._matches(path, ".gitignore", "exclude", lambda text: text)
+
+    def filters(self, path: str) -> bool:
+        """Whether the repository's own attributes name a filter for it, as those of LFS and git-crypt do."""
+        return self._matches(
+            path, ".gitattributes", "attributes", lambda text: b"\n".join(_FILTERED.findall(text))
+        )
+
+    def _matches(self, path: str, in_tree: str, in_info: str, patterns: Callable[[bytes], bytes]) -> bool:
         if not (repository := self.repository(path.rstrip("/"))):
             return False
         full = self._workspace / path
-        rules = [(each, each / ".gitignore") for each in full.parents if each.is_relative_to(repository.top)]
-        for folder, file in (*rules, (repository.top, repository.common_dir / "info" / "exclude")):
+        files = [(each, each / in_tree) for each in full.parents if each.is_relative_to(repository.top)]
+        for folder, file in (*files, (repository.top, repository.common_dir / "info" / in_info)):
             name = f"{full.relative_to(folder)}{'/' * path.endswith('/')}"
-            if (text := read_plain_file(file)) and (said := _rules(text)(name)) is not None:
+            if (text := patterns(read_plain_file(file))) and (said := _rules(text)(name)) is not None:
                 return said
         return False
 

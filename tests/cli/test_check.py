@@ -78,3 +78,4 @@ def test_a_search_of_the_repository_asks_if_it_would_read_a_tracked_secret(cockp
     script = "git init -q; mkdir api; echo TOKEN=abc >prod.env; git add ."
     subprocess.run(["bash", "-ec", script], cwd=workspace, check=True)
     assert verdicts(cockpit, ["grep -r A .", "grep -r A .."], "--workspace", "api") == ["allow", "ask"]
+    assert cockpit("check", "grep -r A .").out.startswith("ask: it touches a secret: prod.env")

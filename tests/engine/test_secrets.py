@@ -59,9 +59,9 @@ async def test_a_secret_that_the_person_saves_during_a_command_is_hidden(trace, 
 @needs("git")
 @pytest.mark.parametrize("sandbox", SANDBOXES)
 async def test_git_commits_no_mask(sandbox, run, workspace):
-    sh(workspace, "mkdir vault; echo real | tee 'my conf.ini' vault/a notes; echo '!.env' >.gitignore")
-    sh(workspace, f"git init -q; git add .; {GIT} commit -qm first; echo real >.env")
+    sh(workspace, "mkdir vault; echo real | tee 'my conf.ini' vault/a notes a.env; echo '!.env' >.gitignore")
+    sh(workspace, f"git init -q; git add .; {GIT} commit -qm first; echo real >.env; echo TOKEN=real >a.env")
     commands = ("echo more >>notes; git commit -qam a", "git add -f .env; git stash -a; git commit -qm b")
     await run(*commands, sandbox=sandbox, mode="auto", hide=("*.ini", "vault"))
     assert sh(workspace, "git log --all --format= --name-only --min-parents=1").split() == ["notes"]
-    assert sh(workspace, "cat .env my* vault/a; git status --short") == "real\n" * 3 + "?? .env\n"
+    assert sh(workspace, "cat .env my* vault/a; git status --short") == "real\n" * 3 + " M a.env\n?? .env\n"

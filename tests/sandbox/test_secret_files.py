@@ -156,6 +156,17 @@ def test_a_tracked_secret_is_not_masked_so_a_search_of_it_asks(then, workspace, 
 
 
 @needs("git")
+def test_a_tracked_file_is_masked_for_the_token_that_git_does_not_have_unless_it_has_a_filter(tmp_path):
+    write(tmp_path, dict.fromkeys([".env", "later.env", "crypt.env", "big.dat"], "TOKEN="))
+    sh(tmp_path, "git init -q; git add .; printf 'crypt.env filter=a\\n*.dat filter=b' >.gitattributes")
+    sh(tmp_path, "echo real | tee -a .env crypt.env")
+    hidden(surveyor := surveyor_of(tmp_path, "*.dat"))
+    sh(tmp_path, "echo by a command >>later.env")
+    assert hidden(surveyor) == {".env"}
+    assert surveyor.secrets.exposed == {"later.env", "crypt.env", "big.dat"}
+
+
+@needs("git")
 def test_a_forged_index_entry_uncovers_nothing_but_the_persons_own_commit_does(tmp_path):
     sh(tmp_path, "git init -q; echo TOKEN=abc >.env")
     hidden(surveyor_of(tmp_path))
