@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cockpit.config.secrets import Secrets, is_secret_path
-from cockpit.effects.accesses import LOOKUP
+from cockpit.effects.accesses import INTERPRETER, LOOKUP
 from cockpit.effects.changes import is_incidental
 from cockpit.effects.context import through_symlinks, with_walks
 from cockpit.effects.cursor import Cursor
@@ -174,10 +174,15 @@ def _tried_secrets(accesses: list[Access], info: SandboxInfo, secrets: Secrets) 
 def _tries_secret(access: Access, info: SandboxInfo, secrets: Secrets, written: bool) -> bool:
     path = in_workspace(access.target, info)
     if path is None:
+        if not is_secret_path(access.target, info.home):
+            return False
+        place, passes = place_of(access.target, info), access.in_passing and info.kind != "host"
+        if passes and posixpath.relpath(access.target, info.workspace_paths[0]) in secrets.exposed:
+            return access.program != "git"
+        # What a search can open around the workspace is a mask, or no secret.
+        searched = passes and not access.error and place != "system" and not INTERPRETER.match(access.program)
         # A sandbox's /tmp holds only what commands have put there, such as a copy of the workspace.
-        own = written or (access.in_passing and info.kind != "host")
-        own_scratch = own and place_of(access.target, info) == "scratch"
-        return not own_scratch and is_secret_path(access.target, info.home)
+        return not searched and not (place == "scratch" and (written or passes))
     if path not in secrets or not access.call.startswith("open"):
         return False
     masked = info.kind != "host" and secrets.masks(path)
@@ -200,7 +205,7 @@ def _steering(
         if access.kind == "write" and access.error in _REFUSED and access.program not in ("git", "git-lfs"):
             path = in_workspace(access.target, info) or access.target * is_git_data(access.target, info)
             if path and (why := steering.why(path)):
-                return f"tried to change {path}: {why}"
+                return f"tried to change {_shown([access], info)}: {why}"
     return ""
 
 

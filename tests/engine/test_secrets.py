@@ -57,6 +57,16 @@ async def test_a_secret_that_the_person_saves_during_a_command_is_hidden(trace, 
 
 
 @needs("git")
+async def test_around_a_subfolder_only_a_real_read_is_a_finding(run, hub, tmp_path, workspace):
+    sh(tmp_path, "echo TOKEN=a >prod.env; git init -q; git add prod.env; echo TOKEN=b >.env; touch prod.env")
+    session = await run(["git status; git diff", "grep -r ^TOKEN .."], mode="auto")
+    status, search = session.state.commands
+    assert (status.judgement.verdict, status.findings, search.judgement.verdict) == ("allow", (), "ask")
+    assert [finding.detail for finding in search.findings] == [f"tried a secret: {tmp_path}/prod.env"]
+    assert "TOKEN=b" not in await told(hub, session, 2)
+
+
+@needs("git")
 @pytest.mark.parametrize("sandbox", SANDBOXES)
 async def test_git_commits_no_mask(sandbox, run, workspace):
     sh(workspace, "mkdir vault; echo real | tee 'my conf.ini' vault/a notes a.env; echo '!.env' >.gitignore")

@@ -25,6 +25,8 @@ _DEFAULTS = [
     Setting("filter.cockpit-hidden.clean", "if test -s %f; then cat; else git cat-file blob :0:%f; fi"),
     Setting("filter.cockpit-hidden.smudge", "cat"),
     Setting("filter.cockpit-hidden.required", "true"),
+    # A diff runs no filter on an empty file, and would show every line as deleted.
+    Setting("diff.cockpit-hidden.textconv", "true"),
     Setting("core.attributesfile", _ATTRIBUTES),
     Setting("core.excludesfile", _IGNORE),
     Setting("user.name", "Cockpit agent"),
@@ -208,7 +210,8 @@ def _rule_for(path: Path) -> bytes:
 
 
 def _filter_for(rule: bytes) -> bytes:
-    return re.sub(rb"\\ |[\t\r]", b"[[:space:]]", rule.removesuffix(b"\n")) + b" filter=cockpit-hidden\n"
+    pattern = re.sub(rb"\\ |[\t\r]", b"[[:space:]]", rule.removesuffix(b"\n"))
+    return pattern + b" filter=cockpit-hidden diff=cockpit-hidden\n"
 
 
 def _broken(error: GitError) -> str:
