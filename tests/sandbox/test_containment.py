@@ -194,7 +194,7 @@ async def test_git_leaves_hidden_files_out_of_commits_and_stashes(box):
 
 async def test_guards_are_renewed_without_losing_tmp_or_servers(box):
     server = unique_sleep()
-    await box.say(f"{server} & echo still >/tmp/still; mv deep node_modules; git add -f .env")
+    await box.say(f"{server} & echo still >/tmp/still; mv deep node_modules; ! git add -f .env")
     for value in ("1", "2"):
         git(box.workspace, "config", "from.host", value)
         (box.workspace / "saved").write_text("SECRET")

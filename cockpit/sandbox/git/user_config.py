@@ -20,9 +20,13 @@ BROKEN = b"[This file cannot be read on the host, so git fails here as it does t
 
 _IGNORE = f"{FOLDER}/ignore"
 _ATTRIBUTES = f"{FOLDER}/attributes"
+_AS_STAGED = (
+    "if test -s %f; then cat; else git cat-file blob :0:%f 2>/dev/null"
+    " || { echo %f is a hidden secret, so git cannot add it. >&2; false; }; fi"
+)
 _DEFAULTS = [
     # Git reads a mask as what it has staged already, and fails if it has nothing.
-    Setting("filter.cockpit-hidden.clean", "if test -s %f; then cat; else git cat-file blob :0:%f; fi"),
+    Setting("filter.cockpit-hidden.clean", _AS_STAGED),
     Setting("filter.cockpit-hidden.smudge", "cat"),
     Setting("filter.cockpit-hidden.required", "true"),
     # A diff runs no filter on an empty file, and would show every line as deleted.
