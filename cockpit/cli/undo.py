@@ -41,7 +41,9 @@ def undo(args: Args) -> int:
     done = run_async(_apply(id, args, plan))
     if copies := describe_copies(done):
         output.say(output.exact(copies))
-    way_back = f" To take this back: cockpit undo {id} --revert" if done.commands or done.steps else ""
+    # Of taking an undo back, only what was forced can be taken back in turn.
+    is_revertible = done.conflicts if args.revert else done.commands or done.steps
+    way_back = f" To take this back: cockpit undo {id} --revert" if is_revertible else ""
     if not (left := (*done.lost, *done.unsure)):
         output.say(f"Done.{way_back}")
         return 0
@@ -65,7 +67,7 @@ async def _apply(id: str, args: Args, shown: UndoPlan) -> UndoPlan:
 
 
 def _show(plan: UndoPlan, args: Args) -> None:
-    commands = wording.command_numbers(plan.commands) or "what an earlier undo left"
+    commands = wording.command_numbers(plan.commands) or f"what it can from #{args.to} on"
     output.say("Taking back the last undo:" if args.revert else f"Undoing {commands}:")
     rows = [f"{step.action:9} {output.exact(step.path)}" for step in plan.steps]
     for word, obstacles in (

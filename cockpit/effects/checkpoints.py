@@ -80,6 +80,11 @@ class Checkpoints:
         self._ledger.close()
         self._mine = None
 
+    @property
+    def git_data(self) -> Path | None:
+        """The folder outside the workspace that is covered, once anything has been read."""
+        return self._walker.git_data.real if self._walker.git_data else None
+
     def unsaved(self) -> tuple[UndoObstacle, ...]:
         """What undo could not put back, as of the last walk. Does not block."""
         return tuple(UndoObstacle(spell(p), e.unsaved) for p, e in sorted(self._ledger.tree.unsaved.items()))

@@ -4,6 +4,7 @@ import asyncio
 from dataclasses import replace
 from pathlib import Path
 
+from cockpit.effects import listed
 from cockpit.engine import results
 from cockpit.engine.background import Background, explain, to_the_end
 from cockpit.engine.background_watch import BackgroundWatch
@@ -145,6 +146,9 @@ class Runner:
         claim = self._journal.state.command(n).proposal.claim
         found = await asyncio.to_thread(workplace.assess, evidence, claim, preview)
         self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
+        if shared := [change.path for change in evidence.changes if change.doubt == "shared"]:
+            text = f"Someone else also wrote {listed(shared)} while #{n} ran. Undo leaves that unless forced."
+            self._journal.notice(text, source="effects")
         return evidence
 
     def _end(self, request: RunRequest, outcome: Outcome, text: str, lacking: Shortfall) -> None:

@@ -149,5 +149,8 @@ class Workplace:
             over = True
             if "checkpoint" in self._journal.state.progress:
                 self._journal.emit(ev.ProgressReported("checkpoint", ""))
+        for folder in set(self.sandbox.info.git_paths) - {str(self.checkpoints.git_data)}:
+            text = f"Undo does not cover git's data in {folder}, as the session did not start with it."
+            self._journal.notice(text, source="effects")
         if warning := self.unsaved_warning():
             self._journal.notice(f"Not everything is saved: {warning}.", source="effects")
