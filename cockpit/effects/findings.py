@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
 from cockpit.config.secrets import Secrets, is_secret_path
@@ -12,7 +13,7 @@ from cockpit.effects.accesses import INTERPRETER, LOOKUP
 from cockpit.effects.changes import is_incidental
 from cockpit.effects.context import through_symlinks, with_walks
 from cockpit.effects.cursor import Cursor
-from cockpit.effects.entries import ancestors
+from cockpit.effects.entries import ancestors, spell
 from cockpit.effects.places import (
     below,
     host_of,
@@ -56,6 +57,7 @@ def find(
     workspace: Path | None = None,
 ) -> tuple[Finding, ...]:
     """`preview` is the evidence of a complete preview of the same command. `workspace` is on the host."""
+    secrets = _spelled(secrets)
     changes, accesses = _own_changes(evidence), _notable_accesses(evidence, info, secrets, workspace)
     reach = _reach(accesses, info, secrets)
     foreseen = _reach(_notable_accesses(preview, info, secrets, workspace), info, secrets) if preview else {}
@@ -73,10 +75,19 @@ def hidden_paths_tried(
     trace: Trace | None, info: SandboxInfo, hidden: frozenset[str], workspace: Path | None = None
 ) -> tuple[str, ...]:
     """Those of a sandbox's `hidden_paths` that a run opened on purpose, and not in a search."""
-    secrets = Secrets(hidden=hidden)
+    secrets, by_spelling = _spelled(Secrets(hidden=hidden)), {spell(path): path for path in hidden}
     tried = _tried_secrets(_notable_accesses(Evidence((), trace), info, secrets, workspace), info, secrets)
     paths = filter(None, (in_workspace(access.target, info) for access in tried))
-    return tuple(dict.fromkeys(each for path in paths for each in (path, *ancestors(path)) if each in hidden))
+    masks = (by_spelling.get(each) for path in paths for each in (path, *ancestors(path)))
+    return tuple(dict.fromkeys(filter(None, masks)))
+
+
+def _spelled(secrets: Secrets) -> Secrets:
+    """As a trace spells names that are not UTF-8."""
+    hidden, exposed, harmless = (
+        frozenset(map(spell, paths)) for paths in (secrets.hidden, secrets.exposed, secrets.harmless)
+    )
+    return replace(secrets, hidden=hidden, exposed=exposed, harmless=harmless)
 
 
 def _own_changes(evidence: Evidence) -> list[Change]:

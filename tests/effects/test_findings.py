@@ -29,6 +29,11 @@ def test_on_the_host_a_search_really_reads_the_secret_that_it_passes():
     assert kinds(passing, info=HOST) == kinds(passing, info=HOST, hidden=[".env"]) == ["secret"]
 
 
+def test_a_search_passes_by_a_mask_whose_path_is_not_utf8():
+    passing = Access("read", "/workspace/\\xff/.env", "openat", program="grep", in_passing=True)
+    assert (kinds(passing, hidden=["\udcff/.env"]), kinds(passing)) == ([], ["secret"])
+
+
 def test_a_hidden_path_is_a_secret_whatever_its_name():
     assert kinds(Access("read", "/workspace/private/plan", "openat"), hidden=["private"]) == ["secret"]
 
