@@ -33,15 +33,14 @@ def weighty(changes: Sequence[Change]) -> list[Change]:
     else changed.
     """
     real = [change for change in changes if not is_incidental(change)]
-    outside_git = [change for change in real if change.group != "git"]
-    real = [change for change in outside_git if not change.group] or outside_git or real
-    filled = {change.path.rpartition("/")[0] for change in changes if not is_incidental(change)}
+    filled = {change.path.rpartition("/")[0] for change in real}
     real = [
         c
         for c in real
         if c.kind != "folder" or c.change == "modified" or c.path not in filled or _is_repository(c)
     ]
-    return sorted(real, key=_weight)
+    outside_git = [change for change in real if change.group != "git"]
+    return sorted([change for change in outside_git if not change.group] or outside_git or real, key=_weight)
 
 
 def named(changes: Sequence[Change]) -> list[str]:

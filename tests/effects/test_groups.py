@@ -59,6 +59,11 @@ def test_a_persons_file_is_not_build_output_for_its_folders_name(before, work, t
     assert summary.headline.startswith(f"deletes {work}, which was here before this session")
 
 
+def test_deleting_a_folder_that_holds_only_build_output_is_still_harm(tmp_path):
+    changes = changes_of(tmp_path, files("old/py/pyvenv.cfg", "old/py/bin/python"), "rm -r old")
+    assert harm(changes).startswith("deletes build output in old/py/")
+
+
 def test_a_marker_of_the_agents_making_folds_none_of_the_persons_files(tmp_path):
     ws = Workspace(tmp_path)
     ws.person(files("drafts/a/b/story"))
