@@ -57,6 +57,12 @@ class Filesystem:
         """Whether the host's folder can stand at its own path, and cover nothing of the sandbox's."""
         return is_free(path) and not self.home.is_relative_to(path)
 
+    def needs_a_frame(self, folder: Path) -> bool:
+        """Whether commands could write in this folder of the sandbox's own, and no program needs to."""
+        if self.home in folder.parents:
+            return not folder.relative_to(self.home).parts[0].startswith(".")
+        return folder != self.home and any(top in folder.parents for top in (_TMP, Path("/var/tmp")))
+
 
 def is_free(path: Path) -> bool:
     return not _inside(path, _CLOSED) and not any(own.is_relative_to(path) for own in _NEEDED)

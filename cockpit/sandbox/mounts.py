@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Action = Literal["write", "read", "pin", "protect", "hide", "link"]
+Action = Literal["write", "read", "pin", "protect", "hide", "link", "frame"]
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,8 @@ class Mount:
     target: Path
     action: Action
     """`write`, `read` and `link` show `source`, the last a symlink as such. The others guard what is there:
-    `pin` only stops a rename, `protect` makes it read-only, and `hide` makes it look empty."""
+    `pin` only stops a rename, `protect` makes it read-only, and `hide` makes it look empty. A `frame` is a
+    folder of the sandbox's own, made read-only so that a write beside the project fails."""
     source: Path
     """On the host."""
     is_folder: bool = True

@@ -39,7 +39,8 @@ class Viewer:
         self._surveyors = {spec.workspace: self.surveyor}
         self._outside: dict[Path, bool] = {}
         """Files and folders beside the workspace, and whether commands may write there."""
-        self._uncovered: set[Path] = set()
+        self._uncovered = {path.resolve() for path in spec.read_only_paths}
+        """Secrets outside the workspace that the person has named, in `mounts` or with the key."""
         self._lock = threading.Lock()
 
         # Only now: later, a command could have chosen where `.git` leads.
@@ -108,6 +109,10 @@ class Viewer:
         for path in (*writable, *outermost(read_only)):
             for mount in cover(path, "write" if path in writable else "read"):
                 yield replace(mount, covers=None) if mount.is_folder else mount
+        workspace = self.filesystem.workspace
+        around = min(filter(workspace.is_relative_to, (workspace, *self._outside))).parent
+        if self.filesystem.needs_a_frame(around) and not self.shows(around):
+            yield Mount(around, "frame", around)
         yield Mount(self._spec.workspace, "write", self._spec.workspace, layer="workspace")
 
     def _cleaned(self) -> Iterator[Mount]:
@@ -139,7 +144,7 @@ class Viewer:
                 path = root / guard.path
                 if root != workspace and path.is_relative_to(workspace):
                     continue
-                if path not in self._uncovered and path not in cleaned:
+                if (root == workspace or path not in self._uncovered) and path not in cleaned:
                     yield Mount(path, guard.action, path, guard.is_folder, guard.identity)
 
     def _placed(self, mount: Mount) -> Mount:

@@ -37,11 +37,12 @@ async def test_every_spelling_leads_to_the_real_path(kind, tmp_path, home):
     assert (workspace / "made").exists()
 
 
-async def test_a_write_beside_the_project_fails_and_its_folders_cannot_be_moved(tmp_path, home):
+@pytest.mark.parametrize("kind", SANDBOXES)
+async def test_a_write_beside_the_project_fails(kind, tmp_path, home):
     (workspace := home / "src/team/shop").mkdir(parents=True)
-    async with open_box("local", tmp_path, workspace=workspace) as box:
+    async with open_box(kind, tmp_path, workspace=workspace) as box:
         assert "Read-only file system" in (await box.run("echo x >../beside")).text
-        assert "busy" in (await box.run("mv ~/src ~/moved")).text
+        assert kind == "docker" or "busy" in (await box.run("mv ~/src ~/moved")).text
         await box.say("touch ~/scratch made")
     assert sorted(path.name for path in home.rglob("*")) == ["made", "shop", "src", "team"]
 

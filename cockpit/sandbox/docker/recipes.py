@@ -133,7 +133,9 @@ class Recipes:
     def verify(self, mountinfo: bytes, view: View) -> None:
         """The engine follows symlinks, and a background process may have planted one since the survey."""
         roots = {target: root for root, target in _parse_mountinfo(mountinfo)}
-        for mount in (mount for mount in view if not mount.target.is_relative_to("/etc")):
+        for mount in (
+            mount for mount in view if mount.action != "frame" and not mount.target.is_relative_to("/etc")
+        ):
             root = roots.get(str(mount.target))
             if root is None or not (mount.action == "hide" or mount.layer or _could_be(root, mount.source)):
                 raise SandboxError(f"{mount.target} changed while the sandbox was guarding it. Try again.")
@@ -222,6 +224,9 @@ class Recipes:
     def _viewed(self, view: View, *, read_only: bool) -> list[Mount]:
         mounts = []
         for mount in view:
+            if mount.action == "frame":
+                mounts += self._frame(mount.target)
+                continue
             nothing = self._empty_folder if mount.is_folder else self._empty_file
             source = nothing if mount.action == "hide" else mount.source
             above = [
@@ -230,6 +235,12 @@ class Recipes:
             writes = mount.action == "write" or (mount.action == "pin" and above[-1].action == "write")
             mounts.append(_bind(source, str(mount.target), read_only=read_only or not writes))
         return mounts
+
+    def _frame(self, folder: Path) -> list[Mount]:
+        """None where it would cover a symlink that leads to the workspace or to a tool."""
+        covered = (self._filesystem.skeleton / folder.relative_to("/")).glob("*")
+        is_bare = not any(path.is_symlink() or path.is_file() for path in covered)
+        return [Mount(str(folder), None, type="tmpfs", read_only=True)] if is_bare else []
 
     def _shared(self) -> list[Mount]:
         filesystem = self._filesystem

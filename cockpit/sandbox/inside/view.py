@@ -34,15 +34,17 @@ def enter(plan: Plan, launch: Launch, trees: dict[str, int]) -> None:
         _throw_away(plan, preview)
     root.seal_proc()
     of_host = [*(target for target, _ in plan["shared"]), *plan["caches"]]
-    frames = []
     for mount in launch["mounts"]:
         target = mount["target"]
+        if mount["action"] == "frame":
+            _prepare_place(plan, mount)
+            continue
         if target not in trees:
             _guard(mount, None if preview else mount["inode"])
             continue
         beneath = any(_within(target, top) for top in of_host)
         if not beneath:
-            frames += _prepare_place(plan, mount)
+            _prepare_place(plan, mount)
         of_host.append(target)
         if mount["action"] != "write" or launch["read_only"]:
             kernel.make_read_only(trees[target], recursive=True)
@@ -52,7 +54,7 @@ def enter(plan: Plan, launch: Launch, trees: dict[str, int]) -> None:
             _cover(target, mount["layer"], preview)
     if preview:
         kernel.detach(_PREVIEW)
-    for folder in ("/", *frames):
+    for folder in ("/", *(mount["target"] for mount in launch["mounts"] if mount["action"] == "frame")):
         kernel.make_read_only(folder, recursive=False)
 
 
@@ -77,12 +79,9 @@ def _guard(mount: Mount, inode: int | None) -> None:
     os.close(descriptor)
 
 
-def _prepare_place(plan: Plan, mount: Mount) -> list[str]:
-    """Makes the mount point. In /tmp or the home, it also keeps commands from moving the folders above it.
-
-    Returns the folder around the project, if a write there would otherwise seem to succeed.
-    """
-    target, reached, pinned = mount["target"], "", []
+def _prepare_place(plan: Plan, mount: Mount) -> None:
+    """Makes the mount point. In /tmp or the home, it also keeps commands from moving the folders above it."""
+    target, reached = mount["target"], ""
     scratch = ("/tmp", "/var/tmp", plan["home"])
     for name in target.split("/")[1:]:
         reached += f"/{name}"
@@ -94,14 +93,9 @@ def _prepare_place(plan: Plan, mount: Mount) -> list[str]:
                 os.unlink(reached)
         with suppress(FileExistsError):
             os.mkdir(reached) if is_folder else root.create(reached, b"", 0o644)
-        if is_scratch and reached != target:
+        if is_scratch and (reached != target or mount["action"] == "frame"):
             held = f"/proc/self/fd/{_held(reached, None)}"
             kernel.bind(held, held, read_only=False)
-            pinned.append(reached)
-    around = os.path.dirname(target)
-    # Programs need to write in ~/.config and its like.
-    is_programs = around.startswith(plan["home"] + "/.")
-    return [around] if around in pinned and _within(plan["workspace"], target) and not is_programs else []
 
 
 def _throw_away(plan: Plan, preview: Preview) -> None:
