@@ -178,3 +178,12 @@ async def test_auto_takes_the_engine_of_the_current_context(api, tmp_path, monke
     await sandbox.close()
     assert sandbox.info.kind == "docker"
     assert "Using the Docker sandbox, since an engine answers." in listener.notices
+
+
+async def test_a_secret_that_docker_cannot_mask_is_named_and_nothing_is_made(tmp_path):
+    require("docker")
+    spec = spec_in(tmp_path)
+    (spec.workspace / "\udcff.env").write_text("x")
+    with pytest.raises(SandboxError, match="not UTF-8"):
+        await open_sandbox("docker", spec, Listener())
+    assert os.listdir(spec.workspace) == ["\udcff.env"]

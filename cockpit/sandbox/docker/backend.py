@@ -214,6 +214,12 @@ class DockerBackend:
         self._volumes = {mount["Destination"]: mount for mount in details["Mounts"]}
 
     async def _start_workers(self, view: View) -> None:
+        # The engine would respell such a path, and make that folder in the workspace.
+        for path in (str(mount.target) for mount in view):
+            if path != path.encode(errors="replace").decode():
+                raise SandboxError(
+                    f"Docker cannot guard {path!r}, as that is not UTF-8. Rename it, or use `local`."
+                )
         self._retired |= dict.fromkeys(self._workers.values(), 0)
         self._workers = {}
         made: dict[bool, list[Container]] = {False: [], True: []}
