@@ -2,6 +2,7 @@
 
 import json
 import os
+import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from cockpit.state.wording import size
 from cockpit.store.importing import LARGEST_FILE
 
 SIZE = 90_000_000
+ROUNDS = 5
 COCKPIT = (sys.executable, "-m", "cockpit")
 # With one emoji, Python takes four bytes for each letter of a text.
 LINE = "tests/test_rows.py::test_a_row_survives_a_round_trip PASSED 🎉\n"
@@ -82,18 +84,23 @@ def _peak(name: str, file: Path) -> Figure:
 def _refusals(file: Path) -> list[Figure]:
     """From the command's start to its exit."""
     file.write_bytes(b'{"steps": ' + b"[" * SIZE)
-    figures = [_refusal("90 MB of nesting", file, "nested too deeply")]
+    command = [*COCKPIT, "import", str(file)]
+    figures = [_refusal("90 MB of nesting", command, "nested too deeply")]
     file.write_bytes(b"{")
     os.truncate(file, LARGEST_FILE + 1)
-    figures.append(_refusal("a file past the limit", file, "larger than the limit"))
-    with subprocess.Popen(["cat", file], stdout=subprocess.PIPE) as source:
-        assert source.stdout
-        pipe = source.stdout.fileno()
-        return [*figures, _refusal("the same from a pipe", Path("/dev/stdin"), "larger than the limit", pipe)]
+    figures.append(_refusal("a file past the limit", command, "larger than the limit"))
+    endless = """{ echo {; cat /dev/zero; } | "$@" import /dev/stdin"""
+    return [
+        *figures,
+        _refusal("an endless pipe", ["sh", "-c", endless, "sh", *COCKPIT], "larger than the limit"),
+    ]
 
 
-def _refusal(name: str, file: Path, cause: str, stdin: int | None = None) -> Figure:
-    start = time.perf_counter()
-    ended = subprocess.run([*COCKPIT, "import", file], stdin=stdin, capture_output=True, text=True)
-    assert cause in ended.stderr, ended
-    return Figure(f"Refusing {name}", time.perf_counter() - start, "s", 1)
+def _refusal(name: str, command: list[str], cause: str) -> Figure:
+    times = []
+    for _ in range(ROUNDS):
+        start = time.perf_counter()
+        ended = subprocess.run(command, capture_output=True, text=True)
+        times.append(time.perf_counter() - start)
+        assert cause in ended.stderr, ended
+    return Figure(f"Refusing {name}", statistics.median(times), "s", 1, f"{max(times):.2f} s at worst")

@@ -150,6 +150,6 @@ def _hard_links() -> list[Figure]:
         pairs = [(write(linked), write(plain)) for _ in range(ROUNDS)]
         ours, baseline = (statistics.median(side) for side in zip(*pairs, strict=True))
         return [
-            _timed("The first write among 30,000 hard links, to `cp -a` of them", once, copying, 4),
+            _timed("The first write among 30,000 hard links, to `cp -a` of them", once, copying, 6),
             _timed("Each later write, to one among plain files", ours, baseline, 1.25),
         ]

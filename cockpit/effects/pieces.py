@@ -30,13 +30,15 @@ def cut(chunks: Iterable[bytes]) -> Iterator[list[bytes]]:
 
 def write_with_holes(file: BinaryIO, chunks: Iterable[bytes]) -> None:
     """Fills a new file. A block of zeros is passed over, and so takes no room."""
-    position = 0
+    position = written = 0
     for chunk in chunks:
         for start, end in _spans_with_data(chunk, position):
             file.seek(position + start)
             file.write(chunk[start:end])
+            written = position + end
         position += len(chunk)
-    file.truncate(position)
+    if written < position:
+        file.truncate(position)
 
 
 def _spans_with_data(chunk: bytes, position: int) -> Iterator[tuple[int, int]]:

@@ -98,7 +98,10 @@ class Pruner:
                     sweep.damaged[session] = str(error)
         sweep.wanted = self._with_pieces(needed)
         sweep.loose = [path for digest, path in self._loose() if digest not in sweep.wanted]
-        sweep.contents_size = sum(map(disk_usage, sweep.loose))
+        staying = {path.parent for digest, path in self._loose() if digest in sweep.wanted}
+        emptied = {path.parent for path in sweep.loose} - staying - {self._store.loose}
+        alone = (path for path in sweep.loose if path.parent not in emptied)
+        sweep.contents_size = sum(map(disk_usage, (*emptied, *alone)))
         if self._has_packs():
             kept = (
                 at.length + ROW_SIZE for name, at in self._store.packs.locations() if name in sweep.wanted

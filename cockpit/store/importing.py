@@ -9,6 +9,7 @@ import fcntl
 import os
 import re
 import threading
+from collections import deque
 from collections.abc import Iterator
 from contextlib import suppress
 from io import BufferedReader
@@ -98,10 +99,13 @@ def _as_utf8(file: BufferedReader) -> bytearray:
     try:
         content += decoder.decode(block).lstrip("\ufeff").encode()
         _check_beginning(content)
+        # A pipe has no size to ask for, so it is read to its end before time is spent on its text.
+        rest: deque[bytes] = deque()
         while block := file.read(_BLOCK):
-            # A pipe has no size to ask for.
             _check_size(size := size + len(block))
-            content += decoder.decode(block).encode()
+            rest.append(block)
+        while rest:
+            content += decoder.decode(rest.popleft()).encode()
         decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
         content += error.object[: error.start].decode(error.encoding, "ignore").encode()
