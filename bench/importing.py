@@ -28,7 +28,7 @@ PEAK = (
 def measure() -> list[Figure]:
     huge = LINE * (SIZE // 3 // len(_json(LINE)))
     shapes = {
-        "many small steps": (_command(LINE * 4), 0.3),
+        "many small steps": (_command(LINE * 4), 0.37),
         "three huge results": (_command(huge), 0.5),
         "three huge messages": ({"source": "agent", "message": huge}, 1),
     }

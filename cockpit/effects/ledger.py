@@ -128,7 +128,8 @@ class Ledger:
             return
         if not self.journal.has_tree():
             self._inherit()
-        self.tree = Tree().patched(self._checked(self.journal.entries()))
+        with self.store.packs.snapshot():
+            self.tree = Tree().patched(self._checked(self.journal.entries()))
         self.history = History(self.journal.records())
         self._revision = revision
 

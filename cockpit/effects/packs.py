@@ -79,6 +79,15 @@ class Packs:
         if self._db and not self._only_reading:
             databases.trim_log(self._db, self._index)
 
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """Spares a run of lookups the locking that each would do."""
+        self._query("BEGIN")
+        try:
+            yield
+        finally:
+            self._query("COMMIT")
+
     def find(self, digest: bytes) -> Location | None:
         rows = self._query("SELECT pack, start, length, size, listed FROM blobs WHERE digest = ?", digest)
         if not rows:
