@@ -3,7 +3,6 @@
 import errno
 import fcntl
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -70,20 +69,6 @@ def copy_attributes(source: int, copy: int) -> None:
             # The system labels a new file itself, and may let nobody else do so.
             if name != "security.selinux":
                 raise
-
-
-def refuses_lease(file: int) -> bool:
-    """Linux does while any process has the file open for writing."""
-    if sys.platform != "linux":
-        return False
-    try:
-        # Were the lease broken in the moment that it is held, the usual signal would end this process.
-        fcntl.fcntl(file, fcntl.F_SETSIG, signal.SIGURG)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_RDLCK)
-        fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_UNLCK)
-    except OSError as error:
-        return error.errno == errno.EAGAIN
-    return False
 
 
 def exchange(folder: int, name: str, other_folder: int, other: str) -> bool:

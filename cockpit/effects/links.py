@@ -22,6 +22,7 @@ from msgspec.structs import replace
 from cockpit.effects import disk
 from cockpit.effects.cursor import GONE, Cursor
 from cockpit.effects.entries import Entry, Tree, join, spell, split
+from cockpit.effects.open_files import is_open_for_writing
 from cockpit.effects.pieces import CHUNK, write_with_holes
 from cockpit.effects.scan import Stopped, stamp_of
 from cockpit.protocol.errors import CockpitError
@@ -185,11 +186,11 @@ class Separator:
 
     def _has_writer(self, source: int, place: int, device: int) -> bool:
         """Its later writes would miss the copy."""
-        if device in self._no_leases or not disk.refuses_lease(source):
+        if device in self._no_leases or not is_open_for_writing(source):
             return False
-        # NFS refuses a lease on any file, even a new one that nobody can be writing.
+        # NFS says so of any file, even a new one that nobody can be writing.
         new = os.open(self._name, os.O_RDONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=place)
-        if disk.refuses_lease(new):
+        if is_open_for_writing(new):
             self._no_leases.add(device)
         os.close(new)
         _remove(place, self._name)
@@ -230,7 +231,7 @@ class Separator:
             if error.errno == errno.EXDEV:
                 self._other_mounts.add(old.st_dev)
             raise
-        written = source is not None and old.st_dev not in self._no_leases and disk.refuses_lease(source)
+        written = source is not None and old.st_dev not in self._no_leases and is_open_for_writing(source)
         if written or not _same_version(os.lstat(self._name, dir_fd=place), old):
             disk.exchange(place, self._name, folder, name)
             raise _Busy

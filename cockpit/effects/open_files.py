@@ -20,13 +20,13 @@ def probe(cursor: Cursor, path: str) -> Probe | None:
     try:
         with cursor.open(path) as file:
             # In this order, a file that was closed has had its last write.
-            is_open = _is_open(file.fileno())
+            is_open = is_open_for_writing(file.fileno())
             return Probe(os.fstat(file.fileno()), is_open)
     except (OSError, ValueError):
         return None
 
 
-def _is_open(descriptor: int) -> bool | None:
+def is_open_for_writing(descriptor: int) -> bool | None:
     if sys.platform != "linux":
         return None
     try:

@@ -92,7 +92,7 @@ def test_a_command_is_refused_while_a_program_holds_the_link_open_for_writing(ws
 
 def test_where_names_cannot_be_swapped_the_copy_is_renamed_into_place(ws, monkeypatch):
     monkeypatch.setattr(disk, "exchange", lambda *_: False)
-    monkeypatch.setattr(disk, "refuses_lease", lambda _: True)
+    monkeypatch.setattr(links, "is_open_for_writing", lambda _: True)
     ws.person(LINKED)
     assert list(ws.agent("echo x >> a")) == ["a"] and ws.read("../outside") == "theirs\n"
 
