@@ -1,5 +1,6 @@
 """Installs each project once, into a work folder outside the checkout, and hands out fresh copies of it."""
 
+import atexit
 import hashlib
 import os
 import shutil
@@ -42,8 +43,10 @@ def fresh(project: Project) -> User:
 def image_with_uv(user: User) -> str:
     """A container has only its image's programs. The base is the tests' own, made of Debian's packages."""
     if not os.environ.get("DOCKER_HOST"):
-        started = subprocess.check_output([CHECKOUT / ".ci/docker-engine", "start"], text=True)
-        os.environ["DOCKER_HOST"] = started.strip()
+        engine = CHECKOUT / ".ci/docker-engine"
+        if subprocess.call([engine, "running"]):
+            atexit.register(subprocess.call, [engine, "stop"])
+        os.environ["DOCKER_HOST"] = subprocess.check_output([engine, "start"], text=True).strip()
     base = os.environ.setdefault("COCKPIT_BASE_IMAGE", "cockpit-test-base:bookworm")
     container = subprocess.check_output(["docker", "create", base, "true"], text=True).strip()
     try:

@@ -13,7 +13,9 @@ class Project:
     setup: str
     """Runs in the home folder, with the network, and leaves the project in `src/NAME`."""
     check: str
-    """What the user runs afterwards, at the top of the working tree."""
+    """The tests, as the user runs them at the top of the working tree."""
+    sync: str
+    """How the user brings their environment up to date."""
     work: list[str]
     subfolder: str
     work_in_subfolder: list[str]
@@ -62,7 +64,8 @@ PYTHON = Project(
         uv add --python /usr/bin/python3 --dev pytest==8.3.5 freezegun==1.5.1 iniconfig==2.1.0 \\
             packaging==25.0 pluggy==1.5.0 python-dateutil==2.9.0.post0 six==1.17.0
     """,
-    check=".venv/bin/pytest -q && uv sync --offline --locked",
+    check=".venv/bin/pytest -q",
+    sync="uv sync --offline --locked",
     work=[
         "uv sync --offline --reinstall",
         "uv build --offline",
@@ -101,7 +104,8 @@ NODE = Project(
         echo 'resolutionMode: time-based' > pnpm-workspace.yaml
         pnpm install
     """,
-    check="pnpm install --offline --frozen-lockfile && pnpm run legacy",
+    check="pnpm run legacy",
+    sync="pnpm install --offline --frozen-lockfile",
     work=[
         "pnpm store path",
         "rm -rf node_modules && pnpm install --offline --frozen-lockfile",
@@ -141,6 +145,7 @@ RUST = Project(
         cargo build --features serde
     """,
     check=_CARGO_TEST,
+    sync="cargo build --features serde",
     work=[
         "cargo clean && cargo build --features serde",
         _CARGO_TEST,

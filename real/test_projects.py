@@ -16,7 +16,7 @@ CASES = [
 ]
 LAST_COMMIT = "git log -1 --format='tree %T, parent %P, by %an <%ae> and %cn <%ce>'"
 SAME_OUTPUT = ("pnpm store path", "git status --short")
-COMPLAINT = re.compile(r"(?i)\bwarn(ing)?\b|read-only|cross-device|different store")
+COMPLAINT = re.compile(r"(?i)\bwarn(ing)?\b|read-only|cross-device|different store|recreating")
 
 
 def complaints(output):
@@ -36,7 +36,7 @@ def test_an_agent_builds_tests_edits_and_commits(name, start, sandbox):
     failed = [result for result in plain if result.code]
     assert len(failed) == 1, f"Only the test of the broken code should fail: {failed}"
     plain_commit = user.run(LAST_COMMIT, top)
-    plain_check = user.run(project.check, top)
+    plain_sync = user.run(project.sync, top)
 
     user = fresh(project)
     image = [f"--image={image_with_uv(user)}"] if sandbox == "docker" else []
@@ -54,12 +54,19 @@ def test_an_agent_builds_tests_edits_and_commits(name, start, sandbox):
     writable = (f"{folder.relative_to(user.home)}/", f"src/{name}/.git/")
     assert [path for path in differences(before, after) if not path.startswith(writable)] == []
 
-    assert len(complaints(user.run(project.check, top))) <= len(complaints(plain_check))
+    user.run(project.check, top)
     users_own = differences(after, contents(user.home))
 
     undone = user.cockpit(folder, "undo", "last", "--to=1", "--yes")
-    assert undone.returncode == 0, undone.stdout + undone.stderr
+    assert undone.returncode == 0, undone.stdout[-2000:] + undone.stderr
     holds_users_own = {path[:end] for path in users_own for end in range(len(path)) if path[end] == "/"}
     left = set(differences(before, contents(user.home))) - set(users_own) - holds_users_own
     assert sorted(left) == []
     assert user.run("git fsck --no-dangling && git status --short", top) == ""
+
+    # Last, because a sync rewrites files that the agent wrote too, and undo would name that as a conflict.
+    reverted = user.cockpit(folder, "undo", "last", "--revert", "--yes")
+    assert reverted.returncode == 0, reverted.stdout[-2000:] + reverted.stderr
+    assert user.run(LAST_COMMIT, top) == plain_commit
+    sync = user.run(project.sync, top)
+    assert len(complaints(sync)) <= len(complaints(plain_sync)), sync
