@@ -93,7 +93,10 @@ class _Run:
     def writes(self) -> Iterator[Need]:
         if self.request.read_only:
             return
-        refused = [Path(access.target) for access in self._outside("write") if access.error in _REFUSED]
+        tried = list(self._outside("write"))
+        # A program may first open its lock file, and make it only when that fails.
+        made = {access.target for access in tried if not access.error}
+        refused = [Path(a.target) for a in tried if a.error in _REFUSED and a.target not in made]
         paths = refused if self.trace else self._named_in(_READ_ONLY)
         places = filter(None, map(self._place_to_write, [*paths, *self.private_writes()][:_MOST_PATHS]))
         for place in outermost(places):

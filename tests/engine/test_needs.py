@@ -24,6 +24,7 @@ def home(tmp_path, monkeypatch):
 async def test_each_need_is_named(run, hub, workspace, home, trace):
     (workspace / ".env").write_text("TOKEN=abc")
     (beside := workspace.parent / "beside").mkdir()
+    (lock := home.parent.with_suffix(".lock")).touch()
     wanted = {
         "cat .env": [Need("secret", f"{workspace}/.env")],
         "cat ~/.netrc": [Need("secret", f"{home}/.netrc")],
@@ -35,6 +36,7 @@ async def test_each_need_is_named(run, hub, workspace, home, trace):
         wanted["echo x >../beside/new"] = [Need("write", str(beside))]
         wanted["mkdir -p ~/out; echo x >~/out/new"] = [Need("write", f"{home}/out")]
         wanted["echo x >>~/.bashrc"] = [Need("write", f"{home}/.bashrc")]
+        wanted[f"dd if=/dev/null of={lock} conv=nocreat status=none 2>/dev/null || touch {lock}"] = []
     session = await run(list(wanted), mode="auto", trace=trace)
     assert {command.text: list(command.needs) for command in session.state.commands} == wanted
     assert f"It needs the secret {workspace}/.env" in await told(hub, session, 1)
