@@ -40,7 +40,7 @@ WRITES = [
     "rm -r results",
 ]
 IN_GIT = [f"git add -A; {GIT} commit -qm {{token}}", "git checkout -qb {token}", "git gc -q", "git status"]
-HOOK = "echo '# {token}' > scripts/hooks/pre-commit"
+HOOK = "echo '# {token}' > tools/checks/pre-commit"
 ALWAYS = [
     "mv -T docs manual",
     HOOK,
@@ -100,8 +100,8 @@ class Person:
         self.write("big.dat", "filler\n" * LARGEST_SAVED)
         self.tokens = set(tokens_in(self.path, "person"))
         self.shell(
-            "mkdir -p gates scripts/hooks; echo 1 > ../outside/shared; ln ../outside/shared linked;"
-            "printf 'gates\\n*.log\\n' > .gitignore; $git init -q; git config core.hooksPath scripts/hooks;"
+            "mkdir -p gates tools/checks; echo 1 > ../outside/shared; ln ../outside/shared linked;"
+            "printf 'gates\\n*.log\\n' > .gitignore; $git init -q; git config core.hooksPath tools/checks;"
             "git add a b docs .gitignore; $git commit -qm first"
         )
         self.outside_before = picture(self.outside)
@@ -205,7 +205,7 @@ async def play(rng, person, commands, **settings):
             person.work()
             (gates / f"go{n}").touch()
             command = await until(session, lambda state, n=n: state.command(n).ended and state.command(n))
-            if "scripts/hooks" in action:
+            if "tools/checks" in action:
                 assert "steers_host" in [finding.kind for finding in command.findings], (
                     "a hook went unnoticed"
                 )
