@@ -9,13 +9,13 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from cockpit.effects.attribution import Calls, Deed, Hold, Seal, Verdict
+from cockpit.effects.attribution import Calls, Deed, Hold, Seal
 from cockpit.effects.cursor import Cursor
-from cockpit.effects.entries import Tree, spell
+from cockpit.effects.entries import Entry, Tree, Updates, same, spell
 from cockpit.effects.history import Delta
 from cockpit.effects.names import Names
 from cockpit.effects.open_files import probe
@@ -43,6 +43,13 @@ class _Author:
     seen: set[tuple[str, str]] = field(default_factory=set)
 
 
+class _Unclaimed(NamedTuple):
+    at: float
+    live: set[int]
+    """The commands that had a process then."""
+    deltas: list[Delta]
+
+
 class Authors:
     def __init__(self) -> None:
         self.names = Names()
@@ -55,7 +62,7 @@ class Authors:
         """Holds that end with the next walk."""
         self._seals: dict[str, Seal] = {}
         self._is_new = False
-        self._unclaimed: tuple[float, list[Delta]] = (0.0, [])
+        self._unclaimed = _Unclaimed(0.0, set(), [])
         self._lock = threading.Lock()
 
     def follow(self, n: int, log: WriteLog) -> None:
@@ -95,7 +102,7 @@ class Authors:
             return "more" if background else "none"
 
     def attribute(
-        self, deltas: Sequence[Delta], before: Tree, running: int | None, *, whole: bool = True
+        self, deltas: Sequence[Delta], before: Tree, updates: Updates, running: int | None, *, whole: bool
     ) -> dict[int | None, list[Delta]]:
         """By command, and under None what is someone else's. `whole` says that the walk was not cut short."""
         if self._may_be_behind(deltas, before):
@@ -104,14 +111,14 @@ class Authors:
             self._take(before)
             calls = Calls(self._deeds, self._holds, self._seals)
             verdicts = calls.verdicts(deltas, before)
-            found = self._claimed_late(calls, deltas, before)
+            found = self._claimed_late(calls, before, updates)
             unknown = self._for_the_unexplained(running)
             for delta in deltas:
-                n, delta = (
-                    _judged(delta, verdict) if (verdict := verdicts.get(delta.path)) else unknown(delta)
-                )
+                verdict = verdicts.get(delta.path)
+                n, delta = (verdict.n, replace(delta, doubt=verdict.doubt)) if verdict else unknown(delta)
                 found.setdefault(n, []).append(delta)
-            self._unclaimed = time.monotonic(), found.get(None, [])
+            live = {n for n, author in self._authors.items() if author.was_live}
+            self._unclaimed = _Unclaimed(time.monotonic(), live, found.get(None, []) if live else [])
             if whole:
                 self._move_on(found)
             return found
@@ -123,21 +130,16 @@ class Authors:
             self._take(before)
             return len(Calls(self._deeds, self._holds, self._seals).verdicts(deltas, before)) < len(deltas)
 
-    def _claimed_late(
-        self, calls: Calls, deltas: Sequence[Delta], before: Tree
-    ) -> dict[int | None, list[Delta]]:
-        """The last walk's changes that calls have turned up for since, though this walk shows no more."""
-        at, unclaimed = self._unclaimed
+    def _claimed_late(self, calls: Calls, before: Tree, updates: Updates) -> dict[int | None, list[Delta]]:
+        """The last walk's changes that a call has turned up for since, though nothing has touched them."""
+        at, live, unclaimed = self._unclaimed
         found: dict[int | None, list[Delta]] = {}
-        if unclaimed and time.monotonic() - at < _LATE_SECONDS:
-            changed = {delta.path for delta in deltas}
-            late = {d.path: d for d in unclaimed if d.path not in changed}
+        if time.monotonic() - at < _LATE_SECONDS:
+            late = {d.path: d for d in unclaimed if _is_untouched(d.after, updates.get(d.path, d.after))}
             for path, verdict in calls.verdicts(list(late.values()), before).items():
-                author = self._authors.get(verdict.n)
-                if author and author.seen and not verdict.doubt:
-                    found.setdefault(verdict.n, []).append(
-                        replace(late[path], meanwhile=False, doubt="untraced")
-                    )
+                if verdict.n in live and not verdict.doubt:
+                    claimed = replace(late[path], meanwhile=False, doubt="untraced")
+                    found.setdefault(verdict.n, []).append(claimed)
         return found
 
     def _for_the_unexplained(self, running: int | None) -> Callable[[Delta], tuple[int | None, Delta]]:
@@ -207,5 +209,5 @@ class Authors:
                 self._authors[n].opened.setdefault(delta.path, 0)
 
 
-def _judged(delta: Delta, verdict: Verdict) -> tuple[int | None, Delta]:
-    return verdict.n, replace(delta, doubt=verdict.doubt)
+def _is_untouched(earlier: Entry | None, now: Entry | None) -> bool:
+    return same(earlier, now) and (not earlier or not now or earlier.mtime == now.mtime)

@@ -5,7 +5,7 @@ what is there now and what comes back are saved, or it takes no more than a rena
 """
 
 import stat
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -295,13 +295,7 @@ class Planner:
         if to is not None and (self._lost or self._unsure) and not deltas:
             commands = ()
         replaced = self._replaced()
-        copies = [(path, entry) for path, entry in replaced.items() if self._deserves_copy(path, entry)]
-        copies += [
-            (path, entry)
-            for path, chain in self._chains.items()
-            for entry in reversed(chain.interim())
-            if entry.is_file and not (is_cache(path) or may_be_git_data(path) or self._why_unsaved(entry))
-        ]
+        copies = [*self._worth_copying(replaced), *self._interim_versions()]
         shown = UndoPlan(
             commands,
             tuple(UndoStep(spell(move.path), "restore" if move.goal else "remove") for move in steps),
@@ -316,13 +310,24 @@ class Planner:
         intent = Intent(to, (*moves, *self._folders_to_open(moves)), forced)
         return Undo(shown, intent, record if commands or deltas or takes_back else None, copies)
 
-    def _deserves_copy(self, path: str, entry: Entry) -> bool:
-        if entry.unsaved:
-            return False
-        if path in self._conflicts or self._missing or (path in self._chains and self._chains[path].untraced):
-            return True
-        # No trace shows that someone else saved a file just before a command wrote to it.
-        return entry.size <= _LARGEST_PRECAUTION and not (is_library(path) or may_be_git_data(path))
+    def _worth_copying(self, replaced: dict[str, Entry]) -> Iterator[tuple[str, Entry]]:
+        # What an earlier command destroyed beyond recall may have come back into a file, by way of /tmp.
+        earlier = (delta.before for each in self.history.standing() for delta in each.deltas)
+        has_losses = bool(self._missing) or any(entry and entry.unsaved for entry in earlier)
+        for path, entry in replaced.items():
+            in_doubt = path in self._conflicts or (path in self._chains and self._chains[path].untraced)
+            # No trace shows that someone else saved a file just before a command wrote to it.
+            is_cheap = entry.size <= _LARGEST_PRECAUTION and not (is_library(path) or may_be_git_data(path))
+            if not entry.unsaved and (has_losses or in_doubt or is_cheap):
+                yield path, entry
+
+    def _interim_versions(self) -> Iterator[tuple[str, Entry]]:
+        for path, chain in self._chains.items():
+            for entry in reversed(chain.interim()):
+                if entry.is_file and not (
+                    is_cache(path) or may_be_git_data(path) or self._why_unsaved(entry)
+                ):
+                    yield path, entry
 
     def _folders_to_open(self, moves: list[Move]) -> list[Move]:
         """Folders that must be made writable for a moment, listed so that a kill cannot leave them so."""

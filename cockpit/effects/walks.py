@@ -218,7 +218,7 @@ class Walker:
             doubted = tuple(replace(delta, meanwhile=True) for delta in deltas)
             record = Ran(unwatched, doubted, recovered=True, background=not ended, watched=True)
             return [record] if ended or doubted else []
-        by_author = self.authors.attribute(deltas, tree, ended.n if ended else None, whole=whole)
+        by_author = self.authors.attribute(deltas, tree, updates, ended.n if ended else None, whole=whole)
         others = by_author.pop(None, [])
         records: list[Record] = []
         if ended:

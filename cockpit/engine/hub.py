@@ -108,8 +108,7 @@ class Hub:
             raise UsageError(
                 "Only the session's own workspace can be put back. Fork there, or do not restore."
             )
-        if restore:
-            await self._put_back(id, at)
+        undone = await self._put_back(id, at) if restore else None
         async with AsyncExitStack() as held:
             held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
             journal = Journal(await self.store.create())
@@ -122,7 +121,9 @@ class Hub:
                     await asyncio.to_thread(checkpoints.fork, journal.state.id, at)
             _go_on_with(journal, launch.settings)
             journal.emit(ev.SessionRenamed(launch.title or title_of(f"{parent.title} (fork at #{at})")))
-            if not restore:
+            if undone:
+                undo.tell_the_person(journal, undone)
+            else:
                 journal.emit(ev.NoteQueued(_NOT_PUT_BACK))
             return self._adopt(Rig(journal, self.store, launch, policy), held)
 
@@ -152,9 +153,9 @@ class Hub:
             await to_the_end(recover(journal, self.store, checkpoints))
             return await undo.undo(journal, checkpoints, to, force=force, shown=shown)
 
-    async def _put_back(self, id: str, at: int) -> None:
+    async def _put_back(self, id: str, at: int) -> UndoPlan:
         try:
-            await self.undo(id, at)
+            return await self.undo(id, at)
         except UndoConflict as error:
             changed = ", ".join(conflict.path for conflict in error.plan.conflicts[:5])
             raise CockpitError(

@@ -95,13 +95,18 @@ async def _apply(
         reverted = to is None and any(journal.state.command(n).undone for n in plan.commands)
         journal.emit(ev.UndoApplied(plan.commands or (() if plan.lost else stops), len(plan.steps), reverted))
         journal.emit(ev.NoteQueued(_for_the_model(journal.state, plan, reverted)))
+    tell_the_person(journal, plan)
+    await journal.writer.flush(durable=True)
+    return plan
+
+
+def tell_the_person(journal: Journal, plan: UndoPlan) -> None:
+    """What an undo has left, and where its copies are."""
     if left := (*plan.lost, *plan.unsure):
         names = listed([f"{each.path} ({each.why})" for each in left])
         journal.notice(f"Undo could not put everything back. It left {names}.", source="effects")
     if copies := describe_copies(plan):
         journal.notice(copies, "info", "effects")
-    await journal.writer.flush(durable=True)
-    return plan
 
 
 def commands_in_words(state: SessionState, commands: Sequence[int], reverted: bool) -> str:

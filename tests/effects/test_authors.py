@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from cockpit.effects import WriteLog
 from tests.support.programs import needs
 
 pytestmark = needs("strace")
@@ -58,3 +59,23 @@ def test_with_no_trace_undo_works_and_says_where_the_persons_bytes_are(ws):
     plan = ws.checkpoints.undo(1)
     assert (files(ws), plan.untraced) == ({"essay": "1\n"}, True)
     assert Path(plan.copies, "essay").read_text() == "mine\n"
+
+
+def test_touching_a_file_that_the_person_has_just_saved_does_not_claim_their_edit(ws):
+    ws.agent("true", traced=True)
+    ws.person("echo mine > a")
+    assert ws.agent("touch a; : >> a", traced=True) == {}
+    ws.checkpoints.undo(1)
+    assert files(ws) == {"a": "mine\n"}
+
+
+def test_a_background_change_whose_call_is_heard_of_late_is_still_the_commands(ws):
+    ws.person("echo 1 > a")
+    ws.checkpoints.before(1)
+    ws.checkpoints.follow(1, writes := WriteLog(ws.info))
+    ws.checkpoints.after(1)
+    ws.person("rm a")
+    ws.checkpoints.settle()
+    writes.note("remove", str(ws.path / "a"))
+    ws.checkpoints.undo(1)
+    assert files(ws) == {"a": "1\n"}
