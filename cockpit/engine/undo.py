@@ -93,7 +93,10 @@ async def _apply(
     if plan.commands or plan.steps or stops:
         # Taking back an undo that itself took one back undoes the commands again.
         reverted = to is None and any(journal.state.command(n).undone for n in plan.commands)
-        journal.emit(ev.UndoApplied(plan.commands or (() if plan.lost else stops), len(plan.steps), reverted))
+        left = len(plan.lost) + len(plan.unsure)
+        journal.emit(
+            ev.UndoApplied(plan.commands or (() if left else stops), len(plan.steps), reverted, left)
+        )
         journal.emit(ev.NoteQueued(_for_the_model(journal.state, plan, reverted)))
     tell_the_person(journal, plan)
     await journal.writer.flush(durable=True)

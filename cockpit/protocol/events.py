@@ -366,6 +366,8 @@ class UndoApplied(BaseEvent, frozen=True):
     paths: int
     reverted: bool = False
     """This took back an earlier undo, so the commands' changes are in place again."""
+    left: int = 0
+    """How many paths it could not put back."""
 
 
 class CheckFinished(BaseEvent, frozen=True):

@@ -51,6 +51,10 @@ def describe_allowing(need: Need) -> str:
     }[need.kind]
 
 
+def describe_undone(in_part: bool) -> str:
+    return "its changes were taken back" + ", as far as undo could" * in_part
+
+
 def describe_copies(plan: UndoPlan) -> str:
     """Where the files that an undo replaces or removes can be found afterwards."""
     if not plan.copies:
@@ -178,7 +182,8 @@ def describe(event: ev.Event) -> LogLine | None:
             did = "brought back the changes of" if event.reverted else "undid"
             paths = f": {wording.count(event.paths, 'path')}" if event.paths else ""
             which = wording.command_numbers(event.commands) or "what an earlier undo had left"
-            return LogLine("effects", f"{did} {which}{paths}")
+            left = f", and left {event.left:,}" if event.left else ""
+            return LogLine("effects", f"{did} {which}{paths}{left}")
         case ev.CheckFinished():
             if event.passed:
                 return LogLine("cockpit", "the task's check passed")

@@ -380,7 +380,7 @@ def _port_withdrawn(state: SessionState, event: ev.PortWithdrawn) -> None:
 @_handles
 def _undo_applied(state: SessionState, event: ev.UndoApplied) -> None:
     for n in event.commands:
-        _update(state, n, undone=not event.reverted)
+        _update(state, n, undone=not event.reverted, undone_in_part=bool(event.left) and not event.reverted)
 
 
 @_handles

@@ -39,6 +39,8 @@ class Command(Value, frozen=True):
     needs: tuple[Need, ...] = ()
     ended: ev.CommandEnded | None = None
     undone: bool = False
+    undone_in_part: bool = False
+    """The undo that took it back could not put everything back."""
 
     @property
     def n(self) -> int:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Change, DecidedBy, Level, Trace
 from cockpit.state import Command, Message, describe, wording
-from cockpit.state.describe import DECIDERS, describe_end, describe_sandbox
+from cockpit.state.describe import DECIDERS, describe_end, describe_sandbox, describe_undone
 from cockpit.store.transcript import Transcript
 
 # The reader of a report is not the "you" of the screen.
@@ -119,7 +119,7 @@ def command_facts(command: Command) -> Facts:
         facts.append(("Effects", effects.changes.headline))
         facts.append(("Trace", "" if effects.trace == "complete" else effects.trace.replace("_", " ")))
     if command.undone:
-        facts.append(("Undone", "its changes were taken back"))
+        facts.append(("Undone", describe_undone(command.undone_in_part)))
     return [fact for fact in facts if fact[1]]
 
 

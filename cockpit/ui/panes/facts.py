@@ -10,7 +10,7 @@ from textual.content import Content
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Claim, Finding, Mode, Need
 from cockpit.state import Command, Connection, SessionState
-from cockpit.state.describe import DECIDERS, describe_need
+from cockpit.state.describe import DECIDERS, describe_need, describe_undone
 from cockpit.ui.cells import from_home
 from cockpit.ui.panes.diff import line_counts
 from cockpit.ui.panes.highlight import shell
@@ -159,10 +159,10 @@ def _outcome(command: Command) -> Iterator[Fact]:
         changes = effects.changes
         quiet = not (changes.created or changes.modified or changes.deleted) and effects.trace == "complete"
         yield Fact("Effect", _headline(effects), minor=quiet)
-        yield Fact("", f"in the background: {effects.background}" if effects.background else "", WARNING)
+        yield Fact("", "with what its background processes did later" if effects.background else "", WARNING)
         if paths := [change.path for change in changes.notable if change.meanwhile]:
             yield Fact("", f"changed meanwhile, maybe by you: {', '.join(paths)}", WARNING)
-    yield Fact("Undone", "its changes were taken back" * command.undone, ACCENT)
+    yield Fact("Undone", describe_undone(command.undone_in_part) * command.undone, ACCENT)
     if command.ended and command.state != "denied":
         yield Fact("Note", command.ended.note, WARNING)
 

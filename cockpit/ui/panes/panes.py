@@ -160,7 +160,7 @@ class Panes(Widget):
                 allowed = f"Allowed for this session: {describe_allowing(event.need)}."
                 self.notify(visible(allowed[:LONGEST_NOTICE]), timeout=3, markup=False)
             case ev.UndoApplied():
-                done = "Took back the undo" if event.reverted else "Undone"
+                done = "Took back the undo" if event.reverted else "Partly undone" if event.left else "Undone"
                 self.notify(f"{done}: {wording.count(event.paths, 'path')} put back.", timeout=3)
         self._stale.update(self._concerned.get(type(event), self._panes))
         if not self._due:
