@@ -1,6 +1,7 @@
 """All that some commands did to one path, and whether that alone is how it came to be as it is."""
 
-from collections.abc import Iterable
+import itertools
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cockpit.effects.entries import Entry, same
@@ -26,10 +27,13 @@ class Chain:
     def untraced(self) -> bool:
         return any(delta.doubt == "untraced" for delta in self.deltas)
 
-    def interim(self) -> list[Entry]:
-        """The versions that someone else wrote between two commands."""
-        pairs = zip(self.deltas, self.deltas[1:], strict=False)
-        return [b.before for a, b in pairs if b.before and not same(a.after, b.before)]
+    def interim(self) -> Iterator[tuple[Entry, bool]]:
+        """The versions on the way that may be someone else's, latest first, and whether that is likely."""
+        for earlier, later in reversed(list(itertools.pairwise(self.deltas))):
+            if later.before and not same(earlier.after, later.before):
+                yield later.before, True
+            if earlier.after and earlier.doubt:
+                yield earlier.after, earlier.doubt != "untraced"
 
     def objection(self, present: Entry | None, read: Reader) -> str:
         """How someone else is known to have had a hand in it."""
@@ -40,7 +44,7 @@ class Chain:
 
         if not alike(self.after, present):
             return "it has changed since" if present else "it has been deleted since"
-        pairs = zip(self.deltas, self.deltas[1:], strict=False)
+        pairs = itertools.pairwise(self.deltas)
         if not all(alike(earlier.after, later.before) for earlier, later in pairs):
             return "someone else changed it between two commands"
         return ""

@@ -317,16 +317,14 @@ class Planner:
         for path, entry in replaced.items():
             in_doubt = path in self._conflicts or (path in self._chains and self._chains[path].untraced)
             # No trace shows that someone else saved a file just before a command wrote to it.
-            is_cheap = entry.size <= _LARGEST_PRECAUTION and not (is_library(path) or may_be_git_data(path))
-            if not entry.unsaved and (has_losses or in_doubt or is_cheap):
+            if not entry.unsaved and (has_losses or in_doubt or _is_cheap_to_copy(path, entry)):
                 yield path, entry
 
     def _interim_versions(self) -> Iterator[tuple[str, Entry]]:
         for path, chain in self._chains.items():
-            for entry in reversed(chain.interim()):
-                if entry.is_file and not (
-                    is_cache(path) or may_be_git_data(path) or self._why_unsaved(entry)
-                ):
+            for entry, is_likely in () if is_cache(path) or may_be_git_data(path) else chain.interim():
+                is_wanted = entry.is_file and (is_likely or _is_cheap_to_copy(path, entry))
+                if is_wanted and not self._why_unsaved(entry):
                     yield path, entry
 
     def _folders_to_open(self, moves: list[Move]) -> list[Move]:
@@ -341,6 +339,10 @@ class Planner:
                 if entry and entry.is_folder and entry.mode & stat.S_IRWXU != stat.S_IRWXU:
                     opened.append(Move(folder, entry, entry, entry))
         return opened
+
+
+def _is_cheap_to_copy(path: str, entry: Entry) -> bool:
+    return entry.size <= _LARGEST_PRECAUTION and not (is_library(path) or may_be_git_data(path))
 
 
 def on_the_way(move: Move, present: Entry | None) -> bool:

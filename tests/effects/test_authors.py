@@ -56,6 +56,7 @@ def test_a_file_that_both_wrote_stays_unless_forced(ws, command):
 def test_with_no_trace_undo_works_and_says_where_the_persons_bytes_are(ws):
     ws.person("echo 1 > essay")
     ws.agent("echo x > out", meanwhile="echo mine > essay")
+    ws.agent("rm essay")
     plan = ws.checkpoints.undo(1)
     assert (files(ws), plan.untraced) == ({"essay": "1\n"}, True)
     assert Path(plan.copies, "essay").read_text() == "mine\n"
