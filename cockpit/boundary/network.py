@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from cockpit.boundary.record import Deed
 from cockpit.effects import LOOKUP, PROXIED, host_of, is_loopback, leaves_machine, place_of
 from cockpit.protocol.values import Access
-from cockpit.sandbox.environment import PROXY_PORT
 from cockpit.sandbox.proxy import HostRules
+from cockpit.sandbox.proxy.variables import PROXY_PORT
 from cockpit.state import Connection, SessionState
 
 _PORT = re.compile(r"\A([^:]+|\[.*\]):\d+\Z")

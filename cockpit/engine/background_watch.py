@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from cockpit import effects
 from cockpit.engine.background import Background, to_the_end
 from cockpit.engine.journal import Journal
+from cockpit.engine.network_access import NetworkAccess
 from cockpit.engine.workplace import TraceReader, Workplace
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
@@ -44,7 +45,10 @@ class _Followed:
 
 
 class BackgroundWatch:
-    def __init__(self, journal: Journal, workplace: Workplace, background: Background) -> None:
+    def __init__(
+        self, journal: Journal, workplace: Workplace, network: NetworkAccess, background: Background
+    ) -> None:
+        self._network = network
         self._journal = journal
         self._workplace = workplace
         self._checkpoints = workplace.checkpoints
@@ -179,7 +183,7 @@ class BackgroundWatch:
 
     async def _report(self, n: int, followed: _Followed, *, last: bool) -> None:
         journal, workplace = self._journal, self._workplace
-        trace = followed.trace.parser.so_far() if followed.traced else None
+        trace = self._network.explained(n, followed.trace.parser.so_far() if followed.traced else None)
         accesses = followed.trace.parser.accesses
         if followed.has_news:
             followed.has_news, followed.has_untold = False, True

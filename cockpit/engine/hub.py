@@ -16,6 +16,7 @@ from cockpit.engine.background import to_the_end
 from cockpit.engine.budgets import budget_of
 from cockpit.engine.journal import Journal
 from cockpit.engine.launch import Launch
+from cockpit.engine.ports import check_ports
 from cockpit.engine.recovery import close_what_is_open, recover
 from cockpit.engine.rig import Rig
 from cockpit.engine.session import Session, check_mode, title_of
@@ -67,6 +68,7 @@ class Hub:
     async def start(self, launch: Launch) -> Session:
         launch, policy = _checked(launch)
         settings = launch.settings
+        self._check_ports(settings)
         async with AsyncExitStack() as held:
             held.callback(workspaces.WorkspaceLock(settings.workspace).release)
             journal = Journal(await self.store.create())
@@ -92,6 +94,7 @@ class Hub:
             journal = await Journal.reopen(self.store, id)
             held.push_async_callback(journal.writer.close)
             _check_can_go_on(journal.state, launch.settings)
+            self._check_ports(launch.settings, _settings_of(journal.state))
             held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
             rig = Rig(journal, self.store, launch, policy)
             await recover(journal, self.store, rig.checkpoints)
@@ -103,6 +106,7 @@ class Hub:
         events = await self.store.events(id)
         parent = fold(events)
         _check_can_go_on(parent, launch.settings)
+        self._check_ports(launch.settings, _settings_of(parent))
         undo.check_command_number(parent, at)
         if restore and launch.settings.workspace != parent.workspace:
             raise UsageError(
@@ -162,6 +166,10 @@ class Hub:
                 f"Nothing was forked: putting the workspace back would overwrite later changes to {changed}. "
                 f"Fork without that, or first run `cockpit undo {id} --to {at} --force`."
             ) from None
+
+    def _check_ports(self, settings: Settings, *stored: Settings) -> None:
+        others = (*stored, *(session.settings for session in self._open))
+        check_ports(settings, [port for other in others for port in other.publish])
 
     def _adopt(self, rig: Rig, held: AsyncExitStack) -> Session:
         session = Session(rig)

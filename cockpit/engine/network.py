@@ -1,14 +1,17 @@
 """Answers the proxy: which connections go through, who said so, and what the model is told."""
 
 import asyncio
-from pathlib import Path
+from collections.abc import Iterable
+from ipaddress import ip_address
 
 from cockpit.engine.journal import Journal
 from cockpit.engine.permissions import Permissions
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import DecidedBy, Finding, Grant, Scope
-from cockpit.sandbox.proxy import EgressProxy, HostRules, Permit
+from cockpit.sandbox.network.tcp_table import machine_listeners, ports_at
+from cockpit.sandbox.proxy import HostRules, Permit
+from cockpit.sandbox.proxy.hosts import authority
 from cockpit.state import Connection
 
 
@@ -18,23 +21,39 @@ class NetworkGate:
         self._state = journal.state
         self._permissions = permissions
         self._attended = attended
-        self._proxy: EgressProxy | None = None
         # One install opens many connections, so an answer holds for the rest of its command.
         self._answers: dict[tuple[int | None, str], bool] = {}
         self._refusals: dict[int, dict[str, str]] = {}
+        self._expected: dict[str, int] = {}
+        """Where a plain client is likely to go, each with the number of commands proposed by then."""
+        self._in_use: set[str] = set()
+        """Those of them to which a connection was then allowed."""
 
-    async def start(self, socket: Path) -> None:
-        if self._proxy is None:
-            proxy = EgressProxy(socket, self)
-            await proxy.start()
-            self._proxy = proxy
+    def expect(self, destinations: Iterable[str]) -> None:
+        """Has the sandbox listen for these, which allows nothing: a connection to one is decided as any."""
+        self._expected |= dict.fromkeys(destinations, len(self._state.commands))
 
-    async def close(self) -> None:
-        if self._proxy:
-            await self._proxy.close()
+    def stop_expecting(self, n: int) -> None:
+        """After command `n`. A listener keeps the sandbox's servers from its port, so it must not stay."""
+        self._expected = {address: since for address, since in self._expected.items() if since >= n}
 
-    def credential(self, n: int) -> str | None:
-        return self._proxy.credential(n) if self._proxy else None
+    async def reachable(self) -> HostRules:
+        patterns = [*self._permissions.hosts, *self._expected, *self._in_use]
+        rules = HostRules(patterns)
+        whole = [at for at in rules.addresses if ip_address(at).is_loopback and None in rules.ports(at)]
+        if not whole:
+            return rules
+        listening = await asyncio.to_thread(machine_listeners)
+        ours = {number for port in self._state.published for number in (port.port, port.host_port)}
+        served = [authority(at, port) for at in whole for port in ports_at(listening, [at]) - ours]
+        return HostRules([*patterns, *served])
+
+    def allowed_to(self, n: int) -> HostRules:
+        once = [address for (asker, address), allowed in self._answers.items() if allowed and asker == n]
+        return HostRules([*self._permissions.hosts, *once])
+
+    def would_ask(self, n: int, host: str, port: int) -> bool:
+        return self._standing_answer(Connection(ev.ConnectionRequested(0, n, host, port))) is None
 
     def refusals(self, n: int) -> list[str]:
         return list(self._refusals.pop(n, {}).values())
@@ -77,6 +96,11 @@ class NetworkGate:
 
     def closed(self, id: int, sent: int, received: int, error: str) -> None:
         self._journal.emit(ev.ConnectionClosed(id, sent, received, error))
+        connection = self._state.connections[id]
+        # A plain client sees only that its connection closes.
+        if error and not sent + received and (n := connection.request.n) in self._state.open_commands:
+            words = f"A connection to {connection.address} failed: {error.rstrip('.')}."
+            self._refusals.setdefault(n, {})[connection.address] = words
 
     def refused(self, host: str, port: int, reason: str) -> None:
         id = len(self._state.connections) + 1
@@ -106,8 +130,11 @@ class NetworkGate:
         self._journal.emit(ev.ConnectionDecided(id, allow, by, scope, reason))
         connection = self._state.connections[id]
         n = connection.request.n
+        if allow and connection.address in self._expected:
+            self._in_use.add(connection.address)
         if allow or n is None:
             return
+        self._in_use.discard(connection.address)
         finding = Finding("network", f"tried {connection.address}, which was refused")
         if finding in self._state.command(n).findings:
             return

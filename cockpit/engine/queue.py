@@ -11,7 +11,7 @@ from cockpit.engine.budgets import succeeded
 from cockpit.engine.calls import Proposal, proposals
 from cockpit.engine.journal import Journal
 from cockpit.engine.launch import Launch
-from cockpit.engine.network import NetworkGate
+from cockpit.engine.network_access import NetworkAccess
 from cockpit.engine.permissions import Permissions
 from cockpit.engine.previews import Previews
 from cockpit.engine.runner import Runner
@@ -30,7 +30,7 @@ class CommandQueue:
         workplace: Workplace,
         *,
         permissions: Permissions,
-        network: NetworkGate,
+        network: NetworkAccess,
         audit: AuditLog,
         background: Background,
         changing: asyncio.Lock,

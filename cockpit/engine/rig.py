@@ -8,12 +8,13 @@ from pathlib import Path
 import msgspec
 
 from cockpit.engine.audit_log import AuditLog
-from cockpit.engine.background import Background, to_the_end
+from cockpit.engine.background import Background
 from cockpit.engine.background_watch import BackgroundWatch
 from cockpit.engine.journal import Journal
 from cockpit.engine.launch import Launch
-from cockpit.engine.network import NetworkGate
+from cockpit.engine.network_access import NetworkAccess
 from cockpit.engine.permissions import Permissions
+from cockpit.engine.ports import Ports
 from cockpit.engine.private_folder import PrivateFolder
 from cockpit.engine.prompt import build_prompt, describe_surroundings, read_instructions
 from cockpit.engine.queue import CommandQueue
@@ -41,7 +42,8 @@ class Rig:
         self.launch = launch
         self.background = Background(journal)
         self.permissions = Permissions(journal, settings, policy)
-        self.network = NetworkGate(journal, self.permissions, attended=launch.attended)
+        self.network = NetworkAccess(journal, self.permissions, self.background, attended=launch.attended)
+        self.ports = Ports(journal, settings)
         self.turns = Turns(journal, settings)
         self.checkpoints = open_checkpoints(journal.writer.id, settings)
         self.changing = asyncio.Lock()
@@ -82,6 +84,7 @@ class Rig:
                 in_reverse.callback(self._surveyor.close)
             if self._sandbox:
                 in_reverse.push_async_callback(self._sandbox.close)
+            in_reverse.push_async_callback(self.ports.close)
             if self.watch:
                 in_reverse.push_async_callback(self.watch.stop, 1)
             self.checkpoints.cancel()
@@ -92,6 +95,8 @@ class Rig:
         self.permissions.load()
         self._sandbox = sandbox = self._sandbox or await self._open_sandbox()
         await self.journal.recall(self._store)
+        self.network.attach(sandbox.network)
+        await self.ports.start(sandbox.network)
         self._introduce(sandbox)
         workplace = Workplace(self.journal, settings, sandbox, self.checkpoints, self._surveyor)
         self.background.spawn(workplace.first_checkpoint())
@@ -110,13 +115,9 @@ class Rig:
         settings = self.launch.settings
         self._folder = self._folder or PrivateFolder(Path(settings.workspace))
         self.background.spawn(asyncio.to_thread(self._folder.sweep_others))
-        socket = None
-        if settings.network == "ask":
-            socket = self._folder.path / "proxy" / "socket"
-            socket.parent.mkdir(exist_ok=True)
-            await to_the_end(self.network.start(socket))
+        proxy = self.network.proxy() if settings.network == "ask" else None
         scratch = Path(tempfile.mkdtemp(dir=self._folder.path))
-        spec = sandbox_spec(self.launch, scratch, socket, self.permissions.hosts)
+        spec = sandbox_spec(self.launch, scratch, proxy, self.permissions.hosts)
         if settings.sandbox == "host":
             self._surveyor = Surveyor(spec)
         return await open_sandbox(settings.sandbox, spec, SandboxReports(self.journal))

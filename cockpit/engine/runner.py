@@ -10,7 +10,7 @@ from cockpit.engine.background import Background, explain, to_the_end
 from cockpit.engine.background_watch import BackgroundWatch
 from cockpit.engine.journal import Journal
 from cockpit.engine.needs import Shortfall, shortfall
-from cockpit.engine.network import NetworkGate
+from cockpit.engine.network_access import NetworkAccess
 from cockpit.engine.output import OutputRecorder
 from cockpit.engine.workplace import TraceReader, Workplace
 from cockpit.protocol import events as ev
@@ -27,12 +27,12 @@ class Runner:
         self,
         journal: Journal,
         workplace: Workplace,
-        network: NetworkGate,
+        network: NetworkAccess,
         changing: asyncio.Lock,
         background: Background,
     ) -> None:
         self.stop_reason = "the person stopped the agent"
-        self.watch = BackgroundWatch(journal, workplace, background)
+        self.watch = BackgroundWatch(journal, workplace, network, background)
         self._journal = journal
         self._workplace = workplace
         self._network = network
@@ -85,6 +85,8 @@ class Runner:
         evidence = Evidence((), trace.parser.finish() if outcome.traced else None, outcome.refused_config)
         text, lacking = output.excerpt.text(), Shortfall()
         try:
+            explained = await self._network.review(request, outcome, evidence.trace, text)
+            evidence = Evidence((), explained, outcome.refused_config)
             evidence = await self._record_effects(request, evidence, preview)
             folder = Path(workplace.settings.workspace)
             lacking = await asyncio.to_thread(
@@ -164,7 +166,7 @@ class Runner:
             notes.append("a process was killed for passing the sandbox's memory limit")
         if not self._journal.state.command(request.n).effects:
             notes.append("what it changed could not be recorded")
-        remarks = [*self._network.refusals(request.n), *lacking.remarks]
+        remarks = [*self._network.remarks(request.n), *lacking.remarks]
         if request.read_only and outcome.exit_code and "Read-only file system" in text:
             remarks.append(_READ_ONLY_REMARK)
         results.end(

@@ -10,6 +10,7 @@ from cockpit.engine.launch import Launch
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Level, Limits, Sample
 from cockpit.sandbox import SandboxSpec
+from cockpit.sandbox.proxy import EgressProxy
 
 # This many equal samples draw a flat line; more would only fill the log and wake the screen.
 _ENOUGH_OF_THE_SAME = 8
@@ -17,7 +18,7 @@ _MEMORY_STEP = 1024**2
 
 
 def sandbox_spec(
-    launch: Launch, scratch: Path, proxy_socket: Path | None, hosts: tuple[str, ...]
+    launch: Launch, scratch: Path, proxy: EgressProxy | None, hosts: tuple[str, ...]
 ) -> SandboxSpec:
     settings = launch.settings
     return SandboxSpec(
@@ -25,7 +26,7 @@ def sandbox_spec(
         scratch=scratch,
         limits=Limits(settings.cpus, settings.memory, settings.processes, settings.tmp_size),
         network=settings.network,
-        proxy_socket=proxy_socket,
+        proxy=proxy,
         image=settings.image,
         base_image=settings.base_image,
         env={name: os.environ[name] for name in settings.pass_env if name in os.environ},

@@ -126,7 +126,11 @@ class Session:
             case ops.KillBackgroundJob():
                 rig.background.spawn(self._kill_job(op.pid))
             case ops.DecideConnection():
-                rig.network.decide(op.id, op.allow, op.scope)
+                rig.network.gate.decide(op.id, op.allow, op.scope)
+            case ops.PublishPort():
+                rig.background.spawn(rig.ports.publish(op.port))
+            case ops.WithdrawPort():
+                rig.background.spawn(rig.ports.withdraw(op.port))
             case ops.Undo():
                 rig.background.spawn(self._undo(op))
             case ops.SetMode():
@@ -198,6 +202,8 @@ class Session:
     async def _allow(self, need: Need) -> None:
         if all(raised.need != need for raised in self.state.needs):
             raise CockpitError("No command is waiting for that any more.")
+        if need.kind == "network":
+            return await self._rig.network.turn_on(need)
         await self._rig.started.workplace.sandbox.allow(need)
         self._journal.emit(ev.NeedAllowed(need))
         self._journal.emit(ev.NoteQueued(f"The person chose to {describe_allowing(need)}."))

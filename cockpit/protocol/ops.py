@@ -83,6 +83,14 @@ class DecideConnection(BaseOp, frozen=True):
     scope: Scope = "once"
 
 
+class PublishPort(BaseOp, frozen=True):
+    port: int
+
+
+class WithdrawPort(BaseOp, frozen=True):
+    port: int
+
+
 class Undo(BaseOp, frozen=True):
     to: int | None
     """The first command to take back; None takes back the latest undo."""
@@ -118,6 +126,8 @@ Op = (
     | ExtendTimeout
     | KillBackgroundJob
     | DecideConnection
+    | PublishPort
+    | WithdrawPort
     | Undo
     | SetMode
     | SetModel

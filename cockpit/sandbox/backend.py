@@ -9,6 +9,7 @@ from typing import Literal, Protocol
 from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.sandbox.channel import Channel
 from cockpit.sandbox.mounts import View
+from cockpit.sandbox.network.namespace import NetworkBackend
 from cockpit.sandbox.processes import Process
 
 Layout = Literal["overlay", "copy"]
@@ -43,7 +44,7 @@ class Excess:
     of: Literal["memory", "processes"]
 
 
-class Backend(Protocol):
+class Backend(NetworkBackend, Protocol):
     epoch: int
     """Goes up whenever shells that were started beforehand can no longer be used."""
 

@@ -11,6 +11,8 @@ from cockpit.protocol.values import Level, Limits, Need, Network, Sample, Sandbo
 
 if TYPE_CHECKING:
     from cockpit.sandbox.guards import Surveyor
+    from cockpit.sandbox.network.link import NetworkLink
+    from cockpit.sandbox.proxy import EgressProxy
 
 PLUMBING = "/run/cockpit"
 """All of Cockpit's own files in a confined sandbox lie here, so that a trace can leave them out."""
@@ -33,8 +35,8 @@ class SandboxSpec:
     """A private, empty host folder outside the workspace, for this sandbox alone."""
     limits: Limits
     network: Network = "off"
-    proxy_socket: Path | None = None
-    """With `network="ask"`: the proxy's unix socket, alone in its folder."""
+    proxy: "EgressProxy | None" = None
+    """With `network="ask"`: what carries the connections out."""
     image: str | None = None
     base_image: str | None = None
     env: Mapping[str, str] = field(default_factory=dict)
@@ -114,6 +116,9 @@ class PreviewRun:
 class Sandbox(Protocol):
     @property
     def info(self) -> SandboxInfo: ...
+
+    @property
+    def network(self) -> "NetworkLink": ...
 
     @property
     def cwd(self) -> str:

@@ -1,9 +1,8 @@
 """The variables and small files that Cockpit gives to commands. Pure."""
 
 from pathlib import Path
-from urllib.parse import quote as percent_encode
 
-from cockpit.sandbox.base import PLUMBING, SandboxSpec
+from cockpit.sandbox.base import PLUMBING
 
 WORKSPACE = "/workspace"
 SPARE_HOME = "/home/agent"
@@ -11,8 +10,6 @@ SPARE_HOME = "/home/agent"
 STATE_FOLDER = f"{PLUMBING}/state"
 TRACER = f"{PLUMBING}/strace"
 """A copy that can be run but not read, so that no command can reach into it through /proc."""
-PROXY_FOLDER = f"{PLUMBING}/proxy"
-PROXY_PORT = 31280
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 UNATTENDED = {
@@ -36,25 +33,6 @@ GUARD_CAVEATS = (
     "to git's config is saved only if it cannot make git run a program.",
     "Secret files such as `.env` look empty and cannot be changed; git ignores them.",
 )
-
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
-
-
-def proxy_variables(spec: SandboxSpec, credential: str | None) -> dict[str, str]:
-    if spec.network != "ask":
-        return {}
-    login = f"{percent_encode(credential, safe=':')}@" if credential else ""
-    url = f"http://{login}127.0.0.1:{PROXY_PORT}"
-    allowed = {_without_port(host.lower()) for host in spec.allowed_hosts}
-    inside = ",".join(name for name in _LOOPBACK if name not in allowed)
-    variables = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": inside}
-    return variables | {name.upper(): value for name, value in variables.items()}
-
-
-def _without_port(host: str) -> str:
-    if host.startswith("["):
-        return host[1:].partition("]")[0]
-    return host.partition(":")[0] if host.count(":") == 1 else host
 
 
 def passwd_with_agent(passwd: str, name: str, uid: int, gid: int, home: Path) -> str:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import signal
+import socket
 import subprocess
 from collections.abc import Collection, Sequence
 from contextlib import AbstractAsyncContextManager, suppress
@@ -15,6 +16,7 @@ from cockpit.sandbox.backend import Excess, Layout, Setting, Stage
 from cockpit.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.sandbox.channel import Channel, pipes
 from cockpit.sandbox.mounts import View
+from cockpit.sandbox.network.tcp_table import TcpSocket, machine_listeners
 from cockpit.sandbox.processes import Meter, Process, read_processes
 from cockpit.sandbox.tasks import to_the_end
 
@@ -25,6 +27,7 @@ _UNCONFINED = "Commands run unconfined on this machine, with its network and all
 
 class HostBackend:
     epoch = 0
+    network_id = None
 
     def __init__(self, spec: SandboxSpec, listener: SandboxListener) -> None:
         self._listener = listener
@@ -100,6 +103,12 @@ class HostBackend:
         for pid in pids:
             with suppress(ProcessLookupError, PermissionError):
                 os.kill(pid, signal.SIGKILL)
+
+    async def open_helper(self, *, routing: bool) -> socket.socket:
+        raise SandboxError("Commands on the host have no network of their own.")
+
+    async def listeners(self, pids: Collection[int]) -> list[TcpSocket]:
+        return await asyncio.to_thread(machine_listeners, pids)
 
     async def excess(self, processes: Sequence[Process]) -> Excess | None:
         return None

@@ -11,6 +11,7 @@ from cockpit.protocol.values import Limits
 from cockpit.sandbox.backend import Backend, Excess
 from cockpit.sandbox.base import SandboxError, SandboxListener
 from cockpit.sandbox.execution import Execution
+from cockpit.sandbox.network.link import NetworkLink
 from cockpit.sandbox.processes import Process, background_jobs, family
 from cockpit.state.wording import size
 
@@ -20,11 +21,14 @@ _KILL_SECONDS = 5.0
 
 
 class Jobs:
-    def __init__(self, backend: Backend, listener: SandboxListener, limits: Limits) -> None:
+    def __init__(
+        self, backend: Backend, network: NetworkLink, listener: SandboxListener, limits: Limits
+    ) -> None:
         self.running: dict[int, Execution] = {}
         self._ended: dict[int, int] = {}
         """The command's number for each tag that may still have processes."""
         self._backend = backend
+        self._network = network
         self._listener = listener
         self._limits = limits
 
@@ -44,7 +48,7 @@ class Jobs:
                     await self._enforce(excess)
                 if time.monotonic() - sampled_at >= _SAMPLE_SECONDS:
                     sampled_at = time.monotonic()
-                    self._report(processes)
+                    await self._report(processes)
 
     async def end_command(self, tag: int, group: int | None = None) -> None:
         def members(processes: Sequence[Process]) -> set[int]:
@@ -67,7 +71,7 @@ class Jobs:
             return {p.pid for p in now if p.pid in doomed or (p.tag == tag and not spared)}
 
         await self._end(members, None)
-        self._report(await self._list())
+        await self._report(await self._list())
 
     async def commands_with_processes(self) -> set[int]:
         if self._ended:
@@ -104,11 +108,12 @@ class Jobs:
             self._ended.pop(tag, None)
         return processes
 
-    def _report(self, processes: Sequence[Process]) -> None:
+    async def _report(self, processes: Sequence[Process]) -> None:
         of_commands = [p for p in processes if p.tag in self.running or p.tag in self._ended]
         sample = self._backend.sample(processes, of_commands)
         jobs = background_jobs(processes, self._ended)
-        self._listener.sampled(msgspec.structs.replace(sample, background=jobs))
+        ports = await self._network.ports([process.pid for process in of_commands])
+        self._listener.sampled(msgspec.structs.replace(sample, background=jobs, ports=ports))
 
     async def _enforce(self, excess: Excess) -> None:
         memory = excess.of == "memory"

@@ -19,6 +19,7 @@ from cockpit.sandbox.filesystem import Filesystem
 from cockpit.sandbox.inside.plan import Launch, Mount, Plan, Preview
 from cockpit.sandbox.local_plan import plan_local
 from cockpit.sandbox.mounts import View
+from cockpit.sandbox.network import tcp_table
 from cockpit.sandbox.processes import Meter, Process, read_processes, unshared_memory
 from cockpit.sandbox.tasks import within
 
@@ -169,6 +170,22 @@ class LocalBackend:
 
     async def kill(self, pids: Collection[int]) -> None:
         await self._living().order({"kill": list(pids)})
+
+    @property
+    def network_id(self) -> object:
+        return None if self._spec.network == "on" else self._init or self
+
+    async def open_helper(self, *, routing: bool) -> socket.socket:
+        helper, far_end = socket.socketpair(type=socket.SOCK_SEQPACKET)
+        with helper, far_end:
+            await self._living().order({"routing": routing}, [far_end.fileno()])
+            return helper.dup()
+
+    async def listeners(self, pids: Collection[int]) -> list[tcp_table.TcpSocket]:
+        proc = self._living().proc
+        if self.network_id is None:
+            return await asyncio.to_thread(tcp_table.listeners_of, proc, "1", pids)
+        return tcp_table.listeners(await asyncio.to_thread(tcp_table.read_table, proc, "1"))
 
     async def excess(self, processes: Sequence[Process]) -> Excess | None:
         tagged = [process for process in processes if process.tag is not None]

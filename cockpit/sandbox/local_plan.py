@@ -46,8 +46,6 @@ def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, Setting
         covered=list(map(str, filesystem.hidden)),
         files=_files(spec, user, filesystem.home),
         tracer=strace,
-        proxy_socket=str(spec.proxy_socket) if spec.network == "ask" else None,
-        proxy_port=environment.PROXY_PORT,
         own_network=spec.network != "on",
         tmp_size=spec.limits.tmp,
         processes=spec.limits.processes if _counts_processes_by_namespace() else None,

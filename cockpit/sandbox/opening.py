@@ -28,7 +28,7 @@ async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListene
     """Returns a sandbox in which a command has already run, or raises SandboxError with the mend."""
     if not spec.workspace.is_dir():
         raise SandboxError(f"The workspace {spec.workspace} is not a folder; name one that is.")
-    if spec.network == "ask" and spec.proxy_socket is None:
+    if spec.network == "ask" and spec.proxy is None:
         raise SandboxError("--network ask needs a running proxy.")
     spec = replace(spec, workspace=spec.workspace.resolve(), scratch=spec.scratch.resolve())
     if kind == "local-first":

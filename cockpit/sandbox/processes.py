@@ -41,6 +41,11 @@ def first_tag() -> int:
     return ceiling // 2 + secrets.randbelow(ceiling // 4 + 1)
 
 
+def tag_in(limits: bytes) -> int | None:
+    found = _TAG.search(limits)
+    return int(found[1]) if found else None
+
+
 def parse_process(stat: bytes, limits: bytes, command_line: bytes) -> Process | None:
     """From the files of those names under /proc/PID. None for a process that is over."""
     head, _, tail = stat.rpartition(b") ")
@@ -48,11 +53,10 @@ def parse_process(stat: bytes, limits: bytes, command_line: bytes) -> Process | 
     fields = tail.split()
     if len(fields) < 22 or not pid.isdigit() or (fields[0] in b"ZX" and int(fields[17]) <= 1):
         return None
-    tag = _TAG.search(limits)
     return Process(
         pid=int(pid),
         parent=int(fields[1]),
-        tag=int(tag[1]) if tag else None,
+        tag=tag_in(limits),
         command=(command_line.replace(b"\0", b" ").strip() or name)[:300].decode(errors="replace"),
         threads=int(fields[17]),
         ticks=sum(map(int, fields[11:15])),

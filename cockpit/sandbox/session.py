@@ -30,12 +30,13 @@ from cockpit.sandbox.base import (
     Sink,
 )
 from cockpit.sandbox.carryover import Carryover
-from cockpit.sandbox.environment import GUARD_CAVEATS, proxy_variables
+from cockpit.sandbox.environment import GUARD_CAVEATS
 from cockpit.sandbox.execution import Execution
 from cockpit.sandbox.guards import Surveyor, private_folders
 from cockpit.sandbox.host import NO_PREVIEWS
 from cockpit.sandbox.jobs import Jobs
 from cockpit.sandbox.mounts import View
+from cockpit.sandbox.network.link import NetworkLink
 from cockpit.sandbox.shell import Shell
 from cockpit.sandbox.shells import Shells
 from cockpit.sandbox.tasks import Chores, to_the_end
@@ -61,7 +62,8 @@ class SessionSandbox:
         self._listener = listener
         self._viewer = viewer
         self._view: View = ()
-        self._jobs = Jobs(backend, listener, spec.limits)
+        self.network = NetworkLink(backend, spec, listener)
+        self._jobs = Jobs(backend, self.network, listener, spec.limits)
         self._chores = Chores()
         self._preparing = asyncio.Lock()
         self._previews = itertools.count(1)
@@ -70,7 +72,8 @@ class SessionSandbox:
 
     @property
     def info(self) -> SandboxInfo:
-        return self._setting.info
+        info = self._setting.info
+        return msgspec.structs.replace(info, network="ask") if self.network.mode == "ask" else info
 
     @property
     def cwd(self) -> str:
@@ -110,6 +113,7 @@ class SessionSandbox:
         caveats = (*info.caveats, why_untraced) if why_untraced else info.caveats
         info = msgspec.structs.replace(info, traced=self._shells.traced, caveats=caveats)
         self._setting = replace(setting, info=info)
+        await self.network.start()
         await self._set_up()
         # The first command has found out what the image's environment adds.
         self._start = self._carried = replace(
@@ -121,8 +125,9 @@ class SessionSandbox:
     async def run(self, request: RunRequest, output: Sink, trace: Sink) -> Running:
         command = _encode(request.command)
         await self._prepare(thorough=not request.read_only)
+        await self.network.prepare(request)
         shell = await self._shells.take(read_only=request.read_only)
-        extra = proxy_variables(self._spec, request.proxy_credential)
+        extra = self.network.begin(shell.tag, request)
         if self._viewer and request.read_only:
             extra |= self._viewer.user_git.variables_of_a_read
 
@@ -188,6 +193,7 @@ class SessionSandbox:
             execution.end("interrupted", "The sandbox was closed while the command ran.")
         await asyncio.gather(*(execution.wait() for execution in running), return_exceptions=True)
         await self._chores.cancel()
+        await self.network.close()
         if self._started:
             if self._viewer is None:
                 await self._jobs.end_all()

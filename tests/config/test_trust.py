@@ -20,6 +20,7 @@ sandbox = "host"
 image = "theirs"
 base_image = "theirs"
 timeout = 9999
+publish = [8000]
 memory = "99g"
 cpus = 99
 processes = 99999

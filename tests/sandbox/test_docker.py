@@ -12,8 +12,10 @@ import docker
 import pytest
 
 from cockpit.sandbox import SandboxError, open_sandbox
+from cockpit.sandbox.docker import helper, recipes
 from cockpit.sandbox.docker.leftovers import OWNER, SANDBOX, owner_label, sweep
 from cockpit.sandbox.docker.recipes import Recipes
+from tests.support.listeners import proxy_for
 from tests.support.sandboxes import Listener, open_box, require, sleepers, spec_in, unique_sleep, until
 
 pytestmark = pytest.mark.docker
@@ -125,9 +127,9 @@ async def test_an_image_without_strace_or_python_works_and_says_what_is_lost(ima
         assert await box.say("echo $FROM_IMAGE") == image
         # The engine would cut off a background process's output two seconds after its command.
         await box.say("(sleep 2.3; echo late && touch survived) &")
-        (proxy := tmp_path / "second/proxy").mkdir(parents=True)
-        spec = spec_in(proxy.parent, image=image, network="ask", proxy_socket=proxy / "s")
-        with pytest.raises(SandboxError, match="needs python3"):
+        (second := tmp_path / "second").mkdir()
+        spec = spec_in(second, image=image, network="ask", proxy=proxy_for())
+        with pytest.raises(SandboxError, match="need python3"):
             await open_sandbox("docker", spec, Listener())
         await until((box.workspace / "survived").exists)
 
@@ -149,17 +151,17 @@ async def test_an_image_that_cannot_be_had_is_named(api, setting, complaint, tmp
     assert (bool(listener.progress[0]), listener.progress[-1]) == (True, "")
 
 
-async def test_files_that_the_engine_cannot_see_are_a_clear_error(api, tmp_path):
-    spec = spec_in(tmp_path, network="ask", proxy_socket=tmp_path / "absent/s")
+async def test_files_that_the_engine_cannot_see_are_a_clear_error(api, tmp_path, monkeypatch):
+    bind = recipes._bind
+    monkeypatch.setattr(recipes, "_bind", lambda _, *rest, **more: bind(tmp_path / "absent", *rest, **more))
     with pytest.raises(SandboxError, match="cannot see this machine's files"):
-        await open_sandbox("docker", spec, Listener())
+        await open_sandbox("docker", spec_in(tmp_path), Listener())
 
 
-async def test_a_proxy_that_the_engine_cannot_reach_is_a_clear_error(api, tmp_path):
-    (tmp_path / "proxy").mkdir()
-    spec = spec_in(tmp_path, network="ask", proxy_socket=tmp_path / "proxy/s")
-    with pytest.raises(SandboxError, match="cannot reach Cockpit's proxy"):
-        await open_sandbox("docker", spec, Listener())
+async def test_a_proxy_that_the_engine_cannot_reach_is_a_clear_error(api, tmp_path, monkeypatch):
+    monkeypatch.setattr(helper, "SOCKET", "elsewhere")
+    with pytest.raises(SandboxError, match="cannot reach Cockpit"):
+        await open_sandbox("docker", spec_in(tmp_path, network="ask", proxy=proxy_for()), Listener())
 
 
 async def test_auto_takes_the_engine_of_the_current_context(api, tmp_path, monkeypatch):

@@ -1,6 +1,5 @@
 """Opening, choosing, dying and ending, and the settings that need a sandbox of their own."""
 
-import asyncio
 import os
 import signal
 import socket
@@ -224,27 +223,6 @@ async def test_an_open_network_is_the_hosts_but_not_a_previews(tmp_path):
             await box.say(command)
             async with box.preview(command) as (_, capture):
                 assert "refused" in capture.text
-
-
-@pytest.mark.parametrize("kind", SANDBOXES)
-@needs("curl")
-async def test_the_proxy_is_reached_with_each_commands_own_credential(kind, tmp_path, tmp_path_factory):
-    requests = []
-
-    async def answer(reader, writer):
-        if head := await reader.read(4096):
-            requests.append(head.decode())
-            writer.write(b"HTTP/1.1 200 OK\r\nContent-Length: 7\r\n\r\nproxied")
-        writer.close()
-
-    path = tmp_path_factory.mktemp("proxy") / "s"
-    options = {"network": "ask", "proxy_socket": path, "allowed_hosts": ("127.0.0.1:8125",)}
-    async with await asyncio.start_unix_server(answer, path), open_box(kind, tmp_path, **options) as box:
-        assert await box.say("curl -sS http://127.0.0.1:8125/x", proxy_credential="u:p") == "proxied"
-        assert "Proxy-Authorization: Basic dTpw" in requests[0]
-        assert await box.say("env | grep -c u:p; echo $NO_PROXY") == "0\nlocalhost,::1"
-        async with box.preview("env | grep -ci _proxy=; find /run/cockpit/ -type s") as (_, capture):
-            assert capture.text == "0\n"
 
 
 @pytest.mark.parametrize(

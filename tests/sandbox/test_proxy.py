@@ -7,7 +7,6 @@ import socket
 import sys
 import threading
 import zipfile
-from contextlib import suppress
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
@@ -74,10 +73,11 @@ class World:
         self.dialled.append((address, port))
         return await asyncio.open_connection("127.0.0.1", self.port)
 
-    async def start(self, path, upstream=None):
-        self.path = path
-        self.proxy = EgressProxy(path, self, resolver=self.resolve, connector=self.connect, upstream=upstream)
-        await self.proxy.start()
+    async def start(self, upstream=None):
+        self.proxy = EgressProxy(self, resolver=self.resolve, connector=self.connect, upstream=upstream)
+        listener = socket.create_server(("127.0.0.1", 0))
+        self.address = listener.getsockname()
+        await self.proxy.serve(listener)
 
     def head(self, line, login=None, more=""):
         login = basic(login or self.proxy.credential(7))
@@ -86,7 +86,7 @@ class World:
         )
 
     async def send(self, data):
-        reader, writer = await asyncio.open_unix_connection(self.path)
+        reader, writer = await asyncio.open_connection(*self.address)
         writer.write(data)
         return reader, writer
 
@@ -98,36 +98,26 @@ class World:
 
 
 @pytest.fixture
-async def world(tmp_path, tmp_path_factory):
+async def world(tmp_path):
     (tmp_path / "hello.txt").write_text("hello")
     with ThreadingHTTPServer(("127.0.0.1", 0), partial(Origin, directory=tmp_path)) as origin:
         threading.Thread(target=origin.serve_forever, args=(0.005,), daemon=True).start()
         world = World(origin.server_port)
         world.seen = origin.seen = []
-        await world.start(tmp_path_factory.mktemp("p") / "s")
+        await world.start()
         yield world
         await world.proxy.close()
         origin.shutdown()
 
 
 @pytest.fixture
-async def client(world, tmp_path):
-    """Runs a real program whose proxy is a TCP port relayed to the socket, as it is in a sandbox."""
-
-    async def pour(reader, writer):
-        with suppress(OSError):
-            while data := await reader.read(65536):
-                writer.write(data)
-        writer.close()
-
-    async def relay(reader, writer):
-        inward, outward = await asyncio.open_unix_connection(world.path)
-        await asyncio.gather(pour(reader, outward), pour(inward, writer))
+def client(world, tmp_path):
+    """Runs a real program with the proxy variables."""
 
     async def run(*argv):
         if not shutil.which(argv[0]):
             pytest.skip(f"{argv[0]} is not installed")
-        url = f"http://{world.proxy.credential(3)}@127.0.0.1:{server.sockets[0].getsockname()[1]}"
+        url = f"http://{world.proxy.credential(3)}@127.0.0.1:{world.address[1]}"
         env = {"PATH": os.environ["PATH"], "HOME": str(tmp_path), "http_proxy": url, "https_proxy": url}
         env |= {"PIP_CONFIG_FILE": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
         pipes = {"stdout": asyncio.subprocess.PIPE, "stderr": asyncio.subprocess.STDOUT}
@@ -136,9 +126,7 @@ async def client(world, tmp_path):
         assert process.returncode == 0, output
         return output
 
-    server = await asyncio.start_server(relay, "127.0.0.1", 0)
-    yield run
-    server.close()
+    return run
 
 
 @pytest.mark.parametrize("flags", [(), ("--proxytunnel",), ("--proxytunnel", "--proxy-anyauth")])
@@ -242,7 +230,7 @@ async def test_the_users_own_proxy_is_used_with_its_own_login(world, monkeypatch
     monkeypatch.setenv("ALL_PROXY", "http://me:p%40ss@corporate.test:3128")
     monkeypatch.setenv("no_proxy", ".near.test")
     await world.proxy.close()
-    await world.start(world.path)
+    await world.start()
     assert (await world.exchange(world.head("CONNECT a.test:443"))).endswith(b"tunnelled")
     await world.exchange(world.head("GET http://a.test/x"))
     await world.exchange(world.head("GET http://b.near.test/x"))
@@ -305,12 +293,3 @@ async def test_a_server_that_is_down_is_named_and_accounted_for(world):
         answer = await world.exchange(world.head("GET http://a.test/"))
     assert answer.endswith(b"a.test:80: cannot connect to it: connection refused\n")
     assert await world.closings.get() == (1, 0, 0, "cannot connect to it: connection refused")
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc")
-async def test_the_socket_can_lie_in_a_deep_folder(world, tmp_path, monkeypatch):
-    await world.proxy.close()
-    await world.start(tmp_path / ("d" * 150) / "s")
-    monkeypatch.chdir(world.path.parent)
-    world.path = "s"
-    assert (await world.exchange(world.head("GET http://a.test/hello.txt"))).endswith(b"hello")

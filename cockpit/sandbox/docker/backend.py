@@ -2,6 +2,8 @@
 
 import asyncio
 import secrets
+import socket
+import tempfile
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
@@ -15,6 +17,7 @@ from cockpit.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.sandbox.channel import Channel
 from cockpit.sandbox.docker.container import Container
 from cockpit.sandbox.docker.engine import Engine
+from cockpit.sandbox.docker.helper import meet_helper
 from cockpit.sandbox.docker.image import ensure_image, with_workspace_link
 from cockpit.sandbox.docker.leftovers import sweep
 from cockpit.sandbox.docker.monitor import Monitor
@@ -22,6 +25,7 @@ from cockpit.sandbox.docker.recipes import ORIGINALS, Recipe, Recipes
 from cockpit.sandbox.filesystem import Filesystem
 from cockpit.sandbox.git.user_config import FOLDER as GIT_FOLDER
 from cockpit.sandbox.mounts import View
+from cockpit.sandbox.network import tcp_table
 from cockpit.sandbox.processes import Process, parse_process
 from cockpit.sandbox.tasks import Chores, to_the_end
 from cockpit.state.wording import count
@@ -73,7 +77,6 @@ class DockerBackend:
         await self._monitor.start()
         try:
             await self._start_keeper()
-            await self._forward()
             await self._start_workers(view)
         except SandboxError as error:
             raise _with_mend(error, image) from error
@@ -92,7 +95,6 @@ class DockerBackend:
             )
         if view != self._view or sum(worker.alive for worker in self._workers.values()) < 2:
             await self._start_workers(view)
-        await self._forward()
 
     async def open_shell(self, argv: Sequence[str], *, read_only: bool) -> Channel:
         if read_only not in self._workers:
@@ -128,6 +130,29 @@ class DockerBackend:
     async def kill(self, pids: Collection[int]) -> None:
         await self._unpause()
         await self._keeper.ask(f"kill {' '.join(map(str, pids))}")
+
+    @property
+    def network_id(self) -> object:
+        return self._keeper
+
+    async def open_helper(self, *, routing: bool) -> socket.socket:
+        if not self._python:
+            raise SandboxError(
+                "--network ask and published ports need python3, which the image lacks. "
+                "Use an image that has it."
+            )
+        with tempfile.TemporaryDirectory(dir=self._spec.scratch) as folder:
+
+            async def start() -> Container:
+                made: list[Container] = []
+                recipe = partial(self._recipes.network, self._bash, self._keeper.id, Path(folder), routing)
+                await self._run(recipe, made)
+                return made[0]
+
+            return await meet_helper(Path(folder), start)
+
+    async def listeners(self, pids: Collection[int]) -> list[tcp_table.TcpSocket]:
+        return tcp_table.listeners(b"".join(await self._keeper.ask("sockets")))
 
     async def excess(self, processes: Sequence[Process]) -> Excess | None:
         return None
@@ -268,21 +293,6 @@ class DockerBackend:
         channel.send(b"\n")
         return channel
 
-    async def _forward(self) -> None:
-        if self._spec.network != "ask":
-            return
-        if not self._python:
-            raise SandboxError(
-                "--network ask needs python3, which the image lacks. Use an image that has it."
-            )
-        (answer,) = await self._keeper.ask(f"forward {environment.PROXY_PORT}")
-        if not answer.isdigit():
-            reason = answer.decode(errors="replace").strip().rpartition("\n")[2]
-            raise SandboxError(
-                f"The container cannot reach Cockpit's proxy ({reason}), as with an engine in a virtual "
-                "machine. Use --sandbox local, or --network off or on."
-            )
-
     async def _unpause(self) -> None:
         while self._monitor.paused:
             paused = self._monitor.paused.pop()
@@ -304,7 +314,7 @@ class DockerBackend:
         self._variables |= {"SHELL": self._bash, "USER": user, "LOGNAME": user}
         caveats = ["The image is read-only, so system packages cannot be installed."]
         if not self._python:
-            caveats.append("The image has no python3, so --network ask cannot be used with it.")
+            caveats.append("The image has no python3, so it has no --network ask and no published ports.")
         if unheld := [name for fact, name in _LIMITS.items() if not self._engine.facts.get(fact)]:
             caveats.append(f"This Docker engine cannot limit {' or '.join(unheld)}.")
         return Setting(

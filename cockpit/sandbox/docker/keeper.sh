@@ -1,6 +1,6 @@
 # The first process of a Docker sandbox. It reaps orphans, and ends with Cockpit's end of its stdin.
 # A request is a line. An answer is fields that start with a colon, then "end", each closed by a NUL.
-# Once set up it uses only builtins, apart from the forwarder, so it works when nothing can fork.
+# Once set up it uses only builtins, so it works when nothing can fork.
 trap '' HUP INT QUIT TERM
 LC_ALL=C
 
@@ -28,9 +28,13 @@ list() {
     done
 }
 
-forward() {
-    kill -0 "$forwarder" || forwarder=$(python3 -I -c "$COCKPIT_FORWARDER" "$1" "$COCKPIT_PROXY" 2>&1)
-    field "$forwarder"
+sockets() {
+    local name table
+    for name in tcp tcp6; do
+        table=
+        IFS= read -rN 1000000 table <"/proc/net/$name"
+        field "$table"
+    done
 }
 
 while read -r request arguments; do
@@ -38,7 +42,7 @@ while read -r request arguments; do
     describe) describe ;;
     list) list ;;
     kill) kill -KILL -- $arguments ;;
-    forward) forward "$arguments" ;;
+    sockets) sockets ;;
     esac 2>/dev/null
     printf 'end\0'
 done

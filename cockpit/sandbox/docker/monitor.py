@@ -22,6 +22,7 @@ _NEWS: dict[str, tuple[str, Level]] = {
     "unpause": ("was unpaused", "info"),
     "kill": ("was sent signal {signal}", "warning"),
 }
+_SHORT_LIVED = ("preview", "network")
 _LATE_EVENT_SECONDS = 1.0
 
 
@@ -97,7 +98,11 @@ class Monitor:
             self._oom.set()
         (self.paused.add if action == "pause" else self.paused.discard)(identifier)
         container = self._known.get(identifier)
-        if action in _NEWS and facts.get(ROLE) != "preview" and not (container and container.dismissed):
+        if (
+            action in _NEWS
+            and facts.get(ROLE) not in _SHORT_LIVED
+            and not (container and container.dismissed)
+        ):
             text, level = _NEWS[action]
             text = text.format(exitCode=facts.get("exitCode", "?"), signal=facts.get("signal", "?"))
             self._listener.noticed(f"The {facts.get(ROLE)} container {identifier[:12]} {text}.", level)

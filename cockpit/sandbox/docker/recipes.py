@@ -4,8 +4,9 @@
     commands   joins the keeper, with the workspace and its guards
     reads      the same, read-only, and with another group, so /proc offers it no way into the others
     preview    stands alone, on overlays or a copy
+    network    joins the keeper to make sockets there for Cockpit; sees no workspace
 
-So renewing the guards replaces only the middle two, and costs neither /tmp nor a background server.
+So renewing the guards replaces only `commands` and `reads`, and costs neither /tmp nor a server.
 """
 
 import os
@@ -21,6 +22,7 @@ from cockpit.sandbox import environment
 from cockpit.sandbox.backend import Layout
 from cockpit.sandbox.base import PLUMBING, SandboxError, SandboxSpec
 from cockpit.sandbox.docker.engine import Engine
+from cockpit.sandbox.docker.helper import SOCKET
 from cockpit.sandbox.docker.leftovers import OWNER, ROLE, SANDBOX, owner_label
 from cockpit.sandbox.filesystem import Filesystem
 from cockpit.sandbox.mounts import View
@@ -34,7 +36,8 @@ _SKELETON = f"{PLUMBING}/skeleton"
 _READS_GROUP, _KEEPER_GROUP, _WORKER_USER = 65531, 65532, 65533
 _HERE = Path(__file__).parent
 _KEEPER, _WORKER = (_HERE / "keeper.sh").read_text(), (_HERE / "worker.sh").read_text()
-_FORWARDER = (_HERE.parent / "inside" / "forwarder.py").read_text()
+_SOCKETS = (_HERE.parent / "inside" / "sockets.py").read_text()
+_NETWORK = f"""exec python3 -I -c 'import os; exec(os.environ["COCKPIT_SOCKETS"])' {PLUMBING}/{SOCKET}"""
 
 
 class Recipes:
@@ -77,12 +80,6 @@ class Recipes:
             lower = cache if cache.is_dir() else self._empty_folder
             mounts.append(self._overlay(f"{_CACHES}/{number}", lower, layers / str(number), volatile=True))
         variables = {"COCKPIT_SKELETON": _SKELETON, "COCKPIT_HOME": str(self._filesystem.home)}
-        if self._spec.network == "ask" and (proxy := self._spec.proxy_socket):
-            mounts.append(_bind(proxy.parent, environment.PROXY_FOLDER))
-            variables |= {
-                "COCKPIT_FORWARDER": _FORWARDER,
-                "COCKPIT_PROXY": f"{environment.PROXY_FOLDER}/{proxy.name}",
-            }
         network = "default" if self._spec.network == "on" else "none"
         user = f"{self._uid}:{_KEEPER_GROUP}"
         recipe = self._recipe(
@@ -129,6 +126,19 @@ class Recipes:
                 mounts.append(_same_volume(str(cache), volume, read_only=True))
         mounts += self._viewed(tuple(mount for mount in view if not mount.layer), read_only=False)
         return {**self._worker("preview", bash, mounts, network_mode="none"), "hostname": "cockpit"}
+
+    def network(self, bash: str, keeper: str, meeting_place: Path, routing: bool) -> Recipe:
+        """One that can add a route is out of the commands' sight. The other must see their descriptors."""
+        joined = f"container:{keeper}"
+        return self._recipe(
+            "network",
+            [bash, "-c", _NETWORK],
+            "0:0" if routing else self.user(read_only=False),
+            {"COCKPIT_SOCKETS": _SOCKETS},
+            mounts=[_bind(meeting_place, PLUMBING)],
+            network_mode=joined,
+            **({"cap_add": ["NET_ADMIN"]} if routing else {"pid_mode": joined}),
+        )
 
     def verify(self, mountinfo: bytes, view: View) -> None:
         """The engine follows symlinks, and a background process may have planted one since the survey."""

@@ -19,7 +19,7 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from . import forwarder, kernel, root, view
+from . import kernel, root, sockets, view
 from .plan import Launch, Plan
 
 _DESCRIPTORS = 1 << 16
@@ -67,20 +67,15 @@ def _serve(control: socket.socket, plan: Plan) -> None:
     host = os.open("/proc/self/ns/mnt", os.O_RDONLY)
     kernel.unshare(kernel.NEW_MOUNTS)
     sysctl = root.build(plan)
-    listener = forwarder.listen(plan["proxy_port"]) if plan["proxy_socket"] else None
     child_ended, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     socket.send_fds(control, [b"ready"], [os.open("/proc", os.O_RDONLY)])
-    relay = None
     while True:
-        if listener and relay is None:
-            relay = _fork(partial(_forward, listener, plan))
         ready = select.select([control.fileno(), child_ended], [], [])[0]
         if child_ended in ready:
             os.read(child_ended, 4096)
-            if relay in _reap():
-                relay = None
+            _reap()
         if control.fileno() in ready:
             _obey(*_receive(control), plan, sysctl, host)
 
@@ -89,19 +84,19 @@ def _obey(order: dict[str, Any], descriptors: list[int], plan: Plan, sysctl: int
     for pid in order.get("kill", ()):
         with suppress(ProcessLookupError):
             os.kill(pid, signal.SIGKILL)
-    if "launch" in order:
-        with suppress(OSError):
+    with suppress(OSError):
+        if "launch" in order:
             _fork(partial(_launch, plan, order["launch"], descriptors, sysctl, host))
+        elif "routing" in order:
+            _fork(partial(_make_sockets, descriptors[0], order["routing"]))
     for descriptor in descriptors:
         os.close(descriptor)
 
 
-def _reap() -> list[int]:
-    reaped = []
+def _reap() -> None:
     with suppress(ChildProcessError):
-        while pid := os.waitpid(-1, os.WNOHANG)[0]:
-            reaped.append(pid)
-    return reaped
+        while os.waitpid(-1, os.WNOHANG)[0]:
+            pass
 
 
 def _leave_init(*keep: int) -> None:
@@ -114,12 +109,11 @@ def _leave_init(*keep: int) -> None:
     os.setsid()
 
 
-def _forward(listener: socket.socket, plan: Plan) -> None:
-    _leave_init(listener.fileno())
-    signal.signal(signal.SIGPIPE, signal.SIG_IGN)
-    kernel.rename_process("cockpit-proxy")
-    kernel.drop_privileges()
-    forwarder.serve(listener, f"{root.PLUMBING}/proxy/{os.path.basename(plan['proxy_socket'] or '')}")
+def _make_sockets(cockpit: int, routing: bool) -> None:
+    _leave_init(cockpit)
+    if not routing:
+        kernel.drop_privileges()
+    sockets.serve(socket.socket(fileno=cockpit))
 
 
 def _launch(plan: Plan, launch: Launch, descriptors: list[int], sysctl: int, host: int) -> None:

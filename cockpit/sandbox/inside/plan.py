@@ -20,8 +20,6 @@ class Plan(TypedDict):
     files: dict[str, str]
     """Text files to make, by absolute path."""
     tracer: str | None
-    proxy_socket: str | None
-    proxy_port: int
     own_network: bool
     tmp_size: int
     processes: int | None

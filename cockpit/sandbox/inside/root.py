@@ -36,8 +36,6 @@ def build(plan: Plan) -> int:
     _settings(root)
     if plan["tracer"]:
         _copy(plan["tracer"], f"{root}{PLUMBING}/strace", 0o111)
-    if plan["proxy_socket"]:
-        _share(os.path.dirname(plan["proxy_socket"]), f"{root}{PLUMBING}/proxy")
     _copy_tree(plan["skeleton"], root)
     for target, source in plan["shared"]:
         _share(source, root + target)

@@ -118,8 +118,6 @@ def _throw_away(plan: Plan, preview: Preview) -> None:
     root.tmpfs("/dev/shm", f"mode=1777,size={plan['tmp_size']}")
     root.tmpfs(f"{root.PLUMBING}/state", "mode=700,size=16m")
     root.terminals("")
-    if plan["proxy_socket"]:
-        kernel.detach(f"{root.PLUMBING}/proxy")
 
 
 def _cover(target: str, layer: str, preview: Preview) -> None:

@@ -7,6 +7,7 @@ from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 
 from cockpit.protocol.errors import UsageError
 
+LOOPBACK = ("127.0.0.1", "::1")
 _NAME = re.compile(r"(?!.{254})[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _NUMBER = re.compile(r"(\d+|0x[0-9a-f]*)")
 _AUTHORITY = re.compile(r"(?:\[(?P<v6>[^\]]*:[^\]]*)\]|(?P<host>[^:]+))(?::(?P<port>[0-9]{1,5}))?")
@@ -67,20 +68,31 @@ def is_public(text: str) -> bool:
 
 
 class HostRules:
-    """`HOST` allows every port, and `*.example.org` every name under example.org but not that name itself."""
+    """`HOST` allows every port, and `*.example.org` every name under example.org but not that name itself.
+
+    `localhost` says as plainly as an address where it leads, so it allows its two addresses too.
+    """
 
     def __init__(self, patterns: Iterable[str]) -> None:
-        self._rules = [_rule(pattern) for pattern in patterns]
+        rules = [_rule(pattern) for pattern in patterns]
+        self._rules = rules + [(at, port) for host, port in rules if host == "localhost" for at in LOOPBACK]
 
-    def allows(self, host: str, port: int) -> bool:
+    @property
+    def addresses(self) -> set[str]:
+        return {host for host, _ in self._rules if is_address(host)}
+
+    def ports(self, host: str) -> set[int | None]:
+        """Those allowed on this host. None stands for all."""
         try:
             host = canonical(host)
         except ValueError:
-            return False
-        return any(
-            (host.endswith(name) if name.startswith(".") else host == name) and only in (None, port)
-            for name, only in self._rules
-        )
+            return set()
+        return {
+            port for name, port in self._rules if (host.endswith(name) if name[0] == "." else host == name)
+        }
+
+    def allows(self, host: str, port: int) -> bool:
+        return not self.ports(host).isdisjoint((None, port))
 
 
 def _rule(pattern: str) -> tuple[str, int | None]:

@@ -1,4 +1,4 @@
-"""Moves one request or one tunnel between a command and a server.
+"""Moves one request, one tunnel or one plain connection between a client and a server.
 
 Plain HTTP is parsed and written out anew, so nothing that follows a request's end reaches the server:
 neither a second request nor the credential in it.
@@ -6,8 +6,8 @@ neither a second request nor the credential in it.
 
 import asyncio
 import re
-from collections.abc import Coroutine
-from contextlib import suppress
+from collections.abc import Coroutine, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
@@ -20,6 +20,7 @@ from cockpit.sandbox.proxy.routes import Hop, Refusal, Streams
 CHUNK = 64 * 1024
 READ_AHEAD = 1024 * 1024
 LINGER_SECONDS = 30
+HALF_CLOSED_SECONDS = 600
 _URL = re.compile(r"http://(?:[^/?#@]*@)?(?P<authority>[^/?#]+)(?P<path>[^#]*)", re.IGNORECASE)
 _HOP_BY_HOP = {b"connection", b"keep-alive", b"te", b"upgrade", b"host"}
 
@@ -47,6 +48,18 @@ class Target:
 
     def __str__(self) -> str:
         return authority(self.host, self.port)
+
+
+class _Unheard(OSError):
+    """A write failed, as against a read."""
+
+
+@contextmanager
+def _writing() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise _Unheard(*error.args) from error
 
 
 class Peer:
@@ -85,10 +98,12 @@ class Peer:
         await asyncio.Event().wait()
 
     async def pour_into(self, other: "Peer") -> None:
-        await other.write(self.http.trailing_data[0])
-        while data := await self.read():
-            await other.write(data)
-        if other._writer.can_write_eof():
+        data = self.http.trailing_data[0] or await self.read()
+        while data:
+            with _writing():
+                await other.write(data)
+            data = await self.read()
+        with _writing():
             other._writer.write_eof()
 
     async def refuse(self, status: int, text: str, *, head_only: bool = False) -> None:
@@ -138,14 +153,31 @@ async def tunnel(command: Peer, server: Peer, target: Target, hop: Hop | None) -
     await first_of(server.pour_into(command), _pour_outward(command, server))
 
 
+async def splice(client: Peer, server: Peer) -> None:
+    """Either may close its sending half and go on listening."""
+    halves = asyncio.Barrier(2)
+
+    async def pour(source: Peer, target: Peer) -> None:
+        # What the target sent before it stopped listening, such as the reason, must still arrive.
+        with suppress(_Unheard):
+            await source.pour_into(target)
+        await first_of(halves.wait(), _silence(target, HALF_CLOSED_SECONDS))
+
+    await first_of(pour(client, server), pour(server, client))
+
+
 async def _pour_outward(command: Peer, server: Peer) -> None:
     with suppress(OSError):
         await command.pour_into(server)
-    # The command is gone, or closed only its sending half and awaits the answer. Silence tells which.
+    await _silence(server, LINGER_SECONDS)
+
+
+async def _silence(peer: Peer, seconds: float) -> None:
+    """The other end is gone, or closed only its sending half and awaits the answer. Silence tells which."""
     heard = -1
-    while heard != server.received:
-        heard = server.received
-        await asyncio.sleep(LINGER_SECONDS)
+    while heard != peer.received:
+        heard = peer.received
+        await asyncio.sleep(seconds)
 
 
 async def forward(command: Peer, server: Peer, request: h11.Request, target: Target, hop: Hop | None) -> None:

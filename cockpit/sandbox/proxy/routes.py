@@ -11,7 +11,7 @@ from urllib import request as urllib_request
 from urllib.parse import unquote, urlsplit
 
 from cockpit.protocol.errors import UsageError
-from cockpit.sandbox.proxy.hosts import authority, canonical, is_address, is_public
+from cockpit.sandbox.proxy.hosts import LOOPBACK, authority, canonical, is_address, is_public
 
 Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 Resolver = Callable[[str, int], Awaitable[Sequence[str]]]
@@ -75,6 +75,9 @@ def basic(login: str) -> str:
 
 
 async def resolve(host: str, port: int) -> list[str]:
+    # These names are the loopback's by RFC 6761, but not every C library knows that.
+    if f".{host}".endswith(".localhost"):
+        return list(LOOPBACK)
     found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_STREAM)
     return [str(entry[4][0]) for entry in found]
 
@@ -83,12 +86,10 @@ async def resolve(host: str, port: int) -> list[str]:
 class Router:
     resolver: Resolver
     connector: Connector
-    upstream: Upstream
     allows_address: Callable[[str, int], bool]
 
-    async def open(self, host: str, port: int, tunnel: bool) -> tuple[Streams, Hop | None]:
+    async def open(self, host: str, port: int, hop: Hop | None) -> tuple[Streams, Hop | None]:
         """The name is resolved once, and without a hop it is one of those very addresses that is dialled."""
-        hop = self.upstream.hop(host, port, tunnel)
         try:
             found = [host] if is_address(host) else await self.resolver(host, port)
         except OSError:

@@ -1,4 +1,4 @@
-"""The proxy on its unix socket: who is asking, whether they may, and the account of what went through.
+"""The proxy: who is asking, whether they may, and the account of what went through.
 
 A connection carries one request or one tunnel, so each is decided for itself. A name is not even
 resolved before it is permitted, as a look-up is already a message to the outside.
@@ -7,25 +7,42 @@ resolved before it is permitted, as a look-up is already a message to the outsid
 import asyncio
 import base64
 import hmac
-import os
 import secrets
 import socket
-from contextlib import suppress
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import closing, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Protocol
+from functools import partial
+from typing import Any, Protocol
 
 import h11
 
 from cockpit.protocol.errors import CockpitError
-from cockpit.sandbox.proxy.relay import Peer, Target, first_of, forward, tunnel
-from cockpit.sandbox.proxy.routes import Connector, Refusal, Resolver, Router, Upstream, describe, resolve
+from cockpit.sandbox.proxy.hosts import LOOPBACK, HostRules
+from cockpit.sandbox.proxy.relay import Peer, Target, first_of, forward, splice, tunnel
+from cockpit.sandbox.proxy.routes import (
+    Connector,
+    Hop,
+    Refusal,
+    Resolver,
+    Router,
+    Streams,
+    Upstream,
+    describe,
+    resolve,
+)
 
 REQUEST_SECONDS = 60
 # A sandbox must not be able to use up Cockpit's own file descriptors.
 MOST_CONNECTIONS = 200
-LONGEST_SOCKET_PATH = 103
+SETTLE_SECONDS = 1
 NO_CREDENTIAL = "this command has no network access, as it ran as a read or without the proxy variables"
+NO_COMMAND = "it came from a read, or from a process whose command is not known"
+
+Sender = Callable[[], Awaitable[int | None]]
+"""Finds the number of the command that made a connection. None if it may not use the network."""
+Inside = Callable[[int], Awaitable[Streams]]
+"""Connects to a command's server on this port of the sandbox's own loopback."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +56,11 @@ class Gate(Protocol):
     async def request(self, n: int, host: str, port: int) -> Permit:
         """May wait long for a person. It is cancelled if command `n` hangs up."""
 
+    def would_ask(self, n: int, host: str, port: int) -> bool: ...
+
+    async def reachable(self) -> HostRules:
+        """Where plain clients should find a listener. Each connection is still requested."""
+
     def allows_address(self, address: str, port: int) -> bool:
         """Whether this loopback, private or link-local address was allowed as such."""
 
@@ -46,46 +68,49 @@ class Gate(Protocol):
         """Exactly once for each permit that allowed, also if the address rules then refused it."""
 
     def refused(self, host: str, port: int, reason: str) -> None:
-        """A request came with no valid credential."""
+        """A request came with no valid credential, or a connection from no known command."""
 
 
 class EgressProxy:
     def __init__(
         self,
-        socket_path: Path,
         gate: Gate,
         *,
         resolver: Resolver = resolve,
         connector: Connector = asyncio.open_connection,
         upstream: Upstream | None = None,
     ) -> None:
-        self._path = socket_path
-        self._gate = gate
-        self._router = Router(
-            resolver, connector, upstream or Upstream.from_environment(), gate.allows_address
-        )
+        self.gate = gate
+        self._router = Router(resolver, connector, gate.allows_address)
+        self._upstream = upstream or Upstream.from_environment()
         self._secret = secrets.token_bytes(32)
         self._server: asyncio.Server | None = None
+        self._inside: Inside | None = None
         self._connections: set[asyncio.Task[None]] = set()
+        self._plain: set[asyncio.Task[None]] = set()
 
     def credential(self, n: int) -> str:
         return f"{n}:{hmac.digest(self._secret, str(n).encode(), 'sha256')[:16].hex()}"
 
-    async def start(self) -> None:
-        listener = socket.socket(socket.AF_UNIX)
-        try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            self._path.unlink(missing_ok=True)
-            _bind(listener, self._path)
-            # A container's user may be mapped to another id. The credential is what guards the socket.
-            self._path.chmod(0o666)
-        except OSError as error:
-            listener.close()
-            raise CockpitError(
-                f"The network proxy cannot listen on {self._path}: {describe(error)}. "
-                "Mend that, or use `--network off`."
-            ) from None
-        self._server = await asyncio.start_unix_server(self._accept, sock=listener, backlog=MOST_CONNECTIONS)
+    async def serve(self, listener: socket.socket, inside: Inside | None = None) -> None:
+        """In place of the listener before, if any."""
+        self._inside = inside
+        if self._server:
+            self._server.close()
+        self._server = await asyncio.start_server(self._accept, sock=listener, backlog=MOST_CONNECTIONS)
+
+    def take_plain(self, streams: Streams, host: str, port: int, sender: Sender) -> None:
+        """Carries a connection whose client takes Cockpit for the host itself."""
+        serve = partial(self._serve_plain, target=Target(host, port, None), sender=sender)
+        if task := self._take(streams, serve):
+            self._plain.add(task)
+            task.add_done_callback(self._plain.discard)
+
+    async def settle(self) -> None:
+        """A plain client may send and exit before its connection is even decided. This waits for those."""
+        if arrived := self._plain.copy():
+            self._plain.clear()
+            await asyncio.wait(arrived, timeout=SETTLE_SECONDS)
 
     async def close(self) -> None:
         if self._server is None:
@@ -95,16 +120,28 @@ class EgressProxy:
         for task in self._connections:
             task.cancel()
         await asyncio.gather(*self._connections, return_exceptions=True)
-        self._path.unlink(missing_ok=True)
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+        self._take((reader, writer), self._serve)
+
+    def _take(
+        self, streams: Streams, serve: Callable[[Peer], Coroutine[Any, Any, None]]
+    ) -> asyncio.Task[None] | None:
+        command = Peer(streams, is_command=True)
         if self._server is None or len(self._connections) >= MOST_CONNECTIONS:
-            return writer.close()
-        command = Peer((reader, writer), is_command=True)
-        task = asyncio.create_task(self._serve(command))
+            command.close()
+            return None
+        task = asyncio.create_task(serve(command))
         self._connections.add(task)
         task.add_done_callback(self._connections.discard)
         task.add_done_callback(lambda _: command.close(abort=task.cancelled()))
+        return task
+
+    async def _serve_plain(self, command: Peer, target: Target, sender: Sender) -> None:
+        if (n := await sender()) is None:
+            return self.gate.refused(target.host, target.port, NO_COMMAND)
+        with suppress(Refusal):
+            await self._carry(command, n, None, target)
 
     async def _serve(self, command: Peer) -> None:
         target, head_only = None, False
@@ -114,7 +151,8 @@ class EgressProxy:
                     return
                 n, request, target = asking
                 head_only = request.method == b"HEAD"
-                await self._carry(command, n, request, target)
+                if not await self._keep_inside(command, request, target):
+                    await self._carry(command, n, request, target)
             except Refusal as refusal:
                 text = f"Cockpit did not connect{f' to {target}' if target else ''}: {refusal}"
                 await command.refuse(refusal.status, text, head_only=head_only)
@@ -132,7 +170,7 @@ class EgressProxy:
                         challenged = None if challenged == target else challenged
                         return n, request, target
                     if challenged:
-                        self._gate.refused(challenged.host, challenged.port, NO_CREDENTIAL)
+                        self.gate.refused(challenged.host, challenged.port, NO_CREDENTIAL)
                     challenged = target
                     text = f"Cockpit did not connect to {target}: {NO_CREDENTIAL}"
                     await command.refuse(407, text, head_only=request.method == b"HEAD")
@@ -144,7 +182,7 @@ class EgressProxy:
             return None
         finally:
             if challenged:
-                self._gate.refused(challenged.host, challenged.port, NO_CREDENTIAL)
+                self.gate.refused(challenged.host, challenged.port, NO_CREDENTIAL)
 
     def _command_of(self, request: h11.Request) -> int | None:
         scheme, _, token = dict(request.headers).get(b"proxy-authorization", b"").partition(b" ")
@@ -159,28 +197,42 @@ class EgressProxy:
             else None
         )
 
-    async def _carry(self, command: Peer, n: int, request: h11.Request, target: Target) -> None:
+    async def _keep_inside(self, command: Peer, request: h11.Request, target: Target) -> bool:
+        """Allowing a database on `localhost` must not put the sandbox's own servers out of reach."""
+        if not self._inside or target.host not in ("localhost", *LOOPBACK):
+            return False
+        try:
+            server = Peer(await self._inside(target.port), is_command=False)
+        except (OSError, CockpitError):
+            return False
+        with closing(server):
+            await _relay(command, server, request, target, None)
+        return True
+
+    async def _carry(self, command: Peer, n: int, request: h11.Request | None, target: Target) -> None:
+        """Without a `request` it is a plain connection, which skips the user's proxy as in a terminal."""
         permit: Permit | None = None
         server: Peer | None = None
         error = "the session ended"
 
         async def ask() -> None:
             nonlocal permit
-            permit = await self._gate.request(n, target.host, target.port)
+            permit = await self.gate.request(n, target.host, target.port)
 
         try:
-            await first_of(ask(), command.gone())
+            # A plain client that has sent its all and hung up still expects it to arrive.
+            if request or self.gate.would_ask(n, target.host, target.port):
+                await first_of(ask(), command.gone())
+            else:
+                await ask()
             if permit is None:
                 return
             if not permit.allowed:
                 raise Refusal(403, permit.reason or "it is not allowed")
-            streams, hop = await self._router.open(target.host, target.port, tunnel=target.path is None)
+            hop = self._upstream.hop(target.host, target.port, target.path is None) if request else None
+            streams, hop = await self._router.open(target.host, target.port, hop)
             server = Peer(streams, is_command=False)
-            if target.path is None:
-                await command.next_event()
-                await tunnel(command, server, target, hop)
-            else:
-                await forward(command, server, request, target, hop)
+            await _relay(command, server, request, target, hop)
             error = ""
         except Refusal as refusal:
             error = str(refusal)
@@ -192,17 +244,18 @@ class EgressProxy:
             if server:
                 server.close(abort=bool(error))
             if permit and permit.allowed:
-                self._gate.closed(
+                self.gate.closed(
                     permit.id, server.sent if server else 0, server.received if server else 0, error
                 )
 
 
-def _bind(listener: socket.socket, path: Path) -> None:
-    if len(os.fsencode(path)) <= LONGEST_SOCKET_PATH:
-        return listener.bind(str(path))
-    # A deep data folder does not fit in a socket's address, but its descriptor's name does.
-    folder = os.open(path.parent, os.O_RDONLY)
-    try:
-        listener.bind(f"/proc/self/fd/{folder}/{path.name}")
-    finally:
-        os.close(folder)
+async def _relay(
+    command: Peer, server: Peer, request: h11.Request | None, target: Target, hop: Hop | None
+) -> None:
+    if request is None:
+        await splice(command, server)
+    elif target.path is None:
+        await command.next_event()
+        await tunnel(command, server, target, hop)
+    else:
+        await forward(command, server, request, target, hop)

@@ -1,22 +1,23 @@
-"""The Sandbox pane: what it uses against its limits, what holds them, and its background jobs."""
+"""The Sandbox pane: what it uses against its limits, what holds them, its background jobs and its ports."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import TYPE_CHECKING, ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
-from cockpit.protocol.ops import KillBackgroundJob
+from cockpit.protocol.ops import KillBackgroundJob, PublishPort, WithdrawPort
 from cockpit.protocol.values import BackgroundJob, Sample, SandboxInfo
 from cockpit.state import wording
 from cockpit.ui.feed import Feed
 from cockpit.ui.panes.pane import Pane
+from cockpit.ui.panes.ports import Port, in_words, ports_of, summary
 from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, remark
 from cockpit.ui.panes.viewport import Viewport
-from cockpit.ui.panes.wrapping import BLANK, spread
+from cockpit.ui.panes.wrapping import BLANK, dotted, spread
 from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
 
 if TYPE_CHECKING:
@@ -79,25 +80,36 @@ def _about(info: SandboxInfo, *, in_full: bool) -> Source:
 class SandboxPane(Pane, can_focus=True):
     NAME = "Sandbox"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "move(1)", "Next background job", False, id="sandbox.down"),
-        Binding("up,k", "move(-1)", "Previous background job", False, id="sandbox.up"),
+        Binding("down,j", "move(1)", "Next background job or port", False, id="sandbox.down"),
+        Binding("up,k", "move(-1)", "Previous background job or port", False, id="sandbox.up"),
         Binding("x", "kill", "Kill job", id="sandbox.kill", tooltip="Kill the selected background job"),
+        Binding(
+            "p",
+            "publish",
+            "Publish or withdraw",
+            id="sandbox.publish",
+            tooltip="Publish the selected port on this machine, or withdraw it",
+        ),
     ]
-    FIRST_JOB = 3
+    FIRST_ITEM = 3
 
     def __init__(self, feed: Feed, session: Session | None) -> None:
         super().__init__(feed, session)
         self._view = Viewport()
-        self._pid: int | None = None
-        """Chosen by the person. When that job ends no other takes its place, so `x` cannot hit one."""
-        self._could_kill = False
+        self._choice: Hashable = None
+        """Made by the person. When that job or port ends no other takes its place, so no key can hit one."""
+        self._aim: Hashable = None
 
     def compose(self) -> ComposeResult:
         yield self._view
 
     def attach(self, feed: Feed, session: Session | None) -> None:
-        self._pid = None
+        self._choice = None
         super().attach(feed, session)
+
+    def aimed_at(self) -> Hashable:
+        job = self._job
+        return job and job.pid, self._port
 
     @property
     def _jobs(self) -> tuple[BackgroundJob, ...]:
@@ -105,69 +117,105 @@ class SandboxPane(Pane, can_focus=True):
         return state.samples[-1].background if state.samples and not state.closed else ()
 
     @property
+    def _items(self) -> list[BackgroundJob | Port]:
+        return [*self._jobs, *ports_of(self.state)]
+
+    @property
     def _chosen(self) -> int | None:
-        return next((index for index, job in enumerate(self._jobs) if job.pid == self._pid), None)
+        return next((at for at, item in enumerate(self._items) if _identity(item) == self._choice), None)
+
+    @property
+    def _job(self) -> BackgroundJob | None:
+        return next((job for job in self._jobs if _identity(job) == self._choice), None)
+
+    @property
+    def _port(self) -> Port | None:
+        """The one that the key acts on. An only port need not be chosen."""
+        ports = ports_of(self.state)
+        if len(ports) > 1:
+            ports = [port for port in ports if _identity(port) == self._choice]
+        return ports[0] if ports and (ports[0].host_ports or not ports[0].shared) else None
 
     def sync(self) -> None:
-        state, jobs, chosen = self.state, self._jobs, self._chosen
+        state, items, chosen = self.state, self._items, self._chosen
         if state.sandbox is None:
             starting = state.status == "starting" and not state.closed and not state.replies
             words = "Starting the sandbox…" if starting else "This session has no sandbox."
             source = remark(state.progress.get("image", words))
         else:
             gauges = Listing(_gauges(state.samples, state.sandbox, ended=state.closed), _gauge_row)
-            roomy = self.size.height >= self.FIRST_JOB + len(jobs) + ABOUT_ROWS
+            roomy = self.size.height >= self.FIRST_ITEM + len(items) + ABOUT_ROWS
             about = _about(state.sandbox, in_full=self.has_focus) if roomy or self.has_focus else NOTHING
-            source = Chain(gauges, Listing(jobs, self._job_row), about)
-        self._view.cursor = None if chosen is None else (self.FIRST_JOB + chosen, 0)
+            source = Chain(gauges, Listing(items, self._row), about)
+        self._view.cursor = None if chosen is None else (self.FIRST_ITEM + chosen, 0)
         self._view.present(source, self.state.id)
-        self.label(self._note())
-        if self._could_kill != (chosen is not None):
-            self._could_kill = chosen is not None
+        self.label(self._note(), self._hints())
+        if self._aim != (aim := self.aimed_at()):
+            self._aim = aim
             self.refresh_bindings()
 
     def _note(self) -> Content:
-        if self._jobs:
-            return literal(wording.count(len(self._jobs), "background job"), ACCENT)
+        jobs = literal(wording.count(len(self._jobs), "background job"), ACCENT) if self._jobs else BLANK
+        # A small pane has no room for their rows.
+        if note := dotted(jobs, literal(summary(ports_of(self.state)), ACCENT)):
+            return note
         state = self.state
         idle = state.samples and not (state.running or state.closed) and not state.samples[-1].processes
         return literal("nothing running", MUTED) if idle else BLANK
 
-    def _job_row(self, job: BackgroundJob, width: int) -> list[Content]:
-        pointer = literal("▌" if job.pid == self._pid else "&", ACCENT)
-        left = Content.assemble(pointer, (f" {job.pid} ", MUTED), one_line(job.command, width, exact=True))
-        return [spread(left, literal(f"#{job.started_by}" if job.started_by else "", MUTED), width)]
+    def _hints(self) -> Content:
+        if not (self.has_focus and self.session and (port := self._port)):
+            return BLANK
+        verb = "withdraw" if port.host_ports else "publish"
+        return self.key_hints({"sandbox.publish": f"{verb} :{port.number}"})
+
+    def _row(self, item: BackgroundJob | Port, width: int) -> list[Content]:
+        mark = "▌" if _identity(item) == self._choice else " " if isinstance(item, Port) else "&"
+        if isinstance(item, Port):
+            return [(literal(f"{mark} ", ACCENT) + in_words(item)).truncate(width, ellipsis=True)]
+        command = one_line(item.command, width, exact=True)
+        left = Content.assemble(literal(mark, ACCENT), (f" {item.pid} ", MUTED), command)
+        return [spread(left, literal(f"#{item.started_by}" if item.started_by else "", MUTED), width)]
 
     def on_focus(self) -> None:
-        if self._jobs and self._chosen is None:
+        if self._items and self._chosen is None:
             self._choose(0)
         self.call_later(self.sync)
 
     def on_blur(self) -> None:
-        self._pid = None
+        self._choice = None
         self.call_later(self.sync)
         self._view.to_start()
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:
         event.stop()
-        if 0 <= event.block - self.FIRST_JOB < len(self._jobs):
-            self._choose(event.block - self.FIRST_JOB)
+        if 0 <= event.block - self.FIRST_ITEM < len(self._items):
+            self._choose(event.block - self.FIRST_ITEM)
 
     def _choose(self, index: int) -> None:
-        self._pid = self._jobs[index].pid
+        self._choice = _identity(self._items[index])
         self.sync()
-        self._view.mark(self.FIRST_JOB + index)
+        self._view.mark(self.FIRST_ITEM + index)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "kill" or (self.session is not None and self._chosen is not None)
+        subjects = {"kill": self._job, "publish": self._port}
+        return action not in subjects or (self.session is not None and subjects[action] is not None)
 
     def action_move(self, step: int) -> None:
         index = 0 if (chosen := self._chosen) is None else chosen + step
-        if 0 <= index < len(self._jobs):
+        if 0 <= index < len(self._items):
             self._choose(index)
         else:
             self._view.scroll_rows(step)
 
     def action_kill(self) -> None:
-        if self._pid is not None:
-            self.submit(KillBackgroundJob(self._pid))
+        if job := self._job:
+            self.submit(KillBackgroundJob(job.pid))
+
+    def action_publish(self) -> None:
+        if port := self._port:
+            self.submit(WithdrawPort(port.number) if port.host_ports else PublishPort(port.number))
+
+
+def _identity(item: BackgroundJob | Port) -> Hashable:
+    return ("port", item.number) if isinstance(item, Port) else ("job", item.pid)
