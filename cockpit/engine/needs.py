@@ -7,6 +7,7 @@ import os
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from cockpit import effects
@@ -26,6 +27,7 @@ _NOT_FOUND = re.compile(
 )
 _READ_ONLY = re.compile(r"Read-only file system|EROFS")
 _PATH = re.compile(r"""['"‘`]([^'"’`]*/[^'"’`]*)['"’`]|([^\s'"‘’`:(),]*/[^\s'"‘’`:(),]*)""")
+_WORD = re.compile(r"""[^\s'"‘’`:(),]+""")
 _MANIFESTS = frozenset({"Cargo.toml", "package.json", "pyproject.toml", "setup.py", "go.mod", "pom.xml"})
 _SEARCHERS = frozenset({"grep", "rg", "ag", "git", "find", "tar", "cp", "rsync"})
 _GIT_FAILURES = {
@@ -37,7 +39,7 @@ _GIT_FAILURES = {
         "git has no credentials in the sandbox, so the person must run this in their own terminal"
     ),
     r"could not write config file .*Device or resource busy": (
-        "in a container, only `git config`, `git remote`, `git branch` and their like can save git's config"
+        "in a container, this subcommand cannot save git's config; set the key with `git config`"
     ),
 }
 
@@ -65,6 +67,8 @@ def shortfall(
     if stayed := next(run.private_writes(), None):
         found.notes.append(f"it wrote {stayed} in the sandbox only, and not on this machine")
     if not request.read_only:
+        if fixed := next(run.secrets_in_the_way(), None):
+            found.notes.append(f"{fixed} is a hidden secret, so it cannot be moved or removed")
         found.notes += [note for said, note in _GIT_FAILURES.items() if re.search(said, output)]
     return found
 
@@ -90,6 +94,11 @@ class _Run:
             paths += [path] if named and sandbox.hides(path := Path(access.target)) else []
         return (Need("secret", str(path)) for path in paths)
 
+    def secrets_in_the_way(self) -> Iterator[str]:
+        for access in self.trace.accesses if self.trace else ():
+            if access.error == "EBUSY" and (path := effects.in_workspace(access.target, self.sandbox.info)):
+                yield from {path} & self.sandbox.hidden_paths
+
     def writes(self) -> Iterator[Need]:
         if self.request.read_only:
             return
@@ -97,7 +106,7 @@ class _Run:
         # A program may first open its lock file, and make it only when that fails.
         made = {access.target for access in tried if not access.error}
         refused = [Path(a.target) for a in tried if a.error in _REFUSED and a.target not in made]
-        paths = refused if self.trace else self._named_in(_READ_ONLY)
+        paths = [*refused, *self._refused_behind_links()] if self.trace else self._named_in(_READ_ONLY)
         places = filter(None, map(self._place_to_write, [*paths, *self.private_writes()][:_MOST_PATHS]))
         for place in outermost(places):
             if not is_secret_path(str(place), self.sandbox.info.home):
@@ -123,13 +132,14 @@ class _Run:
         missed = (
             Path(a.target) for kind in ("read", "probe", "exec") for a in self._outside(kind) if a.error
         )
-        written = {Path(access.target) for access in self._outside("write")}
+        written = {*(Path(access.target) for access in self._outside("write")), *self._refused_behind_links()}
         named = [path for path in missed if path.name in self.output and not path.name.startswith(".")]
         for path in [*self._named_in(_NOT_FOUND), *named][:_MOST_PATHS]:
             real = Path(os.path.realpath(path))
             if path in written or self.sandbox.shows(real) or not os.access(real, os.R_OK):
                 continue
-            kind: NeedKind = "secret" if is_secret_path(str(real), self.sandbox.info.home) else "read"
+            is_secret = any(is_secret_path(str(each), self.sandbox.info.home) for each in (real, path))
+            kind: NeedKind = "secret" if is_secret else "read"
             yield Need(kind, str(real.parent if real.name in _MANIFESTS else real))
 
     def _outside(self, kind: str) -> Iterator[Access]:
@@ -141,10 +151,25 @@ class _Run:
 
     def _named_in(self, complaint: re.Pattern[str]) -> list[Path]:
         lines = filter(complaint.search, self.output.replace("\0", "").splitlines())
-        words = (quoted or bare for line in lines for quoted, bare in _PATH.findall(line[:2000]))
+        text = "\n".join(line[:2000] for line in islice(lines, _MOST_PATHS))
         folder = os.path.join(self.sandbox.cwd, self.request.cwd or "")
+        words = [quoted or bare for line in text.splitlines() for quoted, bare in _PATH.findall(line)]
+        words += [word for word in set(_WORD.findall(text)) if os.path.islink(os.path.join(folder, word))]
         paths = (os.path.normpath(os.path.join(folder, word)) for word in words)
-        return [Path(path) for path in paths if effects.in_workspace(path, self.sandbox.info) is None]
+        return list(filter(None, map(self._leading_out, paths)))
+
+    def _refused_behind_links(self) -> list[Path]:
+        accesses = self.trace.accesses if self.trace else ()
+        refused = (a.target for a in accesses if a.kind == "write" and a.error in _REFUSED and not a.routine)
+        inside = (path for path in refused if effects.in_workspace(path, self.sandbox.info))
+        return list(filter(None, map(self._leading_out, islice(inside, _MOST_PATHS))))
+
+    def _leading_out(self, path: str) -> Path | None:
+        """On the host, if it lies outside the workspace or a symlink there leads out."""
+        if (inner := effects.in_workspace(path, self.sandbox.info)) is None:
+            return Path(path)
+        stays = Path(os.path.realpath(self.workspace / inner)).is_relative_to(self.workspace)
+        return None if stays else self.workspace / inner
 
     def _place_to_write(self, path: Path) -> Path | None:
         """Its folder, since programs save by renaming, and the whole repository for a part of that."""

@@ -25,6 +25,9 @@ async def test_each_need_is_named(run, hub, workspace, home, trace):
     (workspace / ".env").write_text("TOKEN=abc")
     (beside := workspace.parent / "beside").mkdir()
     (lock := home.parent.with_suffix(".lock")).touch()
+    (workspace / ".env.local").symlink_to(home / "notes.txt")
+    (workspace / "data").symlink_to(home / "out")
+    (workspace / "vendor").symlink_to(home / "lib")
     wanted = {
         "cat .env": [Need("secret", f"{workspace}/.env")],
         "cat ~/.netrc": [Need("secret", f"{home}/.netrc")],
@@ -37,10 +40,15 @@ async def test_each_need_is_named(run, hub, workspace, home, trace):
         wanted["mkdir -p ~/out; echo x >~/out/new"] = [Need("write", f"{home}/out")]
         wanted["echo x >>~/.bashrc"] = [Need("write", f"{home}/.bashrc")]
         wanted[f"dd if=/dev/null of={lock} conv=nocreat status=none 2>/dev/null || touch {lock}"] = []
+        wanted["echo x >data/new"] = [Need("write", f"{home}/out")]
+    wanted["cat .env.local"] = [Need("secret", f"{home}/notes.txt")]
+    wanted["cd vendor"] = [Need("read", f"{home}/lib")]
+    wanted["rm .env"] = [] if trace else wanted["cat .env"]
     session = await run(list(wanted), mode="auto", trace=trace)
     assert {command.text: list(command.needs) for command in session.state.commands} == wanted
     assert f"It needs the secret {workspace}/.env" in await told(hub, session, 1)
     assert not trace or f"wrote {home}/.bashrc in the sandbox only" in session.state.command(8).ended.note
+    assert not trace or ".env is a hidden secret" in session.state.commands[-1].ended.note
     assert (home / ".bashrc").read_text() == ""
 
 
