@@ -46,6 +46,7 @@ NOT_SEARCHED = frozenset({".git", "node_modules", "site-packages", "dist-package
 _SETTINGS = """
     .env .env.* .env-* .env_* *.env *.env.local .envrc .envrc.* .dev.vars .dev.vars.* .my.cnf .pypirc .s3cfg
     secrets.json secrets.yml secrets.yaml secrets.toml *.secret.tfvars secret*.tfvars kubeconfig *.kubeconfig
+    .flaskenv .secrets.toml .secrets.yml .secrets.yaml .secrets.json
 """
 _KEYS = """
     .netrc _netrc .pgpass .git-credentials .htpasswd .vault-token .dockercfg .*_history .history .zhistory
@@ -59,7 +60,8 @@ _NAME, _KEY_NAME = _any_of(_SETTINGS + _KEYS), _any_of(_KEYS)
 _ANY_NAME = _any_of(_SETTINGS + _KEYS + _LIKELY)
 _PUBLIC = _any_of(
     """
-    *.pub *pubkey* *public* *example* *sample* *template* *.dist *.tmpl *.tpl *.j2 *.defaults *.schema go.env
+    *.pub *pubkey* *public*.pem *public*.key *[._-]public public.env
+    *example* *sample* *template* *.dist *.tmpl *.tpl *.j2 *.defaults *.schema go.env
     *.py *.pyi *.md *.rst *.js *.[cm]js *.ts *.go *.rs *.rb *.java *.c *.h *.html debug.keystore
     README* LICENSE* Makefile Dockerfile BUILD OWNERS CMakeLists.txt requirements*.txt
     """
@@ -67,7 +69,9 @@ _PUBLIC = _any_of(
 _BACKUP = re.compile(r"(?:~|\.(?:bak|backup|old|orig|save))\Z")
 _CERTIFICATE = re.compile(r"(cert|chain|bundle|pub)[^/]*\.pem$|/ca\.pem$|^/(etc/ssl/certs|usr)/")
 _FOLDER = re.compile(r"/\.(ssh|gnupg|aws)(/|$)")
-_IN_SECRETS_FOLDER = re.compile(r"/\.?secrets/[^/.]+(\.txt)?\Z")
+_BY_FOLDER = re.compile(
+    r"/(\.?secrets/[^/.]+(\.txt)?|\.kube/config|\.docker/config\.json|\.cargo/credentials\.toml)\Z"
+)
 _TEST_DATA = re.compile(r"(?i)/(?:_*(?:tests?|specs?|fixtures?|examples?)_*|test[-_]?(?:data|certs)|e2e)/")
 _PROCESS = re.compile(r"/proc/[^/]+(/task/[^/]+)?/(environ|mem)$")
 ROOT_ALIAS = re.compile(r"^(/proc/[^/]+/root)+(?=/)")
@@ -125,7 +129,7 @@ def _is_one_of(names: re.Pattern[str], name: str) -> bool:
 
 def _has_secret_name(path: str) -> bool:
     name = path.rpartition("/")[2]
-    if _FOLDER.search(path) or _IN_SECRETS_FOLDER.search(path):
+    if _FOLDER.search(path) or _BY_FOLDER.search(path):
         return not _PUBLIC.match(name)
     return _is_one_of(_ANY_NAME, name)
 

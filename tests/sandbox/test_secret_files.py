@@ -17,7 +17,8 @@ SECRETS = {
     **dict.fromkeys(
         """
         .env prod.env a/.env.local .envrc credentials.json .env~ prod.env.bak tls/server.key id_ed25519 .netrc
-        secrets/db_password .aws/credentials infra/terraform.tfstate
+        secrets/db_password .aws/credentials infra/terraform.tfstate .flaskenv .secrets.toml .kube/config
+        .docker/config.json .cargo/credentials.toml republic.env .env.public-api.local
         """.split(),  # noqa: SIM905
         "x",
     ),
@@ -29,6 +30,7 @@ PLAIN = {
         """
         .env.example secrets.py id_ed25519.pub id_rsa.go env.d.ts secrets/README go.env credentials/views.py
         venv/.env/pyvenv.cfg venv/lib/site-packages/certifi/cacert.pem node_modules/a/test.key
+        jwt/public_key.pem .env.public docker/config.json
         """.split(),  # noqa: SIM905
         "x",
     ),
