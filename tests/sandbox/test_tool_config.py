@@ -22,6 +22,12 @@ CONFIGS = {
         "\ufeff[global]\r\nindex-url: http://me:SECRET/x@127.0.0.1:8/a%20b\r\n",
         ["index-url = http://127.0.0.1:8/a%20b\n"],
     ),
+    ".config/pypoetry/config.toml": (
+        'a = "https://dl.cloudsmith.io/aSECRET123456789/org/repo/"\nb = "https://127.0.0.1/s?sig=SECRET"\n'
+        'c = "https://127.0.0.1/t/ab-SECRET-1234-5678/x"\nd = "ghp_SECRETSECRET"\nmytoken = "SECRET"\n'
+        'e = "--password SECRET -v"\nf = "https://dl.cloudsmith.io/public/org/repo/"\n',
+        ["io/hidden/org/repo/", "/t/hidden/x", 'e = " -v"', "io/public/org/repo/"],
+    ),
     ".config/uv/uv.toml": (
         'publish-token = "SECRET"\nkeyring-provider = "SECRET"\n[[index]]\nname = "a" # SECRET\n'
         'url = "https://me:SECRET@127.0.0.1/simple"\nauthenticate = "SECRET"\ndefault = true\n',

@@ -28,7 +28,7 @@ _CREDENTIAL_KEY = _any_of(
 )
 _CREDENTIAL_NAME = re.compile(r"token|passw|pass\Z|secret|(api|access)-?key")
 """Git's own names run their words together."""
-_CREDENTIAL_VALUE = re.compile(r"(?i:authorization:|bearer\s)|\bgh[pousr]_\w{8}|github_pat_|glpat-")
+_CREDENTIAL_VALUE = re.compile(r"(?i)authorization:|bearer\s")
 
 _HARMLESS_KEY = _any_of(
     """
