@@ -33,6 +33,8 @@ USERS_FILES = {
     helper = "!echo password=SECRET"
 [url "https://me:SECRET@example.invalid/"]
     insteadOf = work:
+[alias]
+    co = checkout
 [filter "shout"]
     clean = tr a-z A-Z
 [protocol "file"]
@@ -146,8 +148,17 @@ async def test_harmless_config_is_saved_and_keeps_the_login(box):
     assert shell(box.workspace, "git config remote.up.url; git config pull.rebase") == "/nowhere\ntrue"
     if box.place != "submodule":
         await box.say("git reset -q --soft origin/x; git branch t origin/y")
-        await box.say("git checkout -q -b x --track origin/x; git branch -m x w")
+        await box.say("git co -q -b x --track origin/x; git branch -m x w")
         assert shell(box.workspace, "git rev-parse --abbrev-ref HEAD @{u} t@{u}") == "w\norigin/x\norigin/y"
+
+
+@in_module
+async def test_a_second_init_leaves_the_config_as_it_was(box):
+    if box.place == "root":
+        before = shell(box.workspace, "git config --list")
+        result = await box.run("git init -q")
+        assert (result.code, result.text, result.outcome.note) == (0, "", "")
+        assert shell(box.workspace, "git config --list") == before
 
 
 @in_module
@@ -209,11 +220,11 @@ async def test_lfs_stores_a_pointer_and_works_in_a_read(tmp_path, monkeypatch):
 async def test_a_broken_config_is_named_and_git_does_not_go_on_without_it(broken, tmp_path, monkeypatch):
     make_home(tmp_path, monkeypatch, {".gitconfig": "[include]\npath = included\n", "included": ""})
     shell(tmp_path, "git init -q workspace")
-    (tmp_path / broken).write_text("[user\ntoken = SECRET\n")
+    (tmp_path / broken).write_text("\n[user\ntoken = SECRET\n")
     async with open_box("local", tmp_path) as box:
         result = await box.run("cat .git/config ~/.gitconfig /run/cockpit/git/inc*; git status")
-    assert (result.code, "bad config" in result.text, "SECRET" in result.text) == (128, True, False)
-    assert any("line 1" in notice and broken.partition("/")[2] in notice for notice in box.listener.notices)
+    assert (result.code, "bad config line 2" in result.text, "SECRET" in result.text) == (128, True, False)
+    assert any("line 2" in notice and broken.partition("/")[2] in notice for notice in box.listener.notices)
 
 
 async def test_a_git_file_cannot_lead_into_another_repository(tmp_path, monkeypatch):
@@ -251,6 +262,14 @@ def test_any_setting_is_written_as_git_reads_it():
         ("alias.st", "status -sb", "status -sb"),
         ("author.name", "A", "A"),
         ("alias.pr", "!GH_TOKEN=SECRET gh pr list", "! gh pr list"),
+        ("alias.up", "!curl -u me:SECRET 127.0.0.1", "!curl  127.0.0.1"),
+        ("alias.pu", "push -u origin a:b", "push -u origin a:b"),
+        (
+            "remote.o.url",
+            "https://127.0.0.1/auth/authentication-service",
+            "https://127.0.0.1/auth/authentication-service",
+        ),
+        ("jira.pat", "SECRET", None),
         ("sendemail.smtppass", "SECRET", None),
         ("credential.https://example.invalid.username", "me", None),
         ("http.https://example.invalid/.sslkey", "~/key", None),

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from cockpit.config.credentials import clean_text, mentions_a_credential
 from cockpit.sandbox.git.config import Setting, is_harmless, names_a_program, render, without_credentials
 from cockpit.sandbox.git.host import GitError, ask_git
-from cockpit.sandbox.git.user_config import BROKEN, UserGit
+from cockpit.sandbox.git.user_config import UserGit, broken_like
 from cockpit.sandbox.git_index import read_plain_file
 
 _MOST_CHANGES = 200
@@ -54,17 +54,16 @@ class PrivateConfig:
             as_it_is = cleaned == settings and not mentions_a_credential(os.fsdecode(original))
             self.holds_credentials = not as_it_is and without_credentials(settings) != settings
             self.issued = original if as_it_is else render(cleaned)
-        except GitError:
-            self.holds_credentials, self.issued = True, BROKEN
+        except GitError as error:
+            self.holds_credentials, self.issued = True, broken_like(error)
         self._original = original
         _overwrite(self.copy, self.issued)
 
     def save(self) -> Merge:
-        edited = read_plain_file(self.copy)
-        if edited == self.issued:
+        if read_plain_file(self.copy) == self.issued:
             return Merge()
         try:
-            return self._save(edited)
+            return self._save()
         except (GitError, OSError) as error:
             why = error.strerror if isinstance(error, OSError) else error
             return Merge(remark=f"The change to git's config was not saved: {why}.")
@@ -74,19 +73,19 @@ class PrivateConfig:
 
     def previewed(self, copy: Path) -> Merge:
         """What `save` would do with a preview's copy."""
-        if (edited := read_plain_file(copy)) != self.issued:
+        if read_plain_file(copy) != self.issued:
             with suppress(GitError, OSError):
-                return self._merged(edited)
+                return self._merged(copy)
         return Merge()
 
-    def _save(self, edited: bytes) -> Merge:
+    def _save(self) -> Merge:
         lock = self.real.with_name(f"{self.real.name}.lock")
         try:
             os.close(os.open(lock, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
         except FileExistsError:
             raise GitError(f"{lock} exists, so another git may be changing it") from None
         try:
-            merge = self._merged(edited)
+            merge = self._merged(self.copy)
             if merge.content is not None:
                 # In place: a new file would shake off the guard that background processes are under.
                 with open(os.open(self.real, os.O_WRONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "wb", 0) as file:
@@ -97,10 +96,13 @@ class PrivateConfig:
             lock.unlink(missing_ok=True)
         return merge
 
-    def _merged(self, edited: bytes) -> Merge:
+    def _merged(self, copy: Path) -> Merge:
+        edited, is_probed = read_plain_file(copy), bool(os.lstat(copy).st_mode & 0o111)
         parse, original = self._user_git.parse, read_plain_file(self.real)
         before, after = _by_key(parse(self.issued)), _by_key(parse(edited))
         changed = [key for key in {**before, **after} if before[key] != after[key]]
+        # `git init` tries chmod on the config to learn this, and a symlink or a mount gives the wrong answer.
+        changed = [key for key in changed if key != "core.filemode" or not is_probed]
         if len(changed) > _MOST_CHANGES:
             raise GitError(f"it changes more than {_MOST_CHANGES} keys")
         refused = [key for key in changed if not all(is_harmless(key, it) for it in after[key] or ["none"])]
@@ -120,7 +122,7 @@ class PrivateConfig:
         programs = tuple(
             key for key in refused if any(names_a_program(Setting(key, it)) for it in after[key])
         )
-        return Merge(merged if merged != original else None, _refusal(refused), programs)
+        return Merge(merged if merged != original else None, _refusal(refused, programs), programs)
 
 
 def _by_key(settings: Iterable[Setting]) -> Values:
@@ -139,13 +141,15 @@ def _overwrite(path: Path, content: bytes) -> None:
             path.rename(path.with_name(f"spoiled-{status.st_ino}"))
     flags = os.O_WRONLY | os.O_CREAT | os.O_TRUNC | os.O_NOFOLLOW | os.O_NONBLOCK
     with open(os.open(path, flags, 0o644), "wb") as file:
+        os.fchmod(file.fileno(), 0o644)
         file.write(content)
 
 
-def _refusal(keys: list[str]) -> str:
+def _refusal(keys: list[str], programs: tuple[str, ...]) -> str:
     if not keys:
         return ""
+    why = "could make git run a program outside the sandbox" if programs else "is not known to be harmless"
     return (
         f"The change to git's {', '.join(keys[:5])}{' and more' if keys[5:] else ''} was not saved, as it "
-        "could make git run a program outside the sandbox. `git -c KEY=VALUE` sets a key for one command."
+        f"{why}. `git -c KEY=VALUE` sets a key for one command."
     )

@@ -16,8 +16,8 @@ from cockpit.sandbox.git.host import GitError, ask_git, host_git
 from cockpit.sandbox.git_index import read_plain_file
 
 FOLDER = f"{PLUMBING}/git"
-BROKEN = b"[This file cannot be read on the host, so git fails here as it does there\n"
 
+_BROKEN = b"[This file cannot be read on the host, so git fails here as it does there\n"
 _IGNORE = f"{FOLDER}/ignore"
 _ATTRIBUTES = f"{FOLDER}/attributes"
 _AS_STAGED = (
@@ -136,7 +136,7 @@ class UserGit:
                 by_scope[scope == "system"] += self.cleaned([setting], file.parent, own=True)
             self.global_config = render(by_scope[False])
         except GitError as error:
-            self.global_config = BROKEN
+            self.global_config = broken_like(error)
             self.notices.append(_broken(error))
             return []
         try:
@@ -186,7 +186,7 @@ class UserGit:
         """Where the sandbox finds its copy of that file."""
         real = Path(os.path.realpath(path))
         name = self._included.setdefault(path, f"included-{len(self._included)}")
-        content = BROKEN
+        content = _BROKEN
         if depth <= _DEEPEST_INCLUDE:
             # The user's own config may well keep their tokens apart, in a file with a secret's name.
             readable = own or not is_secret_path(str(real), str(Path.home()))
@@ -194,10 +194,16 @@ class UserGit:
                 settings = self.parse(read_plain_file(real) if readable else b"")
                 self._note(real, settings)
                 content = render(self.cleaned(settings, path.parent, own=own, depth=depth))
-            except GitError:
-                pass
+            except GitError as error:
+                content = broken_like(error)
         (self.folder / name).write_bytes(content)
         return f"{FOLDER}/{name}"
+
+
+def broken_like(error: GitError) -> bytes:
+    """A config on which git stops at the same line, and which gives nothing away."""
+    line = re.search(r"config line (\d+)", str(error))
+    return b"\n" * (int(line[1]) - 1 if line else 0) + _BROKEN
 
 
 def _default(name: str) -> Path:
