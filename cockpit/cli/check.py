@@ -73,11 +73,12 @@ def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
     from cockpit.policy import Place, verdict_in_mode
     from cockpit.policy.steering import Steering
     from cockpit.sandbox.environment import WORKSPACE
+    from cockpit.sandbox.filesystem import home_beside
     from cockpit.sandbox.git.steering import GitSteering
     from cockpit.sandbox.guards import look_over
 
     policy = policy_for(settings)
-    names = (str(absolute(as_typed or settings.workspace)), settings.workspace, WORKSPACE)
+    names = (settings.workspace, str(absolute(as_typed or settings.workspace)), WORKSPACE)
     confined = settings.sandbox != "host"
     home = os.path.realpath(os.path.expanduser("~"))
     workspace = Path(settings.workspace)
@@ -89,7 +90,8 @@ def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
         steering = git.look(repositories)
     if git.trouble:
         output.complain(git.trouble)
-    place = Place(tuple(dict.fromkeys(names)), names[0], home, confined, secrets, steering)
+    its_home = str(home_beside(workspace)) if confined else home
+    place = Place(tuple(dict.fromkeys(names)), names[0], its_home, confined, secrets, steering)
 
     def judge(command: str) -> Judgement:
         judgement = policy.judge(command, place)

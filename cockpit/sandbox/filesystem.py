@@ -74,9 +74,14 @@ def can_hold_a_project(path: Path) -> bool:
 
 def private_home(spec: SandboxSpec) -> Path:
     """A made-up home, as a task or the audit gives one, is not mixed with the user's tools."""
+    return Path(SPARE_HOME) if spec.home_files else home_beside(spec.workspace)
+
+
+def home_beside(workspace: Path) -> Path:
+    """The user's own path, if the sandbox's home can stand there."""
     home = Path.home().resolve()
-    taken = home.is_relative_to(spec.workspace) or _inside(home, (*_PROGRAMS, Path("/dev"), Path("/etc")))
-    return home if can_hold_a_project(home) and not taken and not spec.home_files else Path(SPARE_HOME)
+    taken = home.is_relative_to(workspace) or _inside(home, (*_PROGRAMS, Path("/dev"), Path("/etc")))
+    return home if can_hold_a_project(home) and not taken else Path(SPARE_HOME)
 
 
 def outermost(paths: Iterable[Path]) -> list[Path]:

@@ -67,6 +67,14 @@ def test_hide_counts_but_an_untrusted_file_shows_nothing(cockpit, workspace):
     assert "Ignored: hide globs that start with !" in cockpit("check", "ls").err
 
 
+def test_a_workspace_that_is_the_home_is_not_the_sandboxs_home(cockpit, workspace, monkeypatch):
+    monkeypatch.setenv("HOME", str(workspace))
+    user_config_file().write_text('hide = ["notes"]')
+    for sandbox, of_home in (("local", "allow"), ("host", "ask")):
+        options = ("--allow-broad-workspace", f"--sandbox={sandbox}")
+        assert verdicts(cockpit, ["cat notes", "cat ~/notes"], *options) == ["ask", of_home]
+
+
 @pytest.mark.parametrize("glob", ["!", "!/etc", "!../x", "a\\\\"])
 def test_a_bad_glob_is_named(cockpit, glob):
     user_config_file().write_text(f'hide = ["{glob}"]')
