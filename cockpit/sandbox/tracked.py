@@ -5,6 +5,7 @@ import os
 import re
 from bisect import bisect_left
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
@@ -107,10 +108,13 @@ def _nested(top: Path, workspace: Path) -> Repository | None:
 def _rules(text: bytes) -> Callable[[str], bool | None]:
     from pathspec import GitIgnoreSpec  # 30 ms to import.
 
-    try:
-        spec = GitIgnoreSpec.from_lines(text.decode("utf-8-sig", errors="surrogateescape").splitlines())
-    except (ValueError, re.error):
-        return lambda _: None
+    # Git passes over a line that is no pattern, and obeys the rest.
+    lines = []
+    for line in re.split(r"\r?\n", text.decode("utf-8-sig", errors="surrogateescape")):
+        with suppress(ValueError, re.error):
+            GitIgnoreSpec.from_lines([line])
+            lines.append(line)
+    spec = GitIgnoreSpec.from_lines(lines)
     return lambda path: spec.check_file(path).include
 
 

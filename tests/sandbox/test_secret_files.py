@@ -91,6 +91,13 @@ def test_the_last_glob_that_matches_hides_or_shows(hide, expected, tmp_path):
     assert asked == {name for name in files if name in expected or name.partition("/")[0] in expected}
 
 
+@needs("git")
+def test_ignore_rules_hold_around_a_line_that_is_no_pattern(tmp_path):
+    sh(tmp_path, "git init -q")
+    (tmp_path / ".gitignore").write_bytes(b"\xef\xbb\xbf*.o\r\nbad\\\n!keep.o\na\rb\n")
+    assert list(filter(TrackedFiles(tmp_path).ignores, ["x.o", "keep.o", "a"])) == ["x.o"]
+
+
 def test_showing_uncovers_one_file_under_all_its_names_for_one_session(tmp_path):
     sh(tmp_path, "mkdir 'a [1]'; echo x | tee .env 'a [1]/.env' >/dev/null; ln 'a [1]/.env' twin")
     surveyor = surveyor_of(tmp_path)

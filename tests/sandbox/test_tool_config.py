@@ -124,6 +124,14 @@ def test_a_file_that_cannot_be_parsed_is_left_out_with_a_notice(home, workspace,
     assert str(home / name) in notice and "SECRET" not in notice
 
 
+def test_config_is_read_as_leniently_as_its_tool_reads_it(home, workspace):
+    fill(home, {".npmrc": "", ".pip/pip.conf": ""})
+    (home / ".npmrc").write_bytes(b"# caf\xe9\nregistry=https://127.0.0.1/\n")
+    (home / ".pip/pip.conf").write_bytes(b"[global]\rindex-url = https://127.0.0.1/\r")
+    files = find_tools(workspace, programs=False).files
+    assert all(b"https://127.0.0.1/\n" in files[home / name] for name in (".npmrc", ".pip/pip.conf"))
+
+
 def test_variables_come_along_without_credentials(workspace, monkeypatch):
     kept = {"TZ": "Asia/Tokyo", "LC_TIME": "C", "npm_config_save_exact": "true", "GOPRIVATE": "a/*"}
     cleaned = {

@@ -41,7 +41,10 @@ def cleaned(content: bytes, format: Format, added: Mapping[str, str] | None = No
     try:
         if format == "xml":
             return _cleaned_xml(content)
-        parsed = _parse(content.decode("utf-8-sig"), format) if content else {}
+        # npm puts up with a stray byte, as in a comment that was saved in another encoding.
+        is_lenient = format == "npmrc" and b"\0" not in content
+        text = content.decode("utf-8-sig", "replace" if is_lenient else "strict")
+        parsed = _parse(text, format) if content else {}
         tree = clean(parsed) | dict(added or {})
         return Config(_write(tree, format), tuple(_settings(tree)))
     except (ValueError, TypeError, RecursionError, configparser.Error, ExpatError, msgspec.MsgspecError):
@@ -57,7 +60,7 @@ def _parse(text: str, format: Format) -> dict[str, Any]:
         return dict(filter(None, (shlex.split(line, comments=True) for line in text.splitlines())))
     if format == "ini":
         parser = configparser.RawConfigParser()
-        parser.read_string(text, "config")
+        parser.read_file(io.StringIO(text, newline=None))
         return {section: dict(parser[section]) for section in parser.sections()}
     return _parse_npmrc(text)
 
