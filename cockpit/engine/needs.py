@@ -23,7 +23,8 @@ _MOST_NEEDS = 3
 _MOST_PATHS = 200
 _REFUSED = ("EROFS", "EACCES", "ENOENT", "EBUSY")
 _NOT_FOUND = re.compile(
-    r"(?i)No such file|ENOENT|not found|not exist|cannot find|not appear to be a git|NoSuchFile"
+    r"(?i)No such file|ENOENT|not found|n[o']t exist|(not|n't) (find|open|locate)|NoSuchFile"
+    r"|not appear to be a git|alternate object path"
 )
 _READ_ONLY = re.compile(r"Read-only file system|EROFS")
 _PATH = re.compile(r"""['"‘`]([^'"’`]*/[^'"’`]*)['"’`]|([^\s'"‘’`:(),]*/[^\s'"‘’`:(),]*)""")
