@@ -37,6 +37,8 @@ def add_commands(parser: Parser) -> None:
 
 @asynchronous
 async def prune(args: Args) -> int:
+    from cockpit.config import paths, scratch
+    from cockpit.effects.copies import copies_dir
     from cockpit.store.cleanup import Request, clean_up
 
     older_than = None if args.older_than is None else _age(args.older_than)
@@ -50,6 +52,11 @@ async def prune(args: Args) -> int:
         output.say(f"Removed {sessions}, and kept {done.kept}. That freed {size}.")
     for copy in done.unclaimed_copies:
         output.say(f"No session names {output.exact(str(copy))}. --force removes it once it is an hour old.")
+    if (copies := copies_dir(paths.checkpoints_dir())).is_dir():
+        output.say(
+            f"Undo's copies in {output.exact(str(copies))} take {wording.size(scratch.disk_usage(copies))}. "
+            "They may hold your edits, so only you can remove them."
+        )
     if done.kept and older_than is None and max_size is None:
         output.say("To remove sessions, give --older-than 30d or --max-size 2g.")
     return 0

@@ -6,7 +6,10 @@ from cockpit.cli.parser import Args, Parser
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import UndoPlan
 from cockpit.state import wording
+from cockpit.state.changes import folded_steps
 from cockpit.state.describe import describe_copies
+
+_KEPT_LISTED = 20
 
 
 def add_commands(parser: Parser) -> None:
@@ -69,13 +72,16 @@ async def _apply(id: str, args: Args, shown: UndoPlan) -> UndoPlan:
 def _show(plan: UndoPlan, args: Args) -> None:
     commands = wording.command_numbers(plan.commands) or f"what it can from #{args.to} on"
     output.say("Taking back the last undo:" if args.revert else f"Undoing {commands}:")
-    rows = [f"{step.action:9} {output.exact(step.path)}" for step in plan.steps]
+    steps = (*(step for step in plan.steps if not step.group), *folded_steps(plan.steps))
+    rows = [f"{step.action:9} {output.exact(step.path)}" for step in steps]
     for word, obstacles in (
         ("overwrite" if args.force else "conflict", plan.conflicts),
         ("leave", plan.lost),
         ("unsure", plan.unsure),
-        ("keep", plan.kept),
+        ("keep", plan.kept[:_KEPT_LISTED]),
     ):
         rows += [f"{word:9} {output.exact(each.path)} ({output.one_line(each.why)})" for each in obstacles]
+    if rest := plan.kept[_KEPT_LISTED:]:
+        rows.append(f"{'keep':9} {wording.count(len(rest), 'other path')}")
     for row in rows or ["no file needs to change"]:
         output.say(f"  {row}")

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from cockpit.effects.attribution import Calls, Deed, Hold, Seal
 from cockpit.effects.cursor import Cursor
-from cockpit.effects.entries import Entry, Tree, Updates, same, spell
+from cockpit.effects.entries import Entry, Tree, Updates, same, same_contents, spell
 from cockpit.effects.history import Delta
 from cockpit.effects.names import Names
 from cockpit.effects.open_files import probe
@@ -27,6 +27,8 @@ Activity = Literal["none", "more", "new"]
 # A call's line comes a moment after its effect, and later on a busy machine.
 _GRACE_SECONDS = 0.05
 _LATE_SECONDS = 5.0
+_SUSPECT_SECONDS = 0.15
+BRIEF_SECONDS = 1.0
 _PROBES_WHILE_RUNNING = 200
 _MOST_REMEMBERED = 100_000
 _MOST_DEEDS = 1_000_000
@@ -41,6 +43,8 @@ class _Author:
     opened: dict[str, int] = field(default_factory=dict)
     """The files that are still to be probed, with the order of the last call on each."""
     seen: set[tuple[str, str]] = field(default_factory=set)
+    began: float = field(default_factory=time.monotonic)
+    was_brief: bool = False
 
 
 class _Unclaimed(NamedTuple):
@@ -61,6 +65,10 @@ class Authors:
         self._closed: set[int] = set()
         """Holds that end with the next walk."""
         self._seals: dict[str, Seal] = {}
+        self._suspected: list[tuple[float, list[Delta]]] = []
+        """Files saved while a command runs, for which a call may still turn up."""
+        self._others: dict[str, Entry] = {}
+        """Those for which none did."""
         self._is_new = False
         self._unclaimed = _Unclaimed(0.0, set(), [])
         self._lock = threading.Lock()
@@ -76,6 +84,7 @@ class Authors:
     def command_ended(self, n: int) -> None:
         if author := self._authors.get(n):
             author.in_background = True
+            author.was_brief = time.monotonic() - author.began < BRIEF_SECONDS
 
     @property
     def following(self) -> bool:
@@ -91,6 +100,7 @@ class Authors:
             for author in self._authors.values():
                 author.was_live = author.log.live
             self._take(tree)
+            self._judge_suspected(tree)
             if walking:
                 self._settled = len(self._deeds)
                 self._probe_holds(cursor)
@@ -100,6 +110,18 @@ class Authors:
             if self._is_new or not all(author.was_live for author in background):
                 return "new"
             return "more" if background else "none"
+
+    def news_among(self, deltas: Sequence[Delta], tree: Tree) -> list[str]:
+        """The paths that no call accounts for, unless that version is known already."""
+        with self._lock:
+            known = self._others | {d.path: d.after for _, each in self._suspected for d in each if d.after}
+            deltas = [d for d in deltas if not (d.path in known and _is_same_version(known[d.path], d.after))]
+            self._take(tree)
+            return [delta.path for delta in self._without_calls(deltas, tree)]
+
+    def suspect(self, deltas: list[Delta]) -> None:
+        with self._lock:
+            self._suspected.append((time.monotonic(), deltas))
 
     def attribute(
         self, deltas: Sequence[Delta], before: Tree, updates: Updates, running: int | None, *, whole: bool
@@ -116,12 +138,38 @@ class Authors:
             for delta in deltas:
                 verdict = verdicts.get(delta.path)
                 n, delta = (verdict.n, replace(delta, doubt=verdict.doubt)) if verdict else unknown(delta)
-                found.setdefault(n, []).append(delta)
+                found.setdefault(n, []).append(self._with_others_version(delta) if verdict else delta)
+            # A save that a command took away again, as `git checkout .` does, shows in neither walk.
+            for path in self._others.keys() - {delta.path for delta in deltas}:
+                delta = Delta(path, before.get(path), before.get(path), between=self._others[path])
+                verdict = calls.verdicts([delta], before).get(path)
+                if verdict and not same(delta.before, delta.between):
+                    found.setdefault(verdict.n, []).append(delta)
+            if running in found and (author := self._authors.get(running or 0)) and author.was_brief:
+                found[running] = [replace(delta, brief=not delta.doubt) for delta in found[running]]
             live = {n for n, author in self._authors.items() if author.was_live}
             self._unclaimed = _Unclaimed(time.monotonic(), live, found.get(None, []) if live else [])
             if whole:
                 self._move_on(found)
             return found
+
+    def _without_calls(self, deltas: Sequence[Delta], tree: Tree) -> list[Delta]:
+        if not (deltas and self._authors and all(each.log.complete for each in self._authors.values())):
+            return []
+        verdicts = Calls(self._deeds, self._holds, self._seals).verdicts(deltas, tree)
+        return [delta for delta in deltas if delta.path not in verdicts]
+
+    def _judge_suspected(self, tree: Tree) -> None:
+        while self._suspected and time.monotonic() - self._suspected[0][0] > _SUSPECT_SECONDS:
+            for delta in self._without_calls(self._suspected.pop(0)[1], tree):
+                if delta.after and delta.after.is_file:
+                    self._others[delta.path] = delta.after
+
+    def _with_others_version(self, delta: Delta) -> Delta:
+        theirs = self._others.get(delta.path)
+        if not theirs or (delta.before and same_contents(theirs, delta.before)):
+            return delta
+        return replace(delta, between=theirs, doubt="shared" if delta.after else delta.doubt)
 
     def _may_be_behind(self, deltas: Sequence[Delta], before: Tree) -> bool:
         with self._lock:
@@ -192,6 +240,7 @@ class Authors:
         self._authors = {n: author for n, author in self._authors.items() if author.was_live}
         self._deeds = self._deeds[self._settled :]
         self._settled, self._seals, self._is_new = 0, {}, False
+        self._suspected, self._others = [], {}
         self.names.tree_moved_on()
         holds = {i: h for i, h in self._holds.items() if h.n in self._authors and i not in self._closed}
         self._holds, self._closed = holds, set()
@@ -207,6 +256,14 @@ class Authors:
             # No call names a file whose folder was renamed, or any file of a command that is not traced.
             if n in self._authors and delta.after and delta.after.is_file and not delta.meanwhile:
                 self._authors[n].opened.setdefault(delta.path, 0)
+
+
+def _is_same_version(earlier: Entry, now: Entry | None) -> bool:
+    return now is not None and (earlier.inode, earlier.size, earlier.mtime) == (
+        now.inode,
+        now.size,
+        now.mtime,
+    )
 
 
 def _is_untouched(earlier: Entry | None, now: Entry | None) -> bool:

@@ -27,6 +27,10 @@ class Chain:
     def untraced(self) -> bool:
         return any(delta.doubt == "untraced" for delta in self.deltas)
 
+    @property
+    def brief(self) -> bool:
+        return all(delta.brief for delta in self.deltas)
+
     def interim(self) -> Iterator[tuple[Entry, bool]]:
         """The versions on the way that may be someone else's, latest first, and whether that is likely."""
         for earlier, later in reversed(list(itertools.pairwise(self.deltas))):
@@ -34,6 +38,7 @@ class Chain:
                 yield later.before, True
             if earlier.after and earlier.doubt:
                 yield earlier.after, earlier.doubt != "untraced"
+        yield from ((delta.between, True) for delta in reversed(self.deltas) if delta.between)
 
     def objection(self, present: Entry | None, read: Reader) -> str:
         """How someone else is known to have had a hand in it."""

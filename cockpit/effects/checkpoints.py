@@ -15,7 +15,7 @@ from cockpit.config.secrets import Secrets
 from cockpit.effects.attribution import differences
 from cockpit.effects.authors import Activity
 from cockpit.effects.changes import Context, Reader, describe, group_steps
-from cockpit.effects.copies import keep_copies
+from cockpit.effects.copies import copies_dir, keep_copies
 from cockpit.effects.cursor import Cursor
 from cockpit.effects.entries import Entry, Tree, spell
 from cockpit.effects.history import Delta, History, Ran, Restored, net
@@ -54,7 +54,7 @@ class Checkpoints:
         self._store = ObjectStore(root, max_storage)
         self._ledger = Ledger(self._store, session, workspace)
         self._walker = Walker(self._ledger, workspace, max_file_size)
-        self._copies = root.parent / "kept" / session
+        self._copies = copies_dir(root) / session
         self._mine: int | None = None
         """The command between this object's `before` and `after`."""
         self._warmed = False
@@ -147,6 +147,15 @@ class Checkpoints:
     def look(self) -> Activity:
         """Whether background processes have given cause to `settle`. Walks nothing, and waits for no walk."""
         return self._walker.look()
+
+    def notice_others(self) -> None:
+        """While a command runs: keeps what someone else has saved, as the command may yet write over it."""
+        n, cancelled = self._mine, self._watch()
+        with suppress(Stopped):
+            if n is not None and (paths := self._walker.unexplained(lambda: self._mine != n or cancelled())):
+                with self._opened():
+                    if self._mine == n:
+                        self._walker.keep_unexplained(paths)
 
     def settle(self) -> bool:
         """Records what background processes have changed. False while a command runs: its end does that."""
@@ -280,9 +289,9 @@ class Checkpoints:
             history = History([*ledger.history.records, *walk.records])
         with walker.cursor() as cursor:
             intent, copies = ledger.journal.intent(), self._next_copies()
-            return Planner(tree, history, self._store, cursor, walker.git_data, intent, copies, force).plan(
-                to
-            )
+            return Planner(
+                tree, history, self._store, cursor, walker.git_data, intent, copies, self._workspace, force
+            ).plan(to)
 
     def _next_copies(self) -> Path:
         return self._copies / str(

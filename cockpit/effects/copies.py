@@ -18,6 +18,10 @@ _ABOVE = "_up"
 """Stands for `..` in the paths of git's data outside the workspace."""
 
 
+def copies_dir(checkpoints: Path) -> Path:
+    return checkpoints.parent / "kept"
+
+
 def keep_copies(folder: Path, entries: Iterable[tuple[str, Entry]], store: ObjectStore) -> None:
     """Each at its own path. An earlier copy with other contents stays, and the new one gets a number."""
     path = "."

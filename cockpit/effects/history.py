@@ -21,6 +21,10 @@ class Delta(msgspec.Struct, frozen=True, array_like=True, gc=False):
     authored: bool = False
     """What is there afterwards is the agent's own work and nobody else's."""
     doubt: Doubt | None = None
+    between: Entry | None = None
+    """What someone else saved there while the command ran, before the command got to it."""
+    brief: bool = False
+    """The command was over too soon for anyone to have slipped an edit into it."""
 
     @property
     def by_others(self) -> bool:

@@ -176,7 +176,7 @@ class Journal:
         """The size of every object that this session needs, by digest."""
         entries: list[Entry | None] = [entry for _, entry in self.entries()]
         for record in self.records():
-            entries += [entry for delta in record.deltas for entry in (delta.before, delta.after)]
+            entries += [entry for d in record.deltas for entry in (d.before, d.between, d.after)]
         if intent := self.intent():
             entries += [entry for move in intent.moves for entry in (move.origin, move.start, move.goal)]
         return {e.content: e.size for e in entries if e and e.is_file and not e.unsaved}

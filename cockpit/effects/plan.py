@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from cockpit.effects.build_output import BuildOutput
 from cockpit.effects.chains import Chain, chains_of
 from cockpit.effects.cursor import Cursor, GitData, is_outside
 from cockpit.effects.entries import (
@@ -57,6 +58,7 @@ class Planner:
     git_data: GitData | None
     unfinished: Intent | None
     copies: Path
+    workspace: Path
     force: bool = False
     _chains: dict[str, Chain] = field(default_factory=dict)
     _goals: dict[str, Entry | None] = field(default_factory=dict)
@@ -106,6 +108,8 @@ class Planner:
         self._chains = chains_of(chosen)
         for path, chain in self._chains.items():
             present = self._origin(path)
+            if same(chain.before, chain.after) and not same(present, chain.before):
+                continue  # The commands left it as they found it.
             why = "" if same(present, chain.before) else chain.objection(present, self.store.contents)
             doubt = (
                 "" if same(present, chain.before) else chain.doubt(self.store.contents, objected_to=bool(why))
@@ -118,11 +122,37 @@ class Planner:
                 self._leave(path, doubt, self._unsure)
             elif doubt or why:
                 self._conflicts[path] = doubt or why
+        if not self.force:
+            self._spare_rebuilt_output()
         for each in chosen:
             for delta in () if each.leftover else each.deltas:
                 path = delta.path
+                if delta.between and not delta.doubt and not self._why_unsaved(delta.between):
+                    self._kept[path] = f"as a copy: the version that someone else saved while #{each.n} ran"
                 if delta.by_others and not (path in self._chains or is_cache(path) or may_be_git_data(path)):
                     self._kept[path] = f"someone else changed it while #{each.n} ran"
+
+    def _spare_rebuilt_output(self) -> None:
+        """Half an install works for nobody, and someone else's build is no reason to undo nothing."""
+        changed = [
+            path
+            for path, chain in self._chains.items()
+            if not (is_cache(path) or may_be_git_data(path))
+            if not any(same(self._origin(path), end) for end in (chain.before, chain.after))
+        ]
+        deltas = {path: Delta(path, chain.before, chain.after) for path, chain in self._chains.items()}
+        output = BuildOutput(self.workspace, list(deltas.values()), self.history)
+
+        def root_of(delta: Delta) -> str:
+            theirs = self.history.is_theirs(delta.path, delta.before)
+            return output.root(delta, preexisting=theirs) if delta.before or delta.after else ""
+
+        rebuilt = {root for path in changed if (root := root_of(deltas[path])).endswith("/")}
+        for path, delta in deltas.items() if rebuilt else ():
+            root = root_of(delta)
+            if root in rebuilt and path in self._goals and not same(self._origin(path), delta.before):
+                self._leave(path)
+                self._unsure[root] = "someone else has changed this build output since, so all of it stays"
 
     def _is_stale_refresh(self, path: str, chain: Chain) -> bool:
         is_stale = not same(self._origin(path), chain.after)
@@ -288,7 +318,9 @@ class Planner:
         moves = [Move(p, self._origin(p), self.now.get(p), goal) for p, goal in self._goals.items()]
         moves.sort(key=lambda move: top_down(move.path))
         steps = [m for m in moves if not same(m.start, m.goal) and split(m.path)[1] != TEMPORARY]
-        deltas = tuple(Delta(m.path, m.origin, m.goal) for m in moves if not same(m.origin, m.goal))
+        deltas = tuple(
+            Delta(m.path, m.origin, m.goal, brief=True) for m in moves if not same(m.origin, m.goal)
+        )
         forced = tuple(delta.path for delta in deltas if delta.path in self._conflicts)
         # What was forced before the cut need not be forced again.
         agreed = self._origins.keys() & self.unfinished.forced if self.unfinished else set()
@@ -315,9 +347,11 @@ class Planner:
         earlier = (delta.before for each in self.history.standing() for delta in each.deltas)
         has_losses = bool(self._missing) or any(entry and entry.unsaved for entry in earlier)
         for path, entry in replaced.items():
-            in_doubt = path in self._conflicts or (path in self._chains and self._chains[path].untraced)
-            # No trace shows that someone else saved a file just before a command wrote to it.
-            if not entry.unsaved and (has_losses or in_doubt or _is_cheap_to_copy(path, entry)):
+            chain = self._chains.get(path)
+            in_doubt = path in self._conflicts or (chain and chain.untraced)
+            # No trace shows that someone else saved a file while a command was writing to it.
+            is_exposed = chain and not chain.brief and _is_cheap_to_copy(path, entry)
+            if not entry.unsaved and (has_losses or in_doubt or is_exposed):
                 yield path, entry
 
     def _interim_versions(self) -> Iterator[tuple[str, Entry]]:

@@ -72,6 +72,12 @@ class Scanner:
         for _ in self._suspects(tree):
             pass
 
+    def changed_files(self, tree: Tree) -> Iterator[tuple[str, Entry]]:
+        """Those that may have, without reading them."""
+        for path, _ in list(self._suspects(tree)):
+            if (status := self.cursor.lstat(path)) and stat.S_ISREG(status.st_mode):
+                yield path, bare_entry(status)
+
     def updates(
         self, tree: Tree, progress: Callable[[int, int], None] | None = None
     ) -> Iterator[tuple[str, Entry | None]]:

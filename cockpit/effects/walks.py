@@ -1,7 +1,7 @@
 """Walks the workspace and turns what has changed into records, each change under its author.
 
 Every walk that moves the stored tree on goes through here, so no change can slip by unrecorded.
-All but `look`, `scanner` and `new_links` are for use inside `Ledger.opened`.
+All but `look`, `scanner`, `unexplained` and `new_links` are for use inside `Ledger.opened`.
 """
 
 import os
@@ -21,7 +21,7 @@ from cockpit.effects.entries import Entry, Tree, split
 from cockpit.effects.history import Delta, Observed, Ran, Record
 from cockpit.effects.ledger import Ledger
 from cockpit.effects.links import Named, Separator, leading_outside
-from cockpit.effects.places import below
+from cockpit.effects.places import below, is_cache
 from cockpit.effects.plan import TEMPORARY, on_the_way
 from cockpit.effects.repositories import may_be_git_data, may_be_others
 from cockpit.effects.scan import NOT_STORED, STORE_FULL, Scanner, Stopped
@@ -29,6 +29,7 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.sandbox.repository import git_data_outside
 
 Progress = Callable[[int, int], None]
+_MOST_KEPT_AT_ONCE = 200
 
 
 class Walk(NamedTuple):
@@ -134,6 +135,20 @@ class Walker:
         with self._separator(cancelled) as separator:
             separator.insists = False
             list(separator.separate(files, self._ledger.tree))
+
+    def unexplained(self, cancelled: Callable[[], bool]) -> list[str]:
+        """The files that have changed since the last walk, with no call for it so far."""
+        tree = self._ledger.tree
+        with self.scanner(cancelled) as scanner:
+            deltas = differences(tree, dict(scanner.changed_files(tree)))
+        files = [d for d in deltas if not (may_be_git_data(d.path) or is_cache(d.path))]
+        return self.authors.news_among(files, tree)[:_MOST_KEPT_AT_ONCE]
+
+    def keep_unexplained(self, paths: list[str]) -> None:
+        with self.scanner(save=True) as scanner:
+            deltas = [Delta(path, self._ledger.tree.get(path), scanner.read(path)) for path in paths]
+        self._ledger.store.commit()
+        self.authors.suspect(deltas)
 
     def glance(self) -> Walk:
         """What `advance` would store."""

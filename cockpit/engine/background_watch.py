@@ -24,6 +24,7 @@ LOOK_SECONDS = 0.2
 _LONGEST_PAUSE_SECONDS = 30.0
 # The shares of a core that walks may take, after something new and otherwise.
 _BUSY_LOAD, _IDLE_LOAD = 0.2, 0.01
+_RUNNING_LOAD = 0.03
 _LAST_LINES_SECONDS = 2.0
 _MOST_FINDINGS_OF_A_KIND = 3
 _PAUSING = ("background_harm", "steers_host", "not_undoable", "secret")
@@ -56,7 +57,7 @@ class BackgroundWatch:
         self._followed: dict[int, _Followed] = {}
         self._task: asyncio.Task[None] | None = None
         self._reporting = asyncio.Lock()
-        self._links_due = 0.0
+        self._links_due = self._others_due = 0.0
         self._pause: ev.SessionPaused | None = None
 
     def follow(self, n: int, trace: TraceReader, *, read_only: bool) -> None:
@@ -140,6 +141,7 @@ class BackgroundWatch:
         while self._followed:
             await asyncio.sleep(LOOK_SECONDS)
             await self._separate_new_links()
+            await self._notice_others()
             self._notice_untraced_ends()
             gone = {n for n, each in self._ended().items() if not each.writes.live}
             activity = await asyncio.to_thread(self._checkpoints.look)
@@ -169,6 +171,14 @@ class BackgroundWatch:
                 await asyncio.to_thread(self._checkpoints.separate_new_links)
             self._workplace.tell_of_separated_links()
             self._links_due = began + (time.monotonic() - began) / _IDLE_LOAD
+
+    async def _notice_others(self) -> None:
+        running = self._journal.state.running
+        followed = self._followed.get(running.n) if running else None
+        if followed and followed.traced and (began := time.monotonic()) >= self._others_due:
+            with suppress(CockpitError, OSError):
+                await asyncio.to_thread(self._checkpoints.notice_others)
+            self._others_due = began + (time.monotonic() - began) / _RUNNING_LOAD
 
     def _notice_untraced_ends(self) -> None:
         """The gauges list the jobs anyway, so the sandbox is asked only about one that they lack."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from cockpit.protocol.values import Change, ChangeGroup, FoldedChanges
+from cockpit.protocol.values import Change, ChangeGroup, FoldedChanges, UndoStep
 from cockpit.state.wording import count
 
 GROUP_NAMES: dict[ChangeGroup, str] = {"build": "build output", "git": "git's bookkeeping", "cache": "caches"}
@@ -39,3 +39,20 @@ def describe_folded(folded: FoldedChanges) -> str:
     verb = kinds[0] if len(kinds) == 1 else "changed"
     amount = f"{count(sum(counts.values()), 'file')} {verb}" if kinds else "only folders changed"
     return f"{GROUP_NAMES[folded.group]} in {folded_roots(folded)}: {amount}"
+
+
+def folded_steps(steps: Iterable[UndoStep]) -> list[UndoStep]:
+    """One step for each group, with words in place of a path."""
+    _, groups = fold_changes(
+        Change(s.path, "deleted" if s.action == "remove" else "modified", group=s.group, root=s.root)
+        for s in steps
+    )
+    return [
+        UndoStep(
+            f"{GROUP_NAMES[each.group]} in {folded_roots(each)}: "
+            + count(each.modified + each.deleted, "path"),
+            "restore" if each.modified else "remove",
+            each.group,
+        )
+        for each in groups
+    ]

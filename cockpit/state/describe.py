@@ -62,7 +62,7 @@ def describe_copies(plan: UndoPlan) -> str:
     if plan.untraced:
         doubt = "No trace shows who made some of these changes, so an edit of yours may be among them."
         return f"{doubt} Copies of what undo replaces are kept in {plan.copies}"
-    return f"Copies of what undo replaces are kept in {plan.copies}"
+    return f"Copies of versions that may hold your edits are kept in {plan.copies}"
 
 
 def describe_end(event: ev.CommandEnded) -> str:

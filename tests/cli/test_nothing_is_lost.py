@@ -18,6 +18,7 @@ from pathlib import Path
 import pytest
 
 from cockpit.config import paths
+from cockpit.effects import authors
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from tests.support.programs import needs
@@ -248,8 +249,9 @@ def prune_without_the_store(cockpit):
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("kind", SANDBOXES)
-def test_the_persons_work_is_never_lost(cockpit, tmp_path, kind, seed):
+def test_the_persons_work_is_never_lost(cockpit, monkeypatch, tmp_path, kind, seed):
     require(kind)
+    monkeypatch.setattr(authors, "BRIEF_SECONDS", 0)  # No command is too brief for this person.
     rng = random.Random(f"{kind} {seed}")
     person = Person(rng, tmp_path)
     archives, is_cramped = seed % 2 == 0, seed % 4 == 3

@@ -1,10 +1,12 @@
 """Whose a change is, when the person works while a command runs."""
 
+import math
 from pathlib import Path
 
 import pytest
 
-from cockpit.effects import WriteLog
+from cockpit.effects import WriteLog, authors
+from cockpit.effects.prune import Pruner
 from tests.support.programs import needs
 
 pytestmark = needs("strace")
@@ -51,6 +53,54 @@ def test_a_file_that_both_wrote_stays_unless_forced(ws, command):
     assert files(ws) == {"a": mine}
     plan = ws.checkpoints.undo(1, force=True)
     assert (ws.read("a"), Path(plan.copies, "a").read_text()) == ("1\n", mine)
+
+
+@pytest.mark.parametrize(
+    ("command", "unsure", "afterwards"),
+    [
+        ("echo x > a", ["a"], {"a": "x\n"}),
+        ("rm a", [], {"a": "1\n"}),
+        ("echo 1 > a", [], {"a": "1\n"}),
+    ],
+)
+def test_a_save_outlives_the_running_command_that_goes_on_to_destroy_it(
+    ws, monkeypatch, command, unsure, afterwards
+):
+    monkeypatch.setattr(authors, "_SUSPECT_SECONDS", 0)
+    ws.person("echo 1 > a")
+    ws.checkpoints.before(1)
+    ws.checkpoints.follow(1, writes := WriteLog(ws.info))
+    ws.person("echo mine >> a")
+    ws.checkpoints.notice_others()
+    ws.checkpoints.look()
+    for write in ws.parse(command).writes.take():
+        writes.note(write.kind, write.path, write.source)
+    ws.checkpoints.after(1)
+    pruner = Pruner(ws.root)
+    with pruner.held():
+        pruner.apply(pruner.plan(()))
+    plan = ws.checkpoints.undo(1)
+    assert ([each.path for each in plan.unsure], files(ws)) == (unsure, afterwards)
+    assert Path(plan.copies, "a").read_text() == "1\nmine\n"
+
+
+@pytest.mark.parametrize(("brief", "copied"), [(math.inf, False), (0, True)])
+def test_copies_are_made_as_a_precaution_only_after_a_longer_command(ws, monkeypatch, brief, copied):
+    monkeypatch.setattr(authors, "BRIEF_SECONDS", brief)
+    ws.person("echo 1 > a")
+    ws.agent("echo x >> a", traced=True)
+    assert bool(ws.checkpoints.undo(1).copies) == (ws.root.parent / "kept").exists() == copied
+
+
+def test_build_output_that_the_person_has_rebuilt_stays_whole_and_holds_nothing_up(ws):
+    ws.person("echo {} > package.json")
+    ws.agent("mkdir -p node_modules/x; echo 1 | tee node_modules/.state node_modules/x/x.js a", traced=True)
+    ws.person("echo 2 > node_modules/.state")
+    for _ in range(2):
+        assert [each.path for each in ws.checkpoints.undo(1).unsure] == ["node_modules/"]
+        assert sorted(files(ws)) == ["node_modules/.state", "node_modules/x/x.js", "package.json"]
+    ws.checkpoints.undo(1, force=True)
+    assert "node_modules/x/x.js" not in files(ws)
 
 
 def test_with_no_trace_undo_works_and_says_where_the_persons_bytes_are(ws):

@@ -11,9 +11,9 @@ from textual.content import Content
 
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import Change, UndoObstacle, UndoPlan, UndoStep
+from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
 from cockpit.state import wording
-from cockpit.state.changes import GROUP_NAMES, fold_changes, folded_roots
+from cockpit.state.changes import folded_steps
 from cockpit.state.describe import describe_copies
 from cockpit.ui.dialogs.dialog import Reader
 from cockpit.ui.panes.diff import path_text
@@ -75,7 +75,7 @@ class ConfirmUndo(Reader):
                 f"Changes {wording.count(len(plan.steps), 'path')}" if plan.steps else "No file changes."
             ),
             Listing([step for step in plan.steps if not step.group], _step_rows),
-            Listing(_folded(plan.steps), _step_rows),
+            Listing(folded_steps(plan.steps), _step_rows),
             remark(f"\n{describe_copies(plan)}") if plan.copies else NOTHING,
         )
 
@@ -104,23 +104,6 @@ def _obstacles(title: str, obstacles: Sequence[UndoObstacle]) -> Source:
         return Wrapped(line, width, literal("  ! ", f"bold {WARNING}"))
 
     return Chain(heading(title), Listing(obstacles, rows)) if obstacles else NOTHING
-
-
-def _folded(steps: Sequence[UndoStep]) -> list[UndoStep]:
-    """One step for each group, with words in place of a path."""
-    _, groups = fold_changes(
-        Change(s.path, "deleted" if s.action == "remove" else "modified", group=s.group, root=s.root)
-        for s in steps
-    )
-    return [
-        UndoStep(
-            f"{GROUP_NAMES[each.group]} in {folded_roots(each)}: "
-            + wording.count(each.modified + each.deleted, "path"),
-            "restore" if each.modified else "remove",
-            each.group,
-        )
-        for each in groups
-    ]
 
 
 def _step_rows(step: UndoStep, width: int) -> Sequence[Content]:
