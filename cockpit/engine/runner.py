@@ -156,7 +156,7 @@ class Runner:
     def _end(self, request: RunRequest, outcome: Outcome, text: str, lacking: Shortfall) -> None:
         for need in lacking.needs:
             self._journal.emit(ev.NeedRaised(request.n, need))
-        notes = [outcome.note, *lacking.notes]
+        notes = [outcome.note.removesuffix(".") if lacking.notes else outcome.note, *lacking.notes]
         if outcome.end == "killed":
             notes.append(self._killed_because)
         if outcome.end == "timed_out":
