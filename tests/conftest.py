@@ -1,4 +1,5 @@
 import os
+import shutil
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -10,6 +11,11 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# pyenv adds half to the cost of a sandbox that runs Python. The tests of tools lay out a pyenv of their own.
+WITHOUT_PYENV = os.pathsep.join(entry for entry in os.get_exec_path() if "pyenv" not in entry)
+if shutil.which("python3", path=WITHOUT_PYENV):
+    os.environ["PATH"] = WITHOUT_PYENV
 
 
 @pytest.fixture(autouse=True)

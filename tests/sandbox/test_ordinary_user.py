@@ -43,7 +43,7 @@ def test_the_contract_holds_for_an_ordinary_user(kind, selection):
         }
         as_nobody = {"user": NOBODY, "group": NOBODY, "extra_groups": groups, "env": variables, "cwd": "/"}
         python = _python_for(as_nobody)
-        files = [PROJECT / f"tests/sandbox/test_{name}.py" for name in ("contract", "containment")]
+        files = [PROJECT / f"tests/sandbox/test_{name}.py" for name in ("contract", "containment", "network")]
         files.append(PROJECT / "tests/effects/test_in_sandboxes.py")
         files.append(
             PROJECT / "tests/sandbox/test_lifecycle.py::test_a_locked_folder_does_not_uncover_what_it_holds"
