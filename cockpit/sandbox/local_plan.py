@@ -76,13 +76,14 @@ def _files(spec: SandboxSpec, user: str, home: Path) -> dict[str, str]:
     # Any other name is looked up, so that the trace shows it and Cockpit can answer it.
     hosts = _text("/etc/hosts").splitlines()
     hosts = [line for line in hosts if is_open or re.match(r"\s*(127\.|::1\s)", line)]
-    hosts += [f"127.0.0.1 localhost {socket.gethostname()}", ""]
+    known = {name for line in hosts for name in line.partition("#")[0].split()[1:]}
+    hosts += [f"127.0.0.1 {name}" for name in ("localhost", socket.gethostname()) if name not in known]
     return {
         # Git is given a copy without credentials.
         "/etc/gitconfig": "",
         "/etc/passwd": environment.passwd_with_agent(_text("/etc/passwd"), user, uid, gid, home),
         "/etc/group": groups,
-        "/etc/hosts": "\n".join(hosts),
+        "/etc/hosts": "\n".join([*hosts, ""]),
         # A lookup then fails at once, and the trace shows the name.
         "/etc/resolv.conf": _text("/etc/resolv.conf") if is_open else "nameserver 127.0.0.1\n",
         # The host's may name services whose sockets are out of reach. Perl would try /etc/shadow.

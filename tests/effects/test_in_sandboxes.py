@@ -53,6 +53,7 @@ INNOCENT_WRITES = [
     f"{GIT} init -q fresh && git clone -q . copy",
     "mv dangling link; touch -h link; mv link dangling; mkdir swap; rmdir swap; ln -s /etc swap; rm swap",
     "tar cf /tmp/all.tar . && cp -r build build2",
+    "python3 -c 'import socket; socket.gethostbyname(socket.gethostname())'",
 ]
 SUSPECT = {
     "echo x > new.txt": ("claim_mismatch", "new.txt"),

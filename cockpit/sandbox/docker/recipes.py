@@ -31,6 +31,7 @@ Recipe = dict[str, Any]
 
 ORIGINALS = f"{PLUMBING}/originals"
 """Where a preview on a copy finds the session's /tmp and home."""
+_HOSTNAME = "cockpit"
 _CACHES = f"{PLUMBING}/caches"
 _SKELETON = f"{PLUMBING}/skeleton"
 _READS_GROUP, _KEEPER_GROUP, _WORKER_USER = 65531, 65532, 65533
@@ -85,7 +86,7 @@ class Recipes:
         recipe = self._recipe(
             "keeper", ["bash", "-c", _KEEPER], user, variables, mounts=mounts, network_mode=network
         )
-        return {**recipe, "hostname": "cockpit"}
+        return {**recipe, "hostname": _HOSTNAME}
 
     def worker(
         self, bash: str, keeper: str, volumes: Mapping[str, Any], view: View, *, read_only: bool
@@ -125,7 +126,7 @@ class Recipes:
             else:
                 mounts.append(_same_volume(str(cache), volume, read_only=True))
         mounts += self._viewed(tuple(mount for mount in view if not mount.layer), read_only=False)
-        return {**self._worker("preview", bash, mounts, network_mode="none"), "hostname": "cockpit"}
+        return {**self._worker("preview", bash, mounts, network_mode="none"), "hostname": _HOSTNAME}
 
     def network(self, bash: str, keeper: str, meeting_place: Path, routing: bool) -> Recipe:
         """One that can add a route is out of the commands' sight. The other must see their descriptors."""
@@ -184,8 +185,8 @@ class Recipes:
     ) -> Recipe:
         bash, _, script = argv
         if host["network_mode"] == "none":
-            # A lookup then fails at once, and the trace shows the name.
-            host |= {"dns": ["127.0.0.1"], "dns_search": ["."]}
+            # A lookup then fails at once, and the trace shows the name. Servers look up their own.
+            host |= {"dns": ["127.0.0.1"], "dns_search": ["."], "extra_hosts": {_HOSTNAME: "127.0.0.1"}}
         return {
             "image": self._image,
             "name": f"cockpit-{role}-{secrets.token_hex(4)}",

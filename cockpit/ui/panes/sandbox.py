@@ -155,9 +155,10 @@ class SandboxPane(Pane, can_focus=True):
             self.refresh_bindings()
 
     def _note(self) -> Content:
-        jobs = literal(wording.count(len(self._jobs), "background job"), ACCENT) if self._jobs else BLANK
         # A small pane has no room for their rows.
-        if note := dotted(jobs, literal(summary(ports_of(self.state)), ACCENT)):
+        ports = summary(ports_of(self.state))
+        jobs = wording.count(len(self._jobs), "job" if ports else "background job") if self._jobs else ""
+        if note := dotted(literal(ports, ACCENT), literal(jobs, ACCENT)):
             return note
         state = self.state
         idle = state.samples and not (state.running or state.closed) and not state.samples[-1].processes
