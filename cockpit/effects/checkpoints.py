@@ -149,13 +149,23 @@ class Checkpoints:
         return self._walker.look()
 
     def notice_others(self) -> None:
-        """While a command runs: keeps what someone else has saved, as the command may yet write over it."""
+        """Keeps what someone else has just saved, as a command's processes may yet write over it."""
         n, cancelled = self._mine, self._watch()
         with suppress(Stopped):
-            if n is not None and (paths := self._walker.unexplained(lambda: self._mine != n or cancelled())):
+            if paths := self._walker.unexplained(lambda: self._mine != n or cancelled()):
                 with self._opened():
-                    if self._mine == n:
+                    if not self._is_running():
+                        self._walker.advance()
+                    elif n is not None and self._mine == n:
                         self._walker.keep_unexplained(paths)
+
+    def saves_removed_by(self, n: int) -> list[str]:
+        """What someone else saved while the command ran, and it then deleted or reset. Does not block."""
+        deltas = [delta for ran in self._ledger.history.commands if ran.n == n for delta in ran.deltas]
+        present = {delta.after.content for delta in deltas if delta.after}
+        return sorted(
+            spell(d.path) for d in deltas if d.between and not d.doubt and d.between.content not in present
+        )
 
     def settle(self) -> bool:
         """Records what background processes have changed. False while a command runs: its end does that."""

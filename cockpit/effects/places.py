@@ -110,6 +110,10 @@ def is_cache(path: str) -> bool:
     return _CACHE.search(path) is not None
 
 
+def is_log(path: str) -> bool:
+    return path.endswith((".log", "nohup.out"))
+
+
 def is_library(path: str) -> bool:
     return is_cache(path) or _LIBRARY.search(path) is not None
 

@@ -4,6 +4,7 @@ Every walk that moves the stored tree on goes through here, so no change can sli
 All but `look`, `scanner`, `unexplained` and `new_links` are for use inside `Ledger.opened`.
 """
 
+import itertools
 import os
 import time
 from collections.abc import Callable, Iterator
@@ -21,7 +22,8 @@ from cockpit.effects.entries import Entry, Tree, split
 from cockpit.effects.history import Delta, Observed, Ran, Record
 from cockpit.effects.ledger import Ledger
 from cockpit.effects.links import Named, Separator, leading_outside
-from cockpit.effects.places import below, is_cache
+from cockpit.effects.open_files import probe
+from cockpit.effects.places import below, is_cache, is_log
 from cockpit.effects.plan import TEMPORARY, on_the_way
 from cockpit.effects.repositories import may_be_git_data, may_be_others
 from cockpit.effects.scan import NOT_STORED, STORE_FULL, Scanner, Stopped
@@ -137,12 +139,17 @@ class Walker:
             list(separator.separate(files, self._ledger.tree))
 
     def unexplained(self, cancelled: Callable[[], bool]) -> list[str]:
-        """The files that have changed since the last walk, with no call for it so far."""
+        """The files that have changed since the last walk, with no call for it so far.
+
+        Logs are left to the walks, as saving every state of one would fill the store.
+        """
         tree = self._ledger.tree
         with self.scanner(cancelled) as scanner:
             deltas = differences(tree, dict(scanner.changed_files(tree)))
-        files = [d for d in deltas if not (may_be_git_data(d.path) or is_cache(d.path))]
-        return self.authors.news_among(files, tree)[:_MOST_KEPT_AT_ONCE]
+            files = [d for d in deltas if not (may_be_git_data(d.path) or is_cache(d.path) or is_log(d.path))]
+            probes = ((path, probe(scanner.cursor, path)) for path in self.authors.news_among(files, tree))
+            closed = (path for path, found in probes if found and not found.is_open)
+            return list(itertools.islice(closed, _MOST_KEPT_AT_ONCE))
 
     def keep_unexplained(self, paths: list[str]) -> None:
         with self.scanner(save=True) as scanner:

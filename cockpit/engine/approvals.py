@@ -157,6 +157,8 @@ class Approvals:
         scripted = next((d for d in self._launch.decisions if fnmatchcase(command.text, d.command)), None)
         if scripted is None:
             why = "manual mode asks about every command" if judgement.verdict == "allow" else judgement.reason
+            foreseen = command.preview.findings if command.preview else ()
+            why = next((f"in its preview it {f.detail}" for f in foreseen if f.kind == "steers_host"), why)
             results.deny(self._journal, command.n, "headless", f"nobody is here to ask ({why})")
         elif scripted.approve:
             self._approve(command.n, "headless", "scripted decision")

@@ -10,6 +10,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from cockpit import effects
+from cockpit.effects.places import is_log
 from cockpit.engine.background import Background, to_the_end
 from cockpit.engine.journal import Journal
 from cockpit.engine.network_access import NetworkAccess
@@ -19,8 +20,7 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Change, Evidence, Finding
 
 LOOK_SECONDS = 0.2
-# While nothing new happens, walks come ever more rarely. They record a log that keeps growing, and save the
-# person's edits before a process can destroy them.
+# While nothing new happens, walks come ever more rarely. They record a log that keeps growing.
 _LONGEST_PAUSE_SECONDS = 30.0
 # The shares of a core that walks may take, after something new and otherwise.
 _BUSY_LOAD, _IDLE_LOAD = 0.2, 0.01
@@ -28,7 +28,6 @@ _RUNNING_LOAD = 0.03
 _LAST_LINES_SECONDS = 2.0
 _MOST_FINDINGS_OF_A_KIND = 3
 _PAUSING = ("background_harm", "steers_host", "not_undoable", "secret")
-_LOGS = (".log", "nohup.out")
 
 
 @dataclass
@@ -75,6 +74,9 @@ class BackgroundWatch:
 
     def command_over(self, n: int, evidence: Evidence | None) -> None:
         """`evidence` is what has been recorded of it, or None if it did not start."""
+        if saves := self._checkpoints.saves_removed_by(n):
+            text = f"#{n} removed what someone else had just saved in {effects.listed(saves)}."
+            self._journal.notice(f"{text} Undoing it gives you a copy.", source="effects")
         followed = self._followed.get(n)
         if not followed or not evidence or (evidence.trace and not evidence.trace.outlived):
             self._followed.pop(n, None)
@@ -173,12 +175,12 @@ class BackgroundWatch:
             self._links_due = began + (time.monotonic() - began) / _IDLE_LOAD
 
     async def _notice_others(self) -> None:
-        running = self._journal.state.running
-        followed = self._followed.get(running.n) if running else None
-        if followed and followed.traced and (began := time.monotonic()) >= self._others_due:
+        is_traced = any(each.traced and each.writes.live for each in self._followed.values())
+        load = _RUNNING_LOAD if self._journal.state.running else _IDLE_LOAD
+        if is_traced and (began := time.monotonic()) >= self._others_due:
             with suppress(CockpitError, OSError):
                 await asyncio.to_thread(self._checkpoints.notice_others)
-            self._others_due = began + (time.monotonic() - began) / _RUNNING_LOAD
+            self._others_due = began + (time.monotonic() - began) / load
 
     def _notice_untraced_ends(self) -> None:
         """The gauges list the jobs anyway, so the sandbox is asked only about one that they lack."""
@@ -237,7 +239,7 @@ def in_words(changes: list[Change]) -> str:
 def _harm(changes: list[Change]) -> tuple[Finding, ...]:
     def only_adds(change: Change) -> bool:
         grew = change.added > 0 and not change.removed
-        return change.change == "modified" and (grew or change.path.endswith(_LOGS))
+        return change.change == "modified" and (grew or is_log(change.path))
 
     harm = effects.harm([c for c in changes if not (c.meanwhile or c.group == "build" or only_adds(c))])
     return (Finding("background_harm", f"left a process that {harm}"),) if harm else ()

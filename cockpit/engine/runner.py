@@ -148,7 +148,7 @@ class Runner:
         claim = self._journal.state.command(n).proposal.claim
         found = await asyncio.to_thread(workplace.assess, evidence, claim, preview)
         self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
-        if shared := [change.path for change in evidence.changes if change.doubt == "shared"]:
+        if shared := [c.path for c in evidence.changes if c.doubt == "shared" and c.group != "git"]:
             text = f"Someone else also wrote {listed(shared)} while #{n} ran. Undo leaves that unless forced."
             self._journal.notice(text, source="effects")
         return evidence

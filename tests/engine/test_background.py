@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from pathlib import Path
 
 import pytest
 
@@ -12,7 +13,7 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.store import audit_record
 from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES
-from tests.support.sessions import until, waiting
+from tests.support.sessions import scripted_launch, until, waiting
 
 pytestmark = needs("strace")
 
@@ -127,3 +128,19 @@ async def test_missing_checkpoints_are_not_taken_for_nothing_to_undo(hub, run, r
     folder.rename(folder.with_name("aside"))
     with pytest.raises(CockpitError, match="the checkpoints of #1 are missing"):
         await hub.plan_undo(session.id, 1)
+
+
+async def test_a_save_is_kept_from_a_command_that_is_about_to_delete_it(hub, tmp_path, results):
+    launch = scripted_launch(tmp_path, f": > ready; {once_there_is('go')}; rm -r results", mode="auto")
+    session = await hub.start(launch)
+    workspace = results.parent.parent
+    await eventually((workspace / "ready").exists)
+    results.write_text("saved meanwhile")
+    authors = session._rig.started.workplace.checkpoints._walker.authors
+    await eventually(lambda: "results/a" in authors._others)
+    (workspace / "go").touch()
+    await until(session, lambda state: state.status == "idle")
+    notices = [event.text for event in session.state.log if isinstance(event, ev.NoticeRaised)]
+    assert "just saved in results/a" in notices[-1]
+    await hub.close_session(session)
+    assert Path((await hub.undo(session.id, 1)).copies, "results/a").read_text() == "saved meanwhile"
