@@ -143,6 +143,8 @@ class Walker:
 
         Logs are left to the walks, as saving every state of one would fill the store.
         """
+        if not self.authors.following:
+            return []
         tree = self._ledger.tree
         with self.scanner(cancelled) as scanner:
             deltas = differences(tree, dict(scanner.changed_files(tree)))
