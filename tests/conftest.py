@@ -18,6 +18,14 @@ if shutil.which("python3", path=WITHOUT_PYENV):
     os.environ["PATH"] = WITHOUT_PYENV
 
 
+@pytest.fixture(autouse=True, scope="session")
+def isolated_data(tmp_path_factory):
+    """For sandboxes that outlive one test."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("COCKPIT_HOME", str(tmp_path_factory.mktemp("home")))
+        yield
+
+
 @pytest.fixture(autouse=True)
 def isolated_environment(monkeypatch, tmp_path_factory):
     """No test sees the developer's keys, proxies, config or sessions."""
