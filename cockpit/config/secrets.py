@@ -87,7 +87,8 @@ _REGISTRY_TOKEN = re.compile(
 _SECRET_SETTING = re.compile(
     rb"(?i)secret|token|pass|key|credential|auth|dsn|(?=[a-z]{0,19}\d)[a-z\d]{20}|\0|" + _LOGIN
 )
-_COMMENT = re.compile(rb"(?m)^[ \t]*#[^=\n]*$")
+_SAYS_NOTHING = re.compile(rb"""(?m)^[ \t]*(?:#[^=\n]*|(?:export )?\w+=(?:""|'')?[ \t\r]*)$""")
+"""A comment, or a setting with no value."""
 
 
 def is_within(path: str, folder: str) -> bool:
@@ -144,7 +145,7 @@ def holds_secret(path: str, read: Callable[[], bytes], *, tracked: bool) -> bool
     if name.endswith(".pem") and not _KEY_NAME.match(name):
         return b"PRIVATE KEY" in read()
     if tracked and not _KEY_NAME.match(name):
-        return _SECRET_SETTING.search(_COMMENT.sub(b"", read())) is not None
+        return _SECRET_SETTING.search(_SAYS_NOTHING.sub(b"", read())) is not None
     return True
 
 
@@ -157,7 +158,7 @@ class Secrets:
     hidden: frozenset[str] = frozenset()
     """What a sandbox masks."""
     exposed: frozenset[str] = frozenset()
-    """Secrets that git tracks, which no sandbox masks: git would print them anyway."""
+    """Secrets that git tracks and no sandbox can mask, such as those that go through a filter."""
     harmless: frozenset[str] = frozenset()
     """They have a secret's name, but the agent made them, or they hold none."""
     confined: bool = False

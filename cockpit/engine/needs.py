@@ -89,15 +89,16 @@ class _Run:
         else:
             words = set(re.findall(r"[\w.-]+", self.request.command))
             tried = tuple(path for path in sorted(hidden) if os.path.basename(path) in words)
-        paths = [self.workspace / path for path in tried]
+        paths = [self.workspace / path for path in (*tried, *self.secrets_in_the_way(of="git"))]
         for access in self._outside("read"):
             named = not access.in_passing or access.program not in _SEARCHERS
             paths += [path] if named and sandbox.hides(path := Path(access.target)) else []
         return (Need("secret", str(path)) for path in paths)
 
-    def secrets_in_the_way(self) -> Iterator[str]:
+    def secrets_in_the_way(self, of: str | None = None) -> Iterator[str]:
         for access in self.trace.accesses if self.trace else ():
-            if access.error == "EBUSY" and (path := effects.in_workspace(access.target, self.sandbox.info)):
+            is_busy = access.error == "EBUSY" and of in (None, access.program)
+            if is_busy and (path := effects.in_workspace(access.target, self.sandbox.info)):
                 yield from {path} & self.sandbox.hidden_paths
 
     def writes(self) -> Iterator[Need]:

@@ -97,6 +97,10 @@ class Surveyor:
         self._others.append(Surveyor(replace(spec, hidden=kinds)))
         return self._others[-1]
 
+    def is_tracked(self, relative_path: str) -> bool:
+        with self._lock:
+            return self._files.tracked.lists(relative_path)
+
     def leave_visible(self, is_agents_work: Callable[[str], bool]) -> None:
         """From the next thorough survey on, what the agent made is not hidden from it."""
         self._files.is_agents_work = is_agents_work

@@ -68,7 +68,7 @@ class SecretFiles:
             self._masked = {os.fsdecode(each.path): each for each in recorded}
         self._saved = self._masked
         self._standings: dict[tuple[object, ...], Standing] = {}
-        self._left_to_git: set[str] = set()
+        self._left_readable: set[str] = set()
         self._links_found: set[tuple[int, int]] = set()
 
     def show(self, path: str) -> None:
@@ -153,16 +153,16 @@ class SecretFiles:
         can_mask = not (tracked and self.tracked.filters(target)) or target in self._masked
         if self._is_set(path):
             return "hidden" if can_mask else "exposed"
-        # A mask is of use only on what git does not have. A command can put any name in the index, but not
-        # the hash of a file that it cannot read. Once it could read the file, an edit may be its own.
-        in_git = tracked and (target in self._left_to_git or self.tracked.has(target, with_contents=True))
-        if in_git:
-            self._left_to_git.add(target)
+        # A command can put any name in the index, but not the hash of a file that it cannot read.
+        in_git = tracked and (target in self._left_readable or self.tracked.has(target, with_contents=True))
         contents = partial(read_plain_file, self._workspace / target)
         trusted = tracked and (in_git or target not in self._masked)
         if not stat.S_ISREG(status.st_mode) or not holds_secret(path, contents, tracked=trusted):
+            if in_git:
+                self._left_readable.add(target)
             return "harmless"
-        return "hidden" if can_mask and not in_git else "exposed"
+        # Once a command could read and edit the file, the token may be its own.
+        return "hidden" if can_mask and target not in self._left_readable else "exposed"
 
     def _is_own(self, folder: str) -> bool:
         return self.is_agents_work(folder) and all(

@@ -59,7 +59,7 @@ class Viewer:
             mounts += self._git_credentials({mount.target for mount in mounts})
             self.hidden = frozenset(mount.target for mount in mounts if mount.action == "hide")
             self.user_git.ignore(self.hidden.union(filter(self.shows, self.filesystem.cleaned)))
-            return tuple(map(self._placed, _strongest(mounts)))
+            return tuple(self._placed(self._as_git_expects(mount)) for mount in _strongest(mounts))
 
     def shows(self, path: Path) -> bool:
         """Whether commands see the host's file at this real path, and not the sandbox's own or none."""
@@ -146,6 +146,15 @@ class Viewer:
                     continue
                 if (root == workspace or path not in self._uncovered) and path not in cleaned:
                     yield Mount(path, guard.action, path, guard.is_folder, guard.identity)
+
+    def _as_git_expects(self, mount: Mount) -> Mount:
+        """Git takes a tracked file of another size or mode for a changed one, without a look inside."""
+        if mount.action != "hide" or mount.is_folder or not (status := real_status(mount.target)):
+            return mount
+        root = next(filter(mount.target.is_relative_to, self._surveyors), None)
+        if not root or not self._surveyors[root].is_tracked(str(mount.target.relative_to(root))):
+            return mount
+        return replace(mount, action="read", source=self.user_git.blank_like(status))
 
     def _placed(self, mount: Mount) -> Mount:
         workspace, seen_at = self._spec.workspace, self.filesystem.workspace

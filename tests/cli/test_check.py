@@ -82,8 +82,8 @@ def test_a_bad_glob_is_named(cockpit, glob):
 
 
 @needs("git")
-def test_a_search_of_the_repository_asks_if_it_would_read_a_tracked_secret(cockpit, workspace):
-    script = "git init -q; mkdir api; echo TOKEN=abc >prod.env; git add ."
+def test_a_search_of_the_repository_asks_if_it_would_read_an_exposed_secret(cockpit, workspace):
+    script = "git init -q; mkdir api; echo TOKEN=abc >prod.env; git add .; echo '* filter=a' >.gitattributes"
     subprocess.run(["bash", "-ec", script], cwd=workspace, check=True)
     assert verdicts(cockpit, ["grep -r A .", "grep -r A .."], "--workspace", "api") == ["allow", "ask"]
     assert cockpit("check", "grep -r A .").out.startswith("ask: it touches a secret: prod.env")

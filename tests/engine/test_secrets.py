@@ -4,6 +4,7 @@ import subprocess
 
 import pytest
 
+from cockpit.protocol.values import Need
 from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES
 from tests.support.sessions import scripted_launch, told, until
@@ -59,6 +60,7 @@ async def test_a_secret_that_the_person_saves_during_a_command_is_hidden(trace, 
 @needs("git")
 async def test_around_a_subfolder_only_a_real_read_is_a_finding(run, hub, tmp_path, workspace):
     sh(tmp_path, "echo TOKEN=a >prod.env; git init -q; git add prod.env; echo TOKEN=b >.env; touch prod.env")
+    (tmp_path / ".gitattributes").write_text("prod.env filter=crypt")
     session = await run(["git status; git diff", "grep -r ^TOKEN .."], mode="auto")
     status, search = session.state.commands
     assert (status.judgement.verdict, status.findings, search.judgement.verdict) == ("allow", (), "ask")
@@ -75,3 +77,24 @@ async def test_git_commits_no_mask(sandbox, run, workspace):
     await run(*commands, sandbox=sandbox, mode="auto", hide=("*.ini", "vault"))
     assert sh(workspace, "git log --all --format= --name-only --min-parents=1").split() == ["notes"]
     assert sh(workspace, "cat .env my* vault/a; git status --short") == "real\n" * 3 + " M a.env\n?? .env\n"
+
+
+@pytest.mark.parametrize("sandbox", SANDBOXES)
+@needs("git", "strace")
+async def test_a_tracked_secret_is_hidden_and_git_takes_it_for_unchanged(sandbox, run, hub, workspace):
+    sh(workspace, "echo TOKEN=hush >prod.env; cp prod.env .envrc; chmod +x .envrc; echo 1 >a")
+    sh(workspace, "git init -q; git add .; git -c user.name=a -c user.email=a@example.invalid commit -qm a")
+    commands = [
+        "grep -r TOKEN . --exclude-dir .git; git grep TOKEN HEAD; git log -p; git diff --quiet",
+        'test -z "$(git status --porcelain)"',
+        "echo 2 >a; git stash -q && git checkout -qb new && git stash pop -q && git commit -qam b",
+        "echo 3 >a; git checkout -- . && git reset --hard HEAD~ && git merge -q ORIG_HEAD",
+        "git rm -qf prod.env",
+    ]
+    session = await run(commands, sandbox=sandbox, mode="auto")
+    said = [await told(hub, session, command.n) for command in session.state.commands]
+    *passing, removal = session.state.commands
+    assert [(c.ended.exit_code, c.findings, c.needs) for c in passing] == [(0, (), ())] * 4, said
+    assert removal.needs == (Need("secret", f"{workspace}/prod.env"),)
+    assert "hush" not in "".join(said)
+    sh(workspace, 'test "$(git status -s; git diff --name-only HEAD~; cat a)" = "a\n2"')

@@ -152,13 +152,14 @@ def test_a_moved_file_is_shown_once_hide_no_longer_names_it(tmp_path):
     ],
     ids=["subfolder", "split index", "worktree", "submodule"],
 )
-def test_a_tracked_secret_is_not_masked_so_a_search_of_it_asks(then, workspace, tmp_path):
+def test_a_tracked_secret_that_cannot_be_masked_makes_a_search_ask(then, workspace, tmp_path):
     files = {"conf/prod.env": "TOKEN=abc", ".envrc": "use flake\n", "tests/a.key": "x", "src/a.py": "x"}
+    files |= {"credentials.json": '{"token": "abc"}', ".gitattributes": "prod.env filter=crypt"}
     write(tmp_path / "repo/app", files)
     sh(tmp_path / "repo", f"git init -q; git add .; git commit -qm first; {then}")
     write(tmp_path / workspace, {".env": "TOKEN=abc"})
     surveyor = surveyor_of(tmp_path / workspace)
-    assert hidden(surveyor) == {".env"}
+    assert hidden(surveyor) == {".env", "credentials.json"}
     asking = ["cat conf/prod.env", "grep -r TOKEN .", "git grep TOKEN", "cat conf/*"]
     passing = ["cat .envrc tests/a.key", "grep -r TOKEN src"]
     assert [command for command in asking + passing if asks(surveyor, command)] == asking
@@ -166,18 +167,18 @@ def test_a_tracked_secret_is_not_masked_so_a_search_of_it_asks(then, workspace, 
 
 @needs("git")
 def test_a_tracked_file_is_masked_for_the_token_that_git_does_not_have_unless_it_has_a_filter(tmp_path):
-    write(tmp_path, dict.fromkeys([".env", "later.env", "crypt.env", "big.dat"], "TOKEN="))
+    write(tmp_path, dict.fromkeys([".env", "later.env", "crypt.env", "big.dat"], "TOKEN=\n"))
     sh(tmp_path, "git init -q; git add .; printf 'crypt.env filter=a\\n*.dat filter=b' >.gitattributes")
-    sh(tmp_path, "echo real | tee -a .env crypt.env")
+    sh(tmp_path, "echo TOKEN=real | tee -a .env crypt.env")
     hidden(surveyor := surveyor_of(tmp_path, "*.dat"))
-    sh(tmp_path, "echo by a command >>later.env")
+    sh(tmp_path, "echo TOKEN=a-commands >>later.env")
     assert hidden(surveyor) == {".env"}
     assert surveyor.secrets.exposed == {"later.env", "crypt.env", "big.dat"}
 
 
 @needs("git")
 def test_a_forged_index_entry_uncovers_nothing_but_the_persons_own_commit_does(tmp_path):
-    sh(tmp_path, "git init -q; echo TOKEN=abc >.env")
+    sh(tmp_path, "git init -q; echo A=1 >.env")
     hidden(surveyor_of(tmp_path))
     sh(tmp_path, 'git update-index --add --cacheinfo 100644,"$(echo x | git hash-object -w --stdin)",.env')
     assert hidden(surveyor_of(tmp_path)) == {".env"}

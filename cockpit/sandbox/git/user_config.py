@@ -20,17 +20,21 @@ FOLDER = f"{PLUMBING}/git"
 _BROKEN = b"[This file cannot be read on the host, so git fails here as it does there\n"
 _IGNORE = f"{FOLDER}/ignore"
 _ATTRIBUTES = f"{FOLDER}/attributes"
+# A mask is read-only, and empty or very old. Opening it to see would count as a try for the secret.
 _AS_STAGED = (
-    "if test -s %f; then cat; else git cat-file blob :0:%f 2>/dev/null"
+    f"if test -w %f || (test -s %f && test %f -nt {FOLDER}/epoch); then cat;"
+    " else git cat-file blob :0:%f 2>/dev/null"
     " || { echo %f is a hidden secret, so git cannot add it. >&2; false; }; fi"
 )
+_EPOCH = (1, 1)
 _DEFAULTS = [
     # Git reads a mask as what it has staged already, and fails if it has nothing.
     Setting("filter.cockpit-hidden.clean", _AS_STAGED),
     Setting("filter.cockpit-hidden.smudge", "cat"),
     Setting("filter.cockpit-hidden.required", "true"),
-    # A diff runs no filter on an empty file, and would show every line as deleted.
+    # No diff and no search shows its lines, of any version.
     Setting("diff.cockpit-hidden.textconv", "true"),
+    Setting("diff.cockpit-hidden.binary", "true"),
     Setting("core.attributesfile", _ATTRIBUTES),
     Setting("core.excludesfile", _IGNORE),
     Setting("user.name", "Cockpit agent"),
@@ -51,6 +55,7 @@ _NAMED_FILES = {
 """A repository's own config may be a stranger's, so what it names must also look like such a file."""
 _LIST_STDIN = ("config", "--file", "-", "--list", "--null", "--no-includes")
 _DEEPEST_INCLUDE = 10
+_LARGEST_BLANK = 1024**2
 _NO_GIT = "Git is not installed on this machine, so `.git/config` cannot be checked for credentials."
 _UNSIGNED = "The signing key stays outside the sandbox, so commits and tags made here are not signed."
 
@@ -76,6 +81,8 @@ class UserGit:
         self._excludes_file = _default("ignore")
         self._attributes_file = _default("attributes")
         self.folder.mkdir(exist_ok=True)
+        (self.folder / "epoch").touch()
+        os.utime(self.folder / "epoch", _EPOCH)
 
         system = [
             *_DEFAULTS,
@@ -122,6 +129,17 @@ class UserGit:
             self._write("ignore", self._excludes_file, rules)
             # Ignoring does nothing for a file that is tracked, or added by force.
             self._write("attributes", self._attributes_file, map(_filter_for, rules))
+
+    def blank_like(self, status: os.stat_result) -> Path:
+        """A file of spaces to mask a tracked one with."""
+        size = status.st_size if status.st_size <= _LARGEST_BLANK else 0
+        mode = 0o444 | status.st_mode & 0o100
+        if not (blank := self.folder.with_name(f"blank-{size}-{mode:o}")).exists():
+            blank.write_bytes(b" " * size)
+            blank.chmod(mode)
+            # Git may note this date in the index, where it must not pass for the real file's.
+            os.utime(blank, _EPOCH)
+        return blank
 
     def _write(self, name: str, users_file: Path, rules: Iterable[bytes]) -> None:
         (self.folder / f"{name}.new").write_bytes(read_plain_file(users_file) + b"\n" + b"".join(rules))
