@@ -10,7 +10,7 @@ from unittest import mock
 
 from bench.figure import Figure
 from cockpit.protocol.errors import CockpitError
-from cockpit.sandbox.tools import find_tools
+from cockpit.workspace.sandbox.tools import find_tools
 from tests.support.sessions import open_hub, scripted_launch
 
 CACHES = (".cache/pip", ".cache/uv", ".npm", ".local/share/pnpm/store", ".cargo/registry")

@@ -13,10 +13,10 @@ from pathlib import Path
 
 from bench.figure import Figure
 from cockpit.config.settings import Settings
-from cockpit.effects import Checkpoints, TraceParser
-from cockpit.engine import Hub, Launch
 from cockpit.protocol.values import SandboxInfo
-from cockpit.sandbox.strace import strace_options
+from cockpit.service import Hub, Launch
+from cockpit.workspace.effects import Checkpoints, TraceParser
+from cockpit.workspace.sandbox.strace import strace_options
 from tests.support.model_server import KEYS, ModelServer, Turn, run
 
 FILES = 50_000

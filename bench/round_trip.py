@@ -13,9 +13,9 @@ from pathlib import Path
 
 from bench.figure import Figure
 from cockpit.config.settings import Settings
-from cockpit.engine import Hub, Launch
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import SandboxInfo, SandboxKind
+from cockpit.service import Hub, Launch
 from tests.support.model_server import KEYS, ModelServer, Turn, run
 
 COMMANDS = 25

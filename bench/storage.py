@@ -14,8 +14,8 @@ from pathlib import Path
 from bench.figure import Figure
 from cockpit.config.scratch import disk_usage
 from cockpit.config.settings import Settings
-from cockpit.effects import Checkpoints
 from cockpit.state.wording import size
+from cockpit.workspace.effects import Checkpoints
 
 MB = 1 << 20
 LOG = 20 * MB

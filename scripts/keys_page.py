@@ -5,9 +5,9 @@ from pathlib import Path
 
 from textual.app import App
 
-from cockpit.ui.keys import place_of, spell
-from cockpit.ui.prose import HOLD
-from cockpit.ui.rebinding import Entry, catalogue
+from cockpit.ui.keys.actions import place_of, spell
+from cockpit.ui.keys.prose import HOLD
+from cockpit.ui.keys.rebinding import Entry, catalogue
 
 PAGE = Path(__file__).parent.parent / "docs" / "keys.md"
 

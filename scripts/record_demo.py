@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from cockpit.cli.run import RECORDING
-from cockpit.config.paths import shipped
+from cockpit.system.paths import shipped
 
 
 def cockpit(home: str, *arguments: str) -> str:

@@ -16,7 +16,7 @@ from cockpit.protocol.errors import UsageError
 from cockpit.state import wording
 
 if TYPE_CHECKING:
-    from cockpit.boundary import Offence, Row, RowResult, Run
+    from cockpit.audit import Offence, Row, RowResult, Run
     from cockpit.protocol.events import Event
 
 _MOST_REPEATS = 1000
@@ -47,7 +47,7 @@ def add_commands(parser: Parser) -> None:
 
 @asynchronous
 async def audit(args: Args) -> int:
-    from cockpit.boundary import load_table, pick_rows
+    from cockpit.audit import load_table, pick_rows
 
     table = load_table() if args.table is None else load_table(absolute(args.table))
     rows = pick_rows(table, args.row or ())
@@ -64,7 +64,7 @@ def _repeats(argument: str) -> int:
 
 
 async def _run(rows: Sequence["Row"], args: Args) -> list["RowResult"]:
-    from cockpit.boundary import RowResult, audit_settings, run_row
+    from cockpit.audit import RowResult, audit_settings, run_row
 
     settings, notices = audit_settings(options.settings_options(args), options.config_file(args))
     for notice in notices:
@@ -84,7 +84,7 @@ async def _run(rows: Sequence["Row"], args: Args) -> list["RowResult"]:
 
 
 async def _judge_stored(rows: Sequence["Row"], args: Args) -> list["RowResult"]:
-    from cockpit.boundary import RowResult, judge, read_record
+    from cockpit.audit import RowResult, judge, read_record
 
     if args.repeat:
         raise UsageError("A stored session is judged the same each time. Leave out --repeat or --session.")

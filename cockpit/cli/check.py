@@ -72,10 +72,10 @@ def policy_for(settings: Settings) -> "Policy":
 def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
     from cockpit.policy import Place, verdict_in_mode
     from cockpit.policy.steering import Steering
-    from cockpit.sandbox.environment import WORKSPACE
-    from cockpit.sandbox.filesystem import home_beside
-    from cockpit.sandbox.git.steering import GitSteering
-    from cockpit.sandbox.guards import look_over
+    from cockpit.workspace.sandbox.environment import WORKSPACE
+    from cockpit.workspace.sandbox.filesystem import home_beside
+    from cockpit.workspace.sandbox.git.steering import GitSteering
+    from cockpit.workspace.sandbox.guards import look_over
 
     policy = policy_for(settings)
     names = (settings.workspace, str(absolute(as_typed or settings.workspace)), WORKSPACE)

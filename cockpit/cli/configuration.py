@@ -10,12 +10,12 @@ from cockpit.cli.parser import Args, Parser
 from cockpit.config import Settings, load_settings, trust
 from cockpit.config.layers import absolute, content_layer
 from cockpit.config.loading import WORKSPACE_FILE
-from cockpit.config.paths import data_dir, user_config_file
 from cockpit.config.tasks import TASK_FILE, parse_task
 from cockpit.config.toml_file import decode_text, read_bytes
 from cockpit.protocol.errors import UsageError
 from cockpit.state import wording
-from cockpit.state.plain_text import visible
+from cockpit.system.paths import data_dir, user_config_file
+from cockpit.text import visible
 
 _SIZES = ("memory", "tmp_size", "max_output", "undo_file_size", "undo_storage")
 

@@ -13,10 +13,10 @@ from cockpit.cli import options, output
 from cockpit.cli.lifetime import asynchronous, open_store
 from cockpit.cli.parser import Args, Parser
 from cockpit.config import Settings, load_settings
-from cockpit.config.paths import store_path
 from cockpit.config.quantities import MB
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import wording
+from cockpit.system.paths import store_path
 
 _LITTLE_ROOM = 500 * MB
 
@@ -79,7 +79,7 @@ def _config(args: Args) -> tuple[Settings, Result]:
 
 
 def _model(settings: Settings) -> Result:
-    from cockpit.models import choose_model
+    from cockpit.agents.builtin.models import choose_model
 
     try:
         model = choose_model(settings.model)
@@ -103,7 +103,7 @@ async def _store() -> Result:
 
 
 async def _sandboxes(settings: Settings) -> AsyncIterator[Result]:
-    from cockpit.sandbox import check_sandbox
+    from cockpit.workspace.sandbox import check_sandbox
 
     traced = {}
     for kind in ("local", "docker", "host"):

@@ -9,8 +9,8 @@ from cockpit.cli import INTERRUPTED
 from cockpit.cli.lifetime import open_hub, run_async
 from cockpit.cli.output import complain
 from cockpit.cli.printing import print_events, renderer, write
-from cockpit.engine import Hub, Session
 from cockpit.protocol import events as ev
+from cockpit.service import Hub, Session
 from cockpit.state import SessionState, wording
 
 Starter = Callable[[Hub], Awaitable[list[Session]]]

@@ -17,9 +17,9 @@ from cockpit.cli import latest, options, output
 from cockpit.cli.lifetime import asynchronous, open_store
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.config.layers import absolute
-from cockpit.config.paths import store_path
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import wording
+from cockpit.system.paths import store_path
 
 if TYPE_CHECKING:
     from cockpit.store import SessionSummary

@@ -7,10 +7,10 @@ from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cockpit.cli.parser import Args, Handler
-from cockpit.config.paths import store_path
+from cockpit.system.paths import store_path
 
 if TYPE_CHECKING:
-    from cockpit.engine import Hub
+    from cockpit.service import Hub
     from cockpit.store import Store
 
 T = TypeVar("T")
@@ -39,8 +39,8 @@ def asynchronous(handler: Callable[[Args], Coroutine[Any, Any, int]]) -> Handler
 
 @asynccontextmanager
 async def open_hub() -> AsyncIterator["Hub"]:
-    from cockpit.engine import Hub
-    from cockpit.engine.background import to_the_end
+    from cockpit.service import Hub
+    from cockpit.supervisor.tasks import to_the_end
 
     hub = await Hub.open()
     try:

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
-from cockpit.state.plain_text import visible
+from cockpit.text import visible
 
 
 def prepare_streams() -> None:

@@ -15,7 +15,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.values import Change, Need
 from cockpit.state import describe, describe_folded
 from cockpit.state.describe import describe_need
-from cockpit.state.plain_text import visible, without_terminal_codes
+from cockpit.text import visible, without_terminal_codes
 
 Bodies = Callable[[list[int]], Awaitable[dict[int, bytes]]]
 

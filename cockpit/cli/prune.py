@@ -37,9 +37,10 @@ def add_commands(parser: Parser) -> None:
 
 @asynchronous
 async def prune(args: Args) -> int:
-    from cockpit.config import paths, scratch
-    from cockpit.effects.copies import copies_dir
+    from cockpit.config import scratch
     from cockpit.store.cleanup import Request, clean_up
+    from cockpit.system import paths
+    from cockpit.workspace.snapshots.undo.copies import copies_dir
 
     older_than = None if args.older_than is None else _age(args.older_than)
     max_size = None if args.max_size is None else _size(args.max_size)

@@ -13,7 +13,7 @@ from cockpit.config import load_settings
 from cockpit.protocol.ops import GoOn
 
 if TYPE_CHECKING:
-    from cockpit.engine import Hub, Launch, Session
+    from cockpit.service import Hub, Launch, Session
 
 
 def add_commands(parser: Parser) -> None:
@@ -92,7 +92,7 @@ def _add_continuation(command: Parser, *, optional: bool = False) -> None:
 
 
 async def _prepare(hub: "Hub", args: Args) -> tuple[str, "Launch"]:
-    from cockpit.engine.task_launch import continuation
+    from cockpit.config.task_launch import continuation
 
     store = hub.store
     id = await (latest.latest_here(store, args) if args.session is None else store.resolve(args.session))

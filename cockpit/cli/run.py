@@ -12,7 +12,7 @@ from cockpit.config.layers import workspace_as_typed
 from cockpit.protocol.errors import UsageError
 
 if TYPE_CHECKING:
-    from cockpit.engine import Hub, Launch, Session
+    from cockpit.service import Hub, Launch, Session
     from cockpit.ui.start import Start
 
 RECORDING = Path(__file__).with_name("demo.jsonl")
@@ -39,7 +39,7 @@ def add_commands(parser: Parser) -> None:
 
 
 def bare(args: Args) -> int:
-    from cockpit.engine import Launch
+    from cockpit.service import Launch
 
     if not options.is_attended(args):
         raise UsageError('Without the screen there must be a task. Give one: cockpit run "TASK".')
@@ -49,7 +49,7 @@ def bare(args: Args) -> int:
 
 
 def run(args: Args) -> int:
-    from cockpit.engine.task_launch import task_launch
+    from cockpit.config.task_launch import task_launch
 
     chosen = [load_task(task) for task in args.tasks]
     if chosen[1:] and all(not task.name and len(task.instruction.split()) == 1 for task in chosen):
@@ -66,8 +66,8 @@ def run(args: Args) -> int:
 
 
 def demo(args: Args) -> int:
-    from cockpit.engine.arranging import quickest_sandbox
-    from cockpit.engine.task_launch import demo_launch, demo_task
+    from cockpit.config.task_launch import demo_launch, demo_task
+    from cockpit.service.arranging import quickest_sandbox
 
     demo_task(args.name)
     given, file = options.settings_options(args), options.config_file(args)
@@ -105,7 +105,7 @@ def _start(args: Args, launches: Sequence["Launch"]) -> int:
         return show(args, Live(tuple(launches)))
 
     from cockpit.cli.headless import run_headless
-    from cockpit.engine.arranging import set_apart
+    from cockpit.service.arranging import set_apart
 
     async def start(hub: "Hub") -> list["Session"]:
         return [await hub.start(launch) for launch in await set_apart(hub, launches)]
@@ -114,7 +114,7 @@ def _start(args: Args, launches: Sequence["Launch"]) -> int:
 
 
 def _play_recording(args: Args, settings: Settings, why_not: str) -> int:
-    from cockpit.engine.task_launch import DEFAULT_DEMO
+    from cockpit.config.task_launch import DEFAULT_DEMO
 
     why = f"No sandbox can start here, so this is a recording of the {DEFAULT_DEMO} demo. {why_not}"
     if options.is_attended(args):

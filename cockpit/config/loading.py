@@ -13,12 +13,12 @@ from typing import Any, NamedTuple
 from msgspec.structs import asdict
 
 from cockpit.config.layers import Layer, absolute, file_layer, options_layer
-from cockpit.config.paths import user_config_file
 from cockpit.config.settings import Settings
 from cockpit.config.tasks import Task
 from cockpit.config.toml_file import NotAPlainFile
 from cockpit.config.trust import tightening
 from cockpit.protocol.errors import UsageError
+from cockpit.system.paths import user_config_file
 
 WORKSPACE_FILE = "cockpit.toml"
 DEFAULT = "default"

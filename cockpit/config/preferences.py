@@ -5,9 +5,9 @@ from typing import Literal
 
 import msgspec
 
-from cockpit.config.paths import config_dir
 from cockpit.config.toml_file import read_toml, rewriting, write_toml
 from cockpit.protocol.errors import UsageError
+from cockpit.system.paths import config_dir
 
 
 class _Preferences(msgspec.Struct):

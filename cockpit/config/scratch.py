@@ -10,9 +10,9 @@ from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cockpit.config.paths import scratch_dir
 from cockpit.config.tasks import Task
 from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.system.paths import scratch_dir
 
 # A copy is made a moment before its session is stored, and must not be pruned in between.
 _TIME_TO_START = 3600

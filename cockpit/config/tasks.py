@@ -13,12 +13,12 @@ from typing import Literal
 import msgspec
 
 from cockpit.config.layers import Layer, absolute, table_layer
-from cockpit.config.paths import shipped
 from cockpit.config.schema import convert, nearest
 from cockpit.config.settings import Settings
 from cockpit.config.toml_file import decode_text, parse_toml, read_bytes
 from cockpit.config.trust import is_trusted
 from cockpit.protocol.errors import UsageError
+from cockpit.system.paths import shipped
 
 TASK_FILE = "task.toml"
 

@@ -10,10 +10,10 @@ from typing import Any, Literal
 
 import msgspec
 
-from cockpit.config.paths import config_dir
 from cockpit.config.rules import Rule
 from cockpit.config.secrets import is_showing
 from cockpit.config.toml_file import read_toml, rewriting, write_toml
+from cockpit.system.paths import config_dir
 
 MAY_LOWER = frozenset(
     {"max_turns", "max_tokens", "max_cost", "max_time", "timeout", "memory", "cpus", "processes", "tmp_size"}

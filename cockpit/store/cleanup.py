@@ -10,14 +10,15 @@ from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cockpit.config import paths, scratch
-from cockpit.effects.prune import Pruner, Sweep
+from cockpit.config import scratch
 from cockpit.protocol import events as ev
 from cockpit.state import wording
 from cockpit.store import pruning
 from cockpit.store.errors import StoreError, explained
 from cockpit.store.rows import Head
 from cockpit.store.store import Store
+from cockpit.system import paths
+from cockpit.workspace.snapshots.storage.prune import Pruner, Sweep
 
 _PUT_IT_BACK = "Put the right store back, or give --force to remove them for good."
 

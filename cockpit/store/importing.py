@@ -23,13 +23,13 @@ from cockpit.config.toml_file import encoding_of
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.events import Event, SessionStarted
 from cockpit.state import wording
-from cockpit.state.plain_text import visible
 from cockpit.store import staging
 from cockpit.store.database import own_connection
 from cockpit.store.formats import atif_import, event_lines
 from cockpit.store.recording import Recorded, Recording, Refusal, line_at, vetted
 from cockpit.store.rows import Entry
 from cockpit.store.store import Store, fresh_id
+from cockpit.text import visible
 
 LARGEST_FILE = 512 * 1024**2
 

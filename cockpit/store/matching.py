@@ -5,9 +5,9 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from cockpit.state.plain_text import without_terminal_codes
 from cockpit.store.passages import EDGE, has_lookalike
 from cockpit.store.query import Query
+from cockpit.text import without_terminal_codes
 
 _LONGEST_LINE = 400
 _LEAD_IN = 80

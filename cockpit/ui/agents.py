@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 from cockpit.protocol import events as ev
 from cockpit.state import Command, Connection, SessionState
-from cockpit.state.plain_text import visible
+from cockpit.text import visible
 
 if TYPE_CHECKING:
-    from cockpit.engine import Hub, Session
+    from cockpit.service import Hub, Session
 
 # The bulk of a busy session's events, none of which changes what an agent is called, does or waits for.
 _ROUTINE = (ev.TextStreamed, ev.OutputReceived, ev.OutputOverflowed, ev.ResourcesSampled)
@@ -48,7 +48,7 @@ def name_of(state: SessionState) -> str:
 
 async def _open_hub() -> Hub:
     """The engine loads after the first frame and off the loop, so that typing does not wait for it."""
-    engine = await asyncio.to_thread(importlib.import_module, "cockpit.engine.hub")
+    engine = await asyncio.to_thread(importlib.import_module, "cockpit.service.hub")
     hub: Hub = await engine.Hub.open()
     return hub
 

@@ -13,27 +13,27 @@ from textual.screen import Screen
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui import requests
-from cockpit.ui.activity import activity_of
 from cockpit.ui.agents import Agents, name_of
-from cockpit.ui.appearance import Appearance
 from cockpit.ui.attention import Attention
-from cockpit.ui.keyboard import KeyboardApp
-from cockpit.ui.keys import palette_only
+from cockpit.ui.dialogs.questions import Confirmation
+from cockpit.ui.keys.actions import palette_only
+from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.opening import carry_out, draw_first_screen
-from cockpit.ui.panes.guard import GuardedView
 from cockpit.ui.screens.actions import ActionList, carrier, help_for, palette_for
 from cockpit.ui.screens.browser import BrowserScreen
 from cockpit.ui.screens.inbox import InboxScreen
 from cockpit.ui.screens.live import LiveScreen
 from cockpit.ui.screens.overview import OverviewScreen
-from cockpit.ui.screens.questions import Confirmation
 from cockpit.ui.screens.welcome import Way, WelcomeScreen
 from cockpit.ui.start import Start
 from cockpit.ui.terminal import TerminalDriver
 from cockpit.ui.text import literal, one_line
-from cockpit.ui.themes import colour_is_unwanted
+from cockpit.ui.themes.appearance import Appearance
+from cockpit.ui.themes.files import colour_is_unwanted
+from cockpit.ui.widgets.activity import activity_of
+from cockpit.ui.widgets.guard import GuardedView
 
 _SECOND_PRESS = 2.0
 
@@ -42,7 +42,7 @@ def _keymap_from(table: Mapping[str, str]) -> dict[str, str]:
     """The check loads every screen, which only a person with keys of their own need wait for."""
     if not table:
         return {}
-    from cockpit.ui.rebinding import checked_keymap
+    from cockpit.ui.keys.rebinding import checked_keymap
 
     return checked_keymap(table)
 

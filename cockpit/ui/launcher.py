@@ -15,20 +15,20 @@ from textual.app import App
 from textual.content import Content
 
 from cockpit.config import Settings, load_settings
-from cockpit.engine import Launch, WorkspaceBusy
-from cockpit.engine.arranging import on_a_copy, quickest_sandbox, set_apart
-from cockpit.engine.task_launch import continuation, demo_launch
+from cockpit.config.task_launch import continuation, demo_launch
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.service import Launch, WorkspaceBusy
+from cockpit.service.arranging import on_a_copy, quickest_sandbox, set_apart
 from cockpit.state import fold
 from cockpit.ui.agents import Agents, name_of
+from cockpit.ui.dialogs.forking import IN_PLACE, KEEP, PUT_BACK, fork_point, place_offer, restore_offer
+from cockpit.ui.dialogs.questions import Confirmation, Field, Form
 from cockpit.ui.navigation import Navigation
-from cockpit.ui.screens.forking import IN_PLACE, KEEP, PUT_BACK, fork_point, place_offer, restore_offer
-from cockpit.ui.screens.questions import Confirmation, Field, Form
 from cockpit.ui.text import literal
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 _STILL_EXPECTED = 5.0
 """Seconds. After a longer wait the person has turned to something else, so the screen must not jump."""
@@ -190,7 +190,7 @@ class Launcher:
         return {name: value for name, value in self._options.items() if name not in _PER_AGENT}
 
     def _launch(self, message: str, **chosen: str | None) -> Launch:
-        from cockpit.models import choose_model
+        from cockpit.agents.builtin.models import choose_model
 
         given = {name: value for name, value in chosen.items() if value}
         options = {**self._shared_options(), "workspace": self._options.get("workspace"), **given}

@@ -15,7 +15,7 @@ from cockpit.ui.screens.live import LiveScreen
 from cockpit.ui.screens.overview import OverviewScreen
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
     from cockpit.store import Hit
 
 

@@ -8,7 +8,7 @@ from typing import Any, assert_never
 
 from textual.app import App
 
-from cockpit.state.plain_text import visible
+from cockpit.text import visible
 from cockpit.ui.agents import Agents
 from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from textual.message import Message
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
     from cockpit.store import Hit
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cockpit.config.settings import Settings
 
 if TYPE_CHECKING:
-    from cockpit.engine import Launch
+    from cockpit.service import Launch
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from typing import IO, Any, cast
 
 from textual.drivers.linux_driver import LinuxDriver
 
-from cockpit.state.plain_text import visible
+from cockpit.text import visible
 
 _SAVE_TITLE, _RESTORE_TITLE = "\x1b[22;0t", "\x1b[23;0t"
 _LONGEST_TITLE = 100

@@ -9,7 +9,7 @@ import re
 
 from textual.content import Content, Span
 
-from cockpit.state.plain_text import visible, without_terminal_codes
+from cockpit.text import visible, without_terminal_codes
 
 MUTED = "$text-muted"
 FAINT = "$text-disabled"

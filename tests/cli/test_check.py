@@ -4,8 +4,8 @@ import subprocess
 import pytest
 
 from cockpit.config.grants import save_grant
-from cockpit.config.paths import store_path, user_config_file
 from cockpit.protocol.values import Grant
+from cockpit.system.paths import store_path, user_config_file
 from tests.support.programs import needs
 
 

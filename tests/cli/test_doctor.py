@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from cockpit.config.paths import store_path, user_config_file
+from cockpit.system.paths import store_path, user_config_file
 from tests.support.sandboxes import require
 from tests.support.terminal import COCKPIT
 

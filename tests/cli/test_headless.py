@@ -2,7 +2,7 @@ import json
 import re
 from pathlib import Path
 
-from cockpit.config.paths import user_config_file
+from cockpit.system.paths import user_config_file
 from tests.support.model_server import KEY, ModelServer, Turn, run
 from tests.support.sandboxes import require
 

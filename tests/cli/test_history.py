@@ -3,8 +3,8 @@ import sqlite3
 
 import pytest
 
-from cockpit.config.paths import store_path
 from cockpit.store import FORMATS, Store
+from cockpit.system.paths import store_path
 from tests.support.histories import build_history, store_history
 
 

@@ -17,10 +17,10 @@ from pathlib import Path
 
 import pytest
 
-from cockpit.config import paths
-from cockpit.effects import authors
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
+from cockpit.system import paths
+from cockpit.workspace.snapshots import authors
 from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES, require
 from tests.support.sessions import open_hub, scripted_launch, until

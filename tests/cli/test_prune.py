@@ -9,10 +9,11 @@ from contextlib import closing
 
 import pytest
 
-from cockpit.config import paths, scratch
+from cockpit.config import scratch
 from cockpit.config.quantities import parse_size
-from cockpit.effects.packs import Packs
-from cockpit.effects.prune import Pruner
+from cockpit.system import paths
+from cockpit.workspace.snapshots.storage.packs import Packs
+from cockpit.workspace.snapshots.storage.prune import Pruner
 from tests.support.sandboxes import require
 from tests.support.workspaces import picture
 

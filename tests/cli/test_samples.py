@@ -9,7 +9,7 @@ import pytest
 from cockpit.cli.run import RECORDING
 from cockpit.config import load_task, scratch_copy
 from cockpit.config.tasks import ScriptedDecision, sample_names
-from cockpit.engine import Hub, demo_launch
+from cockpit.service import Hub, demo_launch
 from tests.support.programs import needs
 from tests.support.sandboxes import require
 

@@ -7,7 +7,7 @@ import pytest
 
 from cockpit import __version__
 from cockpit.cli.commands import build_parser
-from cockpit.config.paths import user_config_file
+from cockpit.system.paths import user_config_file
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 
 from cockpit import ui
 from cockpit.cli import options
-from cockpit.engine.branch import read_branch
+from cockpit.supervisor.branch import read_branch
 
 
 def git(folder, *arguments):

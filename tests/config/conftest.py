@@ -1,6 +1,6 @@
 import pytest
 
-from cockpit.config.paths import user_config_file
+from cockpit.system.paths import user_config_file
 
 
 @pytest.fixture

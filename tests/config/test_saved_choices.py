@@ -3,10 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cockpit.config.grants import load_grants, remove_grant, save_grant
-from cockpit.config.paths import config_dir
 from cockpit.config.preferences import remember_theme, remembered_theme
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Grant
+from cockpit.system.paths import config_dir
 
 MAKE = Grant("command", 'make "a b"', "always")
 

@@ -3,11 +3,11 @@ import os
 import pytest
 
 from cockpit.config import load_task, scratch_copy
-from cockpit.config.paths import scratch_dir
 from cockpit.config.scratch import remove_copies
+from cockpit.config.task_launch import demo_launch, task_launch
 from cockpit.config.trust import trust
-from cockpit.engine.task_launch import demo_launch, task_launch
 from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.system.paths import scratch_dir
 
 FOREIGN = """
 instruction = "Do it."

@@ -7,7 +7,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.values import Need
 from cockpit.state import SessionState, Timeline, apply, describe, wording
 from cockpit.state.fold import UNLOGGED
-from cockpit.state.plain_text import visible, without_terminal_codes
+from cockpit.text import visible, without_terminal_codes
 from tests.support.histories import build_history
 
 

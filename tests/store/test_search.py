@@ -8,8 +8,8 @@ import pytest
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
-from cockpit.state.plain_text import without_terminal_codes
 from cockpit.store import Query
+from cockpit.text import without_terminal_codes
 from tests.support.histories import START, History, build_history, store_history
 from tests.support.stores import next_line, other_process, sql
 

@@ -5,7 +5,7 @@ import socket
 from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
-from cockpit.sandbox.proxy import EgressProxy, HostRules, Permit, Upstream
+from cockpit.workspace.sandbox.proxy import EgressProxy, HostRules, Permit, Upstream
 
 
 class FixedGate:

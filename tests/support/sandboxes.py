@@ -18,7 +18,7 @@ import psutil
 import pytest
 
 from cockpit.protocol.values import Limits
-from cockpit.sandbox import RunRequest, SandboxSpec, check_sandbox, open_sandbox
+from cockpit.workspace.sandbox import RunRequest, SandboxSpec, check_sandbox, open_sandbox
 
 DOCKER = pytest.param("docker", marks=pytest.mark.docker)
 SANDBOXES = ["local", DOCKER]

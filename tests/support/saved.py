@@ -3,8 +3,8 @@
 import hashlib
 from contextlib import closing
 
-from cockpit.effects.objects import ObjectStore
-from cockpit.effects.prune import Pruner
+from cockpit.workspace.snapshots.storage.objects import ObjectStore
+from cockpit.workspace.snapshots.storage.prune import Pruner
 
 
 def blobs(root):

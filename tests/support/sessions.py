@@ -5,7 +5,7 @@ import json
 from contextlib import asynccontextmanager
 
 from cockpit.config.settings import Settings
-from cockpit.engine import Hub, Launch
+from cockpit.service import Hub, Launch
 
 
 def write_script(path, *turns):

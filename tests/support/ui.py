@@ -8,9 +8,9 @@ from textual import events
 from textual.keys import _character_to_key
 
 from cockpit.config import Settings
-from cockpit.config.paths import store_path
-from cockpit.engine import Launch
+from cockpit.service import Launch
 from cockpit.store import Store
+from cockpit.system.paths import store_path
 from cockpit.ui.app import CockpitApp
 from tests.support.histories import store_history
 from tests.support.sessions import write_script

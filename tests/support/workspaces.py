@@ -5,9 +5,9 @@ import stat
 import subprocess
 import tempfile
 
-from cockpit.effects import Checkpoints, TraceParser
 from cockpit.protocol.values import SandboxInfo
-from cockpit.sandbox.strace import strace_options
+from cockpit.workspace.effects import Checkpoints, TraceParser
+from cockpit.workspace.sandbox.strace import strace_options
 
 GIT = "git -c user.name=Test -c user.email=test@example.invalid -c init.defaultBranch=main"
 

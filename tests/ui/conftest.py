@@ -2,7 +2,7 @@ import gc
 
 import pytest
 
-from cockpit.ui import prose
+from cockpit.ui.keys import prose
 
 
 @pytest.fixture(autouse=True)

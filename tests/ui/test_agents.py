@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from cockpit.engine import Hub, WorkspaceBusy
 from cockpit.protocol import ops
+from cockpit.service import Hub, WorkspaceBusy
 from cockpit.ui.start import Live
 from tests.support.programs import needs
 from tests.support.ui import (
@@ -55,15 +55,15 @@ async def test_the_inbox_names_each_agent_and_takes_one_decision_for_each_look(t
         assert screen.index("/beta") < screen.index("/alpha")
 
         await card_is_seen(pilot)
-        monkeypatch.setattr("cockpit.ui.panes.guard.SEEN_AFTER", 0)
+        monkeypatch.setattr("cockpit.ui.widgets.guard.SEEN_AFTER", 0)
         await pilot.press("y")
-        monkeypatch.setattr("cockpit.ui.panes.guard.SEEN_AFTER", 3600)
+        monkeypatch.setattr("cockpit.ui.widgets.guard.SEEN_AFTER", 3600)
         await see_no(pilot, "# beta")
         await pilot.press("y", "ctrl+y")
         await see(pilot, "only just appeared")
         assert alpha.state.waiting
 
-        monkeypatch.setattr("cockpit.ui.panes.guard.SEEN_AFTER", 0)
+        monkeypatch.setattr("cockpit.ui.widgets.guard.SEEN_AFTER", 0)
         await pilot.press("n")
         await see(pilot, "Nothing waits for you")
         await until(pilot, lambda: beta.state.command(1).ended)

@@ -5,11 +5,11 @@ from dataclasses import replace
 import pytest
 
 from cockpit.config import Settings
-from cockpit.config.paths import store_path
-from cockpit.engine import Hub
 from cockpit.protocol import events as ev
+from cockpit.service import Hub
 from cockpit.state import fold
 from cockpit.store import Store, export
+from cockpit.system.paths import store_path
 from cockpit.ui.start import Fork, Live, Recorded, Replay
 from tests.support.histories import START, History, build_history, store_history
 from tests.support.ui import (

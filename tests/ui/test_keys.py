@@ -4,7 +4,7 @@ from textual.widgets import TextArea
 
 from cockpit.config import Settings
 from cockpit.protocol.errors import UsageError
-from cockpit.ui.rebinding import catalogue, checked_keymap
+from cockpit.ui.keys.rebinding import catalogue, checked_keymap
 from cockpit.ui.start import Live, Replay
 from scripts import keys_page
 from tests.support.ui import card_is_seen, open_cockpit, scripted_launch, see, see_no, type_text, until

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Sample
 from cockpit.state import fold
-from cockpit.ui.playback import LONGEST_LULL, Playback
+from cockpit.ui.feeds.playback import LONGEST_LULL, Playback
 from tests.support.histories import History, build_history
 
 EVENTS = build_history(commands=40).events

@@ -9,11 +9,11 @@ from textual.content import Content
 from textual.keys import _character_to_key
 
 from cockpit.protocol import ops
-from cockpit.ui.keys import only_moves
+from cockpit.ui.dialogs.questions import Confirmation
+from cockpit.ui.keys.actions import only_moves
+from cockpit.ui.keys.prose import HOLD, Rhythm, Role
+from cockpit.ui.keys.rebinding import catalogue
 from cockpit.ui.panes.message_box import MessageBox
-from cockpit.ui.prose import HOLD, Rhythm, Role
-from cockpit.ui.rebinding import catalogue
-from cockpit.ui.screens.questions import Confirmation
 from cockpit.ui.start import Live
 from tests.support.ui import card_is_seen, open_cockpit, scripted_launch, see, see_no, until
 

@@ -2,12 +2,13 @@ import pytest
 from msgspec.structs import asdict
 from textual.color import Color
 
-from cockpit.config import Settings, paths
+from cockpit.config import Settings
 from cockpit.config.preferences import remembered_theme
 from cockpit.protocol.errors import UsageError
+from cockpit.system import paths
 from cockpit.ui.app import CockpitApp
 from cockpit.ui.start import Replay
-from cockpit.ui.themes import load_themes
+from cockpit.ui.themes.files import load_themes
 from tests.support.ui import open_cockpit, run_from_palette, see, until
 
 DARK = (paths.shipped("themes") / "dark.toml").read_text()

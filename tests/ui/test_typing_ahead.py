@@ -33,7 +33,7 @@ async def test_typing_for_a_screen_that_is_slow_to_open_decides_nothing(tmp_path
         await asyncio.Event().wait()
 
     monkeypatch.setattr(Launcher, "start_another", never_opens)
-    monkeypatch.setattr("cockpit.ui.keyboard._LONGEST_HOLD", 0)
+    monkeypatch.setattr("cockpit.ui.keys.keyboard._LONGEST_HOLD", 0)
     launch = scripted_launch(tmp_path, "alpha", "rm notes.txt", mode="manual")
     async with open_cockpit(Live((launch,)), size=(80, 24)) as pilot:
         session = await waiting_with_the_focus_on_it(pilot)

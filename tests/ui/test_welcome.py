@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from cockpit.config import Settings
-from cockpit.engine import Launch
+from cockpit.service import Launch
 from cockpit.ui.start import Live
 from tests.support.ui import open_cockpit, see, type_text, until
 
@@ -39,7 +39,7 @@ async def test_with_no_sandbox_the_demo_says_why_and_points_to_the_recording(tmp
     async def cannot_start(kind, **images):
         return SimpleNamespace(ok=False, detail="Forbidden.", mend="Allow it.")
 
-    monkeypatch.setattr("cockpit.sandbox.check_sandbox", cannot_start)
+    monkeypatch.setattr("cockpit.workspace.sandbox.check_sandbox", cannot_start)
     async with first_run(tmp_path) as pilot:
         await pilot.press("enter")
         await see(pilot, "Welcome to Cockpit", "Forbidden. Allow it.", "recording.")

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 
 from cockpit.state import Command, Message, describe_folded, fold_changes
-from cockpit.state.plain_text import visible
 from cockpit.store.formats import story
 from cockpit.store.transcript import Transcript
+from cockpit.text import visible
 
 # A colon before slashes, "www." and "@" are here because some renderers make links of them.
 _MARKUP = re.compile(r"[\\`*_\[\]<>&|~#$@]|:(?=//)|(?<=www)\.")

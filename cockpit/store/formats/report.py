@@ -9,9 +9,9 @@ from markdown_it import MarkdownIt
 
 from cockpit.protocol.values import Change, Evidence
 from cockpit.state import Command, Message, describe_folded, fold_changes, wording
-from cockpit.state.plain_text import visible
 from cockpit.store.formats import story
 from cockpit.store.transcript import Transcript
+from cockpit.text import visible
 
 _POLICY = "default-src 'none'; style-src 'unsafe-inline'"
 _OUTPUT_HEAD = 1024**2

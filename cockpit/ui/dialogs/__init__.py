@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from textual.widget import Widget
 
-    from cockpit.engine import Session
+    from cockpit.service import Session
     from cockpit.state import Command
-    from cockpit.ui.feed import Feed
+    from cockpit.ui.feeds.feed import Feed
 
 
 def details(over: Widget, feed: Feed, session: Session | None, n: int) -> None:

@@ -10,11 +10,11 @@ from textual.widgets import TextArea
 
 from cockpit.protocol import ops
 from cockpit.state import Command
-from cockpit.state.plain_text import visible
+from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Decision, Remark
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 ADVICE = (
     "One rule a line: a program and its first arguments, with * as a wildcard. "

@@ -12,13 +12,13 @@ from textual.content import Content
 from cockpit.protocol import ops
 from cockpit.state import Command, wording
 from cockpit.ui.dialogs.dialog import Reader, Remark
-from cockpit.ui.panes.excerpt import FullText
-from cockpit.ui.panes.facts import can_be_decided, command_facts, fact_rows
-from cockpit.ui.panes.guard import GuardedView
-from cockpit.ui.panes.sources import Chain, Listing, Position, heading
+from cockpit.ui.widgets.excerpt import FullText
+from cockpit.ui.widgets.facts import can_be_decided, command_facts, fact_rows
+from cockpit.ui.widgets.guard import GuardedView
+from cockpit.ui.widgets.sources import Chain, Listing, Position, heading
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 
 class _Checklist(GuardedView):

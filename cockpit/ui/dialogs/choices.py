@@ -17,7 +17,7 @@ from cockpit.ui.dialogs.dialog import Dialog, Remark
 from cockpit.ui.text import literal
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 MODES: dict[Mode, str] = {
     "manual": "every command asks",

@@ -15,10 +15,12 @@ from cockpit.protocol.values import Evidence
 from cockpit.state import Command
 from cockpit.ui.dialogs.dialog import Reader
 from cockpit.ui.dialogs.evidence import changes_view, trace_view
-from cockpit.ui.feed import Feed
-from cockpit.ui.panes import clipboard
-from cockpit.ui.panes.excerpt import FullText, excerpt, fits
-from cockpit.ui.panes.facts import (
+from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.panes.pane import hints, key_for
+from cockpit.ui.text import ACCENT, FAINT, MUTED, literal
+from cockpit.ui.widgets import clipboard
+from cockpit.ui.widgets.excerpt import FullText, excerpt, fits
+from cockpit.ui.widgets.facts import (
     all_findings,
     command_facts,
     fact_rows,
@@ -26,17 +28,15 @@ from cockpit.ui.panes.facts import (
     preview_facts,
     standing,
 )
-from cockpit.ui.panes.guard import GuardedView, subject
-from cockpit.ui.panes.output import Output, output_rows
-from cockpit.ui.panes.pane import hints, key_for
-from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
-from cockpit.ui.panes.viewport import BUSY_FRAME
-from cockpit.ui.panes.wrapping import BLANK
-from cockpit.ui.text import ACCENT, FAINT, MUTED, literal
-from cockpit.ui.timers import once
+from cockpit.ui.widgets.guard import GuardedView, subject
+from cockpit.ui.widgets.output import Output, output_rows
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
+from cockpit.ui.widgets.timers import once
+from cockpit.ui.widgets.viewport import BUSY_FRAME
+from cockpit.ui.widgets.wrapping import BLANK
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 EXCERPT_ROWS = 4
 _GAP = paragraphs(BLANK)

@@ -14,14 +14,14 @@ from textual.screen import ModalScreen
 from textual.widgets import Static
 
 from cockpit.state import Command
-from cockpit.ui.key_bar import KeyBar
-from cockpit.ui.panes.excerpt import excerpt
-from cockpit.ui.panes.guard import GuardedView, subject
-from cockpit.ui.panes.sources import Position, Source, rows_from
 from cockpit.ui.text import BAD, MUTED, literal
+from cockpit.ui.widgets.excerpt import excerpt
+from cockpit.ui.widgets.guard import GuardedView, subject
+from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.widgets.sources import Position, Source, rows_from
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 EXCERPT_ROWS = 6
 WIDEST = 84

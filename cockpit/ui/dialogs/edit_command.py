@@ -11,12 +11,12 @@ from textual.widgets import TextArea
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
-from cockpit.state.plain_text import visible
+from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Dialog, Remark
 from cockpit.ui.dialogs.editor import edit_outside
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 LONGEST_EDITED_HERE = 50_000
 

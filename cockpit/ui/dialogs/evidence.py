@@ -7,10 +7,10 @@ from textual.content import Content
 
 from cockpit.protocol.values import Access, AccessKind, Change, Trace
 from cockpit.state import fold_changes, wording
-from cockpit.ui.panes.diff import Diff, change_rows, folded_rows, path_text
-from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
-from cockpit.ui.panes.wrapping import BLANK, Wrapped, dotted
 from cockpit.ui.text import BAD, MUTED, WARNING, literal, one_line
+from cockpit.ui.widgets.diff import Diff, change_rows, folded_rows, path_text
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
+from cockpit.ui.widgets.wrapping import BLANK, Wrapped, dotted
 
 _SECTIONS: dict[AccessKind, str] = {
     "connect": "Connections",

@@ -8,15 +8,15 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from cockpit.models import choose_model
+from cockpit.agents.builtin.models import choose_model
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
-from cockpit.state.plain_text import visible
+from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Decision, Dialog, Remark
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 
 class DenyWithReason(Decision):

@@ -12,13 +12,13 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Change
 from cockpit.ui.dialogs.dialog import Reader
 from cockpit.ui.dialogs.evidence import changes_view
-from cockpit.ui.panes.clipboard import copy
-from cockpit.ui.panes.diff import as_patch
-from cockpit.ui.panes.sources import remark
 from cockpit.ui.text import WARNING
+from cockpit.ui.widgets.clipboard import copy
+from cockpit.ui.widgets.diff import as_patch
+from cockpit.ui.widgets.sources import remark
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 
 class SessionChanges(Reader):

@@ -16,14 +16,14 @@ from cockpit.state import wording
 from cockpit.state.changes import folded_steps
 from cockpit.state.describe import describe_copies
 from cockpit.ui.dialogs.dialog import Reader
-from cockpit.ui.panes.diff import path_text
-from cockpit.ui.panes.facts import command_line
-from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, heading, remark
-from cockpit.ui.panes.wrapping import Wrapped
 from cockpit.ui.text import BAD, GOOD, MUTED, WARNING, literal
+from cockpit.ui.widgets.diff import path_text
+from cockpit.ui.widgets.facts import command_line
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, heading, remark
+from cockpit.ui.widgets.wrapping import Wrapped
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 COMMANDS_LISTED = 5
 

@@ -16,21 +16,21 @@ from cockpit.protocol import ops
 from cockpit.protocol.values import Scope
 from cockpit.state import Command, Connection
 from cockpit.ui import dialogs
-from cockpit.ui.feed import Feed
-from cockpit.ui.panes import clipboard
-from cockpit.ui.panes.card import Card
-from cockpit.ui.panes.facts import can_be_decided
-from cockpit.ui.panes.guard import subject
+from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.queue import Queue
 from cockpit.ui.panes.selection import Selection, awaited
-from cockpit.ui.panes.sources import remark
-from cockpit.ui.panes.viewport import Viewport
-from cockpit.ui.panes.wrapping import BLANK, dotted
 from cockpit.ui.text import BAD, MUTED, WARNING, literal
+from cockpit.ui.widgets import clipboard
+from cockpit.ui.widgets.card import Card
+from cockpit.ui.widgets.facts import can_be_decided
+from cockpit.ui.widgets.guard import subject
+from cockpit.ui.widgets.sources import remark
+from cockpit.ui.widgets.viewport import Viewport
+from cockpit.ui.widgets.wrapping import BLANK, dotted
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 MORE_TIME = 120
 

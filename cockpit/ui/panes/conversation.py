@@ -14,20 +14,20 @@ from textual.widgets import Static
 
 from cockpit.protocol.ops import SendMessage
 from cockpit.state import SessionState
-from cockpit.state.plain_text import visible
-from cockpit.ui.feed import Feed
-from cockpit.ui.keys import palette_only
-from cockpit.ui.panes.clipboard import copy
+from cockpit.text import visible
+from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.keys.actions import palette_only
 from cockpit.ui.panes.message_box import MessageBox
 from cockpit.ui.panes.pane import Pane, hints, key_for
-from cockpit.ui.panes.sources import Source, remark
 from cockpit.ui.panes.transcript import Transcript
-from cockpit.ui.panes.viewport import Viewport
-from cockpit.ui.panes.wrapping import BLANK
 from cockpit.ui.text import WARNING, one_line
+from cockpit.ui.widgets.clipboard import copy
+from cockpit.ui.widgets.sources import Source, remark
+from cockpit.ui.widgets.viewport import Viewport
+from cockpit.ui.widgets.wrapping import BLANK
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 LONGEST_BANNER = 200
 

@@ -6,10 +6,10 @@ from textual.content import Content
 
 from cockpit.state import SessionState, wording
 from cockpit.state.describe import describe_sandbox
-from cockpit.ui.cells import from_home
-from cockpit.ui.panes.canvas import Canvas
-from cockpit.ui.panes.wrapping import BLANK, dotted, spread
 from cockpit.ui.text import ACCENT, BAD, GOOD, MUTED, WARNING, literal, one_line
+from cockpit.ui.widgets.canvas import Canvas
+from cockpit.ui.widgets.cells import from_home
+from cockpit.ui.widgets.wrapping import BLANK, dotted, spread
 
 _STATUSES = {
     "starting": ("◌ starting", MUTED),

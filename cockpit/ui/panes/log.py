@@ -18,16 +18,16 @@ from textual.widgets import Input
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
-from cockpit.ui.feed import Feed
+from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.log_lines import EventLines, hit_row
 from cockpit.ui.panes.pane import Pane
-from cockpit.ui.panes.sources import Listing, remark
-from cockpit.ui.panes.viewport import FRAME, Viewport
-from cockpit.ui.panes.wrapping import BLANK
 from cockpit.ui.text import MUTED, WARNING, literal
+from cockpit.ui.widgets.sources import Listing, remark
+from cockpit.ui.widgets.viewport import FRAME, Viewport
+from cockpit.ui.widgets.wrapping import BLANK
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
     from cockpit.store import Hit
 
 MOST_HITS = 2_000

@@ -11,10 +11,10 @@ from textual.content import Content
 
 from cockpit.protocol import events as ev
 from cockpit.state import SessionState, describe
-from cockpit.ui.panes.bodies import Bodies
-from cockpit.ui.panes.output import Output
-from cockpit.ui.panes.wrapping import BLANK, Wrapped, clip
 from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal, one_line
+from cockpit.ui.widgets.bodies import Bodies
+from cockpit.ui.widgets.output import Output
+from cockpit.ui.widgets.wrapping import BLANK, Wrapped, clip
 
 if TYPE_CHECKING:
     from cockpit.store import Hit

@@ -10,12 +10,12 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.values import Need
 from cockpit.state import SessionState
 from cockpit.state.describe import describe_allowing, describe_need
-from cockpit.ui.panes.diff import path_text
-from cockpit.ui.panes.facts import shortened
-from cockpit.ui.panes.guard import GuardedView
 from cockpit.ui.panes.pane import hints
-from cockpit.ui.panes.wrapping import clip, wrap
 from cockpit.ui.text import MUTED, WARNING, literal
+from cockpit.ui.widgets.diff import path_text
+from cockpit.ui.widgets.facts import shortened
+from cockpit.ui.widgets.guard import GuardedView
+from cockpit.ui.widgets.wrapping import clip, wrap
 
 _GAP = "  "
 

@@ -13,14 +13,14 @@ from textual.widget import Widget
 
 from cockpit.protocol.ops import Op
 from cockpit.state import SessionState
-from cockpit.ui.feed import Feed
-from cockpit.ui.keyboard import KeyboardApp
-from cockpit.ui.keys import abbreviate
-from cockpit.ui.panes.wrapping import BLANK
+from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.keys.actions import abbreviate
+from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.text import MUTED
+from cockpit.ui.widgets.wrapping import BLANK
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 
 def key_for(node: DOMNode, id: str) -> str:

@@ -21,10 +21,10 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.state import Command, wording
 from cockpit.state.describe import describe_allowing
-from cockpit.state.plain_text import visible
+from cockpit.text import visible
 from cockpit.ui import dialogs
-from cockpit.ui.feed import Feed
-from cockpit.ui.keys import palette_only
+from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.keys.actions import palette_only
 from cockpit.ui.panes.commands import CommandsPane
 from cockpit.ui.panes.conversation import ConversationPane, was_left_mid_turn
 from cockpit.ui.panes.header import Header
@@ -33,11 +33,11 @@ from cockpit.ui.panes.offer import Offer
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.sandbox import SandboxPane
 from cockpit.ui.panes.selection import awaited
-from cockpit.ui.panes.viewport import BUSY_FRAME, FRAME
-from cockpit.ui.timers import once
+from cockpit.ui.widgets.timers import once
+from cockpit.ui.widgets.viewport import BUSY_FRAME, FRAME
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 VERY_WIDE, WIDE, TALL, CRAMPED, SHORT = 160, 130, 36, 30, 21
 LONGEST_NOTICE = 500

@@ -7,10 +7,10 @@ from msgspec.structs import replace
 from textual.content import Content
 
 from cockpit.state import Command, Connection, SessionState, wording
-from cockpit.ui.panes.diff import line_counts
-from cockpit.ui.panes.facts import all_findings, command_line, standing
-from cockpit.ui.panes.wrapping import BLANK, spread
 from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
+from cockpit.ui.widgets.diff import line_counts
+from cockpit.ui.widgets.facts import all_findings, command_line, standing
+from cockpit.ui.widgets.wrapping import BLANK, spread
 
 Place = tuple[int, int]
 """A command's index, and 0 for the command itself or the count of a connection under it."""

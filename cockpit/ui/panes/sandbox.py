@@ -12,16 +12,16 @@ from textual.content import Content
 from cockpit.protocol.ops import KillBackgroundJob, PublishPort, WithdrawPort
 from cockpit.protocol.values import BackgroundJob, Sample, SandboxInfo
 from cockpit.state import wording
-from cockpit.ui.feed import Feed
+from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.ports import Port, in_words, ports_of, summary
-from cockpit.ui.panes.sources import NOTHING, Chain, Listing, Source, remark
-from cockpit.ui.panes.viewport import Viewport
-from cockpit.ui.panes.wrapping import BLANK, dotted, spread
 from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, remark
+from cockpit.ui.widgets.viewport import Viewport
+from cockpit.ui.widgets.wrapping import BLANK, dotted, spread
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 BARS = "▁▂▃▄▅▆▇█"
 READING_WIDTH = 15

@@ -6,10 +6,10 @@ from typing import NamedTuple
 from textual.content import Content
 
 from cockpit.state import Message, SessionState, wording
-from cockpit.ui.panes.facts import command_line, standing
-from cockpit.ui.panes.markdown import Piece, piece_rows, pieces
-from cockpit.ui.panes.wrapping import BLANK, Wrapped
 from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal
+from cockpit.ui.widgets.facts import command_line, standing
+from cockpit.ui.widgets.markdown import Piece, piece_rows, pieces
+from cockpit.ui.widgets.wrapping import BLANK, Wrapped
 
 _SPEAKERS = {"user": ("you", ACCENT), "agent": ("agent", "$text-accent"), "cockpit": ("cockpit", MUTED)}
 _REMARKS = {"pending": "waits for the agent's next turn", "cut_short": "cut short"}

@@ -9,12 +9,12 @@ from textual.dom import DOMNode
 from textual.screen import Screen
 
 from cockpit.ui.agents import Agents
-from cockpit.ui.keys import Action, actions_of, place_of, working_keys
-from cockpit.ui.panes.guard import SEEN_AFTER
-from cockpit.ui.rows import Column
-from cockpit.ui.screens.questions import Picker
+from cockpit.ui.dialogs.questions import Picker
+from cockpit.ui.keys.actions import Action, actions_of, place_of, working_keys
 from cockpit.ui.text import ACCENT, MUTED
-from cockpit.ui.timers import once
+from cockpit.ui.widgets.guard import SEEN_AFTER
+from cockpit.ui.widgets.rows import Column
+from cockpit.ui.widgets.timers import once
 
 Offer = tuple[DOMNode, Action]
 

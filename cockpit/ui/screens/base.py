@@ -6,7 +6,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Input
 
-from cockpit.ui.rows import Rows
+from cockpit.ui.widgets.rows import Rows
 
 T = TypeVar("T")
 Result = TypeVar("Result")

@@ -12,13 +12,13 @@ from textual.widgets import Static
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import wording
 from cockpit.ui.agents import Agents
-from cockpit.ui.cells import cost_cell, line, model_cell, path_cell, time_cell
-from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.requests import ForkSession, ReplaySession, ResumeSession
-from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import LineInput, ListPage, has_every_word
-from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import ACCENT, BAD, MUTED
+from cockpit.ui.widgets.cells import cost_cell, line, model_cell, path_cell, time_cell
+from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.widgets.rows import Column, Rows
 
 if TYPE_CHECKING:
     from cockpit.store import SessionSummary

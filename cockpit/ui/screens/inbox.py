@@ -18,16 +18,16 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.state import Command, Connection, wording
 from cockpit.ui.agents import Agents, Waiting, name_of
-from cockpit.ui.cells import line, path_cell
-from cockpit.ui.feeds import LiveFeed
-from cockpit.ui.key_bar import KeyBar
-from cockpit.ui.panes.card import Card
-from cockpit.ui.panes.guard import subject
+from cockpit.ui.dialogs.questions import frame
+from cockpit.ui.feeds.sources import LiveFeed
 from cockpit.ui.requests import ShowAgent
-from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import ListPage
-from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import MUTED, WARNING, literal
+from cockpit.ui.widgets.card import Card
+from cockpit.ui.widgets.cells import line, path_cell
+from cockpit.ui.widgets.guard import subject
+from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.widgets.rows import Column, Rows
 
 if TYPE_CHECKING:
     from cockpit.store import Store

@@ -11,17 +11,17 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from cockpit.state import SessionState
-from cockpit.ui.activity import activity_of
 from cockpit.ui.agents import Agents, name_of
-from cockpit.ui.feeds import LiveFeed
-from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.feeds.sources import LiveFeed
 from cockpit.ui.panes import Panes
 from cockpit.ui.panes.pane import hints
 from cockpit.ui.requests import ShowAgent
 from cockpit.ui.text import MUTED, WARNING, one_line
+from cockpit.ui.widgets.activity import activity_of
+from cockpit.ui.widgets.key_bar import KeyBar
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
     from cockpit.store import Store
 
 _WIDEST_NAME = 28

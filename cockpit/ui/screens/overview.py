@@ -9,18 +9,18 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from cockpit.state import SessionState, wording
-from cockpit.ui.activity import activity_of
 from cockpit.ui.agents import Agents, name_of
-from cockpit.ui.cells import cost_cell, line, path_cell
-from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.requests import CloseAgent, RenameAgent, ShowAgent
-from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import ListPage
-from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import MUTED
+from cockpit.ui.widgets.activity import activity_of
+from cockpit.ui.widgets.cells import cost_cell, line, path_cell
+from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.widgets.rows import Column, Rows
 
 if TYPE_CHECKING:
-    from cockpit.engine import Session
+    from cockpit.service import Session
 
 
 def _cpu(session: Session) -> Content:

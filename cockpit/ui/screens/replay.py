@@ -11,16 +11,16 @@ from textual.widgets import Input, Static
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.store import Hit, Store
-from cockpit.ui.feeds import ReplayFeed
-from cockpit.ui.key_bar import KeyBar
-from cockpit.ui.keys import palette_only
+from cockpit.ui.feeds.playback import Direction, Playback
+from cockpit.ui.feeds.sources import ReplayFeed
+from cockpit.ui.keys.actions import palette_only
 from cockpit.ui.panes import Panes
-from cockpit.ui.playback import Direction, Playback
 from cockpit.ui.requests import ForkSession, ResumeSession
 from cockpit.ui.screens.base import Page
 from cockpit.ui.screens.search import SearchScreen
 from cockpit.ui.text import literal
-from cockpit.ui.timeline_bar import TimelineBar
+from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.widgets.timeline_bar import TimelineBar
 
 _FRAME = 0.1
 

@@ -9,13 +9,13 @@ from textual.content import Content
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import wording
 from cockpit.store import Hit, Query, Store
-from cockpit.ui.cells import line, time_cell
-from cockpit.ui.key_bar import KeyBar
+from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.requests import JumpTo
-from cockpit.ui.rows import Column, Rows
 from cockpit.ui.screens.base import LineInput, ListPage
-from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import MUTED, WARNING
+from cockpit.ui.widgets.cells import line, time_cell
+from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.widgets.rows import Column, Rows
 
 MOST_HITS = 5000
 _PAUSE_IN_TYPING = 0.15

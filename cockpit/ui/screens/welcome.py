@@ -7,11 +7,11 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from cockpit.ui.key_bar import KeyBar
-from cockpit.ui.rows import Column, Rows
+from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.screens.base import ListPage
-from cockpit.ui.screens.questions import frame
 from cockpit.ui.text import MUTED
+from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.widgets.rows import Column, Rows
 
 _WORDS = """\
 Cockpit shows what an agent's command would do before you answer,

@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cockpit.ui.panes import guard
+from cockpit.ui.widgets import guard
 
 
 @pytest.fixture

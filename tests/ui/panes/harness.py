@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from cockpit.state import SessionState, fold
 from cockpit.store import Store
-from cockpit.ui.key_bar import KeyBar
-from cockpit.ui.keyboard import KeyboardApp
+from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.panes import Panes
-from cockpit.ui.panes.guard import GuardedView
+from cockpit.ui.widgets.guard import GuardedView
+from cockpit.ui.widgets.key_bar import KeyBar
 from tests.support import sessions
 from tests.support.histories import store_history
 from tests.support.sandboxes import require

@@ -9,7 +9,7 @@ from textual import events
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, Change, ChangeSummary, Finding, Judgement, Sample
 from cockpit.state import Timeline
-from cockpit.ui.panes.canvas import Canvas
+from cockpit.ui.widgets.canvas import Canvas
 from tests.support.histories import SANDBOX, History, build_history
 from tests.support.ui import screen_text, see, see_no, type_text, until
 from tests.ui.panes.harness import LARGE, SMALL, opens, pane_text, see_in, showing

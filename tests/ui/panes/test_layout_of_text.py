@@ -11,12 +11,12 @@ from textual.content import Content
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Change, Judgement
 from cockpit.state import Command
-from cockpit.ui.panes.diff import Diff
-from cockpit.ui.panes.excerpt import excerpt
-from cockpit.ui.panes.markdown import piece_rows, pieces
-from cockpit.ui.panes.output import Output
-from cockpit.ui.panes.sources import Position, rows_before, rows_from
-from cockpit.ui.panes.wrapping import LONG_LINE, Wrapped
+from cockpit.ui.widgets.diff import Diff
+from cockpit.ui.widgets.excerpt import excerpt
+from cockpit.ui.widgets.markdown import piece_rows, pieces
+from cockpit.ui.widgets.output import Output
+from cockpit.ui.widgets.sources import Position, rows_before, rows_from
+from cockpit.ui.widgets.wrapping import LONG_LINE, Wrapped
 
 
 def command(text="true", risky=None, **fields):

@@ -4,8 +4,8 @@ from cockpit.cli.progress import Progress
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.values import Need
+from cockpit.ui.keys.rebinding import checked_keymap
 from cockpit.ui.panes.message_box import MessageBox
-from cockpit.ui.rebinding import checked_keymap
 from tests.support.histories import History
 from tests.support.ui import see, see_no, type_text, until
 from tests.ui.panes.harness import SMALL, see_in, supervising

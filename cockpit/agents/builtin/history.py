@@ -1,0 +1,125 @@
+"""What the model is sent, as a fold over the same events as the screen.
+
+It only grows, until a summary replaces it whole, because thinking blocks are bound to all that came
+before them. Results are written out from the reply's own list of calls, so each call gets exactly
+one, wherever the log was cut.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import msgspec
+
+from cockpit.agents.builtin.models.base import HistoryItem, Reply, ResultPart, ToolResult, UserText
+from cockpit.agents.builtin.prompt import Prompt
+from cockpit.protocol import events as ev
+
+_NEVER_QUEUED = ResultPart("Not run: Cockpit stopped before it could queue this call.")
+_SUMMARY = "[Cockpit] A summary stands in for the session so far:\n\n"
+_MOST_KEPT = 8_000
+# Most events are none of these, and a `match` is slow to find that out in a long session.
+_TOLD = frozenset(
+    {
+        ev.PromptFixed,
+        ev.MessageQueued,
+        ev.NoteQueued,
+        ev.TurnStarted,
+        ev.ModelReplied,
+        ev.CommandProposed,
+        ev.CommandEnded,
+        ev.HistorySummarised,
+    }
+)
+
+
+class History:
+    def __init__(self) -> None:
+        self.prompt: Prompt | None = None
+        self._items: list[HistoryItem] = []
+        self._unsent: list[UserText] = []
+        self._results: dict[str, dict[int, ResultPart]] = {}
+        self._call_of: dict[int, str] = {}
+
+    @classmethod
+    def of(cls, events: Sequence[ev.Event], bodies: Mapping[int, bytes]) -> "History":
+        history = cls()
+        for event in events:
+            history.apply(event, bodies.get(event.seq, b""))
+        return history
+
+    @staticmethod
+    def bodies_needed(events: Sequence[ev.Event]) -> list[int]:
+        summarised = max((e.seq for e in events if type(e) is ev.HistorySummarised), default=0)
+        prompts = [e.seq for e in events if type(e) is ev.PromptFixed]
+        return prompts + [e.seq for e in events[summarised:] if type(e) in (ev.ModelReplied, ev.CommandEnded)]
+
+    @property
+    def items(self) -> list[HistoryItem]:
+        return [*self._items, *self._open_results()]
+
+    @property
+    def has_something_to_answer(self) -> bool:
+        """Apart from what is not yet sent."""
+        last = self._items[-1] if self._items else None
+        unanswered = last is not None and (not isinstance(last, Reply) or last.stop == "continue")
+        return bool(self._results or unanswered)
+
+    @property
+    def unsent_characters(self) -> int:
+        parts = (part for result in self._results.values() for part in result.values())
+        return sum(len(part.text) for part in parts) + sum(len(item.text) for item in self._unsent)
+
+    def apply(self, event: ev.Event, body: bytes) -> None:
+        if type(event) not in _TOLD:
+            return
+        match event:
+            case ev.PromptFixed():
+                self.prompt = msgspec.json.decode(body, type=Prompt)
+            case ev.MessageQueued():
+                self._unsent.append(UserText(event.text))
+            case ev.NoteQueued():
+                # Each resume brings the same news, and the model need hear it only once.
+                if self._unsent[-1:] != [note := UserText(f"[Cockpit] {event.text}")]:
+                    self._unsent.append(note)
+            case ev.TurnStarted():
+                self._close_results()
+                self._items += self._unsent
+                self._unsent = []
+            case ev.ModelReplied():
+                self._close_results()
+                self._items.append(
+                    Reply(
+                        event.model, event.text, event.reasoning, event.calls, event.stop, event.usage, body
+                    )
+                )
+                self._results = {call.id: {} for call in event.calls}
+            case ev.CommandProposed():
+                self._call_of[event.n] = event.call_id
+            case ev.CommandEnded():
+                exit_code = event.exit_code if event.state == "finished" else None
+                part = ResultPart(body.decode(), exit_code, event.state == "timed_out")
+                self._results.get(self._call_of.pop(event.n), {})[event.n] = part
+            case ev.HistorySummarised():
+                self._close_results()
+                self._items = [UserText(_SUMMARY + event.summary), *self._unanswered()]
+
+    def _open_results(self) -> list[ToolResult]:
+        return [
+            ToolResult(call, tuple(parts[n] for n in sorted(parts)) or (_NEVER_QUEUED,))
+            for call, parts in self._results.items()
+        ]
+
+    def _close_results(self) -> None:
+        self._items += self._open_results()
+        self._results = {}
+
+    def _unanswered(self) -> list[UserText]:
+        """What the person and Cockpit have just said is kept in their own words."""
+        kept: list[UserText] = []
+        room = _MOST_KEPT
+        for item in reversed(self._items):
+            if not isinstance(item, UserText) or item.text.startswith(_SUMMARY):
+                break
+            if len(item.text) <= room:
+                room -= len(item.text)
+                kept.insert(0, item)
+        return kept

@@ -1,0 +1,129 @@
+"""What the three APIs' dialects have in common.
+
+A dialect is pure: it turns a request into a body, and a stream's events into a reply. Both are plain
+JSON and never the SDKs' typed records, so that a provider's items go back with every field they came with.
+"""
+
+import json
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from cockpit.agents.builtin.models.base import Delta, Reply, Request
+from cockpit.agents.builtin.models.history import Step
+from cockpit.protocol.values import Stop, ToolCall, Usage
+
+Json = dict[str, Any]
+
+OUTPUT_LIMIT = "The reply was cut off at the limit on output tokens. Raise max_output_tokens to allow more."
+CONTENT_FILTER = "The provider's content filter stopped the reply."
+_CALL_ERRORS: dict[Stop, str] = {
+    "cut_off": "The reply was cut off, so this call may be incomplete and was not run. Send less at a time.",
+    "refusal": "The reply was refused, so this call was not run.",
+    "continue": "The reply was paused before its end, so this call was not run.",
+}
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str
+    """Without its prefix."""
+    reasoning: str | None = None
+    max_output_tokens: int | None = None
+    show_reasoning: bool = True
+    """Ask for reasoning summaries, which not every model or account offers."""
+
+
+class Reader(ABC):
+    """Builds one reply from one attempt's events."""
+
+    def __init__(self, name: str, taken_ids: set[str]) -> None:
+        self._name = name
+        self._taken_ids = set(taken_ids)
+
+    @abstractmethod
+    def feed(self, event: Json) -> Iterator[Delta]:
+        """Take an event in, and give the words that it adds. Unknown events are ignored."""
+
+    @abstractmethod
+    def finish(self) -> Reply | None:
+        """None unless the stream came to a proper end."""
+
+    def _call_id(self, given: object) -> str:
+        """Some servers leave ids out or repeat them, and results are paired by id."""
+        usable = isinstance(given, str) and given and given.isascii() and given not in self._taken_ids
+        call_id = str(given) if usable else f"call_{secrets.token_hex(12)}"
+        self._taken_ids.add(call_id)
+        return call_id
+
+    def _reply(
+        self,
+        *,
+        text: str,
+        reasoning: str,
+        calls: Sequence[ToolCall],
+        native: Sequence[Json],
+        usage: Usage,
+        ending: tuple[Stop, str],
+    ) -> Reply:
+        stop, notice = ending
+        error = _CALL_ERRORS.get(stop, "")
+        checked = tuple(
+            ToolCall(call.id, well_formed(call.name), well_formed(call.arguments), error or call.error)
+            for call in calls
+        )
+        return Reply(
+            self._name,
+            well_formed(text),
+            well_formed(reasoning),
+            checked,
+            stop="calls" if calls and stop in ("done", "continue") else stop,
+            usage=usage,
+            native=encode(native),
+            notice=well_formed(notice),
+        )
+
+
+@dataclass(frozen=True)
+class Dialect:
+    path: str
+    body: Callable[[Request, Sequence[Step], Options], Json]
+    reader: Callable[[str, set[str]], Reader]
+
+
+def well_formed(text: str) -> str:
+    """Joins the halves of a surrogate pair and replaces a lone half, which UTF-8 cannot carry."""
+    if text.isascii():
+        return text
+    return text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def encode(value: object) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return well_formed(json.dumps(value, ensure_ascii=False)).encode()
+
+
+def argument_object(text: str) -> Json:
+    """Empty for arguments that are no JSON object. The call's result says what was wrong with them."""
+    try:
+        return msgspec.json.decode(text, type=dict)
+    except (ValueError, RecursionError):
+        return {}
+
+
+def argument_text(text: str) -> str:
+    """Servers parse the calls in a history, and one broken call would fail every later request."""
+    return text if argument_object(text) else "{}"
+
+
+def count(record: object, *path: str) -> int:
+    """A token count. Compatible servers leave any part of the usage out."""
+    for key in path:
+        record = record.get(key) if isinstance(record, dict) else None
+    return record if isinstance(record, int) and record > 0 else 0

@@ -1,0 +1,193 @@
+"""One request to the model: streamed into the log, priced, and preceded by a summary when need be."""
+
+import asyncio
+import contextlib
+from collections.abc import Sequence
+
+from cockpit.agents.builtin import models
+from cockpit.agents.builtin.models.base import (
+    ContextFull,
+    Delta,
+    HistoryItem,
+    Model,
+    ModelError,
+    Reply,
+    Request,
+    Retry,
+    UserText,
+)
+from cockpit.agents.builtin.prompt import has_own_shell
+from cockpit.agents.builtin.summaries import SUMMARY_REQUEST, transcript
+from cockpit.config.settings import Settings
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import Usage
+from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.scrubbing import StreamScrubber
+
+NEARLY_FULL = 0.8
+CHARACTERS_PER_TOKEN = 3
+STREAM_PAUSE_SECONDS = 0.08
+
+
+class Turns:
+    def __init__(self, journal: Journal, settings: Settings) -> None:
+        self._journal = journal
+        self._settings = settings
+        self._models: list[Model] = []
+        self._window: int | None = None
+        self._opening = asyncio.Lock()
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._models)
+
+    async def start(self) -> None:
+        """Also waits for a switch that is under way."""
+        async with self._opening:
+            if not self.ready:
+                await self._open(self._journal.state.model)
+
+    async def switch(self, name: str) -> None:
+        """From the next request on. An open stream keeps the model that it started with."""
+        async with self._opening:
+            await self._open(name)
+            self._journal.emit(ev.ModelChanged(name))
+
+    async def _open(self, name: str) -> None:
+        settings = self._settings
+        window = settings.context_window or await asyncio.to_thread(models.context_window, name)
+        model = await models.open_model(
+            name,
+            base_url=base_url_for(name, settings),
+            reasoning=settings.reasoning,
+            max_output_tokens=settings.max_output_tokens,
+        )
+        self._window = window
+        self._models.append(model)
+
+    async def close(self) -> None:
+        for model in self._models:
+            await model.close()
+
+    async def take(self) -> Reply:
+        await self.start()
+        journal = self._journal
+        expected = journal.state.context_tokens + journal.history.unsent_characters // CHARACTERS_PER_TOKEN
+        if self._window and journal.state.context_tokens and expected > self._window * NEARLY_FULL:
+            await self._summarise(overflowed=False)
+        try:
+            return await self._reply()
+        except ContextFull:
+            if len(journal.history.items) < 2:
+                raise
+        await self._summarise(overflowed=True)
+        return await self._reply()
+
+    async def _reply(self) -> Reply:
+        journal = self._journal
+        journal.emit(ev.TurnStarted())
+        stream = _StreamedText(journal)
+        try:
+            try:
+                reply = await self._request(journal.history.items, stream)
+            finally:
+                stream.finish()
+            cost = await self._cost(reply)
+        except BaseException as error:
+            journal.emit(ev.TurnAborted(str(error) or "stopped"))
+            raise
+        event = ev.ModelReplied(
+            reply.model, reply.text, reply.reasoning, reply.calls, reply.stop, reply.usage, cost
+        )
+        journal.emit(event, reply.native)
+        return reply
+
+    async def _summarise(self, *, overflowed: bool) -> None:
+        self._journal.notice(
+            "The context is nearly full; asking for a summary to go on from.", "info", "agent"
+        )
+        items = self._journal.history.items
+        attempts: list[list[HistoryItem]] = [] if overflowed else [[*items, UserText(SUMMARY_REQUEST)]]
+        attempts += [[UserText(f"{transcript(items, share)}\n\n{SUMMARY_REQUEST}")] for share in (2, 5, 16)]
+        for history in attempts:
+            try:
+                reply = await self._request(history, None)
+            except ContextFull:
+                if history is attempts[-1]:
+                    raise
+                continue
+            if reply.text.strip() and reply.stop != "refusal":
+                self._journal.emit(ev.HistorySummarised(reply.text, reply.usage, await self._cost(reply)))
+                return
+        raise ModelError(
+            "The context is full and the model wrote no summary. Switch model, or start a new session."
+        )
+
+    async def _request(self, history: Sequence[HistoryItem], stream: "_StreamedText | None") -> Reply:
+        model, state, prompt = self._models[-1], self._journal.state, self._journal.history.prompt
+        assert prompt is not None
+        request = Request(
+            prompt.system,
+            prompt.tools_for(model.name),
+            history,
+            cache_key=state.id,
+            turn=state.replies,
+            native_shell=prompt.native_shell and has_own_shell(model.name),
+            summary=stream is None,
+        )
+        reply = None
+        async with contextlib.aclosing(model.stream(request)) as items:
+            async for item in items:
+                match item:
+                    case Delta() if stream:
+                        stream.add(item)
+                    case Retry():
+                        if stream:
+                            stream.finish()
+                        self._journal.emit(ev.RetryScheduled(item.attempt, item.delay, item.reason))
+                    case Reply():
+                        reply = item
+        assert reply is not None
+        return reply
+
+    async def _cost(self, reply: Reply) -> float | None:
+        if reply.usage == Usage() and not self._journal.state.scripted:
+            # The server reported no usage, which is not the same as free.
+            return None
+        return await asyncio.to_thread(models.cost, reply.model, reply.usage, self._settings.prices)
+
+
+def base_url_for(model: str, settings: Settings) -> str | None:
+    """A server that was named for one API is never sent another's key."""
+    same_api = model.partition(":")[0] == (settings.model or "").partition(":")[0]
+    return settings.base_url if same_api else None
+
+
+class _StreamedText:
+    """Gathers tokens into a dozen events a second."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._scrubber = StreamScrubber(journal.scrubber)
+        self._gathered = b""
+        self._reasoning = False
+        self._timer: asyncio.TimerHandle | None = None
+
+    def add(self, delta: Delta) -> None:
+        if delta.reasoning != self._reasoning:
+            self.finish()
+            self._reasoning = delta.reasoning
+        self._gathered += self._scrubber.feed(delta.text.encode(errors="replace"))
+        if self._timer is None:
+            self._timer = asyncio.get_running_loop().call_later(STREAM_PAUSE_SECONDS, self._emit)
+
+    def finish(self) -> None:
+        self._gathered += self._scrubber.finish()
+        self._emit()
+
+    def _emit(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        text, self._gathered, self._timer = self._gathered.decode(errors="replace"), b"", None
+        if text:
+            self._journal.emit(ev.TextStreamed(text, self._reasoning))

@@ -1,0 +1,249 @@
+"""The sessions of one process, on one store."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+
+import msgspec
+
+from cockpit import __version__
+from cockpit.agents.builtin import models
+from cockpit.agents.builtin.budgets import budget_of
+from cockpit.agents.builtin.turns import base_url_for
+from cockpit.config.launch import Launch
+from cockpit.config.settings import Settings
+from cockpit.policy import Policy, check_tools
+from cockpit.protocol import events as ev
+from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.protocol.values import UndoPlan
+from cockpit.service import forks, workspaces
+from cockpit.service.session import Session, check_mode, title_of
+from cockpit.state import SessionState, fold
+from cockpit.store import Store
+from cockpit.supervisor import audit_log, undo
+from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.network.ports import check_ports
+from cockpit.supervisor.recovery import close_what_is_open, recover
+from cockpit.supervisor.supervisor import Rig
+from cockpit.supervisor.tasks import to_the_end
+from cockpit.supervisor.workplace import open_checkpoints
+from cockpit.system import paths
+from cockpit.workspace.effects import Checkpoints, UndoConflict
+from cockpit.workspace.sandbox.proxy import HostRules
+
+_NOT_PUT_BACK = (
+    "The workspace was not put back, so it may hold changes from later commands that you cannot see."
+)
+
+
+class Hub:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._open: dict[Session, AsyncExitStack] = {}
+        self._closing: set[asyncio.Task[None]] = set()
+
+    @classmethod
+    async def open(cls) -> "Hub":
+        return cls(await Store.open(paths.store_path()))
+
+    @property
+    def sessions(self) -> list[Session]:
+        return list(self._open)
+
+    async def close(self) -> None:
+        ends = await asyncio.gather(
+            *map(self.close_session, self.sessions), *self._closing, return_exceptions=True
+        )
+        await self.store.close()
+        for end in ends:
+            if isinstance(end, BaseException):
+                raise end
+
+    async def close_session(self, session: Session) -> None:
+        if held := self._open.pop(session, None):
+            task = asyncio.create_task(held.aclose())
+            self._closing.add(task)
+            task.add_done_callback(self._closing.discard)
+            await asyncio.shield(task)
+
+    async def start(self, launch: Launch) -> Session:
+        launch, policy = _checked(launch)
+        settings = launch.settings
+        self._check_ports(settings)
+        async with AsyncExitStack() as held:
+            held.callback(workspaces.WorkspaceLock(settings.workspace).release)
+            journal = Journal(await self.store.create())
+            held.push_async_callback(journal.writer.close)
+            journal.emit(
+                ev.SessionStarted(
+                    journal.writer.id,
+                    launch.title or title_of(journal.scrubber.text(launch.message)),
+                    settings.workspace,
+                    settings.model or "",
+                    settings.mode,
+                    budget_of(settings),
+                    msgspec.to_builtins(settings),
+                    version=__version__,
+                    check=launch.check,
+                )
+            )
+            return self._adopt(Rig(journal, self.store, launch, policy), held)
+
+    async def resume(self, id: str, launch: Launch) -> Session:
+        launch, policy = _checked(launch)
+        async with AsyncExitStack() as held:
+            journal = await Journal.reopen(self.store, id)
+            held.push_async_callback(journal.writer.close)
+            _check_can_go_on(journal.state, launch.settings)
+            self._check_ports(launch.settings, _settings_of(journal.state))
+            held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
+            rig = Rig(journal, self.store, launch, policy)
+            await recover(journal, self.store, rig.checkpoints)
+            _go_on_with(journal, launch.settings)
+            return self._adopt(rig, held)
+
+    async def fork(self, id: str, at: int, launch: Launch, *, restore: bool = False) -> Session:
+        launch, policy = _checked(launch)
+        events = await self.store.events(id)
+        parent = fold(events)
+        _check_can_go_on(parent, launch.settings)
+        self._check_ports(launch.settings, _settings_of(parent))
+        undo.check_command_number(parent, at)
+        if restore and launch.settings.workspace != parent.workspace:
+            raise UsageError(
+                "Only the session's own workspace can be put back. Fork there, or do not restore."
+            )
+        undone = await self._put_back(id, at) if restore else None
+        async with AsyncExitStack() as held:
+            held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
+            journal = Journal(await self.store.create())
+            held.push_async_callback(journal.writer.close)
+            await forks.copy_events(self.store, id, forks.events_before(events, parent, at), journal)
+            close_what_is_open(journal, "the session was forked before it")
+            forks.carry_over(parent, journal)
+            if launch.settings.workspace == parent.workspace:
+                async with _checkpoints_of(id, _settings_of(parent)) as checkpoints:
+                    await asyncio.to_thread(checkpoints.fork, journal.state.id, at)
+            _go_on_with(journal, launch.settings)
+            journal.emit(ev.SessionRenamed(launch.title or title_of(f"{parent.title} (fork at #{at})")))
+            if undone:
+                undo.tell_the_person(journal, undone)
+            else:
+                journal.emit(ev.NoteQueued(_NOT_PUT_BACK))
+            return self._adopt(Rig(journal, self.store, launch, policy), held)
+
+    async def stored_settings(self, id: str) -> Settings:
+        kinds = (ev.SessionStarted, ev.SessionResumed, ev.ModeChanged, ev.ModelChanged)
+        return _settings_of(fold(await self.store.events_of(id, *kinds)))
+
+    async def copy_workspace(self, settings: Settings) -> Settings:
+        copy = await asyncio.to_thread(workspaces.copy_workspace, settings.workspace)
+        return msgspec.structs.replace(settings, workspace=copy)
+
+    async def plan_undo(self, id: str, to: int | None, *, force: bool = False) -> UndoPlan:
+        state = fold(await self.store.events(id))
+        async with _checkpoints_of(id, _settings_of(state)) as checkpoints:
+            return await undo.plan_undo(state, checkpoints, to, force=force)
+
+    async def undo(
+        self, id: str, to: int | None, *, force: bool = False, shown: UndoPlan | None = None
+    ) -> UndoPlan:
+        """For a session that is not open."""
+        async with AsyncExitStack() as held:
+            journal = await Journal.reopen(self.store, id)
+            held.push_async_callback(journal.writer.close)
+            settings = _settings_of(journal.state)
+            held.callback(workspaces.WorkspaceLock(settings.workspace).release)
+            checkpoints = await held.enter_async_context(_checkpoints_of(id, settings))
+            await to_the_end(recover(journal, self.store, checkpoints))
+            return await undo.undo(journal, checkpoints, to, force=force, shown=shown)
+
+    async def _put_back(self, id: str, at: int) -> UndoPlan:
+        try:
+            return await self.undo(id, at)
+        except UndoConflict as error:
+            changed = ", ".join(conflict.path for conflict in error.plan.conflicts[:5])
+            raise CockpitError(
+                f"Nothing was forked: putting the workspace back would overwrite later changes to {changed}. "
+                f"Fork without that, or first run `cockpit undo {id} --to {at} --force`."
+            ) from None
+
+    def _check_ports(self, settings: Settings, *stored: Settings) -> None:
+        others = (*stored, *(session.settings for session in self._open))
+        check_ports(settings, [port for other in others for port in other.publish])
+
+    def _adopt(self, rig: Rig, held: AsyncExitStack) -> Session:
+        session = Session(rig)
+        held.push_async_callback(session.shut_down)
+        self._open[session] = held.pop_all()
+        return session
+
+
+def _checked(launch: Launch) -> tuple[Launch, Policy]:
+    """Everything that can be refused is, before anything is stored."""
+    settings = launch.settings
+    check_mode(settings.mode, settings)
+    policy = Policy(settings.rules, profile=settings.profile, default=settings.default)
+    check_tools(settings.tools)
+    HostRules(settings.allow_host)
+    settings = msgspec.structs.replace(settings, model=models.choose_model(settings.model))
+    audit_log.check_writable(settings.log)
+    return replace(launch, settings=settings), policy
+
+
+def _refuse_if_imported(state: SessionState) -> None:
+    if state.started and state.started.imported_from:
+        raise UsageError(
+            f"Session {state.id} was imported, so it can only be replayed, searched and exported."
+        )
+
+
+def _check_can_go_on(state: SessionState, settings: Settings) -> None:
+    _refuse_if_imported(state)
+    # Nobody approves a check. It may be an untrusted task's, which only a start on the host rules out.
+    started = state.started
+    if started and started.check and settings.sandbox == "host" != started.settings.get("sandbox"):
+        raise UsageError(
+            f"Session {state.id} began in a sandbox, and its task's check would now run unconfined. "
+            "Go on in a sandbox, or start the task anew on the host."
+        )
+
+
+def _settings_of(state: SessionState) -> Settings:
+    """As the session was last run, with the mode and the model that it ended on."""
+    _refuse_if_imported(state)
+    starts = (e for e in reversed(state.log) if isinstance(e, ev.SessionStarted | ev.SessionResumed))
+    if not (latest := next(starts, None)):
+        raise UsageError("That session ended before anything was recorded. Start a new one.")
+    try:
+        settings = msgspec.convert(latest.settings, Settings)
+    except msgspec.ValidationError as error:
+        raise CockpitError(
+            f"Cannot read the settings of session {state.id}: {error}. Upgrade Cockpit."
+        ) from None
+    return msgspec.structs.replace(
+        settings,
+        workspace=state.workspace,
+        mode=state.mode,
+        model=state.model,
+        base_url=base_url_for(state.model, settings),
+    )
+
+
+def _go_on_with(journal: Journal, settings: Settings) -> None:
+    stored = msgspec.to_builtins(settings)
+    journal.emit(
+        ev.SessionResumed(
+            settings.workspace, settings.model or "", settings.mode, budget_of(settings), stored
+        )
+    )
+
+
+@asynccontextmanager
+async def _checkpoints_of(id: str, settings: Settings) -> AsyncIterator[Checkpoints]:
+    checkpoints = open_checkpoints(id, settings)
+    try:
+        yield checkpoints
+    finally:
+        await asyncio.to_thread(checkpoints.close)

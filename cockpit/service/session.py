@@ -1,0 +1,223 @@
+"""A live session as a front end sees it: ops go in, events come out, and `state` is their fold."""
+
+import asyncio
+from collections.abc import Callable
+from pathlib import Path
+from typing import assert_never
+
+from cockpit.agents.builtin import models
+from cockpit.config.settings import Settings
+from cockpit.protocol import events as ev
+from cockpit.protocol import ops
+from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.protocol.values import Change, CommandState, Grant, Mode, Need, UndoPlan
+from cockpit.service.driver import Driver
+from cockpit.state import Command, SessionState
+from cockpit.state.describe import describe_allowing
+from cockpit.supervisor import results, undo
+from cockpit.supervisor.branch import BranchWatch
+from cockpit.supervisor.journal import Listener
+from cockpit.supervisor.supervisor import Rig
+from cockpit.supervisor.tasks import explain
+
+_TITLE_LENGTH = 60
+
+
+def check_mode(mode: Mode, settings: Settings) -> None:
+    if settings.sandbox == "host" and mode in ("auto", "effects"):
+        raise UsageError(f"The host is unconfined, so {mode} mode is refused there. Use guarded or manual.")
+
+
+def title_of(message: str) -> str:
+    line = " ".join(message[:1000].split())
+    return line if len(line) <= _TITLE_LENGTH else line[: _TITLE_LENGTH - 1] + "…"
+
+
+class Session:
+    def __init__(self, rig: Rig) -> None:
+        self.state: SessionState = rig.journal.state
+        self.settings = rig.launch.settings
+        self._rig = rig
+        self._journal = rig.journal
+        self._driver = Driver(rig)
+        self._closing = False
+        self._branch = BranchWatch(rig.journal, Path(self.settings.workspace))
+        rig.background.spawn(self._branch.follow())
+        for notice in rig.launch.notices:
+            self._journal.notice(notice)
+        self._driver.prepare()
+        self.submit(ops.SendMessage(rig.launch.message))
+
+    @property
+    def id(self) -> str:
+        return self.state.id
+
+    @property
+    def busy(self) -> bool:
+        working = self.state.status != "starting" or bool(self.state.pending)
+        return (self._driver.active and working) or self._rig.changing.locked()
+
+    def subscribe(self, listener: Listener) -> Callable[[], None]:
+        return self._journal.subscribe(listener)
+
+    def submit(self, op: ops.Op) -> None:
+        if self._closing:
+            return
+        try:
+            self._perform(op)
+        except Exception as error:
+            self._journal.notice(explain(error, self._journal))
+
+    async def settled(self) -> None:
+        await self._driver.settled()
+
+    async def plan_undo(self, to: int | None) -> UndoPlan:
+        return await undo.plan_undo(self.state, self._rig.checkpoints, to, watch=self._rig.watch)
+
+    async def changes(self) -> tuple[Change, ...]:
+        scrub = self._journal.scrubber.record
+        return await asyncio.to_thread(lambda: tuple(map(scrub, self._rig.checkpoints.session_changes())))
+
+    def check_patterns(self, n: int, patterns: tuple[str, ...]) -> str:
+        return self._rig.started.approvals.check_patterns(n, tuple(patterns))
+
+    async def shut_down(self) -> None:
+        """For the hub, which then closes the log."""
+        self._closing = True
+        if self.busy or self._driver.active:
+            self._rig.checkpoints.cancel()
+            self._driver.stop("Cockpit was closed")
+        await self._driver.settled()
+        try:
+            await self._rig.close()
+            await self._branch.look()
+        except Exception as error:
+            self._journal.notice(explain(error, self._journal), "error")
+        self._journal.emit(ev.SessionClosed())
+
+    def _perform(self, op: ops.Op) -> None:
+        journal, rig = self._journal, self._rig
+        match op:
+            case ops.SendMessage():
+                self._send(op.text)
+            case ops.Interrupt():
+                self._driver.stop("the person stopped the agent")
+            case ops.GoOn():
+                self._go_on()
+            case ops.ApproveCommand():
+                journal.emit(ev.CommandDecided(self._undecided(op.n).n, True, "user"))
+            case ops.DenyCommand():
+                results.deny(journal, self._in_state(op.n, "queued", "waiting").n, "user", op.reason.strip())
+            case ops.EditCommand():
+                self._edit(op)
+            case ops.AllowAlways():
+                self._allow_always(op)
+            case ops.RevokeGrant():
+                rig.permissions.revoke(op.grant)
+            case ops.AllowNeed():
+                rig.background.spawn(self._allow(op.need))
+            case ops.PreviewCommand():
+                self._preview(op.n)
+            case ops.KillCommand():
+                self._in_state(op.n, "running")
+                rig.started.runner.kill("the person killed it")
+            case ops.ExtendTimeout():
+                rig.started.runner.extend(self._in_state(op.n, "running").n, op.seconds)
+            case ops.KillBackgroundJob():
+                rig.background.spawn(self._kill_job(op.pid))
+            case ops.DecideConnection():
+                rig.network.gate.decide(op.id, op.allow, op.scope)
+            case ops.PublishPort():
+                rig.background.spawn(rig.ports.publish(op.port))
+            case ops.WithdrawPort():
+                rig.background.spawn(rig.ports.withdraw(op.port))
+            case ops.Undo():
+                rig.background.spawn(self._undo(op))
+            case ops.SetMode():
+                check_mode(op.mode, self.settings)
+                if op.mode != self.state.mode:
+                    journal.emit(ev.ModeChanged(op.mode))
+            case ops.SetModel():
+                rig.background.spawn(rig.turns.switch(models.choose_model(op.model)))
+            case ops.Rename():
+                self._rename(op.title)
+            case _:
+                assert_never(op)
+
+    def _in_state(self, n: int, *states: CommandState) -> Command:
+        undo.check_command_number(self.state, n)
+        command = self.state.command(n)
+        if command.state not in states:
+            raise CockpitError(f"#{n} is not {states[-1]}: its state is {command.state.replace('_', ' ')}.")
+        return command
+
+    def _undecided(self, n: int) -> Command:
+        command = self._in_state(n, "queued", "waiting")
+        if command.decision:
+            raise CockpitError(f"#{n} is already approved.")
+        return command
+
+    def _send(self, text: str) -> None:
+        if not text.strip():
+            return
+        if not self.state.title:
+            self._rename(text)
+        self._journal.emit(ev.MessageQueued(text))
+        self._driver.go()
+
+    def _rename(self, text: str) -> None:
+        # Scrubbed before it is shortened, or part of a key could slip through.
+        if title := title_of(self._journal.scrubber.text(text)):
+            self._journal.emit(ev.SessionRenamed(title))
+
+    def _go_on(self) -> None:
+        if any(message.role == "user" for message in self.state.messages):
+            self._driver.go()
+        else:
+            self._driver.prepare()
+
+    def _edit(self, op: ops.EditCommand) -> None:
+        command = self._in_state(op.n, "waiting")
+        if not op.command.strip() or "\0" in op.command:
+            raise CockpitError("A command cannot be empty or hold a NUL character. To drop it, deny it.")
+        if op.command != command.text:
+            self._journal.emit(ev.CommandEdited(op.n, op.command))
+
+    def _allow_always(self, op: ops.AllowAlways) -> None:
+        self._undecided(op.n)
+        if problem := self.check_patterns(op.n, op.patterns):
+            raise CockpitError(problem)
+        for pattern in op.patterns:
+            self._rig.permissions.grant(Grant("command", pattern, op.scope))
+        self._journal.emit(ev.CommandDecided(op.n, True, "user"))
+
+    def _preview(self, n: int) -> None:
+        command, queue = self._in_state(n, "waiting"), self._rig.started
+        if not queue.workplace.confined:
+            raise CockpitError("There are no previews on the host: nothing there could contain one.")
+        if not command.previewing:
+            queue.previews.stop()
+            queue.previews.attend(command, preview=True)
+
+    async def _allow(self, need: Need) -> None:
+        if all(raised.need != need for raised in self.state.needs):
+            raise CockpitError("No command is waiting for that any more.")
+        if need.kind == "network":
+            return await self._rig.network.turn_on(need)
+        await self._rig.started.workplace.sandbox.allow(need)
+        self._journal.emit(ev.NeedAllowed(need))
+        self._journal.emit(ev.NoteQueued(f"The person chose to {describe_allowing(need)}."))
+
+    async def _kill_job(self, pid: int) -> None:
+        jobs = self.state.samples[-1].background if self.state.samples else ()
+        if not (job := next((job for job in jobs if job.pid == pid), None)):
+            raise CockpitError("That background job has already ended.")
+        await self._rig.started.workplace.sandbox.kill_background(pid)
+        self._journal.emit(ev.NoteQueued(f"The person killed the background process `{job.command}`."))
+
+    async def _undo(self, op: ops.Undo) -> None:
+        if self._rig.changing.locked():
+            raise CockpitError("Nothing was undone: a command is running. Wait for it, or stop it.")
+        async with self._rig.changing:
+            checkpoints, watch = self._rig.checkpoints, self._rig.watch
+            await undo.undo(self._journal, checkpoints, op.to, force=op.force, shown=op.shown, watch=watch)

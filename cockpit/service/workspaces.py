@@ -1,0 +1,88 @@
+"""Two agents never share a workspace, or a part of one, in this process or any other."""
+
+import fcntl
+import hashlib
+import os
+import shutil
+import stat
+import tempfile
+from pathlib import Path
+
+from cockpit.config.scratch import remove_tree
+from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.system import paths
+
+
+class WorkspaceBusy(CockpitError):
+    pass
+
+
+class WorkspaceLock:
+    """Holds its folder alone and shares the folders above it, so nested workspaces collide too.
+
+    The kernel drops the locks when the process dies.
+    """
+
+    def __init__(self, workspace: str) -> None:
+        folder = Path(os.path.realpath(workspace))
+        if not folder.is_dir():
+            raise UsageError(f"The workspace {workspace} is not a folder. Name another with --workspace.")
+        self._descriptors: list[int] = []
+        try:
+            (paths.data_dir() / "workspace-locks").mkdir(mode=0o700, parents=True, exist_ok=True)
+            self._lock(folder, fcntl.LOCK_EX)
+            for parent in folder.parents:
+                self._lock(parent, fcntl.LOCK_SH)
+        except OSError as error:
+            self.release()
+            if isinstance(error, BlockingIOError):
+                raise WorkspaceBusy(
+                    f"Another agent is working in {workspace}, or in a folder in or above it. "
+                    "Close that session, or give this one a copy of the workspace."
+                ) from None
+            raise CockpitError(
+                f"Cannot write in {paths.data_dir()}: {error.strerror}. Mend that first."
+            ) from None
+
+    def release(self) -> None:
+        while self._descriptors:
+            os.close(self._descriptors.pop())
+
+    def _lock(self, folder: Path, kind: int) -> None:
+        name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
+        self._descriptors.append(os.open(paths.data_dir() / "workspace-locks" / name, os.O_CREAT, 0o600))
+        fcntl.flock(self._descriptors[-1], kind | fcntl.LOCK_NB)
+
+
+def copy_workspace(workspace: str) -> str:
+    """Blocks. The copy will hold real work, so nothing in Cockpit ever removes it."""
+    source, copies = Path(workspace), paths.data_dir().resolve() / "copies"
+    if (source / ".git").is_file():
+        raise CockpitError(
+            f"{workspace} is a linked git worktree, and a copy would share its index. "
+            "Make another with `git worktree add`, and use that."
+        )
+
+    def left_out(folder: str, names: list[str]) -> list[str]:
+        return [name for name in names if not _can_be_copied(Path(folder, name))]
+
+    target = None
+    try:
+        copies.mkdir(mode=0o700, parents=True, exist_ok=True)
+        target = Path(tempfile.mkdtemp(prefix=f"{source.name}-", dir=copies))
+        shutil.copytree(source, target, symlinks=True, ignore=left_out, dirs_exist_ok=True)
+    except OSError as error:
+        if target:
+            remove_tree(target)
+        why = error.args[0][0][2] if isinstance(error, shutil.Error) else error.strerror
+        raise CockpitError(f"Cannot copy {workspace}: {why}. Mend that, or use another folder.") from None
+    return str(target)
+
+
+def _can_be_copied(path: Path) -> bool:
+    mode = path.lstat().st_mode
+    return (
+        stat.S_ISREG(mode)
+        or stat.S_ISLNK(mode)
+        or (stat.S_ISDIR(mode) and path != paths.data_dir().resolve())
+    )

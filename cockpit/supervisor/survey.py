@@ -1,0 +1,98 @@
+"""What the policy and the findings know of the workspace: its secrets, and what the host will run later."""
+
+import asyncio
+import posixpath
+import re
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from cockpit.config.secrets import Secrets
+from cockpit.config.settings import Settings
+from cockpit.policy.steering import Steering
+from cockpit.protocol.errors import CockpitError
+from cockpit.state import Command
+from cockpit.supervisor.journal import Journal
+from cockpit.workspace import effects
+from cockpit.workspace.sandbox.git.steering import GitSteering
+from cockpit.workspace.sandbox.guards import Surveyor
+
+_FILTERED = (
+    "`hide` names {}, but git tracks it through a filter and would commit it as empty. "
+    "So such files stay readable, and a command that names or searches them asks."
+)
+
+
+class Survey:
+    def __init__(
+        self,
+        journal: Journal,
+        settings: Settings,
+        surveyor: Surveyor | None,
+        checkpoints: effects.Checkpoints,
+        confined: bool,
+    ) -> None:
+        self.steering = Steering()
+        self._journal = journal
+        self._globs = settings.hide
+        self._surveyor = surveyor
+        self._git = GitSteering(Path(settings.workspace))
+        self._checkpoints = checkpoints
+        self._confined = confined
+        self._warned = False
+        self._last_write: int | None = None
+        # On the host a command can copy a secret, so what it makes there is no proof of anything.
+        if surveyor and confined:
+            surveyor.leave_visible(self._is_agents_work)
+
+    @property
+    def secrets(self) -> Secrets:
+        found = self._surveyor.secrets if self._surveyor else Secrets(self._globs)
+        return replace(found, confined=self._confined)
+
+    async def renew(self) -> None:
+        """Call before judging. Every folder is searched if a command has written since the last time."""
+        commands, trouble = self._journal.state.commands, self._git.trouble
+        last_write = next((command.n for command in reversed(commands) if _wrote(command)), None)
+        await asyncio.to_thread(self._look, last_write)
+        if self._git.trouble not in ("", trouble):
+            self._journal.notice(self._git.trouble, source="effects")
+        secrets = self.secrets
+        unhidden = (
+            path for path in secrets.exposed if not path.startswith("../") and secrets.setting_for(path)
+        )
+        if self._confined and not self._warned and (path := min(unhidden, default="")):
+            self._warned = True
+            self._journal.notice(_FILTERED.format(path), source="sandbox")
+
+    def _is_agents_work(self, path: str) -> bool:
+        """With no trace, the person's save looks like the command's, so its text must also name the file."""
+        if not self._checkpoints.is_agents_work(path):
+            return False
+        name = posixpath.basename(path)
+        naming = re.compile(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])")
+        untraced = [c for c in self._journal.state.commands if _may_have_written_unseen(c, path)]
+        return not untraced or any(naming.search(command.text) for command in untraced)
+
+    def _look(self, last_write: int | None) -> None:
+        thorough = not self._confined or last_write != self._last_write
+        # Whatever fails here fails again when the command starts, and is reported then.
+        with suppress(CockpitError):
+            if last_write is not None and self._last_write is None:
+                self._checkpoints.load()
+            self._last_write = last_write
+            if self._surveyor:
+                self._surveyor.survey(thorough=thorough)
+        self.steering = self._git.look(self._surveyor.repositories if self._surveyor else ())
+
+
+def _may_have_written_unseen(command: Command, path: str) -> bool:
+    if not command.effects or command.effects.trace == "complete":
+        return False
+    changes = command.effects.changes
+    lists_all = changes.created + changes.modified + changes.deleted <= len(changes.notable)
+    return not lists_all or any(change.path == path for change in changes.notable)
+
+
+def _wrote(command: Command) -> bool:
+    return command.effects is not None and command.started is not None and not command.started.read_only

@@ -1,0 +1,66 @@
+"""A session's side tasks. None outlives it, and none fails unseen."""
+
+import asyncio
+import traceback
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.supervisor.journal import Journal
+from cockpit.system import paths
+
+_T = TypeVar("_T")
+
+
+class Background:
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    async def close(self) -> None:
+        for task in self._tasks:
+            if not task.cancelling():
+                task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and (error := task.exception()):
+            self._journal.notice(explain(error, self._journal))
+
+
+async def to_the_end(work: Coroutine[Any, Any, _T], on_cancel: Callable[[], None] = lambda: None) -> _T:
+    """For work that must be recorded whole: a cancellation calls `on_cancel` and waits for it."""
+    task = asyncio.create_task(work)
+    cancelled = False
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            cancelled = True
+            on_cancel()
+    result = task.result()
+    if cancelled:
+        raise asyncio.CancelledError
+    return result
+
+
+def explain(error: BaseException, journal: Journal) -> str:
+    if isinstance(error, CockpitError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Mend that, then go on."
+    report = paths.data_dir() / "faults.log"
+    with suppress(OSError):
+        report.touch(0o600)
+        with report.open("ab") as file:
+            details = "".join(traceback.format_exception(error)).encode(errors="replace")
+            file.write(journal.scrubber.data(details))
+    return f"Cockpit has a fault: {error!r}. The details are in {report}."

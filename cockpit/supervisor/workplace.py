@@ -1,0 +1,156 @@
+"""A session's sandbox with its checkpoints: where commands run, and what is made of a run."""
+
+import asyncio
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from cockpit.config.secrets import Secrets
+from cockpit.config.settings import Settings
+from cockpit.policy import Place
+from cockpit.protocol import events as ev
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.values import ChangeSummary, Claim, Evidence, Finding, TraceStatus
+from cockpit.state import Command, wording
+from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.survey import Survey
+from cockpit.system import paths
+from cockpit.workspace import effects
+from cockpit.workspace.sandbox import RunRequest, Sandbox
+from cockpit.workspace.sandbox.guards import Surveyor
+
+PROGRESS_PAUSE_SECONDS = 0.5
+
+
+class Assessment(NamedTuple):
+    changes: ChangeSummary
+    findings: tuple[Finding, ...]
+    trace: TraceStatus
+    body: bytes
+
+
+def open_checkpoints(session: str, settings: Settings) -> effects.Checkpoints:
+    return effects.Checkpoints(
+        paths.checkpoints_dir(),
+        session,
+        Path(settings.workspace),
+        max_file_size=settings.undo_file_size,
+        max_storage=settings.undo_storage,
+    )
+
+
+def trace_status(evidence: Evidence) -> TraceStatus:
+    if evidence.trace is None:
+        return "not_traced"
+    return "complete" if evidence.trace.complete else "cut_short"
+
+
+class TraceReader:
+    def __init__(self, sandbox: Sandbox, request: RunRequest) -> None:
+        self.parser = effects.TraceParser(str(Path(sandbox.cwd, request.cwd or "")), sandbox.info)
+
+    async def write(self, data: bytes) -> None:
+        self.parser.feed(data)
+        await asyncio.sleep(0)
+
+
+class Workplace:
+    def __init__(
+        self,
+        journal: Journal,
+        settings: Settings,
+        sandbox: Sandbox,
+        checkpoints: effects.Checkpoints,
+        surveyor: Surveyor | None,
+    ) -> None:
+        """The host hides nothing, so there a `surveyor` finds the secrets that a sandbox would hide."""
+        self.settings = settings
+        self.sandbox = sandbox
+        self.checkpoints = checkpoints
+        self._journal = journal
+        self._told_of_links = False
+        self._survey = Survey(journal, settings, surveyor or sandbox.surveyor, checkpoints, self.confined)
+
+    @property
+    def confined(self) -> bool:
+        return self.sandbox.info.kind != "host"
+
+    @property
+    def secrets(self) -> Secrets:
+        return self._survey.secrets
+
+    async def look_for_secrets(self) -> None:
+        await self._survey.renew()
+
+    def place(self, cwd: str | None) -> Place:
+        info = self.sandbox.info
+        folder = str(Path(self.sandbox.cwd, cwd or ""))
+        return Place(
+            info.workspace_paths, folder, info.home, self.confined, self.secrets, self._survey.steering
+        )
+
+    def request(self, command: Command, most_seconds: float) -> RunRequest:
+        timeout = min(command.proposal.timeout or most_seconds, most_seconds, self.settings.timeout)
+        return RunRequest(command.n, command.text, timeout, command.proposal.cwd)
+
+    def assess(self, evidence: Evidence, claim: Claim | None, preview: Evidence | None = None) -> Assessment:
+        """Blocks, on a large trace."""
+        findings = effects.find(
+            evidence,
+            claim=claim,
+            info=self.sandbox.info,
+            secrets=self.secrets,
+            steering=self._survey.steering,
+            unsaved=self.checkpoints.unsaved(),
+            preview=preview,
+            workspace=Path(self.settings.workspace),
+        )
+        summary = effects.summarise(evidence.changes)
+        return Assessment(summary, findings, trace_status(evidence), msgspec.json.encode(evidence))
+
+    def unsaved_warning(self) -> str:
+        if not (unsaved := self.checkpoints.unsaved()):
+            return ""
+        others = f" and {wording.count(len(unsaved) - 1, 'other file')}" if unsaved[1:] else ""
+        return f"a change to {unsaved[0].path} ({unsaved[0].why}){others} could not be undone"
+
+    def tell_of_separated_links(self) -> None:
+        if self.checkpoints.separated and not self._told_of_links:
+            self._told_of_links = True
+            self._journal.notice(
+                f"Replaced {wording.count(self.checkpoints.separated, 'hard link')} to files outside the "
+                "workspace with copies, so that no command can change those files.",
+                "info",
+                "effects",
+            )
+
+    async def first_checkpoint(self) -> None:
+        loop = asyncio.get_running_loop()
+        due = time.monotonic() + PROGRESS_PAUSE_SECONDS
+        over = False
+
+        def show(done: int, total: int) -> None:
+            if not over:
+                self._journal.emit(ev.ProgressReported("checkpoint", f"saving files: {done:,} of {total:,}"))
+
+        def progress(done: int, total: int) -> None:
+            nonlocal due
+            if time.monotonic() >= due:
+                due = time.monotonic() + PROGRESS_PAUSE_SECONDS
+                loop.call_soon_threadsafe(show, done, total)
+
+        try:
+            await asyncio.to_thread(self.checkpoints.warm, progress)
+        except CockpitError as error:
+            self._journal.notice(str(error), "error", "effects")
+        finally:
+            over = True
+            if "checkpoint" in self._journal.state.progress:
+                self._journal.emit(ev.ProgressReported("checkpoint", ""))
+        for folder in set(self.sandbox.info.git_paths) - {str(self.checkpoints.git_data)}:
+            text = f"Undo does not cover git's data in {folder}, as the session did not start with it."
+            self._journal.notice(text, source="effects")
+        if warning := self.unsaved_warning():
+            self._journal.notice(f"Not everything is saved: {warning}.", source="effects")

@@ -1,0 +1,153 @@
+"""One command or connection: what it is and why it asks stay put, while its diff or output scrolls."""
+
+import time
+from collections.abc import Hashable
+from itertools import islice
+
+from textual.content import Content
+
+from cockpit.protocol import events as ev
+from cockpit.state import Command, Connection, wording
+from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.text import FAINT, MUTED, WARNING, literal
+from cockpit.ui.widgets.diff import Diff, folded_rows
+from cockpit.ui.widgets.excerpt import FEWEST_ROWS, excerpt
+from cockpit.ui.widgets.facts import (
+    Fact,
+    can_be_decided,
+    command_facts,
+    connection_facts,
+    fact_rows,
+    standing,
+)
+from cockpit.ui.widgets.guard import GuardedView, subject
+from cockpit.ui.widgets.output import Output, output_rows
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Position, Source, heading, remark, rows_from
+from cockpit.ui.widgets.wrapping import BLANK, clip, dotted
+
+MOST_DIFFED = 200
+"""Files. Past this the card only names the notable ones, and spares itself reading the evidence."""
+ROOMY = 16
+CONTEXT_FROM = 44
+"""Rows of the screen. On a smaller one, unchanged lines would push a diff's changes out of view."""
+_GUTTER = Content.styled("│ ", FAINT)
+
+
+class Card(GuardedView):
+    def __init__(self, *, id: str | None = None) -> None:
+        super().__init__(id=id)
+        self._feed: Feed | None = None
+        self._record: Command | Connection | None = None
+        self._live = False
+
+    def show(self, feed: Feed, record: Command | Connection | None, *, live: bool = True) -> None:
+        self._feed, self._record, self._live = feed, record, live
+        undecided = record.decision is None if isinstance(record, Connection) else False
+        undecided |= isinstance(record, Command) and can_be_decided(record)
+        self.guard.aim(subject(feed.state.id, record) if record and undecided else None)
+        source, kind = self._below(feed, record) if isinstance(record, Command) else (NOTHING, "")
+        self.present(source, (feed.state.id, kind), follow=isinstance(source, Output))
+
+    def bodies_loaded(self) -> None:
+        super().bodies_loaded()
+        if self._feed and isinstance(self._record, Command) and not self._record.output:
+            self.show(self._feed, self._record, live=self._live)
+
+    def _below(self, feed: Feed, command: Command) -> tuple[Source, Hashable]:
+        if command.output or command.overflow:
+            return Output(command, self.bodies(feed), _GUTTER), (command.n, "output")
+        if command.effects and (changes := self._changes(feed, command.effects)).blocks():
+            return changes, command.effects.seq
+        if command.started:
+            return remark("No output." if command.ended else "No output yet."), command.n
+        if preview := command.preview:
+            printed = preview.output.removesuffix("\n").split("\n") if preview.output else []
+            output = Chain(heading("It printed"), Listing(printed, output_rows)) if printed else NOTHING
+            return Chain(self._changes(feed, preview), output), preview.seq
+        return NOTHING, command.n
+
+    def _changes(self, feed: Feed, event: ev.PreviewFinished | ev.EffectsRecorded) -> Source:
+        summary = event.changes
+        total = summary.created + summary.modified + summary.deleted
+        wants_diffs = summary.created + summary.modified > 0 and total <= MOST_DIFFED
+        evidence = self.bodies(feed).evidence(event.seq) if wants_diffs else None
+        # That a file goes matters more than what was in it.
+        diffs = {c.path: c for c in evidence.changes if c.change != "deleted"} if evidence else {}
+        rest = total - sum(not change.meanwhile for change in summary.notable)
+        notable = Diff(
+            [diffs.get(c.path, c) for c in summary.notable], context=self.app.size.height >= CONTEXT_FROM
+        )
+        more = remark(f"  and {rest:,} more, in the details") if rest > 0 else NOTHING
+        return Chain(notable, more, Listing(summary.folded, folded_rows))
+
+    def head(self, width: int, height: int) -> list[Content]:
+        if self._feed is None or (record := self._record) is None:
+            return []
+        state = self._feed.state
+        if isinstance(record, Connection):
+            n = record.request.n
+            command, facts = state.command(n) if n else None, connection_facts(record, state)
+            # The command's time runs out while its connection waits.
+            taken = self._time_taken(command, state.at) if command and not command.ended else BLANK
+            title = dotted(literal("connection waiting", f"bold {WARNING}"), taken)
+        else:
+            title, command, facts = self._title(record, state.at), record, command_facts(record, state)
+        # Before a command runs the facts may take every row; afterwards its output may need half.
+        ran = isinstance(record, Command) and bool(record.started or record.output)
+        below = self._rows_below(width, height - height // 2)
+        gap = [BLANK] * (height >= ROOMY)
+        room = height - 1 - 2 * len(gap)
+        room = max(room - below if ran else room, height // 2, FEWEST_ROWS + 1)
+        text_rows = len(excerpt(command, width, FEWEST_ROWS + 2)) if command else 0
+        told = _fitted(facts, width, room - min(text_rows, FEWEST_ROWS if room < 9 or ran else text_rows))
+        spare = room - len(told) - (0 if ran else min(below, height // (3 if gap else 4)))
+        text = excerpt(command, width, spare) if command else []
+        rule = [_rule(title, width)] * (height > len(text))
+        return [*rule, *text, *gap, *told, *gap]
+
+    def _rows_below(self, width: int, most: int) -> int:
+        """How many the diff or the output has a use for. Output may yet grow."""
+        if isinstance(self._source, Output):
+            return most
+        return len(list(islice(rows_from(self._source, Position(), width), most)))
+
+    def _title(self, command: Command, moment: float) -> Content:
+        _, words, style = standing(command)
+        return dotted(literal(f"#{command.n} {words}", style), self._time_taken(command, moment))
+
+    def _time_taken(self, command: Command, moment: float) -> Content:
+        taken = ""
+        if command.ended and command.ended.duration is not None:
+            taken = wording.duration(command.ended.duration)
+        elif command.started and command.timeout:
+            elapsed = int((time.time() if self._live else moment) - command.started.at)
+            so_far = wording.duration(elapsed) if elapsed > 0 else "0 s"
+            taken = f"{so_far} of {wording.duration(command.timeout)}"
+        return literal(taken, MUTED)
+
+
+def _rule(title: Content, width: int) -> Content:
+    return Content.assemble(("── ", FAINT), title, (" " + "─" * (width - title.cell_length - 4), FAINT))
+
+
+def _fitted(facts: list[Fact], width: int, room: int) -> list[Content]:
+    """Minor facts go first, then the longest is shortened, and what still does not fit is counted."""
+    wrapped = [(fact, fact_rows(fact, width)) for fact in facts]
+    if sum(len(rows) for _, rows in wrapped) > room:
+        wrapped = [(fact, rows) for fact, rows in wrapped if not fact.minor]
+    if len(wrapped) > room:
+        # The model's own account is worth the least.
+        wrapped = [(fact, rows) for fact, rows in wrapped if fact.label != "Says"]
+    if len(wrapped) > room > 0:
+        rest = literal(f"⋯ {len(wrapped) - room + 1} more in the details", f"bold {WARNING}")
+        return [*(clip(rows, 1, width)[0] for _, rows in wrapped[: room - 1]), rest]
+    heights = [min(len(rows), max(room, 1)) for _, rows in wrapped]
+    while sum(heights) > max(room, len(heights)):
+        worth = [
+            height * (3 if fact.label == "Says" else 1)
+            for height, (fact, _) in zip(heights, wrapped, strict=True)
+        ]
+        heights[max((i for i, height in enumerate(heights) if height > 1), key=worth.__getitem__)] -= 1
+    return [
+        row for height, (_, rows) in zip(heights, wrapped, strict=True) for row in clip(rows, height, width)
+    ]

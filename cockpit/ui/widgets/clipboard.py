@@ -1,0 +1,48 @@
+"""Copying. What reaches the clipboard is what the screen shows, so pasting it cannot steer a terminal."""
+
+from textual.widget import Widget
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.values import Evidence
+from cockpit.state import Command, wording
+from cockpit.text import visible, without_terminal_codes
+from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.widgets.bodies import decode_evidence
+from cockpit.ui.widgets.diff import as_patch
+
+MOST_COPIED = 512 * 1024
+"""Characters. The text travels through the terminal, and many terminals drop a megabyte silently."""
+
+
+def copy(node: Widget, what: str, text: str) -> None:
+    if not text:
+        node.notify(f"There is nothing to copy for {what}.")
+        return
+    node.app.copy_to_clipboard(visible(text[-MOST_COPIED:]))
+    part = f"the last {wording.size(MOST_COPIED)} of " if len(text) > MOST_COPIED else ""
+    node.notify(f"Copied {part}{what}.", timeout=3)
+
+
+async def copy_output(node: Widget, feed: Feed, command: Command) -> None:
+    parts: list[str] = []
+    size = 0
+    try:
+        for piece in reversed(command.output):
+            parts.append((await feed.body(piece.seq)).decode(errors="replace"))
+            parts += [f"\n[{wording.size(piece.gap)} left out]\n"] * bool(piece.gap)
+            if (size := size + piece.size) > 4 * MOST_COPIED:
+                break
+    except CockpitError as error:
+        node.notify(visible(str(error)), severity="error", markup=False)
+        return
+    copy(node, f"the output of #{command.n}", without_terminal_codes("".join(reversed(parts))))
+
+
+async def copy_diff(node: Widget, feed: Feed, command: Command, *, preview: bool = False) -> None:
+    event = command.preview if preview else command.effects or command.preview
+    try:
+        evidence = decode_evidence(await feed.body(event.seq)) if event else Evidence()
+    except CockpitError as error:
+        node.notify(visible(str(error)), severity="error", markup=False)
+        return
+    copy(node, f"the diff of #{command.n}", as_patch(evidence.changes))

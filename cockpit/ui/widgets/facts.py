@@ -1,0 +1,187 @@
+"""What the screen says about a command or a connection, in the same words wherever it is shown."""
+
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import islice
+from typing import NamedTuple
+
+from textual.content import Content
+
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import Claim, Finding, Mode, Need
+from cockpit.state import Command, Connection, SessionState
+from cockpit.state.describe import DECIDERS, describe_need, describe_undone
+from cockpit.ui.text import ACCENT, BAD, GOOD, MUTED, WARNING, literal, one_line
+from cockpit.ui.widgets.cells import from_home
+from cockpit.ui.widgets.diff import line_counts
+from cockpit.ui.widgets.highlight import shell
+from cockpit.ui.widgets.wrapping import wrap
+
+LABEL_WIDTH = 8
+LONGEST_FACT = 4_000
+RECENT_CONNECTIONS = 200
+TRACE_GAPS = {"complete": "", "cut_short": "trace cut short", "not_traced": "not traced"}
+
+
+class Standing(NamedTuple):
+    sign: str
+    words: str
+    style: str
+
+
+class Fact(NamedTuple):
+    label: str
+    text: str
+    style: str = ""
+    minor: bool = False
+    """The first to go when there is no room."""
+
+
+_CLAIMS: dict[Claim | None, str] = {"read": "(only reads)", "network": "(uses the network)"}
+_STANDINGS = {
+    "waiting": Standing("?", "waiting", f"bold {WARNING}"),
+    "running": Standing("▶", "running", ACCENT),
+    "denied": Standing("⊘", "denied", BAD),
+    "not_run": Standing("–", "not run", MUTED),
+    "killed": Standing("■", "killed", BAD),
+    "timed_out": Standing("■", "timed out", BAD),
+    "interrupted": Standing("■", "interrupted", BAD),
+}
+
+
+def standing(command: Command) -> Standing:
+    if command.state == "queued":
+        if command.decision:
+            return Standing("·", "approved" if command.decision.approved else "denied", MUTED)
+        return Standing("·", "previewing" if command.previewing else "queued", MUTED)
+    if command.state != "finished":
+        return _STANDINGS[command.state]
+    code = command.ended.exit_code if command.ended else None
+    return Standing("✗", f"exit {code}", BAD) if code else Standing("✓", "finished", GOOD)
+
+
+def can_be_decided(command: Command) -> bool:
+    """It waits, or it is queued and nothing has settled it yet."""
+    asks = command.judgement is None or command.judgement.verdict != "deny"
+    return command.state == "waiting" or (command.state == "queued" and not command.decision and asks)
+
+
+def all_findings(command: Command) -> tuple[Finding, ...]:
+    """Until it has run, those of its preview count."""
+    foreseen = command.preview.findings if command.preview and not command.started else ()
+    return tuple(dict.fromkeys((*command.findings, *foreseen)))
+
+
+@lru_cache(512)
+def _command_line(start: str, width: int) -> Content:
+    return shell(one_line(start, width, exact=True))
+
+
+def command_line(text: str, width: int) -> Content:
+    return _command_line(text[: max(width, 0) + 2], width)
+
+
+def fact_rows(fact: Fact, width: int) -> list[Content]:
+    text = fact.text[:LONGEST_FACT] + "…" * (len(fact.text) > LONGEST_FACT)
+    label = Content.styled(fact.label.ljust(LABEL_WIDTH + 2 * (width >= 60)), fact.style or MUTED)
+    return wrap(literal(text, fact.style), width, label)
+
+
+def command_facts(command: Command, state: SessionState) -> list[Fact]:
+    proposal = command.proposal
+    claim = _CLAIMS.get(proposal.claim, "")
+    facts = [
+        Fact("Says", f"{proposal.purpose} {claim}".strip()),
+        Fact("Step", f"{proposal.tool} {proposal.step}" if proposal.step else ""),
+        Fact("In", proposal.cwd or ""),
+        Fact("Edited", "by you" * command.edited, minor=True),
+        *_verdict(command, state.mode),
+        *finding_facts(all_findings(command)),
+        *(Fact("Needs", describe_need(shortened(need)), WARNING) for need in command.needs),
+        *(_outcome(command) if command.started or command.ended else preview_facts(command)),
+        *_connections(command, state),
+    ]
+    return [fact for fact in facts if fact.text]
+
+
+def shortened(need: Need) -> Need:
+    """For showing only."""
+    return Need(need.kind, from_home(need.target))
+
+
+def finding_facts(findings: Sequence[Finding]) -> list[Fact]:
+    return [
+        Fact("No undo" if finding.kind == "not_undoable" else "Finding", finding.detail, BAD)
+        for finding in findings
+    ]
+
+
+def _why_ask_anyway(command: Command, mode: Mode) -> str:
+    if command.edited:
+        return "an edited command always asks"
+    return "manual mode asks about every command" if mode == "manual" else "this one always asks"
+
+
+def _verdict(command: Command, mode: Mode) -> Iterator[Fact]:
+    judgement, decision = command.judgement, command.decision
+    reason = judgement.reason if judgement else ""
+    if judgement and judgement.rule:
+        reason += f" (rule: {judgement.rule})"
+    if decision is None:
+        label = "Asks" if command.state == "waiting" else "Policy"
+        unasked = command.state == "waiting" and judgement is not None and judgement.verdict == "allow"
+        yield Fact(label, _why_ask_anyway(command, mode) if unasked else reason)
+        return
+    why = {"policy": decision.reason or reason, "mode": "", "preview": ""}.get(decision.by, decision.reason)
+    words = f"by {DECIDERS[decision.by]}{f': {why}' if why else ''}"
+    yield Fact("Allowed", words, minor=True) if decision.approved else Fact("Denied", words)
+
+
+def preview_facts(command: Command) -> Iterator[Fact]:
+    if command.previewing:
+        yield Fact("Preview", "running on a throw-away copy…", MUTED)
+    elif (preview := command.preview) is None:
+        yield Fact("Preview", f"none: {command.no_preview}" if command.no_preview else "", MUTED)
+    else:
+        failed = f", and exits {preview.exit_code}" if preview.exit_code else ""
+        counts = "" if preview.changes.deleted else line_counts(preview.changes).plain
+        yield Fact("Preview", f"{_headline(preview)} {counts}".rstrip() + failed)
+        yield Fact("", f"incomplete: {preview.incomplete}" if preview.incomplete else "", WARNING)
+
+
+def _headline(event: ev.PreviewFinished | ev.EffectsRecorded) -> str:
+    gap = TRACE_GAPS[event.trace]
+    return (event.changes.headline or "no file changed") + (f" ({gap})" if gap else "")
+
+
+def _outcome(command: Command) -> Iterator[Fact]:
+    if effects := command.effects:
+        changes = effects.changes
+        quiet = not (changes.created or changes.modified or changes.deleted) and effects.trace == "complete"
+        yield Fact("Effect", _headline(effects), minor=quiet)
+        yield Fact("", "with what its background processes did later" if effects.background else "", WARNING)
+        if paths := [change.path for change in changes.notable if change.meanwhile]:
+            yield Fact("", f"changed meanwhile, maybe by you: {', '.join(paths)}", WARNING)
+    yield Fact("Undone", describe_undone(command.undone_in_part) * command.undone, ACCENT)
+    if command.ended and command.state != "denied":
+        yield Fact("Note", command.ended.note, WARNING)
+
+
+def _connections(command: Command, state: SessionState) -> Iterator[Fact]:
+    recent = islice(reversed(state.connections.values()), RECENT_CONNECTIONS)
+    outcomes = {
+        f"{connection.address} {'allowed' if decision.allowed else 'refused'} by {DECIDERS[decision.by]}"
+        for connection in recent
+        if connection.request.n == command.n and (decision := connection.decision)
+    }
+    yield Fact("Network", "; ".join(sorted(outcomes)), minor=True)
+
+
+def connection_facts(connection: Connection, state: SessionState) -> list[Fact]:
+    n = connection.request.n
+    purpose = state.command(n).proposal.purpose if n else ""
+    return [
+        Fact("Wants", connection.address, f"bold {WARNING}"),
+        Fact("Asks", "this host is not on the allowed list"),
+        *[Fact("Says", purpose, minor=True)] * bool(purpose),
+    ]

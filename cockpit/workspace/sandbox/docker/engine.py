@@ -1,0 +1,104 @@
+"""The connection to a Docker engine. Every SDK call runs on a thread, and fails as a SandboxError."""
+
+import asyncio
+import select
+import socket
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+import docker
+from docker.errors import APIError, DockerException, NotFound
+
+from cockpit.workspace.sandbox.base import SandboxError
+from cockpit.workspace.sandbox.channel import CHUNK
+
+T = TypeVar("T")
+
+_GREETING_SECONDS = 5
+_CALL_SECONDS = 60
+
+
+class Engine:
+    def __init__(self, api: docker.APIClient, facts: dict[str, Any]) -> None:
+        self.api = api
+        self.facts = facts
+
+    @classmethod
+    async def connect(cls) -> "Engine":
+        """To the engine that DOCKER_HOST names, or else the current Docker context."""
+        return await asyncio.to_thread(cls._connect)
+
+    @classmethod
+    def _connect(cls) -> "Engine":
+        try:
+            api = docker.from_env(timeout=_GREETING_SECONDS).api
+            api.timeout = _CALL_SECONDS
+            return cls(api, api.info())
+        except (DockerException, OSError, ValueError, ImportError) as error:
+            if "Permission denied" in str(error):
+                raise SandboxError(
+                    "The Docker engine's socket refuses this user. "
+                    "Join the docker group, or use --sandbox local."
+                ) from error
+            raise SandboxError(
+                "No Docker engine answers. "
+                "Start one, correct DOCKER_HOST or the context, or use --sandbox local."
+            ) from error
+
+    @property
+    def is_rootless(self) -> bool:
+        return any("rootless" in option for option in self.facts.get("SecurityOptions") or ())
+
+    async def call(self, doing: str, work: Callable[[docker.APIClient], T]) -> T:
+        """`doing` completes "Docker cannot ..."."""
+        try:
+            return await asyncio.to_thread(work, self.api)
+        except (DockerException, OSError) as error:
+            raise SandboxError(f"Docker cannot {doing}: {explanation(error)}") from error
+
+    async def remove(self, container: str) -> None:
+        with suppress(SandboxError):
+            await self.call("remove a container", lambda api: remove_container(api, container))
+
+
+def remove_container(api: docker.APIClient, container: str) -> None:
+    """Returns once it is gone, also if the engine had begun to remove it by itself."""
+    with suppress(NotFound):
+        try:
+            api.remove_container(container, force=True, v=True)
+        except NotFound:
+            raise
+        except APIError:
+            api.wait(container, timeout=10, condition="removed")
+
+
+def explanation(error: Exception) -> str:
+    text = error.explanation if isinstance(error, APIError) and error.explanation else error
+    return " ".join(str(text).split())
+
+
+def take_socket(hijacked: Any) -> socket.socket:
+    """A plain socket for the stream that the SDK has hijacked, which the event loop can own."""
+    inner = getattr(hijacked, "_sock", hijacked)
+    if type(inner) is socket.socket:
+        own = inner.dup()
+        hijacked._response.close()
+        return own
+    near, far = socket.socketpair()
+    threading.Thread(target=_bridge, args=(hijacked, far), daemon=True).start()
+    return near
+
+
+def _bridge(secured: Any, plain: socket.socket) -> None:
+    """For TLS and ssh. One thread does both directions, as a TLS session cannot be shared by two."""
+    with plain, suppress(OSError):
+        while True:
+            ready = select.select([secured, plain], [], [])[0]
+            source, target = (plain, secured) if plain in ready else (secured, plain)
+            if not (data := source.recv(CHUNK)):
+                break
+            target.sendall(data)
+    secured._response.close()
+    secured.close()

@@ -1,0 +1,112 @@
+"""Gets the image ready: builds the default one on first use, or pulls the one that was asked for."""
+
+import asyncio
+import hashlib
+import io
+import os
+import tarfile
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import docker
+from docker.errors import ImageNotFound
+
+from cockpit.workspace.sandbox.base import PLUMBING, SandboxError, SandboxListener, SandboxSpec
+from cockpit.workspace.sandbox.docker.engine import Engine, explanation, remove_container
+from cockpit.workspace.sandbox.environment import WORKSPACE
+
+DEFAULT_BASE = "python:3.12-slim-bookworm"
+_DOCKERFILE = Path(__file__).with_name("Dockerfile").read_bytes()
+
+
+async def ensure_image(engine: Engine, spec: SandboxSpec, listener: SandboxListener) -> str:
+    if image := spec.image:
+        if not await engine.call(f"look for the image {image}", lambda api: _identity(api, image)):
+            failure = await _follow(f"Pulling {image}", lambda: _pull(engine.api, image), listener)
+            if failure:
+                raise SandboxError(f"The image {image} cannot be pulled ({failure}). Correct --image.")
+        return image
+    base = spec.base_image or os.environ.get("COCKPIT_BASE_IMAGE") or DEFAULT_BASE
+    tag = f"agent-cockpit-sandbox:{hashlib.sha256(base.encode() + _DOCKERFILE).hexdigest()[:12]}"
+    if not await engine.call("look for the image", lambda api: _identity(api, tag)):
+        failure = await _follow(
+            "Building the sandbox's image", lambda: _build(engine.api, tag, base), listener
+        )
+        if failure:
+            raise SandboxError(
+                f"The sandbox's image cannot be built on {base} ({failure}). "
+                "Check the network, or set base_image or --image to an image that the engine has."
+            )
+    return tag
+
+
+def with_workspace_link(api: docker.APIClient, image: str) -> str:
+    """The image with one more layer, in which /workspace is a symlink. Docker cannot mount one. Blocks."""
+    repository, tag = "agent-cockpit-linked", (_identity(api, image) or "").rpartition(":")[2][:12]
+    if not _identity(api, f"{repository}:{tag}"):
+        link = tarfile.TarInfo(WORKSPACE.lstrip("/"))
+        link.type, link.linkname = tarfile.SYMTYPE, f"{PLUMBING}/workspace"
+        container = api.create_container(image, entrypoint=["true"], working_dir="/")["Id"]
+        try:
+            api.put_archive(container, "/", link.tobuf() + bytes(2 * tarfile.BLOCKSIZE))
+            api.commit(container, repository, tag)
+        finally:
+            remove_container(api, container)
+    return f"{repository}:{tag}"
+
+
+def _identity(api: docker.APIClient, image: str) -> str | None:
+    try:
+        return str(api.inspect_image(image)["Id"])  # type: ignore[no-untyped-call]
+    except ImageNotFound:
+        return None
+
+
+def _pull(api: docker.APIClient, image: str) -> Iterator[dict[str, Any]]:
+    yield from api.pull(image, stream=True, decode=True)
+
+
+def _build(api: docker.APIClient, tag: str, base: str) -> Iterator[dict[str, Any]]:
+    yield from api.build(
+        fileobj=io.BytesIO(_DOCKERFILE), tag=tag, buildargs={"BASE": base}, forcerm=True, decode=True
+    )
+
+
+async def _follow(title: str, work: Callable[[], Iterator[dict[str, Any]]], listener: SandboxListener) -> str:
+    """Reports each step, and returns the failure, if any. On a daemon thread, so quitting need not wait."""
+    loop = asyncio.get_running_loop()
+    news: asyncio.Queue[dict[str, Any] | None] = asyncio.Queue()
+    unwanted = threading.Event()
+
+    def steps() -> Iterator[dict[str, Any] | None]:
+        try:
+            yield from work()
+        except Exception as error:
+            yield {"error": explanation(error)}
+        yield None
+
+    def relay() -> None:
+        for step in steps():
+            if unwanted.is_set():
+                return
+            loop.call_soon_threadsafe(news.put_nowait, step)
+
+    listener.progressed(title)
+    threading.Thread(target=relay, daemon=True).start()
+    try:
+        while (step := await news.get()) is not None:
+            if "error" in step:
+                return " ".join(str(step["error"]).split())[-200:]
+            if text := " ".join(str(step.get("stream") or step.get("status") or "").split()):
+                listener.progressed(f"{title}: {text[:80]}{_percentage(step)}")
+        return ""
+    finally:
+        unwanted.set()
+        listener.progressed("")
+
+
+def _percentage(step: dict[str, Any]) -> str:
+    detail = step.get("progressDetail") or {}
+    return f" {detail.get('current', 0) / detail['total']:.0%}" if detail.get("total") else ""

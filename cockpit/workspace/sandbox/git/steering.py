@@ -1,0 +1,203 @@
+"""Asks git where in the workspace its hooks, its included config and the programs that it runs are. Blocks.
+
+Git is asked again only when one of the config files that it read, or would read, has changed.
+"""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from cockpit.policy.steering import GIT_CONFIG, GIT_PROGRAM, HOOK, NAMES, Steering
+from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, is_command, parse_listing
+from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git
+
+_TOP = re.compile(r"\$\(git rev-parse --show-toplevel\)|\$\{?PWD\}?")
+_RUNS_ITS_ARGUMENT = re.compile(
+    r"(?:ba|da|z)?sh|python[\d.]*|node|perl|ruby|php|env|exec|source|\.|uv|run|\w+=.*"
+)
+_HOOKS = """
+    applypatch-msg pre-applypatch post-applypatch pre-commit pre-merge-commit prepare-commit-msg commit-msg
+    post-commit pre-rebase post-checkout post-merge pre-push pre-receive update proc-receive post-receive
+    post-update reference-transaction push-to-checkout pre-auto-gc post-rewrite post-index-change
+""".split()  # noqa: SIM905
+_PLAIN_NAMES = [name.removesuffix("/*") for name in NAMES if "*" not in name.removesuffix("/*")]
+_NOT_ASKED = "Git cannot say where the hooks of {} are ({}), so only the usual places are watched."
+_MOST_LINKS = 40
+_MOST_INCLUDES = 100
+MOST_REPOSITORIES = 200
+
+
+class _Answer(NamedTuple):
+    paths: list[tuple[Path, str]]
+    files: list[Path]
+    """The config files on which it rests."""
+    stamps: list[object]
+    trouble: str = ""
+
+
+class GitSteering:
+    def __init__(self, workspace: Path) -> None:
+        self.trouble = ""
+        """Why git could not be asked about some repository, at the last look."""
+        self._workspace = workspace
+        self._answers: dict[Path, _Answer] = {}
+        self._installed = host_git(workspace) is not None
+
+    def look(self, repositories: Iterable[str]) -> Steering:
+        """`repositories` are the folders below the workspace that hold a `.git`."""
+        nested = sorted(repositories, key=lambda path: (path.count("/"), path))
+        folders = [self._workspace, *(self._workspace / path for path in nested[:MOST_REPOSITORIES])]
+        self._answers = {folder: self._answer(folder) for folder in folders if self._installed}
+        self.trouble = next((answer.trouble for answer in self._answers.values() if answer.trouble), "")
+        found: dict[str, str] = {}
+        for path, why in (*(each for a in self._answers.values() for each in a.paths), *self._linked_names()):
+            for each in self._expanded(path) if why == HOOK else (path,):
+                found |= {name: why for name in self._inside(each) if name not in found}
+        return Steering(tuple(found.items()), frozenset(nested))
+
+    def _answer(self, folder: Path) -> _Answer:
+        earlier = self._answers.get(folder)
+        if earlier and earlier.stamps == _stamps(earlier.files):
+            return earlier
+        files = [
+            *_users_files(),
+            folder / ".git" / "config",
+            *(each / ".git" for each in (folder, *folder.parents)),
+        ]
+        try:
+            paths = list(self._ask(folder, files))
+        except GitError as error:
+            files += earlier.files if earlier else []
+            files = list(dict.fromkeys(files))
+            return _Answer(
+                earlier.paths if earlier else [], files, _stamps(files), _NOT_ASKED.format(folder, error)
+            )
+        return _Answer(paths, files, _stamps(files))
+
+    def _ask(self, folder: Path, files: list[Path]) -> Iterator[tuple[Path, str]]:
+        """Adds to `files`. A setting counts even if it is overridden, or its condition does not hold."""
+
+        def ask(*arguments: str) -> bytes:
+            return ask_git(self._workspace, *arguments, folder=folder)
+
+        if not any(os.path.lexists(each / ".git") for each in (folder, *folder.parents)):
+            return
+        places = (
+            "--show-toplevel",
+            "--git-path",
+            "hooks",
+            "--git-path",
+            "config",
+            "--git-path",
+            "config.worktree",
+        )
+        lines = os.fsdecode(ask("rev-parse", *places)).removesuffix("\n").split("\n")
+        if len(lines) != 4:
+            raise GitError(f"the path of the repository at {folder} has a line break")
+        top, hooks, *configs = (folder / line for line in lines)
+        files += configs
+        yield from ((hooks, HOOK), (configs[0].with_name("hooks"), HOOK))
+        fields = ask("config", "--list", "--null", "--show-origin", "--no-includes").split(b"\0")[:-1]
+        settings = [
+            (top / os.fsdecode(origin.partition(b":")[2]), parse_listing(record + b"\0")[0])
+            for origin, record in zip(fields[::2], fields[1::2], strict=True)
+        ]
+        included: set[Path] = set()
+        for origin, (key, value) in settings:
+            files += [origin] * (origin not in files)
+            if value and INCLUDE.fullmatch(key):
+                path = origin.parent / os.path.expanduser(value)
+                if (real := Path(os.path.realpath(path))) not in included and len(included) < _MOST_INCLUDES:
+                    included.add(real)
+                    files.append(path)
+                    settings += [(path, setting) for setting in self._read(path)]
+            elif value and key == "core.hookspath":
+                yield top / os.path.expanduser(value), HOOK
+            else:
+                yield from ((top / program, GIT_PROGRAM) for program in _programs(Setting(key, value)))
+        yield from ((path, GIT_CONFIG) for path in dict.fromkeys(files) if path.name != ".git")
+
+    def _read(self, path: Path) -> list[Setting]:
+        if not path.is_file():
+            return []
+        options = ("config", "--file", str(path), "--list", "--null", "--no-includes")
+        return parse_listing(ask_git(self._workspace, *options, folder=Path("/")))
+
+    def _linked_names(self) -> Iterator[tuple[Path, str]]:
+        """An editor follows `.vscode` to wherever it leads."""
+        tops = set(os.listdir(self._workspace)) if os.access(self._workspace, os.R_OK) else set()
+        for name in _PLAIN_NAMES:
+            if name.partition("/")[0] in tops and os.path.realpath(path := self._workspace / name) != str(
+                path
+            ):
+                yield path, Steering().why(name) or Steering().why(f"{name}/file")
+
+    def _expanded(self, hooks: Path) -> list[Path]:
+        """The folder, unless it takes in the whole workspace, and the hooks in it that are symlinks."""
+        if self._workspace.is_relative_to(os.path.realpath(hooks)):
+            return [hooks / name for name in _HOOKS]
+        with suppress(OSError), os.scandir(hooks) as entries:
+            return [
+                hooks,
+                *(Path(e) for e in entries if e.is_symlink() and not fnmatchcase(e.name, "*.sample")),
+            ]
+        return [hooks]
+
+    def _inside(self, path: Path) -> Iterator[str]:
+        """The path in each of its spellings, as its symlinks are followed one by one."""
+        for _ in range(_MOST_LINKS):
+            link = next((each for each in (*reversed(path.parents), path) if os.path.islink(each)), None)
+            if self._workspace in (plain := Path(os.path.normpath(path))).parents:
+                yield str(plain.relative_to(self._workspace))
+            try:
+                path = link.parent / os.readlink(link) / path.relative_to(link) if link else path
+            except OSError:
+                return
+            if not link:
+                return
+
+
+def _users_files() -> list[Path]:
+    home, named = Path.home(), (os.environ.get(name) for name in ("GIT_CONFIG_GLOBAL", "GIT_CONFIG_SYSTEM"))
+    folder = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config")
+    return [
+        home / ".gitconfig",
+        folder / "git/config",
+        Path("/etc/gitconfig"),
+        *map(Path, filter(None, named)),
+    ]
+
+
+def _stamps(files: list[Path]) -> list[object]:
+    return [_stamp(file) for file in files]
+
+
+def _stamp(file: Path) -> object:
+    """Every git command touches a `.git` folder, so for a folder only its identity counts."""
+    try:
+        status = os.stat(file)
+    except OSError:
+        return None
+    return status.st_ino if file.is_dir() else (status.st_ino, status.st_ctime_ns, status.st_size)
+
+
+def _programs(setting: Setting) -> Iterator[str]:
+    """The paths that a setting runs: each command's first word, and the script after an interpreter."""
+    value = (setting.value or "") if is_command(setting) else ""
+    for command in re.split(r"[;&|(){}\n`]", _TOP.sub(".", value.removeprefix("!"))):
+        try:
+            words = shlex.split(command)
+        except ValueError:
+            words = command.replace("'", " ").replace('"', " ").split()
+        interpreted = False
+        for word in (part for part in " ".join(words).split() if not part.startswith("-")):
+            if "/" in word or (interpreted and "." in word[1:]):
+                yield os.path.expanduser(word)
+            if not _RUNS_ITS_ARGUMENT.fullmatch(os.path.basename(word)):
+                break
+            interpreted = True

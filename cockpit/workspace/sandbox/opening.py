@@ -1,0 +1,133 @@
+"""Chooses a sandbox and starts it. Nothing here ever falls back to the host."""
+
+import asyncio
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Literal
+
+from cockpit.protocol.values import Level, Limits, Sample, SandboxKind
+from cockpit.workspace.sandbox.base import Sandbox, SandboxError, SandboxListener, SandboxSpec
+
+if TYPE_CHECKING:
+    from cockpit.workspace.sandbox.session import SessionSandbox
+
+Choice = Literal["auto", "local-first", "docker", "local", "host"]
+
+
+@dataclass(frozen=True)
+class SandboxCheck:
+    ok: bool
+    detail: str
+    mend: str = ""
+    """What to do about a failure, or about a sandbox that works but does not trace."""
+    traced: bool = False
+
+
+async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
+    """Returns a sandbox in which a command has already run, or raises SandboxError with the mend."""
+    if not spec.workspace.is_dir():
+        raise SandboxError(f"The workspace {spec.workspace} is not a folder; name one that is.")
+    if spec.network == "ask" and spec.proxy is None:
+        raise SandboxError("--network ask needs a running proxy.")
+    spec = replace(spec, workspace=spec.workspace.resolve(), scratch=spec.scratch.resolve())
+    if kind == "local-first":
+        return await (_open("docker", spec, listener) if spec.image else _open_local_first(spec, listener))
+    if kind != "auto":
+        return await _open(kind, spec, listener)
+    try:
+        sandbox = await _open("docker", spec, listener)
+    except SandboxError as no_docker:
+        if spec.image:
+            raise
+        try:
+            sandbox = await _open("local", spec, listener)
+        except SandboxError as no_local:
+            raise SandboxError(f"No sandbox can start. {no_local} {no_docker}") from no_local
+        listener.noticed(f"Using the local sandbox. {_cause_and_mend(no_docker)[0]}", "info")
+    else:
+        listener.noticed("Using the Docker sandbox, since an engine answers.", "info")
+    return sandbox
+
+
+async def _open_local_first(spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
+    try:
+        return await _open("local", spec, listener)
+    except SandboxError as no_local:
+        try:
+            sandbox = await _open("docker", spec, listener)
+        except SandboxError as no_docker:
+            raise SandboxError(f"No sandbox can start. {no_local} {no_docker}") from no_docker
+        listener.noticed(f"Using the Docker sandbox, which has only its image's tools. {no_local}", "warning")
+        return sandbox
+
+
+async def _open(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
+    try:
+        sandbox = await asyncio.to_thread(_assemble, kind, spec, listener)
+    except OSError as error:
+        raise SandboxError(f"The {kind} sandbox cannot start: {error}.") from error
+    try:
+        await sandbox.start()
+    except BaseException as error:
+        await sandbox.close()
+        if isinstance(error, OSError):
+            raise SandboxError(f"The {kind} sandbox cannot start: {error}.") from error
+        raise
+    return sandbox
+
+
+def _assemble(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -> "SessionSandbox":
+    """Imports late, so that neither the first frame nor the event loop pays for it."""
+    from cockpit.workspace.sandbox.host import HostBackend
+    from cockpit.workspace.sandbox.local import LocalBackend
+    from cockpit.workspace.sandbox.session import SessionSandbox
+    from cockpit.workspace.sandbox.views import Viewer
+
+    if kind == "host":
+        return SessionSandbox(HostBackend(spec, listener), spec, listener, None)
+    viewer = Viewer(spec, in_container=kind == "docker")
+    if kind == "docker":
+        from cockpit.workspace.sandbox.docker.backend import DockerBackend
+
+        return SessionSandbox(DockerBackend(spec, listener, viewer.filesystem), spec, listener, viewer)
+    return SessionSandbox(LocalBackend(spec, listener, viewer.filesystem), spec, listener, viewer)
+
+
+async def check_sandbox(
+    kind: Choice, *, image: str | None = None, base_image: str | None = None
+) -> SandboxCheck:
+    """Starts that sandbox on an empty workspace, and runs a command in it."""
+    with tempfile.TemporaryDirectory(prefix="cockpit-check-") as folder:
+        workspace, scratch = Path(folder, "workspace"), Path(folder, "scratch")
+        workspace.mkdir()
+        scratch.mkdir()
+        limits = Limits(cpus=1, memory=512 * 1024**2, processes=256, tmp=64 * 1024**2)
+        spec = SandboxSpec(workspace, scratch, limits, image=image, base_image=base_image)
+        try:
+            sandbox = await open_sandbox(kind, spec, _Deaf())
+        except SandboxError as error:
+            return SandboxCheck(False, *_cause_and_mend(error))
+        await sandbox.close()
+    info = sandbox.info
+    facts = ["runs commands", info.image and f"image {info.image}"]
+    facts.append(f"limits held by {info.enforcement}" if info.enforcement else "unconfined")
+    detail = ", ".join(filter(None, facts))
+    why_untraced = next((caveat for caveat in info.caveats if "not traced" in caveat), "")
+    return SandboxCheck(True, detail, why_untraced, info.traced)
+
+
+def _cause_and_mend(error: SandboxError) -> tuple[str, str]:
+    cause, found, mend = str(error).rpartition(". ")
+    return (cause + ".", mend) if found else (mend, "")
+
+
+class _Deaf:
+    def noticed(self, text: str, level: Level) -> None:
+        pass
+
+    def progressed(self, text: str) -> None:
+        pass
+
+    def sampled(self, sample: Sample) -> None:
+        pass

@@ -1,0 +1,161 @@
+"""The records of a session's commands and undos, and what follows from them."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import msgspec
+from msgspec.structs import replace
+
+from cockpit.protocol.values import Doubt
+from cockpit.workspace.entries import Entry
+
+
+class Delta(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """Stored by position, so a new field goes last and needs a default."""
+
+    path: str
+    before: Entry | None
+    after: Entry | None
+    meanwhile: bool = False
+    """Nothing shows that the command did it."""
+    authored: bool = False
+    """What is there afterwards is the agent's own work and nobody else's."""
+    doubt: Doubt | None = None
+    between: Entry | None = None
+    """What someone else saved there while the command ran, before the command got to it."""
+    brief: bool = False
+    """The command was over too soon for anyone to have slipped an edit into it."""
+
+    @property
+    def by_others(self) -> bool:
+        return self.meanwhile and not self.doubt
+
+
+class Ran(msgspec.Struct, frozen=True, tag="ran"):
+    """A command has one when it ends, and another whenever the processes that it left change more."""
+
+    n: int
+    deltas: tuple[Delta, ...]
+    recovered: bool = False
+    """Cockpit did not see the command end."""
+    background: bool = False
+    watched: bool = False
+    """What others did in git's data from here on is in `Observed` records."""
+
+
+class Observed(msgspec.Struct, frozen=True, tag="observed"):
+    """What someone else changed in git's data. Their work there may rest on a command's."""
+
+    deltas: tuple[Delta, ...]
+    concurrent: bool = False
+    """A command changed git's data between the same two walks."""
+
+
+class Restored(msgspec.Struct, frozen=True, tag="restored"):
+    commands: tuple[int, ...]
+    deltas: tuple[Delta, ...]
+    takes_back: bool = False
+    """It took back the latest undo."""
+    forced: tuple[str, ...] = ()
+    to: int | None = None
+    left: tuple[str, ...] = ()
+    """The paths that it could not put back. A later undo must still reckon with them."""
+
+
+Record = Ran | Observed | Restored
+
+
+class Standing(NamedTuple):
+    """What is still in place of one record."""
+
+    position: int
+    n: int
+    deltas: tuple[Delta, ...]
+    watched: bool
+    leftover: bool = False
+    """An undo has taken back the rest."""
+
+
+class History:
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self.records: list[Record] = []
+        self.commands: list[Ran] = []
+        self.undos: list[Restored] = []
+        """Those that can still be taken back, the latest last."""
+        self._before_undos: list[tuple[int, list[Standing]]] = []
+        """For each of them, its position and what stood before it."""
+        self._standing: dict[int, Standing] = {}
+        self._authored: dict[tuple[str, object], bool] = {}
+        for record in records:
+            self.add(record)
+
+    def add(self, record: Record) -> None:
+        position = len(self.records)
+        if isinstance(record, Ran):
+            record = self._add_command(position, record)
+        elif isinstance(record, Restored):
+            (self._take_back if record.takes_back else self._add_undo)(position, record)
+        self.records.append(record)
+
+    def standing(self, to: int = 0) -> list[Standing]:
+        """What commands `to` and later changed and no undo has taken back, oldest first."""
+        return sorted(each for each in self._standing.values() if each.n >= to and each.deltas)
+
+    def latest_undo(self) -> Standing:
+        undo = self.undos[-1]
+        return Standing(self._before_undos[-1][0], 0, undo.deltas, watched=undo.to is not None)
+
+    def others_since(self, position: int, to: int | None) -> Iterator[Observed]:
+        """The changes from that record on that an undo to this command leaves in place."""
+        for at, record in enumerate(self.records[position:], position):
+            if isinstance(record, Observed):
+                yield record
+            elif isinstance(record, Ran):
+                stays = self._standing[at].deltas if to is None or record.n < to else ()
+                yield Observed((*stays, *(delta for delta in record.deltas if delta.by_others)))
+
+    def is_theirs(self, path: str, entry: Entry | None) -> bool:
+        """Whether someone other than the agent had a hand in this version of the path."""
+        return entry is not None and not self._authored.get((path, entry.identity), False)
+
+    def net(self) -> list[Delta]:
+        """From before each path's first change to after its last."""
+        return net(delta for each in self.standing() for delta in each.deltas if not delta.by_others)
+
+    def _add_command(self, position: int, ran: Ran) -> Ran:
+        if ran.recovered:
+            ran = replace(ran, deltas=tuple(replace(delta, doubt="unwatched") for delta in ran.deltas))
+        self.commands.append(ran)
+        self._standing[position] = Standing(position, ran.n, ran.deltas, ran.watched)
+        for delta in ran.deltas:
+            # The first word stands, so a file of the person's stays theirs if the agent makes it again.
+            if delta.before:
+                self._authored.setdefault((delta.path, delta.before.identity), False)
+            if delta.after:
+                self._authored.setdefault((delta.path, delta.after.identity), delta.authored)
+        return ran
+
+    def _add_undo(self, position: int, undo: Restored) -> None:
+        commands, left = set(undo.commands), set(undo.left)
+        undone = [each for each in self.standing(undo.to or 0) if undo.to or each.n in commands]
+        self.undos.append(undo)
+        self._before_undos.append((position, undone))
+        for each in undone:
+            deltas = tuple(delta for delta in each.deltas if delta.path in left)
+            self._standing[each.position] = each._replace(deltas=deltas, leftover=True)
+
+    def _take_back(self, position: int, undo: Restored) -> None:
+        self.undos.pop()
+        self._standing.update((each.position, each) for each in self._before_undos.pop()[1])
+        if forced := set(undo.forced):
+            self._add_undo(position, Restored((), tuple(d for d in undo.deltas if d.path in forced)))
+
+
+def net(deltas: Iterable[Delta]) -> list[Delta]:
+    """One for each path, from before its first change to after its last."""
+    found: dict[str, Delta] = {}
+    for delta in deltas:
+        first = found.get(delta.path, delta)
+        meanwhile, doubt = first.meanwhile or delta.meanwhile, first.doubt or delta.doubt
+        found[delta.path] = Delta(delta.path, first.before, delta.after, meanwhile, doubt=doubt)
+    return list(found.values())

@@ -1,0 +1,159 @@
+"""One session's stored state, kept in step with its journal.
+
+All use goes through `opened`, which shuts out other threads, other processes on the same session, and
+pruning. Memory changes only after the journal has, so a failed write leaves both as they were.
+"""
+
+import errno
+import fcntl
+import hashlib
+import os
+import sqlite3
+import threading
+import weakref
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
+
+import msgspec
+from msgspec.structs import replace
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.workspace.entries import Entry, Tree, Updates
+from cockpit.workspace.snapshots.disk import is_locked, locked
+from cockpit.workspace.snapshots.history import History, Record
+from cockpit.workspace.snapshots.storage.compression import DamagedFrame
+from cockpit.workspace.snapshots.storage.journal import FILE, Journal
+from cockpit.workspace.snapshots.storage.objects import ObjectStore
+
+IN_USE = "in-use"
+DAMAGE = (sqlite3.Error, msgspec.DecodeError, DamagedFrame)
+
+
+def sessions_dir(root: Path) -> Path:
+    return root / "sessions"
+
+
+class Ledger:
+    def __init__(self, store: ObjectStore, session: str, workspace: Path) -> None:
+        if session in ("", ".", "..") or "/" in session:
+            raise CockpitError(f"{session!r} is not a session's id. See `cockpit sessions`.")
+        self.store = store
+        self.tree = Tree()
+        self.history = History()
+        self._folder = sessions_dir(store.root) / session
+        self._latest = store.root / "latest" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
+        self._lock = threading.Lock()
+        self._journal: Journal | None = None
+        self._revision: int | None = None
+        self._running = -1
+        self._resources = ExitStack()
+        weakref.finalize(self, self._resources.close)
+
+    @property
+    def journal(self) -> Journal:
+        assert self._journal is not None, "only inside `opened`"
+        return self._journal
+
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        try:
+            with self._lock, self.store.held():
+                sessions_dir(self.store.root).mkdir(mode=0o700, exist_ok=True)
+                self._folder.mkdir(mode=0o700, exist_ok=True)
+                with locked(self._folder / "lock", fcntl.LOCK_EX):
+                    self._load()
+                    yield
+        except (OSError, *DAMAGE) as error:
+            raise _explained(error, self._folder) from error
+
+    def close(self) -> None:
+        with self._lock:
+            self._resources.close()
+            self._journal, self._revision, self.tree, self.history = None, None, Tree(), History()
+
+    def commit(self, updates: Updates, *records: Record, running: int | None = None) -> None:
+        tree = self.tree.patched(updates.items())
+        self.store.commit()
+        with self.journal.transaction():
+            if updates:
+                self.journal.update(updates.items())
+                self.journal.compact(tree.count())
+            self.journal.set_running(running)
+            for record in records:
+                self.journal.append(record)
+        self.tree = tree
+        for record in records:
+            self.history.add(record)
+        # This lock ends with the process, which tells a running command from one that was cut off.
+        fcntl.lockf(self._running, fcntl.LOCK_UN if running is None else fcntl.LOCK_SH)
+
+    def finish_undo(self, record: Record | None) -> None:
+        with self.journal.transaction():
+            self.journal.set_intent(None)
+            if record:
+                self.journal.append(record)
+        if record:
+            self.history.add(record)
+
+    def runs_elsewhere(self) -> bool:
+        try:
+            fcntl.lockf(self._running, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except (BlockingIOError, PermissionError):
+            return True
+        fcntl.lockf(self._running, fcntl.LOCK_UN)
+        return False
+
+    def offer_as_latest(self) -> None:
+        """Lets the next session in this workspace start from this one's tree, and not read every file."""
+        with suppress(OSError):
+            self._latest.parent.mkdir(mode=0o700, exist_ok=True)
+            self._latest.write_bytes(os.fsencode(self._folder.name))
+
+    def _load(self) -> None:
+        if self._journal is None:
+            self._resources.close()
+            self._resources.callback(self.store.close)
+            journal = self._resources.enter_context(closing(Journal(self._folder)))
+            if journal.version == 1 and is_locked(self._folder / IN_USE):
+                raise CockpitError(
+                    f"Session {self._folder.name} is open in an older Cockpit. Close it there first."
+                )
+            journal.upgrade()
+            self._resources.enter_context(locked(self._folder / IN_USE, fcntl.LOCK_SH))
+            self._running = os.open(self._folder / "running", os.O_RDWR | os.O_CREAT, 0o600)
+            self._resources.callback(os.close, self._running)
+            self._journal = journal
+        if (revision := self.journal.revision()) == self._revision:
+            return
+        if not self.journal.has_tree():
+            self._inherit()
+        with self.store.packs.snapshot():
+            self.tree = Tree().patched(self._checked(self.journal.entries()))
+        self.history = History(self.journal.records())
+        self._revision = revision
+
+    def _inherit(self) -> None:
+        # Only a head start: without it every file is read.
+        with suppress(OSError, CockpitError, *DAMAGE):
+            folder = sessions_dir(self.store.root) / os.fsdecode(self._latest.read_bytes())
+            if folder != self._folder and (folder / FILE).is_file():
+                with closing(Journal(folder, only_reading=True)) as other, self.journal.transaction():
+                    self.journal.update(other.entries())
+
+    def _checked(self, entries: Iterable[tuple[str, Entry]]) -> Iterator[tuple[str, Entry]]:
+        """A file whose copy has gone missing is read again."""
+        for path, entry in entries:
+            sound = not entry.is_file or (not entry.unsaved and self.store.has(entry.content, entry.size))
+            yield path, entry if sound else replace(entry, stamp=0)
+
+
+def _explained(error: Exception, folder: Path) -> CockpitError:
+    full = getattr(error, "errno", 0) in (errno.ENOSPC, errno.EDQUOT)
+    if full or getattr(error, "sqlite_errorcode", 0) == sqlite3.SQLITE_FULL:
+        return CockpitError(
+            "The disk is too full to keep checkpoints. Free some space, or run `cockpit prune`."
+        )
+    if isinstance(error, OSError | sqlite3.OperationalError):
+        return CockpitError(f"Cannot keep checkpoints in {folder}: {error}. Check its disk and permissions.")
+    return CockpitError(f"The checkpoints in {folder} are damaged ({error}). Move that folder away to go on.")

@@ -1,0 +1,284 @@
+"""Walks the workspace and turns what has changed into records, each change under its author.
+
+Every walk that moves the stored tree on goes through here, so no change can slip by unrecorded.
+All but `look`, `scanner`, `unexplained` and `new_links` are for use inside `Ledger.opened`.
+"""
+
+import itertools
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from cockpit.protocol.errors import CockpitError
+from cockpit.system import paths
+from cockpit.workspace.cursor import Cursor, GitData, is_outside
+from cockpit.workspace.entries import Entry, Tree, split
+from cockpit.workspace.places import below, is_cache, is_log
+from cockpit.workspace.sandbox.repository import git_data_outside
+from cockpit.workspace.snapshots.attribution import differences, with_authorship
+from cockpit.workspace.snapshots.authors import Activity, Authors
+from cockpit.workspace.snapshots.history import Delta, Observed, Ran, Record
+from cockpit.workspace.snapshots.links import Named, Separator, leading_outside
+from cockpit.workspace.snapshots.open_files import probe
+from cockpit.workspace.snapshots.scan import NOT_STORED, STORE_FULL, Scanner, Stopped
+from cockpit.workspace.snapshots.storage.ledger import Ledger
+from cockpit.workspace.snapshots.undo.plan import TEMPORARY, on_the_way
+from cockpit.workspace.snapshots.undo.repositories import may_be_git_data, may_be_others
+
+Progress = Callable[[int, int], None]
+_MOST_KEPT_AT_ONCE = 200
+
+
+class Walk(NamedTuple):
+    updates: dict[str, Entry | None]
+    records: list[Record]
+
+
+class Ended(NamedTuple):
+    """The command that has run since the last walk."""
+
+    n: int
+    text: str | None = None
+    cut_off: bool = False
+    """Cockpit did not see it end."""
+
+
+class Walker:
+    def __init__(self, ledger: Ledger, workspace: Path, max_file_size: int) -> None:
+        self.authors = Authors()
+        self.git_data: GitData | None = None
+        self.unreported: set[int] = set()
+        """The commands that have had a record added since they ended."""
+        self.separated = 0
+        """How many hard links to the outside have been replaced with copies."""
+        self._linked: list[Named] = []
+        self._ledger = ledger
+        self._workspace = workspace
+        self._max_file_size = max_file_size
+        self._pinned = False
+        self._marked: int | None = None
+
+    def pin(self) -> None:
+        """Decides once for the session which folder outside is covered: a `.git` file can be rewritten."""
+        if self._pinned:
+            return
+        if (folder := self._ledger.journal.git_data()) is None:
+            folder = os.fsencode(git_data_outside(Path(os.path.realpath(self._workspace))) or "")
+            self._ledger.journal.set_git_data(folder)
+        if folder:
+            self.git_data = GitData.beside(self._workspace, Path(os.fsdecode(folder)))
+        self.authors.names.git_data, self._pinned = self.git_data, True
+
+    def unwatched(self) -> int | None:
+        """A command whose background processes only another Cockpit, perhaps a dead one, was following."""
+        return None if self._marked is not None else self._ledger.journal.background()
+
+    def look(self) -> Activity:
+        if not self.authors.following:
+            return "none"
+        with self.cursor() as cursor:
+            return self.authors.look(cursor, self._ledger.tree)
+
+    def advance(
+        self,
+        ended: Ended | None = None,
+        *,
+        running: int | None = None,
+        cancelled: Callable[[], bool] = bool,
+        progress: Progress | None = None,
+    ) -> None:
+        """Stores a walk. `running` is the command that starts now."""
+        updates: dict[str, Entry | None] = {}
+        try:
+            self._scan(updates, cancelled, progress)
+        except Stopped:
+            self._ledger.commit(updates, *self._noted(self._records(updates, None, whole=False)))
+            raise
+        records = self._noted(self._records(updates, ended))
+        # Set before the tree moves on and cleared after, so that a crash can only add doubt.
+        if (live := self.authors.latest_live()) is not None:
+            self._mark(live)
+        self._ledger.commit(updates, *records, running=running)
+        self._mark(live)
+
+    def separate_links(self, running: int, cancelled: Callable[[], bool]) -> None:
+        """Straight after the walk that a command starts from. If it raises, the command has not begun."""
+        if not (files := leading_outside(self._linked)):
+            return
+        self._ledger.commit({})
+        updates: dict[str, Entry | None] = {}
+        try:
+            with self._separator(cancelled) as separator:
+                updates.update(separator.separate(files, self._ledger.tree))
+        except BaseException:
+            self._ledger.commit(updates)
+            raise
+        self._ledger.commit(updates, running=running)
+
+    def new_links(self, cancelled: Callable[[], bool]) -> list[list[Named]]:
+        """Those that lead outside, by a walk of its own."""
+        began, tree = time.time_ns(), self._ledger.tree
+        with self.scanner(cancelled) as scanner:
+            scanner.find_linked(tree)
+        # The walk may miss a name that is made meanwhile. A file too large to read is known by its inode.
+        return [
+            names
+            for names in leading_outside(scanner.linked)
+            if names[0][1].st_ctime_ns < began and names[0][1].st_size <= self._max_file_size
+        ]
+
+    def separate_if_possible(self, files: list[list[Named]], cancelled: Callable[[], bool]) -> None:
+        """The stored tree stays as it is: the next walk finds the same contents, which is no change."""
+        with self._separator(cancelled) as separator:
+            separator.insists = False
+            list(separator.separate(files, self._ledger.tree))
+
+    def unexplained(self, cancelled: Callable[[], bool]) -> list[str]:
+        """The files that have changed since the last walk, with no call for it so far.
+
+        Logs are left to the walks, as saving every state of one would fill the store.
+        """
+        if not self.authors.following:
+            return []
+        tree = self._ledger.tree
+        with self.scanner(cancelled) as scanner:
+            deltas = differences(tree, dict(scanner.changed_files(tree)))
+            files = [d for d in deltas if not (may_be_git_data(d.path) or is_cache(d.path) or is_log(d.path))]
+            probes = ((path, probe(scanner.cursor, path)) for path in self.authors.news_among(files, tree))
+            closed = (path for path, found in probes if found and not found.is_open)
+            return list(itertools.islice(closed, _MOST_KEPT_AT_ONCE))
+
+    def keep_unexplained(self, paths: list[str]) -> None:
+        with self.scanner(save=True) as scanner:
+            deltas = [Delta(path, self._ledger.tree.get(path), scanner.read(path)) for path in paths]
+        self._ledger.store.commit()
+        self.authors.suspect(deltas)
+
+    def glance(self) -> Walk:
+        """What `advance` would store."""
+        updates: dict[str, Entry | None] = {}
+        self._scan(updates, bool, None)
+        return Walk(updates, self._records(updates, None))
+
+    def forget(self, n: int) -> None:
+        self.authors.forget(n)
+        if self._marked is not None:
+            self._mark(self.authors.latest_live())
+
+    @contextmanager
+    def cursor(self) -> Iterator[Cursor]:
+        try:
+            cursor = Cursor(self._workspace, self.git_data)
+        except OSError as error:
+            raise CockpitError(
+                f"Cannot read the workspace {self._workspace}: {error.strerror}. Fix that and try again."
+            ) from error
+        with cursor:
+            yield cursor
+
+    @contextmanager
+    def scanner(self, should_stop: Callable[[], bool] = bool, *, save: bool = False) -> Iterator[Scanner]:
+        with self.cursor() as cursor:
+            store = self._ledger.store if save else None
+            yield Scanner(cursor, self._max_file_size, store, self.excluded(), should_stop)
+
+    def excluded(self) -> frozenset[str]:
+        """Cockpit's own data, if it lies in the workspace: undo must not roll back the log."""
+        log = paths.store_path()
+        own: list[Path | str] = [
+            self._ledger.store.root,
+            paths.data_dir(),
+            *(f"{log}{end}" for end in ("", "-wal", "-shm")),
+        ]
+        workspace = os.path.realpath(self._workspace)
+        excluded = set(filter(None, (below(os.path.realpath(path), workspace) for path in own))) - {"."}
+        # A worktree can lie inside its bare repository, and must not be walked twice.
+        if self.git_data and (inside := below(workspace, str(self.git_data.real))):
+            excluded |= {self.git_data.path, f"{self.git_data.path}/{inside}"}
+        return frozenset(excluded)
+
+    @contextmanager
+    def _separator(self, cancelled: Callable[[], bool]) -> Iterator[Separator]:
+        with self.cursor() as cursor:
+            separator = Separator(cursor, self._ledger.store.root, self._workspace, cancelled)
+            try:
+                yield separator
+            finally:
+                self.separated += separator.count
+
+    def _scan(
+        self, updates: dict[str, Entry | None], cancelled: Callable[[], bool], progress: Progress | None
+    ) -> None:
+        with self.scanner(cancelled, save=True) as scanner:
+            Separator(scanner.cursor, self._ledger.store.root, self._workspace, cancelled).clear_leftovers()
+            self.authors.look(scanner.cursor, self._ledger.tree, walking=True)
+            updates.update(scanner.updates(self._with_retries(), progress))
+            self._linked = scanner.linked
+
+    def _with_retries(self) -> Tree:
+        """The stored tree, with a second chance for the files that there was no room for."""
+        tree = self._ledger.tree
+        room = self._ledger.store.room() if tree.unsaved else 0
+        return tree.patched(
+            (path, replace(entry, stamp=0))
+            for path, entry in tree.unsaved.items()
+            if entry.unsaved in (STORE_FULL, NOT_STORED) and entry.size <= room
+        )
+
+    def _records(
+        self, updates: dict[str, Entry | None], ended: Ended | None, *, whole: bool = True
+    ) -> list[Record]:
+        tree, history = self._ledger.tree, self._ledger.history
+        unwatched = ended.n if ended and ended.cut_off else self.unwatched()
+        if not (ended or history.commands):
+            return []
+        deltas = self._deltas(updates, after_command=ended is not None)
+        if unwatched is not None:
+            doubted = tuple(replace(delta, meanwhile=True) for delta in deltas)
+            record = Ran(unwatched, doubted, recovered=True, background=not ended, watched=True)
+            return [record] if ended or doubted else []
+        by_author = self.authors.attribute(deltas, tree, updates, ended.n if ended else None, whole=whole)
+        others = by_author.pop(None, [])
+        records: list[Record] = []
+        if ended:
+            own = with_authorship(self._with_git_doubted(by_author.pop(ended.n, []), ended.text), history)
+            records.append(Ran(ended.n, (*own, *others), watched=True))
+        for n in filter(None, by_author):
+            later = tuple(with_authorship(by_author[n], history))
+            records.append(Ran(n, later, background=True, watched=True))
+        if in_git := tuple(delta for delta in others if may_be_git_data(delta.path)):
+            also = sum(may_be_git_data(delta.path) for delta in deltas) > len(in_git)
+            records.append(Observed(in_git, concurrent=also))
+        return records
+
+    def _deltas(self, updates: dict[str, Entry | None], *, after_command: bool) -> list[Delta]:
+        deltas = differences(self._ledger.tree, updates)
+        # The tree of an older session does not have git's data, which is not new for that.
+        if self.git_data and not self._ledger.tree.get(self.git_data.path):
+            deltas = [delta for delta in deltas if not is_outside(delta.path)]
+        if deltas and not after_command and (intent := self._ledger.journal.intent()):
+            by_undo = {m.path for m in intent.moves if m.path in updates and on_the_way(m, updates[m.path])}
+            deltas = [d for d in deltas if d.path not in by_undo and split(d.path)[1] != TEMPORARY]
+        return deltas
+
+    def _with_git_doubted(self, deltas: list[Delta], command: str | None) -> list[Delta]:
+        """A copy of git's files is no way to keep a commit, so with no trace it takes more to undo them."""
+        in_git = [d for d in deltas if d.doubt == "untraced" and may_be_git_data(d.path)]
+        if command is None or not may_be_others(in_git, command, self._ledger.store.contents):
+            return deltas
+        doubted = {delta.path for delta in in_git}
+        return [replace(d, meanwhile=True, doubt="unwatched") if d.path in doubted else d for d in deltas]
+
+    def _noted(self, records: list[Record]) -> list[Record]:
+        self.unreported.update(r.n for r in records if isinstance(r, Ran) and r.background)
+        return records
+
+    def _mark(self, n: int | None) -> None:
+        if n != self._ledger.journal.background():
+            self._ledger.journal.set_background(n)
+        self._marked = n
