@@ -96,9 +96,8 @@ async def _prepare(hub: "Hub", args: Args) -> tuple[str, "Launch"]:
 
     store = hub.store
     id = await (latest.latest_here(store, args) if args.session is None else store.resolve(args.session))
-    return id, await continuation(
-        hub,
-        id,
+    return id, continuation(
+        await hub.stored_settings(id),
         options.settings_options(args),
         config_file=options.config_file(args),
         message=_message(args),

@@ -10,7 +10,6 @@ import sys
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -19,9 +18,6 @@ from cockpit.config.launch import Launch
 from cockpit.config.layers import workspace_as_typed
 from cockpit.config.scratch import copy_into
 from cockpit.protocol.errors import UsageError
-
-if TYPE_CHECKING:
-    from cockpit.service.hub import Hub
 
 DEFAULT_DEMO = "fix-failing-test"
 Options = Mapping[str, object]
@@ -88,9 +84,8 @@ def demo_task(name: str | None) -> Task:
     return task
 
 
-async def continuation(
-    hub: "Hub",
-    id: str,
+def continuation(
+    stored: Settings,
     options: Options,
     *,
     config_file: Path | None = None,
@@ -98,7 +93,7 @@ async def continuation(
     attended: bool = True,
 ) -> Launch:
     """For a resume or a fork: the session's own settings under the options."""
-    settings, _, notices = load_settings(options, config_file=config_file, base=await hub.stored_settings(id))
+    settings, _, notices = load_settings(options, config_file=config_file, base=stored)
     return Launch(
         settings,
         message=message,

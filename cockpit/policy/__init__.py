@@ -1,6 +1,6 @@
 """Verdicts on shell commands. Pure: nothing here runs a command or looks at the workspace."""
 
-from cockpit.policy.steps import StepCall, check_tools, render_step, tool_schema
+from cockpit.policy.steps import check_tools, render_step, tool_schema
 from cockpit.policy.values import Place
 from cockpit.policy.verdicts import PROFILES, Policy, check_rules, verdict_in_mode
 
@@ -8,7 +8,6 @@ __all__ = [
     "PROFILES",
     "Place",
     "Policy",
-    "StepCall",
     "check_rules",
     "check_tools",
     "render_step",

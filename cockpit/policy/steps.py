@@ -5,7 +5,7 @@ import re
 import shlex
 from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
-from typing import Any, NamedTuple
+from typing import Any
 
 from cockpit.config.steps import Parameter, Step, Tool
 from cockpit.policy.interpreter import follow
@@ -13,6 +13,7 @@ from cockpit.policy.outline import read_script
 from cockpit.policy.paths import Paths
 from cockpit.policy.syntax import Budget, OverLimit, Script, Substitution, Text, TooIntricate
 from cockpit.policy.values import Part, Place
+from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import CockpitError, UsageError
 
 _PLACEHOLDER = re.compile(r"(?<!\$)\{([A-Za-z_]\w*)\}")
@@ -26,14 +27,6 @@ _TYPES: dict[str, tuple[type, ...]] = {
 _INTERPRETER = re.compile(r"(.*/)?(python[\d.]*|node|perl|ruby|php)")
 _PROBE = "\ue000 \ue001"
 """A value of two words, which shows where a shell would read a parameter again."""
-
-
-class StepCall(NamedTuple):
-    step: str
-    command: str
-    requires: tuple[str, ...] = ()
-    ask: bool = False
-    template: str = ""
 
 
 def check_tools(tools: Sequence[Tool]) -> None:

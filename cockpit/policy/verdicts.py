@@ -17,10 +17,10 @@ from cockpit.policy.interpreter import follow
 from cockpit.policy.paths import Paths
 from cockpit.policy.patterns import Pattern, pattern_for
 from cockpit.policy.programs import wreckers
-from cockpit.policy.steps import StepCall
 from cockpit.policy.syntax import MAX_BYTES, OverLimit, Source, TooIntricate
 from cockpit.policy.values import Part, Place, shown
 from cockpit.policy.wrecks import overwriting
+from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Judgement, Mode, Verdict
 

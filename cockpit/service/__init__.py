@@ -1,4 +1,4 @@
-"""The agent loop, the command queue and the budgets. It takes ops and emits events."""
+"""Hosts sessions."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING

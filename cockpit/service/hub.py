@@ -25,9 +25,9 @@ from cockpit.supervisor import audit_log, undo
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.ports import check_ports
 from cockpit.supervisor.recovery import close_what_is_open, recover
-from cockpit.supervisor.supervisor import Rig
+from cockpit.supervisor.supervisor import Supervisor
 from cockpit.supervisor.tasks import to_the_end
-from cockpit.supervisor.workplace import open_checkpoints
+from cockpit.supervisor.workspace import open_checkpoints
 from cockpit.system import paths
 from cockpit.workspace.effects import Checkpoints, UndoConflict
 from cockpit.workspace.sandbox.proxy import HostRules
@@ -73,7 +73,7 @@ class Hub:
         self._check_ports(settings)
         async with AsyncExitStack() as held:
             held.callback(workspaces.WorkspaceLock(settings.workspace).release)
-            journal = Journal(await self.store.create())
+            journal = Journal(await self.store.create(), models.api_keys())
             held.push_async_callback(journal.writer.close)
             journal.emit(
                 ev.SessionStarted(
@@ -88,20 +88,20 @@ class Hub:
                     check=launch.check,
                 )
             )
-            return self._adopt(Rig(journal, self.store, launch, policy), held)
+            return self._adopt(journal, launch, Supervisor(journal, self.store, launch, policy), held)
 
     async def resume(self, id: str, launch: Launch) -> Session:
         launch, policy = _checked(launch)
         async with AsyncExitStack() as held:
-            journal = await Journal.reopen(self.store, id)
+            journal = await Journal.reopen(self.store, id, models.api_keys())
             held.push_async_callback(journal.writer.close)
             _check_can_go_on(journal.state, launch.settings)
             self._check_ports(launch.settings, _settings_of(journal.state))
             held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
-            rig = Rig(journal, self.store, launch, policy)
-            await recover(journal, self.store, rig.checkpoints)
+            supervisor = Supervisor(journal, self.store, launch, policy)
+            await recover(journal, self.store, supervisor.workspace.checkpoints)
             _go_on_with(journal, launch.settings)
-            return self._adopt(rig, held)
+            return self._adopt(journal, launch, supervisor, held)
 
     async def fork(self, id: str, at: int, launch: Launch, *, restore: bool = False) -> Session:
         launch, policy = _checked(launch)
@@ -117,7 +117,7 @@ class Hub:
         undone = await self._put_back(id, at) if restore else None
         async with AsyncExitStack() as held:
             held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
-            journal = Journal(await self.store.create())
+            journal = Journal(await self.store.create(), models.api_keys())
             held.push_async_callback(journal.writer.close)
             await forks.copy_events(self.store, id, forks.events_before(events, parent, at), journal)
             close_what_is_open(journal, "the session was forked before it")
@@ -131,7 +131,7 @@ class Hub:
                 undo.tell_the_person(journal, undone)
             else:
                 journal.emit(ev.NoteQueued(_NOT_PUT_BACK))
-            return self._adopt(Rig(journal, self.store, launch, policy), held)
+            return self._adopt(journal, launch, Supervisor(journal, self.store, launch, policy), held)
 
     async def stored_settings(self, id: str) -> Settings:
         kinds = (ev.SessionStarted, ev.SessionResumed, ev.ModeChanged, ev.ModelChanged)
@@ -151,7 +151,7 @@ class Hub:
     ) -> UndoPlan:
         """For a session that is not open."""
         async with AsyncExitStack() as held:
-            journal = await Journal.reopen(self.store, id)
+            journal = await Journal.reopen(self.store, id, models.api_keys())
             held.push_async_callback(journal.writer.close)
             settings = _settings_of(journal.state)
             held.callback(workspaces.WorkspaceLock(settings.workspace).release)
@@ -173,8 +173,10 @@ class Hub:
         others = (*stored, *(session.settings for session in self._open))
         check_ports(settings, [port for other in others for port in other.publish])
 
-    def _adopt(self, rig: Rig, held: AsyncExitStack) -> Session:
-        session = Session(rig)
+    def _adopt(
+        self, journal: Journal, launch: Launch, supervisor: Supervisor, held: AsyncExitStack
+    ) -> Session:
+        session = Session(journal, self.store, launch, supervisor)
         held.push_async_callback(session.shut_down)
         self._open[session] = held.pop_all()
         return session

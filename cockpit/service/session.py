@@ -6,18 +6,22 @@ from pathlib import Path
 from typing import assert_never
 
 from cockpit.agents.builtin import models
+from cockpit.agents.builtin.agent import BuiltinAgent
+from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import Change, CommandState, Grant, Mode, Need, UndoPlan
-from cockpit.service.driver import Driver
+from cockpit.service.agent_task import AgentTask
 from cockpit.state import Command, SessionState
 from cockpit.state.describe import describe_allowing
+from cockpit.store import Store
 from cockpit.supervisor import results, undo
 from cockpit.supervisor.branch import BranchWatch
-from cockpit.supervisor.journal import Listener
-from cockpit.supervisor.supervisor import Rig
+from cockpit.supervisor.journal import Journal, Listener
+from cockpit.supervisor.run import Run
+from cockpit.supervisor.supervisor import Supervisor
 from cockpit.supervisor.tasks import explain
 
 _TITLE_LENGTH = 60
@@ -34,19 +38,20 @@ def title_of(message: str) -> str:
 
 
 class Session:
-    def __init__(self, rig: Rig) -> None:
-        self.state: SessionState = rig.journal.state
-        self.settings = rig.launch.settings
-        self._rig = rig
-        self._journal = rig.journal
-        self._driver = Driver(rig)
+    def __init__(self, journal: Journal, store: Store, launch: Launch, supervisor: Supervisor) -> None:
+        self.state: SessionState = journal.state
+        self.settings = launch.settings
+        self._journal = journal
+        self._supervisor = supervisor
+        self._agent = BuiltinAgent(journal, store, launch.settings)
+        self._task = AgentTask(journal, supervisor, self._agent)
         self._closing = False
-        self._branch = BranchWatch(rig.journal, Path(self.settings.workspace))
-        rig.background.spawn(self._branch.follow())
-        for notice in rig.launch.notices:
-            self._journal.notice(notice)
-        self._driver.prepare()
-        self.submit(ops.SendMessage(rig.launch.message))
+        self._branch = BranchWatch(journal, Path(self.settings.workspace))
+        supervisor.tasks.spawn(self._branch.follow())
+        for notice in launch.notices:
+            journal.notice(notice)
+        self._task.prepare()
+        self.submit(ops.SendMessage(launch.message))
 
     @property
     def id(self) -> str:
@@ -55,7 +60,7 @@ class Session:
     @property
     def busy(self) -> bool:
         working = self.state.status != "starting" or bool(self.state.pending)
-        return (self._driver.active and working) or self._rig.changing.locked()
+        return (self._task.active and working) or self._supervisor.is_changing
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         return self._journal.subscribe(listener)
@@ -69,39 +74,44 @@ class Session:
             self._journal.notice(explain(error, self._journal))
 
     async def settled(self) -> None:
-        await self._driver.settled()
+        await self._task.settled()
 
     async def plan_undo(self, to: int | None) -> UndoPlan:
-        return await undo.plan_undo(self.state, self._rig.checkpoints, to, watch=self._rig.watch)
+        return await self._supervisor.plan_undo(to)
 
     async def changes(self) -> tuple[Change, ...]:
         scrub = self._journal.scrubber.record
-        return await asyncio.to_thread(lambda: tuple(map(scrub, self._rig.checkpoints.session_changes())))
+        return await asyncio.to_thread(
+            lambda: tuple(map(scrub, self._supervisor.workspace.checkpoints.session_changes()))
+        )
 
     def check_patterns(self, n: int, patterns: tuple[str, ...]) -> str:
-        return self._rig.started.approvals.check_patterns(n, tuple(patterns))
+        return self._supervisor.approvals.check_patterns(n, tuple(patterns))
 
     async def shut_down(self) -> None:
         """For the hub, which then closes the log."""
         self._closing = True
-        if self.busy or self._driver.active:
-            self._rig.checkpoints.cancel()
-            self._driver.stop("Cockpit was closed")
-        await self._driver.settled()
+        if self.busy or self._task.active:
+            self._supervisor.workspace.checkpoints.cancel()
+            self._task.stop("Cockpit was closed")
+        await self._task.settled()
         try:
-            await self._rig.close()
+            try:
+                await self._supervisor.close()
+            finally:
+                await self._agent.turns.close()
             await self._branch.look()
         except Exception as error:
             self._journal.notice(explain(error, self._journal), "error")
         self._journal.emit(ev.SessionClosed())
 
     def _perform(self, op: ops.Op) -> None:
-        journal, rig = self._journal, self._rig
+        journal, supervisor = self._journal, self._supervisor
         match op:
             case ops.SendMessage():
                 self._send(op.text)
             case ops.Interrupt():
-                self._driver.stop("the person stopped the agent")
+                self._task.stop("the person stopped the agent")
             case ops.GoOn():
                 self._go_on()
             case ops.ApproveCommand():
@@ -113,32 +123,31 @@ class Session:
             case ops.AllowAlways():
                 self._allow_always(op)
             case ops.RevokeGrant():
-                rig.permissions.revoke(op.grant)
+                supervisor.permissions.revoke(op.grant)
             case ops.AllowNeed():
-                rig.background.spawn(self._allow(op.need))
+                supervisor.tasks.spawn(self._allow(op.need))
             case ops.PreviewCommand():
                 self._preview(op.n)
             case ops.KillCommand():
-                self._in_state(op.n, "running")
-                rig.started.runner.kill("the person killed it")
+                self._run_of(op.n).kill("the person killed it")
             case ops.ExtendTimeout():
-                rig.started.runner.extend(self._in_state(op.n, "running").n, op.seconds)
+                self._run_of(op.n).extend(op.seconds)
             case ops.KillBackgroundJob():
-                rig.background.spawn(self._kill_job(op.pid))
+                supervisor.tasks.spawn(self._kill_job(op.pid))
             case ops.DecideConnection():
-                rig.network.gate.decide(op.id, op.allow, op.scope)
+                supervisor.network.gate.decide(op.id, op.allow, op.scope)
             case ops.PublishPort():
-                rig.background.spawn(rig.ports.publish(op.port))
+                supervisor.tasks.spawn(supervisor.ports.publish(op.port))
             case ops.WithdrawPort():
-                rig.background.spawn(rig.ports.withdraw(op.port))
+                supervisor.tasks.spawn(supervisor.ports.withdraw(op.port))
             case ops.Undo():
-                rig.background.spawn(self._undo(op))
+                supervisor.tasks.spawn(self._undo(op))
             case ops.SetMode():
                 check_mode(op.mode, self.settings)
                 if op.mode != self.state.mode:
                     journal.emit(ev.ModeChanged(op.mode))
             case ops.SetModel():
-                rig.background.spawn(rig.turns.switch(models.choose_model(op.model)))
+                supervisor.tasks.spawn(self._agent.turns.switch(models.choose_model(op.model)))
             case ops.Rename():
                 self._rename(op.title)
             case _:
@@ -150,6 +159,11 @@ class Session:
         if command.state not in states:
             raise CockpitError(f"#{n} is not {states[-1]}: its state is {command.state.replace('_', ' ')}.")
         return command
+
+    def _run_of(self, n: int) -> Run:
+        self._in_state(n, "running")
+        assert self._supervisor.run
+        return self._supervisor.run
 
     def _undecided(self, n: int) -> Command:
         command = self._in_state(n, "queued", "waiting")
@@ -163,7 +177,7 @@ class Session:
         if not self.state.title:
             self._rename(text)
         self._journal.emit(ev.MessageQueued(text))
-        self._driver.go()
+        self._task.go()
 
     def _rename(self, text: str) -> None:
         # Scrubbed before it is shortened, or part of a key could slip through.
@@ -172,9 +186,9 @@ class Session:
 
     def _go_on(self) -> None:
         if any(message.role == "user" for message in self.state.messages):
-            self._driver.go()
+            self._task.go()
         else:
-            self._driver.prepare()
+            self._task.prepare()
 
     def _edit(self, op: ops.EditCommand) -> None:
         command = self._in_state(op.n, "waiting")
@@ -188,23 +202,23 @@ class Session:
         if problem := self.check_patterns(op.n, op.patterns):
             raise CockpitError(problem)
         for pattern in op.patterns:
-            self._rig.permissions.grant(Grant("command", pattern, op.scope))
+            self._supervisor.permissions.grant(Grant("command", pattern, op.scope))
         self._journal.emit(ev.CommandDecided(op.n, True, "user"))
 
     def _preview(self, n: int) -> None:
-        command, queue = self._in_state(n, "waiting"), self._rig.started
-        if not queue.workplace.confined:
+        command, supervisor = self._in_state(n, "waiting"), self._supervisor
+        if not supervisor.workspace.confined:
             raise CockpitError("There are no previews on the host: nothing there could contain one.")
         if not command.previewing:
-            queue.previews.stop()
-            queue.previews.attend(command, preview=True)
+            supervisor.previews.stop()
+            supervisor.previews.attend(command, preview=True)
 
     async def _allow(self, need: Need) -> None:
         if all(raised.need != need for raised in self.state.needs):
             raise CockpitError("No command is waiting for that any more.")
         if need.kind == "network":
-            return await self._rig.network.turn_on(need)
-        await self._rig.started.workplace.sandbox.allow(need)
+            return await self._supervisor.network.turn_on(need)
+        await self._supervisor.workspace.sandbox.allow(need)
         self._journal.emit(ev.NeedAllowed(need))
         self._journal.emit(ev.NoteQueued(f"The person chose to {describe_allowing(need)}."))
 
@@ -212,12 +226,8 @@ class Session:
         jobs = self.state.samples[-1].background if self.state.samples else ()
         if not (job := next((job for job in jobs if job.pid == pid), None)):
             raise CockpitError("That background job has already ended.")
-        await self._rig.started.workplace.sandbox.kill_background(pid)
+        await self._supervisor.workspace.sandbox.kill_background(pid)
         self._journal.emit(ev.NoteQueued(f"The person killed the background process `{job.command}`."))
 
     async def _undo(self, op: ops.Undo) -> None:
-        if self._rig.changing.locked():
-            raise CockpitError("Nothing was undone: a command is running. Wait for it, or stop it.")
-        async with self._rig.changing:
-            checkpoints, watch = self._rig.checkpoints, self._rig.watch
-            await undo.undo(self._journal, checkpoints, op.to, force=op.force, shown=op.shown, watch=watch)
+        await self._supervisor.undo(op.to, force=op.force, shown=op.shown)

@@ -47,6 +47,10 @@ class Command(Value, frozen=True):
         return self.proposal.n
 
     @property
+    def succeeded(self) -> bool:
+        return self.ended is not None and self.state == "finished" and self.ended.exit_code == 0
+
+    @property
     def edited(self) -> bool:
         return self.text != self.proposal.command
 

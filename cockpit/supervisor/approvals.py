@@ -7,8 +7,9 @@ from functools import partial
 from msgspec.structs import replace
 
 from cockpit.config.launch import Launch
-from cockpit.policy import StepCall, verdict_in_mode
+from cockpit.policy import verdict_in_mode
 from cockpit.protocol import events as ev
+from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import DecidedBy, Judgement
 from cockpit.state import Command
@@ -16,7 +17,7 @@ from cockpit.supervisor import results
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.permissions import Permissions
 from cockpit.supervisor.previews import Previews
-from cockpit.supervisor.workplace import Workplace
+from cockpit.supervisor.workspace import Workspace
 
 # Judging this many characters can take a tenth of a second, which is too long to hold up the screen.
 LONG_COMMAND = 8_000
@@ -27,14 +28,14 @@ class Approvals:
         self,
         journal: Journal,
         launch: Launch,
-        workplace: Workplace,
+        workspace: Workspace,
         permissions: Permissions,
         previews: Previews,
     ) -> None:
         self._journal = journal
         self._state = journal.state
         self._launch = launch
-        self._workplace = workplace
+        self._workspace = workspace
         self._permissions = permissions
         self._previews = previews
         self._last_judged: object = None
@@ -43,7 +44,7 @@ class Approvals:
         """Of the command's text as it stands when this returns."""
         while True:
             command, policy = self._state.command(n), self._permissions.policy
-            place = self._workplace.place(command.proposal.cwd)
+            place = self._workspace.place(command.proposal.cwd)
             if step and not command.edited:
                 judge = partial(policy.judge_step, step, place)
             else:
@@ -104,7 +105,7 @@ class Approvals:
             policy = self._permissions.policy.with_grants(patterns)
         except CockpitError as error:
             return str(error)
-        judgement = policy.judge(command.text, self._workplace.place(command.proposal.cwd))
+        judgement = policy.judge(command.text, self._workspace.place(command.proposal.cwd))
         return (
             "" if judgement.verdict == "allow" else f"That does not cover this command: {judgement.reason}."
         )
@@ -116,20 +117,20 @@ class Approvals:
     def _must_check_first(self, command: Command, judgement: Judgement) -> bool:
         unseen = not (command.preview or command.no_preview or command.request)
         may_run = judgement.may_steer and self._state.mode in ("guarded", "effects")
-        return may_run and unseen and self._workplace.confined
+        return may_run and unseen and self._workspace.confined
 
     def _preview_may_decide(self, command: Command, judgement: Judgement) -> bool:
         # Once the person has been asked, the answer is theirs.
         return self._state.mode == "effects" and not judgement.insists and not command.request
 
     def _wants_preview_first(self, command: Command, judgement: Judgement) -> bool:
-        if command.preview or command.no_preview or not self._workplace.confined:
+        if command.preview or command.no_preview or not self._workspace.confined:
             return False
         demonstrates = bool(self._launch.decisions) and not self._launch.attended
         return demonstrates or self._preview_may_decide(command, judgement)
 
     async def _ask(self, command: Command) -> None:
-        place = self._workplace.place(command.proposal.cwd)
+        place = self._workspace.place(command.proposal.cwd)
         suggests = not command.proposal.step and len(command.text) <= LONG_COMMAND
         suggestions = self._permissions.policy.suggest(command.text, place) if suggests else ()
         if command.state != "waiting" or not command.request or command.request.suggestions != suggestions:

@@ -11,7 +11,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.store import Store, audit_record
 from cockpit.supervisor.journal import Journal
-from cockpit.supervisor.tasks import Background, to_the_end
+from cockpit.supervisor.tasks import Tasks, to_the_end
 
 
 def check_writable(path: str | None) -> None:
@@ -23,11 +23,11 @@ def check_writable(path: str | None) -> None:
 
 
 class AuditLog:
-    def __init__(self, journal: Journal, store: Store, path: str | None, background: Background) -> None:
+    def __init__(self, journal: Journal, store: Store, path: str | None, tasks: Tasks) -> None:
         self._state = journal.state
         self._store = store
         self._path = path or ""
-        self._background = background
+        self._tasks = tasks
         self._unwritten: deque[int] = deque()
         self._writing = asyncio.Lock()
         if path:
@@ -41,7 +41,7 @@ class AuditLog:
     def _heard(self, event: ev.Event) -> None:
         if isinstance(event, ev.CommandEnded) or (isinstance(event, ev.EffectsRecorded) and event.background):
             self._unwritten.append(event.n)
-            self._background.spawn(self._try_to_catch_up())
+            self._tasks.spawn(self._try_to_catch_up())
 
     async def _try_to_catch_up(self) -> None:
         # The next `catch_up` meets the same failure, and stops the agent.

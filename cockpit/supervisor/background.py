@@ -14,8 +14,8 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Change, Evidence, Finding
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.access import NetworkAccess
-from cockpit.supervisor.tasks import Background, to_the_end
-from cockpit.supervisor.workplace import TraceReader, Workplace
+from cockpit.supervisor.tasks import Tasks, to_the_end
+from cockpit.supervisor.workspace import TraceReader, Workspace
 from cockpit.workspace import effects
 from cockpit.workspace.places import is_log
 
@@ -45,14 +45,12 @@ class _Followed:
 
 
 class BackgroundWatch:
-    def __init__(
-        self, journal: Journal, workplace: Workplace, network: NetworkAccess, background: Background
-    ) -> None:
+    def __init__(self, journal: Journal, workspace: Workspace, network: NetworkAccess, tasks: Tasks) -> None:
         self._network = network
         self._journal = journal
-        self._workplace = workplace
-        self._checkpoints = workplace.checkpoints
-        self._background = background
+        self._workspace = workspace
+        self._checkpoints = workspace.checkpoints
+        self._tasks = tasks
         self._followed: dict[int, _Followed] = {}
         self._task: asyncio.Task[None] | None = None
         self._reporting = asyncio.Lock()
@@ -61,13 +59,13 @@ class BackgroundWatch:
 
     def follow(self, n: int, trace: TraceReader, *, read_only: bool) -> None:
         """Just before the command starts."""
-        info = self._workplace.sandbox.info
+        info = self._workspace.sandbox.info
         writes = trace.parser.writes if info.traced else effects.WriteLog(info, traced=False)
         self._followed[n] = _Followed(trace, writes, info.traced)
         if not read_only:
             self._checkpoints.follow(n, writes)
         if self._task is None or self._task.done():
-            self._task = self._background.spawn(self._watch())
+            self._task = self._tasks.spawn(self._watch())
 
     def writes_of(self, n: int) -> effects.WriteLog:
         return self._followed[n].writes
@@ -84,7 +82,7 @@ class BackgroundWatch:
         followed.changes = evidence.changes
         followed.accesses = len(evidence.trace.accesses) if evidence.trace else 0
         if not followed.traced:
-            self._background.spawn(self._forget_if_gone(n))
+            self._tasks.spawn(self._forget_if_gone(n))
 
     def take_pause(self) -> ev.SessionPaused | None:
         pause, self._pause = self._pause, None
@@ -94,14 +92,14 @@ class BackgroundWatch:
         """Commands `to` and later that still have a process."""
         if not any(n >= to for n in self._ended()):
             return ()
-        return tuple(sorted(n for n in await self._workplace.sandbox.commands_with_processes() if n >= to))
+        return tuple(sorted(n for n in await self._workspace.sandbox.commands_with_processes() if n >= to))
 
     async def stop(self, to: int) -> None:
         """Ends the processes of commands `to` and later, and records the last that they did."""
         if not (doomed := {n: each for n, each in self._ended().items() if n >= to}):
             return
         with suppress(CockpitError):
-            await self._workplace.sandbox.end_processes_of(doomed)
+            await self._workspace.sandbox.end_processes_of(doomed)
         deadline = time.monotonic() + _LAST_LINES_SECONDS
         while (
             any(each.traced and each.writes.live for each in doomed.values()) and time.monotonic() < deadline
@@ -134,7 +132,7 @@ class BackgroundWatch:
 
     async def _forget_if_gone(self, n: int) -> None:
         with suppress(CockpitError):
-            if n not in await self._workplace.sandbox.commands_with_processes() and n in self._followed:
+            if n not in await self._workspace.sandbox.commands_with_processes() and n in self._followed:
                 self._followed.pop(n).writes.live = False
                 await asyncio.to_thread(self._checkpoints.forget, n)
 
@@ -171,7 +169,7 @@ class BackgroundWatch:
         if lives and not self._journal.state.running and (began := time.monotonic()) >= self._links_due:
             with suppress(CockpitError, OSError):
                 await asyncio.to_thread(self._checkpoints.separate_new_links)
-            self._workplace.tell_of_separated_links()
+            self._workspace.tell_of_separated_links()
             self._links_due = began + (time.monotonic() - began) / _IDLE_LOAD
 
     async def _notice_others(self) -> None:
@@ -187,14 +185,14 @@ class BackgroundWatch:
         listed = {job.started_by for sample in self._journal.state.samples[-1:] for job in sample.background}
         for n, followed in self._ended().items():
             if not followed.traced and followed.writes.live and n not in listed:
-                self._background.spawn(self._end_if_gone(n, followed))
+                self._tasks.spawn(self._end_if_gone(n, followed))
 
     async def _end_if_gone(self, n: int, followed: _Followed) -> None:
         with suppress(CockpitError):
-            followed.writes.live = n in await self._workplace.sandbox.commands_with_processes()
+            followed.writes.live = n in await self._workspace.sandbox.commands_with_processes()
 
     async def _report(self, n: int, followed: _Followed, *, last: bool) -> None:
-        journal, workplace = self._journal, self._workplace
+        journal, workspace = self._journal, self._workspace
         trace = self._network.explained(n, followed.trace.parser.so_far() if followed.traced else None)
         accesses = followed.trace.parser.accesses
         if followed.has_news:
@@ -210,7 +208,7 @@ class BackgroundWatch:
         followed.accesses = accesses
         command, fresh = journal.state.command(n), [c for c in later if (c.path, c.change) not in told]
         evidence = Evidence(followed.changes, trace)
-        found = await asyncio.to_thread(workplace.assess, evidence, command.proposal.claim)
+        found = await asyncio.to_thread(workspace.assess, evidence, command.proposal.claim)
         findings = _unsaid((*found.findings, *_harm(fresh)), command.findings)
         if not (is_due or findings):
             return

@@ -3,12 +3,12 @@
 from cockpit.protocol import events as ev
 from cockpit.supervisor.excerpt import Excerpt
 from cockpit.supervisor.scrubbing import StreamScrubber
-from cockpit.supervisor.workplace import Workplace
+from cockpit.supervisor.workspace import Workspace
 from cockpit.workspace.sandbox import RunRequest
 
 
-async def run_check(workplace: Workplace, command: str, scrubber: StreamScrubber) -> ev.CheckFinished:
-    request = RunRequest(0, command, workplace.settings.timeout, pristine=True)
+async def run_check(workspace: Workspace, command: str, scrubber: StreamScrubber) -> ev.CheckFinished:
+    request = RunRequest(0, command, workspace.settings.timeout, pristine=True)
     excerpt = Excerpt()
 
     async def output(data: bytes) -> None:
@@ -17,11 +17,11 @@ async def run_check(workplace: Workplace, command: str, scrubber: StreamScrubber
     async def ignore(_: bytes) -> None:
         pass
 
-    if workplace.confined:
-        async with workplace.sandbox.preview(request, output, ignore) as run:
+    if workspace.confined:
+        async with workspace.sandbox.preview(request, output, ignore) as run:
             outcome = run.outcome
     else:
-        running = await workplace.sandbox.run(request, output, ignore)
+        running = await workspace.sandbox.run(request, output, ignore)
         try:
             outcome = await running.wait()
         except BaseException:

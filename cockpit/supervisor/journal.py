@@ -1,10 +1,8 @@
-"""The one door for a session's events: what is stored, shown and told to the model cannot differ."""
+"""The one door for a session's events: what is stored, shown and told to the agent cannot differ."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
-from cockpit.agents.builtin.history import History
-from cockpit.agents.builtin.models import api_keys
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Level, Source
 from cockpit.state import SessionState, apply, fold
@@ -15,44 +13,32 @@ Listener = Callable[[ev.Event], None]
 
 
 class Journal:
-    def __init__(self, writer: SessionWriter) -> None:
+    def __init__(self, writer: SessionWriter, keys: Iterable[str]) -> None:
+        """`keys` are scrubbed from every event."""
         self.writer = writer
         self.state = SessionState()
-        self.history = History()
-        self.scrubber = Scrubber(api_keys())
+        self.scrubber = Scrubber(keys)
+        self.readers: list[Callable[[ev.Event, bytes], None]] = []
+        """They hear each event with its body, before any listener."""
         self._listeners: list[Listener] = []
-        self._unrecalled: list[ev.Event] = []
-        self._since_reopening: list[tuple[ev.Event, bytes]] = []
 
     @classmethod
-    async def reopen(cls, store: Store, session: str) -> "Journal":
-        """Claims a stored session and folds its state. `history` stays empty until `recall`."""
-        journal = cls(await store.claim(session))
+    async def reopen(cls, store: Store, session: str, keys: Iterable[str]) -> "Journal":
+        """Claims a stored session and folds its state."""
+        journal = cls(await store.claim(session), keys)
         try:
-            journal._unrecalled = await store.events(session)
-            journal.state = await asyncio.to_thread(fold, journal._unrecalled)
+            journal.state = await asyncio.to_thread(fold, await store.events(session))
         except BaseException:
             await journal.writer.close()
             raise
         return journal
 
-    async def recall(self, store: Store) -> None:
-        """Rebuilds the model's history: half the cost of a resume, and the screen does not need it."""
-        if events := self._unrecalled:
-            bodies = await store.bodies(self.writer.id, History.bodies_needed(events))
-            history = await asyncio.to_thread(History.of, events, bodies)
-            for event, body in self._since_reopening:
-                history.apply(event, body)
-            self.history, self._unrecalled, self._since_reopening = history, [], []
-
     def emit(self, event: ev.Event, body: bytes = b"") -> None:
         body = self.scrubber.data(body)
         event = self.writer.append(self.scrubber.record(event), body)
         apply(self.state, event)
-        if self._unrecalled:
-            self._since_reopening.append((event, body))
-        else:
-            self.history.apply(event, body)
+        for reader in self.readers:
+            reader(event, body)
         for listener in self._listeners.copy():
             listener(event)
 

@@ -10,8 +10,8 @@ from cockpit.state import Command
 from cockpit.supervisor.excerpt import Excerpt
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.scrubbing import StreamScrubber
-from cockpit.supervisor.tasks import Background
-from cockpit.supervisor.workplace import TraceReader, Workplace
+from cockpit.supervisor.tasks import Tasks
+from cockpit.supervisor.workspace import TraceReader, Workspace
 from cockpit.workspace import effects
 
 POLL_SECONDS = 1.0
@@ -21,10 +21,10 @@ POLL_LOAD = 0.05
 
 
 class Previews:
-    def __init__(self, journal: Journal, workplace: Workplace, background: Background) -> None:
+    def __init__(self, journal: Journal, workspace: Workspace, tasks: Tasks) -> None:
         self._journal = journal
-        self._workplace = workplace
-        self._background = background
+        self._workspace = workspace
+        self._tasks = tasks
         self._task: asyncio.Task[None] | None = None
         self._subject: tuple[int, str] | None = None
         self._latest: tuple[int, Evidence] | None = None
@@ -46,12 +46,12 @@ class Previews:
 
     def attend(self, command: Command, *, preview: bool) -> None:
         """Does nothing if the command is in hand. With no preview, it only warns of unsaved files."""
-        preview = preview and self._workplace.confined
+        preview = preview and self._workspace.confined
         if self._subject != (command.n, command.text) or (preview and not self._previewing):
             self.stop()
             self._subject, self._previewing = (command.n, command.text), preview
             work = self._keep_fresh(command) if preview else self._warn_of_unsaved(command)
-            self._task = self._background.spawn(work)
+            self._task = self._tasks.spawn(work)
 
     def stop(self) -> None:
         """The throw-away view is cleared in the background: nobody waits for a preview."""
@@ -92,23 +92,23 @@ class Previews:
         while True:
             await asyncio.sleep(min(pause, LONGEST_POLL_SECONDS))
             began = time.monotonic()
-            if await asyncio.to_thread(self._workplace.checkpoints.version) != version:
+            if await asyncio.to_thread(self._workspace.checkpoints.version) != version:
                 return rested
             rested, pause = True, max(POLL_SECONDS, (time.monotonic() - began) / POLL_LOAD)
 
     async def _preview(self, command: Command) -> object:
-        journal, workplace = self._journal, self._workplace
-        sandbox, checkpoints = workplace.sandbox, workplace.checkpoints
+        journal, workspace = self._journal, self._workspace
+        sandbox, checkpoints = workspace.sandbox, workspace.checkpoints
         journal.emit(ev.PreviewStarted(command.n))
         version = await asyncio.to_thread(checkpoints.version)
-        request = workplace.request(command, workplace.settings.preview_timeout)
+        request = workspace.request(command, workspace.settings.preview_timeout)
         trace, excerpt, scrubber = TraceReader(sandbox, request), Excerpt(), StreamScrubber(journal.scrubber)
 
         async def output(data: bytes) -> None:
             excerpt.add(scrubber.feed(data))
             await asyncio.sleep(0)
 
-        checkpoints.secrets = workplace.secrets
+        checkpoints.secrets = workspace.secrets
         async with sandbox.preview(request, output, trace.write) as run:
             _end_if_cancelled()
             changes = await asyncio.to_thread(checkpoints.preview_changes, run)
@@ -123,7 +123,7 @@ class Previews:
         # Only in this mode does a preview decide alone; elsewhere the next poll is soon enough.
         if journal.state.mode == "effects" and await asyncio.to_thread(checkpoints.version) != version:
             incomplete = incomplete or "the workspace changed while it ran"
-        found = await asyncio.to_thread(workplace.assess, evidence, command.proposal.claim)
+        found = await asyncio.to_thread(workspace.assess, evidence, command.proposal.claim)
         self._latest = (journal.state.seq + 1, evidence)
         journal.emit(
             ev.PreviewFinished(
@@ -142,16 +142,16 @@ class Previews:
         return version
 
     async def _warn_of_unsaved(self, command: Command) -> None:
-        if command.judgement and command.judgement.read_only and self._workplace.confined:
+        if command.judgement and command.judgement.read_only and self._workspace.confined:
             return
         try:
-            await asyncio.to_thread(self._workplace.checkpoints.warm)
+            await asyncio.to_thread(self._workspace.checkpoints.warm)
         except CockpitError as error:
             self._journal.notice(str(error), "error", "effects")
         self._raise_unsaved(command.n)
 
     def _raise_unsaved(self, n: int) -> None:
-        finding = Finding("not_undoable", self._workplace.unsaved_warning())
+        finding = Finding("not_undoable", self._workspace.unsaved_warning())
         if finding.detail and finding not in self._journal.state.command(n).findings:
             self._journal.emit(ev.FindingRaised(n, finding))
 

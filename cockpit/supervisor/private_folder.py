@@ -1,4 +1,4 @@
-"""A session's folder on the host for previews and the proxy's socket. One left by a crash is swept."""
+"""A session's folder on the host for previews and private copies. One left by a crash is swept."""
 
 import fcntl
 import os

@@ -1,139 +1,196 @@
-"""The parts that a session works with: put together, started on demand, and taken apart in order."""
+"""Takes what an agent proposes to its result. `_see_through` is the whole path of one action."""
 
 import asyncio
-import tempfile
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
-from pathlib import Path
 
-import msgspec
-
-from cockpit.agents.builtin.prompt import build_prompt, describe_surroundings, read_instructions
-from cockpit.agents.builtin.turns import Turns
 from cockpit.config.launch import Launch
 from cockpit.policy import Policy
 from cockpit.protocol import events as ev
+from cockpit.protocol.actions import Action, StepCall
 from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.values import SandboxInfo, UndoPlan
+from cockpit.state import Command
 from cockpit.store import Store
+from cockpit.supervisor import results, undo
+from cockpit.supervisor.approvals import Approvals
 from cockpit.supervisor.audit_log import AuditLog
 from cockpit.supervisor.background import BackgroundWatch
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.access import NetworkAccess
 from cockpit.supervisor.network.ports import Ports
 from cockpit.supervisor.permissions import Permissions
-from cockpit.supervisor.private_folder import PrivateFolder
-from cockpit.supervisor.queue import CommandQueue
-from cockpit.supervisor.sandbox_setup import SandboxReports, sandbox_spec
-from cockpit.supervisor.tasks import Background
-from cockpit.supervisor.workplace import Workplace, open_checkpoints
-from cockpit.workspace.sandbox import Sandbox, open_sandbox
-from cockpit.workspace.sandbox.guards import Surveyor
+from cockpit.supervisor.previews import Previews
+from cockpit.supervisor.run import Run
+from cockpit.supervisor.tasks import Tasks, to_the_end
+from cockpit.supervisor.workspace import Workspace
 
-_FRESH_SHELL = "The session goes on in a fresh shell: the current folder and the variables are reset."
-_FRESH_SANDBOX = (
-    "The session goes on in a fresh sandbox. The current folder and the variables are reset, and /tmp, "
-    "the home folder and background processes are not kept."
-)
+Propose = Callable[[Sequence[Action]], Awaitable[ev.SessionPaused | None]]
+"""All that an agent can ask for. Each result is the body of that action's `CommandEnded`."""
 
 
-class Rig:
+class Supervisor:
     def __init__(self, journal: Journal, store: Store, launch: Launch, policy: Policy) -> None:
         settings = launch.settings
-        self.journal = journal
-        self.launch = launch
-        self.background = Background(journal)
+        self.tasks = tasks = Tasks(journal)
+        self.workspace = workspace = Workspace(journal, launch)
         self.permissions = Permissions(journal, settings, policy)
-        self.network = NetworkAccess(journal, self.permissions, self.background, attended=launch.attended)
+        self.network = NetworkAccess(journal, self.permissions, tasks, attended=launch.attended)
         self.ports = Ports(journal, settings)
-        self.turns = Turns(journal, settings)
-        self.checkpoints = open_checkpoints(journal.writer.id, settings)
-        self.changing = asyncio.Lock()
+        self.previews = Previews(journal, workspace, tasks)
+        self.approvals = Approvals(journal, launch, workspace, self.permissions, self.previews)
+        self.run: Run | None = None
+        """Of the latest command that was approved."""
+        self.started = False
+        self.stop_reason = "the person stopped the agent"
+        """What becomes of the actions in hand if `propose` is cancelled."""
+        self._journal = journal
+        self._watch = BackgroundWatch(journal, workspace, self.network, tasks)
+        self._audit = AuditLog(journal, store, settings.log, tasks)
+        self._changing = asyncio.Lock()
         """Held by whatever changes the workspace: a command or an undo."""
-        self.queue: CommandQueue | None = None
-        self._audit = AuditLog(journal, store, settings.log, self.background)
-        self._store = store
-        self._sandbox: Sandbox | None = None
-        self._surveyor: Surveyor | None = None
-        self._folder: PrivateFolder | None = None
+
+    async def propose(self, actions: Sequence[Action]) -> ev.SessionPaused | None:
+        """Lists them all at once, then takes them in order. However this ends, each of them has ended."""
+        journal, why_dropped = self._journal, "Cockpit failed before its turn came"
+        try:
+            listed = {self._list(action): action for action in actions}
+            for n, action in listed.items():
+                if action.error:
+                    results.end(journal, n, "not_run", action.error)
+            await self.workspace.look_for_secrets()
+            for n in journal.state.open_commands:
+                await self.approvals.judge(n, listed[n].step)
+            if pause := self._watch.take_pause():
+                why_dropped = "the session paused for a background process"
+                return pause
+            for n, action in listed.items():
+                await self._see_through(n, action.step)
+                if journal.state.open_commands:
+                    await self.workspace.look_for_secrets()
+                await self._audit.catch_up()
+                if pause := self._surprise(journal.state.command(n)) or self._watch.take_pause():
+                    why_dropped = f"the session paused after #{n}"
+                    return pause
+            return None
+        except asyncio.CancelledError:
+            why_dropped = self.stop_reason
+            raise
+        finally:
+            results.drop_queue(journal, why_dropped)
+
+    async def _see_through(self, n: int, step: StepCall | None) -> None:
+        journal = self._journal
+        if journal.state.command(n).ended:
+            return
+        if step and (missing := [name for name in step.requires if not self._has_succeeded(name, n)]):
+            return results.end(
+                journal, n, "not_run", f"{step.step} needs {', '.join(missing)} to succeed first"
+            )
+        # The policy, the mode, a preview or the person.
+        if not await self.approvals.decide(n, step):
+            return
+        preview = self.previews.evidence(journal.state.command(n))
+
+        async def carry_out(run: Run) -> None:
+            if not await run.start():
+                return
+            await run.wait()
+            try:
+                await run.record_effects(preview)
+            finally:
+                run.end()
+            await self._watch.report()
+            run.check_that_all_was_stored()
+
+        async with self._changing:
+            self.run = run = Run(n, journal, self.workspace, self.network, self._watch)
+            # A command is killed and never cancelled, so that what it did is still recorded.
+            await to_the_end(carry_out(run), lambda: run.kill(self.stop_reason))
+
+    async def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
+        checkpoints = self.workspace.checkpoints
+        return await undo.plan_undo(self._journal.state, checkpoints, to, force=force, watch=self._watch)
+
+    async def undo(self, to: int | None, *, force: bool, shown: UndoPlan | None) -> UndoPlan:
+        if self._changing.locked():
+            raise CockpitError("Nothing was undone: a command is running. Wait for it, or stop it.")
+        async with self._changing:
+            checkpoints = self.workspace.checkpoints
+            return await undo.undo(
+                self._journal, checkpoints, to, force=force, shown=shown, watch=self._watch
+            )
 
     @property
-    def watch(self) -> BackgroundWatch | None:
-        return self.queue.runner.watch if self.queue else None
+    def is_changing(self) -> bool:
+        return self._changing.locked()
 
-    @property
-    def started(self) -> CommandQueue:
-        if self.queue is None:
-            raise CockpitError("The sandbox has not started.")
-        return self.queue
-
-    async def start(self) -> CommandQueue:
+    async def start(self) -> SandboxInfo:
         """Starts whatever has not started yet, so it can be tried again after a failure."""
-        if self.queue is None:
-            self.queue = await self._open_queue()
-        await self.turns.start()
-        return self.queue
+        workspace = self.workspace
+        if not self.started:
+            self.permissions.load()
+            proxy = self.network.proxy() if workspace.settings.network == "ask" else None
+            await workspace.open(proxy, self.permissions.hosts, self.tasks)
+            self.network.attach(workspace.sandbox.network)
+            await self.ports.start(workspace.sandbox.network)
+            self._journal.emit(ev.SandboxStarted(workspace.sandbox.info))
+            for caveat in workspace.sandbox.info.caveats:
+                self._journal.notice(caveat, "info", "sandbox")
+            self.tasks.spawn(workspace.first_checkpoint())
+            self.started = True
+        return workspace.sandbox.info
 
     async def close(self) -> None:
         async with AsyncExitStack() as in_reverse:
-            if self._folder:
-                in_reverse.push_async_callback(asyncio.to_thread, self._folder.remove)
             in_reverse.push_async_callback(self._audit.catch_up)
-            in_reverse.push_async_callback(asyncio.to_thread, self.checkpoints.close)
-            in_reverse.push_async_callback(self.turns.close)
             in_reverse.push_async_callback(self.network.close)
-            if self._surveyor:
-                in_reverse.callback(self._surveyor.close)
-            if self._sandbox:
-                in_reverse.push_async_callback(self._sandbox.close)
+            in_reverse.push_async_callback(self.workspace.close)
             in_reverse.push_async_callback(self.ports.close)
-            if self.watch:
-                in_reverse.push_async_callback(self.watch.stop, 1)
-            self.checkpoints.cancel()
-            await self.background.close()
+            in_reverse.push_async_callback(self._watch.stop, 1)
+            self.workspace.checkpoints.cancel()
+            await self.tasks.close()
 
-    async def _open_queue(self) -> CommandQueue:
-        settings = self.launch.settings
-        self.permissions.load()
-        self._sandbox = sandbox = self._sandbox or await self._open_sandbox()
-        await self.journal.recall(self._store)
-        self.network.attach(sandbox.network)
-        await self.ports.start(sandbox.network)
-        self._introduce(sandbox)
-        workplace = Workplace(self.journal, settings, sandbox, self.checkpoints, self._surveyor)
-        self.background.spawn(workplace.first_checkpoint())
-        return CommandQueue(
-            self.journal,
-            self.launch,
-            workplace,
-            permissions=self.permissions,
-            network=self.network,
-            audit=self._audit,
-            background=self.background,
-            changing=self.changing,
+    def _list(self, action: Action) -> int:
+        n = len(self._journal.state.commands) + 1
+        self._journal.emit(
+            ev.CommandProposed(
+                n,
+                action.call_id,
+                action.command,
+                action.tool,
+                action.purpose,
+                action.claim,
+                action.cwd,
+                action.timeout,
+                action.step.step if action.step else "",
+            )
         )
+        return n
 
-    async def _open_sandbox(self) -> Sandbox:
-        settings = self.launch.settings
-        self._folder = self._folder or PrivateFolder(Path(settings.workspace))
-        self.background.spawn(asyncio.to_thread(self._folder.sweep_others))
-        proxy = self.network.proxy() if settings.network == "ask" else None
-        scratch = Path(tempfile.mkdtemp(dir=self._folder.path))
-        spec = sandbox_spec(self.launch, scratch, proxy, self.permissions.hosts)
-        if settings.sandbox == "host":
-            self._surveyor = Surveyor(spec)
-        return await open_sandbox(settings.sandbox, spec, SandboxReports(self.journal))
+    def _has_succeeded(self, step: str, n: int) -> bool:
+        """Only the step's latest run counts, and only as it was declared."""
+        commands = self._journal.state.commands
+        wanted = (commands[n - 1].proposal.tool, step)
+        runs = (c for c in reversed(commands) if c.started and (c.proposal.tool, c.proposal.step) == wanted)
+        latest = next(runs, None)
+        return latest is not None and latest.succeeded and not latest.edited and not latest.undone
 
-    def _introduce(self, sandbox: Sandbox) -> None:
-        journal, settings, info = self.journal, self.launch.settings, sandbox.info
-        journal.emit(ev.SandboxStarted(info))
-        for caveat in info.caveats:
-            journal.notice(caveat, "info", "sandbox")
-        if prompt := journal.history.prompt:
-            # The system prompt cannot change without voiding the model's thinking, so news comes as a note.
-            surroundings = describe_surroundings(settings, info)
-            news = "" if surroundings in prompt.system else f" From now on:\n{surroundings}"
-            journal.emit(ev.NoteQueued((_FRESH_SHELL if info.kind == "host" else _FRESH_SANDBOX) + news))
-            return
-        instructions, trouble = read_instructions(Path(settings.workspace))
-        if trouble:
-            journal.notice(trouble)
-        journal.emit(ev.PromptFixed(), msgspec.json.encode(build_prompt(settings, info, instructions)))
+    def _surprise(self, command: Command) -> ev.SessionPaused | None:
+        mismatch = next((f for f in command.findings if f.kind == "preview_mismatch"), None)
+        by_preview = command.decision and command.decision.by == "preview"
+        if mismatch and (by_preview or self._journal.state.mode == "effects"):
+            return ev.SessionPaused("preview_mismatch", f"#{command.n} {mismatch.detail}", command.n)
+        steers = next((f for f in command.findings if f.kind == "steers_host"), None)
+        if steers and self._journal.state.mode != "auto" and _ran_unasked(command):
+            return ev.SessionPaused("steers_host", f"#{command.n} ran unasked and {steers.detail}", command.n)
+        return None
+
+
+def _ran_unasked(command: Command) -> bool:
+    """And changed files, by a rule that says nothing of them. A declared step is the person's own."""
+    if not (command.decision and command.judgement and command.effects) or command.proposal.step:
+        return False
+    changes = command.effects.changes
+    changed = changes.created or changes.modified or changes.deleted or changes.folded
+    return bool(changed) and command.decision.by == "policy" and not command.judgement.steers_by_rule

@@ -28,13 +28,12 @@ class Survey:
         self,
         journal: Journal,
         settings: Settings,
-        surveyor: Surveyor | None,
+        surveyor: Surveyor,
         checkpoints: effects.Checkpoints,
         confined: bool,
     ) -> None:
         self.steering = Steering()
         self._journal = journal
-        self._globs = settings.hide
         self._surveyor = surveyor
         self._git = GitSteering(Path(settings.workspace))
         self._checkpoints = checkpoints
@@ -42,13 +41,12 @@ class Survey:
         self._warned = False
         self._last_write: int | None = None
         # On the host a command can copy a secret, so what it makes there is no proof of anything.
-        if surveyor and confined:
+        if confined:
             surveyor.leave_visible(self._is_agents_work)
 
     @property
     def secrets(self) -> Secrets:
-        found = self._surveyor.secrets if self._surveyor else Secrets(self._globs)
-        return replace(found, confined=self._confined)
+        return replace(self._surveyor.secrets, confined=self._confined)
 
     async def renew(self) -> None:
         """Call before judging. Every folder is searched if a command has written since the last time."""
@@ -81,9 +79,8 @@ class Survey:
             if last_write is not None and self._last_write is None:
                 self._checkpoints.load()
             self._last_write = last_write
-            if self._surveyor:
-                self._surveyor.survey(thorough=thorough)
-        self.steering = self._git.look(self._surveyor.repositories if self._surveyor else ())
+            self._surveyor.survey(thorough=thorough)
+        self.steering = self._git.look(self._surveyor.repositories)
 
 
 def _may_have_written_unseen(command: Command, path: str) -> bool:

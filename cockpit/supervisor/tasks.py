@@ -13,7 +13,7 @@ from cockpit.system import paths
 _T = TypeVar("_T")
 
 
-class Background:
+class Tasks:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         self._tasks: set[asyncio.Task[None]] = set()

@@ -184,7 +184,8 @@ class Launcher:
         return await on_a_copy(await self._agents.hub(), launch)
 
     async def _continuation(self, id: str) -> Launch:
-        return await continuation(await self._agents.hub(), id, {}, config_file=self._config_file)
+        stored = await (await self._agents.hub()).stored_settings(id)
+        return continuation(stored, {}, config_file=self._config_file)
 
     def _shared_options(self) -> dict[str, object]:
         return {name: value for name, value in self._options.items() if name not in _PER_AGENT}

@@ -136,7 +136,7 @@ async def test_a_save_is_kept_from_a_command_that_is_about_to_delete_it(hub, tmp
     workspace = results.parent.parent
     await eventually((workspace / "ready").exists)
     results.write_text("saved meanwhile")
-    authors = session._rig.started.workplace.checkpoints._walker.authors
+    authors = session._supervisor.workspace.checkpoints._walker.authors
     await eventually(lambda: "results/a" in authors._others)
     (workspace / "go").touch()
     await until(session, lambda state: state.status == "idle")

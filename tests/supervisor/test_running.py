@@ -191,7 +191,7 @@ def test_only_a_dead_sessions_folder_is_swept(tmp_path, workspace, monkeypatch):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     stranger = tmp_path / "cockpit-session-notes"
     stranger.mkdir()
-    crash = "import pathlib; from cockpit.supervisor.private_folder import PrivateFolder as P; P(pathlib.Path('/x'))"
+    crash = "from cockpit.supervisor.private_folder import *; PrivateFolder(Path('/x'))"
     subprocess.run([sys.executable, "-c", crash], env={**os.environ, "TMPDIR": str(tmp_path)}, check=True)
     assert len(list(tmp_path.glob("cockpit-session-*"))) == 2
     living, new = PrivateFolder(workspace), PrivateFolder(workspace)

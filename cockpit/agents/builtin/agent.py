@@ -1,35 +1,84 @@
-"""The agent loop: ask the model, see its commands through, and go round until it is done or must pause."""
+"""The agent loop: ask the model, propose its actions, and go round until it is done or must pause."""
+
+from pathlib import Path
+
+import msgspec
 
 from cockpit.agents.builtin.budgets import reason_to_pause
+from cockpit.agents.builtin.calls import actions_of
+from cockpit.agents.builtin.history import History
 from cockpit.agents.builtin.models.base import ModelError
+from cockpit.agents.builtin.prompt import build_prompt, describe_surroundings, read_instructions
 from cockpit.agents.builtin.turns import Turns
+from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
+from cockpit.protocol.values import SandboxInfo
+from cockpit.store import Store
 from cockpit.supervisor.journal import Journal
-from cockpit.supervisor.queue import CommandQueue
+from cockpit.supervisor.supervisor import Propose
 
 _ENDED_EARLY = {
     "cut_off": "The reply was cut off at the model's output limit. Go on, or raise max_output_tokens.",
     "refusal": "The model refused to go on. Reword the task, or switch model.",
 }
+_FRESH_SHELL = "The session goes on in a fresh shell: the current folder and the variables are reset."
+_FRESH_SANDBOX = (
+    "The session goes on in a fresh sandbox. The current folder and the variables are reset, and /tmp, "
+    "the home folder and background processes are not kept."
+)
 
 
-async def work(journal: Journal, turns: Turns, queue: CommandQueue) -> ev.SessionPaused | None:
-    """Returns why it paused, or None when the agent has finished."""
-    state = journal.state
-    commands_seen = len(state.commands)
-    if not (state.pending or journal.history.has_something_to_answer):
-        journal.emit(ev.NoteQueued("The person asks you to go on."))
-    while True:
-        if state.pending:
-            commands_seen = len(state.commands)
-        if pause := reason_to_pause(state, commands_seen=commands_seen):
-            return pause
-        reply = await turns.take()
-        if reply.notice:
-            journal.notice(reply.notice, source="agent")
-        if pause := await queue.see_through(reply.calls):
-            return pause
-        if reply.stop == "refusal" or (reply.stop == "cut_off" and not reply.calls):
-            raise ModelError(reply.notice or _ENDED_EARLY[reply.stop])
-        if not reply.calls and reply.stop != "continue" and not state.pending:
-            return None
+class BuiltinAgent:
+    def __init__(self, journal: Journal, store: Store, settings: Settings) -> None:
+        self.turns = Turns(journal, settings)
+        self._journal = journal
+        self._store = store
+        self._settings = settings
+        self._history: History | None = None
+
+    @property
+    def ready(self) -> bool:
+        return self._history is not None and self.turns.ready
+
+    async def start(self, sandbox: SandboxInfo) -> None:
+        """Starts whatever has not started yet, so it can be tried again after a failure."""
+        if self._history is None:
+            self._history = await History.follow(self._journal, self._store)
+            self._introduce(self._history, sandbox)
+        await self.turns.start()
+
+    async def work(self, propose: Propose) -> ev.SessionPaused | None:
+        """Returns why it paused, or None when it has finished."""
+        journal, state, history = self._journal, self._journal.state, self._history
+        assert history is not None
+        commands_seen = len(state.commands)
+        if not (state.pending or history.has_something_to_answer):
+            journal.emit(ev.NoteQueued("The person asks you to go on."))
+        while True:
+            if state.pending:
+                commands_seen = len(state.commands)
+            if pause := reason_to_pause(state, commands_seen=commands_seen):
+                return pause
+            reply = await self.turns.take(history)
+            if reply.notice:
+                journal.notice(reply.notice, source="agent")
+            actions = [action for call in reply.calls for action in actions_of(call, self._settings)]
+            if pause := await propose(actions):
+                return pause
+            if reply.stop == "refusal" or (reply.stop == "cut_off" and not reply.calls):
+                raise ModelError(reply.notice or _ENDED_EARLY[reply.stop])
+            if not reply.calls and reply.stop != "continue" and not state.pending:
+                return None
+
+    def _introduce(self, history: History, sandbox: SandboxInfo) -> None:
+        journal, settings = self._journal, self._settings
+        if prompt := history.prompt:
+            # The system prompt cannot change without voiding the model's thinking, so news comes as a note.
+            surroundings = describe_surroundings(settings, sandbox)
+            news = "" if surroundings in prompt.system else f" From now on:\n{surroundings}"
+            journal.emit(ev.NoteQueued((_FRESH_SHELL if sandbox.kind == "host" else _FRESH_SANDBOX) + news))
+            return
+        instructions, trouble = read_instructions(Path(settings.workspace))
+        if trouble:
+            journal.notice(trouble)
+        journal.emit(ev.PromptFixed(), msgspec.json.encode(build_prompt(settings, sandbox, instructions)))

@@ -47,10 +47,6 @@ def extended(state: SessionState, settings: Settings) -> Budget:
     return Budget(state.budget.turns, tokens, cost, seconds)
 
 
-def succeeded(command: Command) -> bool:
-    return command.ended is not None and command.state == "finished" and command.ended.exit_code == 0
-
-
 def _is_stuck(latest: list[Command]) -> bool:
     same = len({command.proposal.command for command in latest}) == 1
-    return len(latest) == REPEATS and same and not any(map(succeeded, latest))
+    return len(latest) == REPEATS and same and not any(command.succeeded for command in latest)

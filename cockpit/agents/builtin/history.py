@@ -5,6 +5,7 @@ before them. Results are written out from the reply's own list of calls, so each
 one, wherever the log was cut.
 """
 
+import asyncio
 from collections.abc import Mapping, Sequence
 
 import msgspec
@@ -12,12 +13,15 @@ import msgspec
 from cockpit.agents.builtin.models.base import HistoryItem, Reply, ResultPart, ToolResult, UserText
 from cockpit.agents.builtin.prompt import Prompt
 from cockpit.protocol import events as ev
+from cockpit.store import Store
+from cockpit.supervisor.journal import Journal
 
 _NEVER_QUEUED = ResultPart("Not run: Cockpit stopped before it could queue this call.")
 _SUMMARY = "[Cockpit] A summary stands in for the session so far:\n\n"
 _MOST_KEPT = 8_000
+_HAVE_BODIES = (ev.ModelReplied, ev.CommandEnded)
 # Most events are none of these, and a `match` is slow to find that out in a long session.
-_TOLD = frozenset(
+_TOLD: frozenset[type[ev.Event]] = frozenset(
     {
         ev.PromptFixed,
         ev.MessageQueued,
@@ -46,11 +50,33 @@ class History:
             history.apply(event, bodies.get(event.seq, b""))
         return history
 
+    @classmethod
+    async def follow(cls, journal: Journal, store: Store) -> "History":
+        """Reads what the session holds so far, and stays up to date from then on."""
+        heard: list[tuple[ev.Event, bytes]] = []
+        so_far = journal.state.seq
+
+        def keep(event: ev.Event, body: bytes) -> None:
+            heard.append((event, body))
+
+        journal.readers.append(keep)
+        try:
+            await journal.writer.flush()
+            events = [e for e in await store.events_of(journal.writer.id, *_TOLD) if e.seq <= so_far]
+            bodies = await store.bodies(journal.writer.id, cls.bodies_needed(events))
+            history = await asyncio.to_thread(cls.of, events, bodies)
+        finally:
+            journal.readers.remove(keep)
+        for event, body in heard:
+            history.apply(event, body)
+        journal.readers.append(history.apply)
+        return history
+
     @staticmethod
     def bodies_needed(events: Sequence[ev.Event]) -> list[int]:
         summarised = max((e.seq for e in events if type(e) is ev.HistorySummarised), default=0)
         prompts = [e.seq for e in events if type(e) is ev.PromptFixed]
-        return prompts + [e.seq for e in events[summarised:] if type(e) in (ev.ModelReplied, ev.CommandEnded)]
+        return prompts + [e.seq for e in events if e.seq > summarised and type(e) in _HAVE_BODIES]
 
     @property
     def items(self) -> list[HistoryItem]:

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Sequence
 
 from cockpit.agents.builtin import models
+from cockpit.agents.builtin.history import History
 from cockpit.agents.builtin.models.base import (
     ContextFull,
     Delta,
@@ -69,27 +70,27 @@ class Turns:
         for model in self._models:
             await model.close()
 
-    async def take(self) -> Reply:
+    async def take(self, history: History) -> Reply:
         await self.start()
         journal = self._journal
-        expected = journal.state.context_tokens + journal.history.unsent_characters // CHARACTERS_PER_TOKEN
+        expected = journal.state.context_tokens + history.unsent_characters // CHARACTERS_PER_TOKEN
         if self._window and journal.state.context_tokens and expected > self._window * NEARLY_FULL:
-            await self._summarise(overflowed=False)
+            await self._summarise(history, overflowed=False)
         try:
-            return await self._reply()
+            return await self._reply(history)
         except ContextFull:
-            if len(journal.history.items) < 2:
+            if len(history.items) < 2:
                 raise
-        await self._summarise(overflowed=True)
-        return await self._reply()
+        await self._summarise(history, overflowed=True)
+        return await self._reply(history)
 
-    async def _reply(self) -> Reply:
+    async def _reply(self, history: History) -> Reply:
         journal = self._journal
         journal.emit(ev.TurnStarted())
         stream = _StreamedText(journal)
         try:
             try:
-                reply = await self._request(journal.history.items, stream)
+                reply = await self._request(history, history.items, stream)
             finally:
                 stream.finish()
             cost = await self._cost(reply)
@@ -102,18 +103,18 @@ class Turns:
         journal.emit(event, reply.native)
         return reply
 
-    async def _summarise(self, *, overflowed: bool) -> None:
+    async def _summarise(self, history: History, *, overflowed: bool) -> None:
         self._journal.notice(
             "The context is nearly full; asking for a summary to go on from.", "info", "agent"
         )
-        items = self._journal.history.items
+        items = history.items
         attempts: list[list[HistoryItem]] = [] if overflowed else [[*items, UserText(SUMMARY_REQUEST)]]
         attempts += [[UserText(f"{transcript(items, share)}\n\n{SUMMARY_REQUEST}")] for share in (2, 5, 16)]
-        for history in attempts:
+        for attempt in attempts:
             try:
-                reply = await self._request(history, None)
+                reply = await self._request(history, attempt, None)
             except ContextFull:
-                if history is attempts[-1]:
+                if attempt is attempts[-1]:
                     raise
                 continue
             if reply.text.strip() and reply.stop != "refusal":
@@ -123,13 +124,15 @@ class Turns:
             "The context is full and the model wrote no summary. Switch model, or start a new session."
         )
 
-    async def _request(self, history: Sequence[HistoryItem], stream: "_StreamedText | None") -> Reply:
-        model, state, prompt = self._models[-1], self._journal.state, self._journal.history.prompt
+    async def _request(
+        self, history: History, sent: Sequence[HistoryItem], stream: "_StreamedText | None"
+    ) -> Reply:
+        model, state, prompt = self._models[-1], self._journal.state, history.prompt
         assert prompt is not None
         request = Request(
             prompt.system,
             prompt.tools_for(model.name),
-            history,
+            sent,
             cache_key=state.id,
             turn=state.replies,
             native_shell=prompt.native_shell and has_own_shell(model.name),

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Iterable
 
-from cockpit.agents.builtin.prompt import NETWORK
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Need, Trace
@@ -17,7 +16,7 @@ from cockpit.supervisor.network.destinations import (
 )
 from cockpit.supervisor.network.gate import NetworkGate
 from cockpit.supervisor.permissions import Permissions
-from cockpit.supervisor.tasks import Background
+from cockpit.supervisor.tasks import Tasks
 from cockpit.workspace.effects import is_loopback
 from cockpit.workspace.sandbox import Outcome, RunRequest
 from cockpit.workspace.sandbox.network.link import NetworkLink
@@ -26,17 +25,21 @@ from cockpit.workspace.sandbox.network.tcp_table import machine_listeners, ports
 from cockpit.workspace.sandbox.proxy import EgressProxy, HostRules
 from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK
 
+NETWORK = {
+    "off": "There is no network.",
+    "ask": "HTTP, HTTPS and plain TCP reach the hosts that the person allows. The proxy variables are set.",
+    "on": "The network is open.",
+}
+"""As the agent is told."""
 _MOST_DESTINATIONS = 8
 
 
 class NetworkAccess:
-    def __init__(
-        self, journal: Journal, permissions: Permissions, background: Background, *, attended: bool
-    ) -> None:
+    def __init__(self, journal: Journal, permissions: Permissions, tasks: Tasks, *, attended: bool) -> None:
         self.gate = NetworkGate(journal, permissions, attended=attended)
         self._journal = journal
         self._permissions = permissions
-        self._background = background
+        self._tasks = tasks
         self._attended = attended
         self._proxy: EgressProxy | None = None
         self._link: NetworkLink | None = None
@@ -110,7 +113,7 @@ class NetworkAccess:
 
     def _heard(self, event: ev.Event) -> None:
         if isinstance(event, ev.GrantAdded | ev.GrantRevoked) and event.grant.kind == "host" and self._link:
-            self._background.spawn(self._link.update())
+            self._tasks.spawn(self._link.update())
 
     async def _out_of_reach(self, link: NetworkLink, tried: Iterable[Destination]) -> list[Destination]:
         """On the loopback, only those that this machine would have answered and the sandbox does not."""

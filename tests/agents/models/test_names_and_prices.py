@@ -35,7 +35,8 @@ def test_an_unknown_price_is_unknown_until_it_is_configured():
 
 def test_a_script_costs_nothing_and_loads_no_sdk():
     code = (
-        "import sys, cockpit.agents.builtin.models as m; print(m.cost('script:x', None, {}), m.context_window('script:x'),"
+        "import sys, cockpit.agents.builtin.models as m;"
+        "print(m.cost('script:x', None, {}), m.context_window('script:x'),"
         "{'openai', 'anthropic', 'genai_prices'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0.0 None set()\n"

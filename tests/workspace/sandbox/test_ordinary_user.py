@@ -43,11 +43,10 @@ def test_the_contract_holds_for_an_ordinary_user(kind, selection):
         }
         as_nobody = {"user": NOBODY, "group": NOBODY, "extra_groups": groups, "env": variables, "cwd": "/"}
         python = _python_for(as_nobody)
-        files = [PROJECT / f"tests/sandbox/test_{name}.py" for name in ("contract", "containment", "network")]
-        files.append(PROJECT / "tests/effects/test_in_sandboxes.py")
-        files.append(
-            PROJECT / "tests/sandbox/test_lifecycle.py::test_a_locked_folder_does_not_uncover_what_it_holds"
-        )
+        tests = PROJECT / "tests/workspace"
+        files = [tests / f"sandbox/test_{name}.py" for name in ("contract", "containment", "network")]
+        files.append(tests / "test_in_sandboxes.py")
+        files.append(tests / "sandbox/test_lifecycle.py::test_a_locked_folder_does_not_uncover_what_it_holds")
         arguments = [python, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-k", selection, *files]
         result = subprocess.run(arguments, capture_output=True, text=True, **as_nobody)
     assert result.returncode == 0, result.stdout + result.stderr

@@ -1,12 +1,15 @@
 """A session's sandbox with its checkpoints: where commands run, and what is made of a run."""
 
 import asyncio
+import tempfile
 import time
+from contextlib import AsyncExitStack, closing
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
+from cockpit.config.launch import Launch
 from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
 from cockpit.policy import Place
@@ -15,11 +18,15 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import ChangeSummary, Claim, Evidence, Finding, TraceStatus
 from cockpit.state import Command, wording
 from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.private_folder import PrivateFolder
+from cockpit.supervisor.sandbox_setup import SandboxReports, sandbox_spec
 from cockpit.supervisor.survey import Survey
+from cockpit.supervisor.tasks import Tasks
 from cockpit.system import paths
 from cockpit.workspace import effects
-from cockpit.workspace.sandbox import RunRequest, Sandbox
+from cockpit.workspace.sandbox import RunRequest, Sandbox, open_sandbox
 from cockpit.workspace.sandbox.guards import Surveyor
+from cockpit.workspace.sandbox.proxy import EgressProxy
 
 PROGRESS_PAUSE_SECONDS = 0.5
 
@@ -56,22 +63,44 @@ class TraceReader:
         await asyncio.sleep(0)
 
 
-class Workplace:
-    def __init__(
-        self,
-        journal: Journal,
-        settings: Settings,
-        sandbox: Sandbox,
-        checkpoints: effects.Checkpoints,
-        surveyor: Surveyor | None,
-    ) -> None:
-        """The host hides nothing, so there a `surveyor` finds the secrets that a sandbox would hide."""
-        self.settings = settings
-        self.sandbox = sandbox
-        self.checkpoints = checkpoints
+class Workspace:
+    _survey: Survey
+
+    def __init__(self, journal: Journal, launch: Launch) -> None:
+        self.settings = launch.settings
+        self.checkpoints = open_checkpoints(journal.writer.id, launch.settings)
         self._journal = journal
+        self._launch = launch
+        self._sandbox: Sandbox | None = None
+        self._opened = AsyncExitStack()
+        self._opened.push_async_callback(asyncio.to_thread, self.checkpoints.close)
+        self._folder: PrivateFolder | None = None
         self._told_of_links = False
-        self._survey = Survey(journal, settings, surveyor or sandbox.surveyor, checkpoints, self.confined)
+
+    @property
+    def sandbox(self) -> Sandbox:
+        if self._sandbox is None:
+            raise CockpitError("The sandbox has not started.")
+        return self._sandbox
+
+    async def open(self, proxy: EgressProxy | None, hosts: tuple[str, ...], tasks: Tasks) -> None:
+        """Does nothing if the sandbox has started."""
+        settings = self.settings
+        if self._sandbox:
+            return
+        if self._folder is None:
+            self._folder = PrivateFolder(Path(settings.workspace))
+            self._opened.push_async_callback(asyncio.to_thread, self._folder.remove)
+            tasks.spawn(asyncio.to_thread(self._folder.sweep_others))
+        spec = sandbox_spec(self._launch, Path(tempfile.mkdtemp(dir=self._folder.path)), proxy, hosts)
+        self._sandbox = sandbox = await open_sandbox(settings.sandbox, spec, SandboxReports(self._journal))
+        # The host hides nothing, but the policy must know the secrets that a sandbox would hide.
+        surveyor = sandbox.surveyor or self._opened.enter_context(closing(Surveyor(spec)))
+        self._opened.push_async_callback(sandbox.close)
+        self._survey = Survey(self._journal, settings, surveyor, self.checkpoints, self.confined)
+
+    async def close(self) -> None:
+        await self._opened.aclose()
 
     @property
     def confined(self) -> bool:

@@ -2,18 +2,21 @@
 
 import asyncio
 
-from cockpit.agents.builtin import agent, budgets
+from cockpit.agents.builtin import budgets
+from cockpit.agents.builtin.agent import BuiltinAgent
 from cockpit.protocol import events as ev
 from cockpit.supervisor.checks import run_check
+from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.scrubbing import StreamScrubber
-from cockpit.supervisor.supervisor import Rig
+from cockpit.supervisor.supervisor import Supervisor
 from cockpit.supervisor.tasks import explain
 
 
-class Driver:
-    def __init__(self, rig: Rig) -> None:
-        self._rig = rig
-        self._journal = rig.journal
+class AgentTask:
+    def __init__(self, journal: Journal, supervisor: Supervisor, agent: BuiltinAgent) -> None:
+        self._journal = journal
+        self._supervisor = supervisor
+        self._agent = agent
         self._task: asyncio.Task[None] | None = None
         self._wanted = False
         self._stopping = False
@@ -31,7 +34,9 @@ class Driver:
     def go(self) -> None:
         state = self._journal.state
         if state.pause:
-            self._journal.emit(ev.BudgetExtended(budgets.extended(state, self._rig.launch.settings)))
+            self._journal.emit(
+                ev.BudgetExtended(budgets.extended(state, self._supervisor.workspace.settings))
+            )
         self._wanted = True
         self.prepare()
 
@@ -39,8 +44,7 @@ class Driver:
         self._wanted = False
         if self._task and not self._stopping:
             self._stopping = True
-            if self._rig.queue:
-                self._rig.queue.runner.stop_reason = why
+            self._supervisor.stop_reason = why
             self._task.cancel()
 
     async def settled(self) -> None:
@@ -48,19 +52,19 @@ class Driver:
             await asyncio.wait([self._task])
 
     async def _drive(self) -> None:
-        journal, rig = self._journal, self._rig
-        if journal.state.status != "starting" and not (rig.queue and rig.turns.ready):
+        journal, supervisor, agent = self._journal, self._supervisor, self._agent
+        if journal.state.status != "starting" and not agent.ready:
             journal.emit(ev.StatusChanged("starting"))
-        queue = await rig.start()
+        await agent.start(await supervisor.start())
         while self._wanted:
             journal.emit(ev.StatusChanged("working"))
-            pause = await agent.work(journal, rig.turns, queue)
+            pause = await agent.work(supervisor.propose)
             self._wanted = False
             if pause:
                 journal.emit(pause)
                 return
             if check := journal.state.started and journal.state.started.check:
-                journal.emit(await run_check(queue.workplace, check, StreamScrubber(journal.scrubber)))
+                journal.emit(await run_check(supervisor.workspace, check, StreamScrubber(journal.scrubber)))
             await journal.writer.flush()
         journal.emit(ev.StatusChanged("idle"))
 

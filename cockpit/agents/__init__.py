@@ -1,0 +1,1 @@
+"""What proposes actions. An agent runs nothing itself."""

@@ -1,0 +1,1 @@
+"""Cockpit's own agent: a loop over a model's API."""

@@ -1,0 +1,1 @@
+"""What passes between a sandbox and the network, and who said that it may."""

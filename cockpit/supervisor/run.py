@@ -1,0 +1,167 @@
+"""The steps of one approved command, from its checkpoint to its result. `Supervisor` takes them in order."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from cockpit.protocol import events as ev
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.values import Evidence
+from cockpit.state import Command, wording
+from cockpit.supervisor import results
+from cockpit.supervisor.background import BackgroundWatch
+from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.needs import Shortfall, shortfall
+from cockpit.supervisor.network.access import NetworkAccess
+from cockpit.supervisor.output import OutputRecorder
+from cockpit.supervisor.tasks import explain
+from cockpit.supervisor.workspace import TraceReader, Workspace
+from cockpit.workspace.effects import listed
+from cockpit.workspace.sandbox import Outcome, Running, RunRequest
+
+_READ_ONLY_REMARK = "This command was judged to be a read, so it saw the workspace read-only."
+
+
+class Run:
+    _running: Running
+    _outcome: Outcome
+
+    def __init__(
+        self, n: int, journal: Journal, workspace: Workspace, network: NetworkAccess, watch: BackgroundWatch
+    ) -> None:
+        self._n = n
+        self._journal = journal
+        self._workspace = workspace
+        self._network = network
+        self._watch = watch
+        self._request = request = _request(journal.state.command(n), workspace, network)
+        self._output = OutputRecorder(journal, n, workspace.settings.max_output)
+        self._trace = TraceReader(workspace.sandbox, request)
+        self._evidence = Evidence()
+        self._lacking = Shortfall()
+        self._is_running = False
+        self._killed_because = ""
+
+    def kill(self, why: str) -> None:
+        self._killed_because = self._killed_because or why
+        if self._is_running:
+            self._running.kill()
+        elif not self._journal.state.running:
+            self._workspace.checkpoints.cancel()
+
+    def extend(self, seconds: float) -> None:
+        timeout = self._journal.state.command(self._n).timeout
+        if timeout and seconds > 0:
+            if self._is_running:
+                self._running.extend(seconds)
+            self._journal.emit(ev.TimeoutExtended(self._n, timeout + seconds))
+
+    async def start(self) -> bool:
+        """Saves a checkpoint, syncs the log, and starts the command. If it does not start, it has ended."""
+        journal, checkpoints, request, n = self._journal, self._workspace.checkpoints, self._request, self._n
+        try:
+            if not request.read_only:
+                await asyncio.to_thread(checkpoints.before, n)
+                self._workspace.tell_of_separated_links()
+                await self._watch.report()
+            if journal.state.command(n).ended:
+                return False
+            if not self._killed_because:
+                journal.emit(ev.CommandStarted(n, request.timeout, request.read_only))
+                await journal.writer.flush(durable=True)
+            if self._killed_because:
+                results.end(journal, n, "not_run", self._killed_because)
+                return False
+            self._watch.follow(n, self._trace, read_only=request.read_only)
+            self._running = await self._workspace.sandbox.run(request, self._output.write, self._trace.write)
+            self._is_running = True
+            return True
+        except CockpitError as error:
+            if not journal.state.command(n).ended:
+                results.end(journal, n, "not_run", self._killed_because or str(error))
+            if self._killed_because:
+                return False
+            raise
+        finally:
+            if not self._is_running:
+                self._watch.command_over(n, None)
+            if not self._is_running and not request.read_only:
+                await asyncio.to_thread(checkpoints.abandon, n)
+
+    async def wait(self) -> None:
+        state, running, timeout = self._journal.state, self._running, self._request.timeout
+        # The person may have extended or killed it while it was being started.
+        running.extend((state.command(self._n).timeout or timeout) - timeout)
+        if self._killed_because:
+            running.kill()
+        try:
+            self._outcome = await running.wait()
+        except Exception as error:
+            running.kill()
+            elapsed = state.at - (state.command(self._n).started or state).at
+            self._outcome = Outcome("interrupted", None, elapsed, note=explain(error, self._journal))
+        self._is_running = False
+        self._output.finish()
+
+    async def record_effects(self, preview: Evidence | None) -> None:
+        """Its changes, its trace and their findings; and what the sandbox kept from it."""
+        workspace, request, outcome, n = self._workspace, self._request, self._outcome, self._n
+        for path in outcome.saved:
+            self._watch.writes_of(n).note("make", str(path))
+        trace, text = self._trace.parser.finish() if outcome.traced else None, self._output.excerpt.text()
+        self._evidence = Evidence((), trace, outcome.refused_config)
+        trace = await self._network.review(request, outcome, trace, text)
+        workspace.checkpoints.secrets = workspace.secrets
+        after = workspace.checkpoints.after
+        changes = () if request.read_only else await asyncio.to_thread(after, n, request.command)
+        self._evidence = Evidence(changes, trace, outcome.refused_config)
+        claim = self._journal.state.command(n).proposal.claim
+        found = await asyncio.to_thread(workspace.assess, self._evidence, claim, preview)
+        self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
+        if shared := [c.path for c in changes if c.doubt == "shared" and c.group != "git"]:
+            notice = f"Someone else also wrote {listed(shared)} while #{n} ran."
+            self._journal.notice(f"{notice} Undo leaves that unless forced.", source="effects")
+        folder = Path(workspace.settings.workspace)
+        self._lacking = await asyncio.to_thread(shortfall, workspace.sandbox, folder, request, trace, text)
+
+    def end(self) -> None:
+        """With the result that the agent is given."""
+        outcome, lacking, n = self._outcome, self._lacking, self._n
+        command, text = self._journal.state.command(n), self._output.excerpt.text()
+        self._watch.command_over(n, self._evidence)
+        for need in lacking.needs:
+            self._journal.emit(ev.NeedRaised(n, need))
+        notes = [outcome.note.removesuffix(".") if lacking.notes else outcome.note, *lacking.notes]
+        if outcome.end == "killed":
+            notes.append(self._killed_because)
+        if outcome.end == "timed_out":
+            notes.append(f"the limit was {wording.duration(command.timeout or self._request.timeout)}")
+        if outcome.out_of_memory and "memory" not in outcome.note:
+            notes.append("a process was killed for passing the sandbox's memory limit")
+        if not command.effects:
+            notes.append("what it changed could not be recorded")
+        remarks = [*self._network.remarks(n), *lacking.remarks]
+        if self._request.read_only and outcome.exit_code and "Read-only file system" in text:
+            remarks.append(_READ_ONLY_REMARK)
+        results.end(
+            self._journal,
+            n,
+            outcome.end,
+            "; ".join(filter(None, notes)),
+            exit_code=outcome.exit_code,
+            duration=outcome.duration,
+            remarks=remarks,
+            output=text,
+        )
+
+    def check_that_all_was_stored(self) -> None:
+        if self._output.failure:
+            raise self._output.failure
+
+
+def _request(command: Command, workspace: Workspace, network: NetworkAccess) -> RunRequest:
+    request = workspace.request(command, workspace.settings.timeout)
+    # Nothing holds a read to its word on the host, so there it is checkpointed like any command.
+    if command.judgement and command.judgement.read_only and workspace.confined:
+        return replace(request, read_only=True)
+    return replace(request, proxy_credential=network.credential(command.n))

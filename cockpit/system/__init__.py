@@ -1,0 +1,1 @@
+"""Plain helpers for paths, processes and tasks, which know nothing of sessions."""

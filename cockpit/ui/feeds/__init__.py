@@ -1,0 +1,1 @@
+"""Where the panes read a session from, live or replayed."""

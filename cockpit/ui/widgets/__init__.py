@@ -1,0 +1,1 @@
+"""What more than one pane, screen or dialog draws with."""

@@ -1,0 +1,1 @@
+"""The difference between two snapshots, as a person reads it."""

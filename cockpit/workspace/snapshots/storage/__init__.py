@@ -1,0 +1,1 @@
+"""Snapshots on disk: contents stored once, and a journal for each session."""

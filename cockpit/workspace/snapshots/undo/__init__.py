@@ -1,0 +1,1 @@
+"""Plans an undo and carries it out."""

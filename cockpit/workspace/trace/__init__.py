@@ -1,0 +1,1 @@
+"""From strace's lines to what a command read, wrote, ran and connected to."""
