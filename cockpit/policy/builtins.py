@@ -1,47 +1,62 @@
 """One simple command: its assignments, and the builtins that change the shell itself."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from cockpit.policy.dispatch import run_program
-from cockpit.policy.expansion import Expander, Interpreter, array_of
+from cockpit.policy.expansion import Expander
 from cockpit.policy.invocation import Invocation
 from cockpit.policy.options import parse_options
 from cockpit.policy.paths import Paths
 from cockpit.policy.programs import program_named
 from cockpit.policy.redirects import open_redirects
-from cockpit.policy.syntax import Simple, Text, Word
+from cockpit.policy.syntax import Array, Simple, Text, Word
 from cockpit.policy.values import (
     ANYTHING,
     EVERYTHING,
-    ITEM,
     LISTED,
     NUMBER,
     Arguments,
     Part,
-    Shell,
     Value,
     absolute,
     shown,
 )
 from cockpit.policy.variables import is_harmless, steers_programs
 
+MAX_FOLDERS = 16
 _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\+?)=")
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHELL_OPTION = re.compile(r"[-+][euxvEo]+|pipefail|errexit|nounset|xtrace|errtrace")
+_ODD_NAME = "a variable's name that is not plain can run commands"
 _DECLARERS = ("export", "declare", "typeset", "local", "readonly")
 
 
-class Outcome(NamedTuple):
-    succeeded: tuple[Shell, ...]
-    failed: tuple[Shell, ...]
-    printed: str = ""
+Folders = tuple[str, ...]
+"""Each folder that the shell could be in."""
+
+
+class Flow(NamedTuple):
+    """Where a command leaves the shell, and what it prints."""
+
+    succeeded: Folders
+    failed: Folders
+    printed: str = ANYTHING
     jumps: bool = False
 
+    @property
+    def either(self) -> Folders:
+        return merged(self.succeeded + self.failed)
 
-def run_simple(simple: Simple, shell: Shell, stdin: str, interpreter: Interpreter) -> Outcome:
-    expander = Expander(interpreter, shell, simple.source)
+
+def merged(folders: Iterable[str]) -> Folders:
+    distinct = tuple(dict.fromkeys(folders))
+    return distinct if len(distinct) <= MAX_FOLDERS else (ANYTHING,)
+
+
+def run_simple(simple: Simple, expander: Expander, stdin: str) -> Flow:
+    interpreter, here = expander.interpreter, (expander.cwd,)
     count = next((i for i, word in enumerate(simple.words) if not _assignment_in(word)), len(simple.words))
     arguments = _expanded(simple.words[count:], expander)
     while (
@@ -49,36 +64,32 @@ def run_simple(simple: Simple, shell: Shell, stdin: str, interpreter: Interprete
     ):
         arguments = arguments[1:]
     stdin = open_redirects(simple, expander, stdin)
-    shell = expander.shell
     name = arguments[0].text if arguments else ""
     for word in simple.words[:count]:
         variable, value = _assigned(word, expander)
         if (variable, name) != ("IFS", "read"):
-            expander.shell = assign(variable, value, expander)
+            assign(variable, value, expander)
     if not arguments:
-        return Outcome((expander.shell,), (expander.shell,), ANYTHING if simple.redirects else "")
-    environment, expander.shell = expander.shell.variables - shell.variables, shell
+        return Flow(here, here, ANYTHING if simple.redirects else "")
     if builtin := _BUILTINS.get(name):
         part = Part(simple.source, (tuple(value.text for value in arguments),), plumbing=True)
         interpreter.note(part)
         return builtin(_Call(part, arguments, expander, stdin, interpreter.paths))
-    call = Invocation(arguments, shell, stdin, simple.source, interpreter, run_program, environment)
+    call = Invocation(arguments, expander.cwd, stdin, expander, run_program)
     printed = run_program(call)
     diverted = any(re.match(r"1?>|&>|2>&1", redirect.source.text) for redirect in simple.redirects)
-    return Outcome(
-        (shell,), (shell,), ANYTHING if diverted and printed not in (LISTED, EVERYTHING) else printed
-    )
+    return Flow(here, here, ANYTHING if diverted and printed not in (LISTED, EVERYTHING) else printed)
 
 
-def assign(name: str, value: Value, expander: Expander) -> Shell:
+def assign(name: str, value: Value, expander: Expander) -> None:
     if not _IDENTIFIER.fullmatch(name):
-        expander.doubt("a variable's name that is not plain can run commands")
+        expander.doubt(_ODD_NAME, evaluates=True)
     elif steers_programs(name, value.text):
         concern = f"{shown(name)} changes what programs run"
         expander.interpreter.note(Part(expander.source, ((f"{name}={value.text}",),), concern))
     elif name in ("RANDOM", "SRANDOM", "OPTIND", "HISTCMD", "SECONDS"):
         expander.calculate(value.text)
-    return expander.shell.set(name, value)
+    expander.remember(name, value)
 
 
 def _assignment_in(word: Word) -> re.Match[str] | None:
@@ -91,9 +102,7 @@ def _assigned(word: Word, expander: Expander) -> tuple[str, Value]:
     name, _, text = value.text.partition("=")
     if name.endswith("+"):
         name = name[:-1]
-        old = expander.shell.get(name) or Value(ANYTHING)
-        alike = old.text.startswith(ITEM) == text.startswith(ITEM)
-        return name, Value(old.text + text.removeprefix(ITEM) if alike else ANYTHING, old.glob or value.glob)
+        text = expander.lookup(name).text + " " * isinstance(word[-1], Array) + text
     return name, Value(text, value.glob)
 
 
@@ -116,22 +125,22 @@ class _Call(NamedTuple):
     stdin: str
     paths: Paths
 
-    def done(self, printed: str = "") -> Outcome:
-        return Outcome((self.expander.shell,), (self.expander.shell,), printed)
+    def done(self, printed: str = "") -> Flow:
+        return Flow((self.expander.cwd,), (self.expander.cwd,), printed)
 
 
-def _change_folder(call: _Call) -> Outcome:
-    shell, name = call.expander.shell, call.arguments[0].text
+def _change_folder(call: _Call) -> Flow:
+    cwd, name = call.expander.cwd, call.arguments[0].text
     operands = [value for value in call.arguments[1:] if not re.fullmatch(r"-[LPe-]", value.text)]
     target = operands[0] if operands else Value(call.paths.place.home if name == "cd" else "-")
     if re.fullmatch(r"-|[-+]\w+", target.text):
-        target = shell.get("OLDPWD") or Value(ANYTHING) if name == "cd" else Value(ANYTHING)
-    call.paths.inspect(call.part, [target], shell.cwd, "names")
-    moved = shell.set("OLDPWD", Value(shell.cwd))._replace(cwd=absolute(target.text, shell.cwd))
-    return Outcome((moved,), (shell,))
+        target = call.expander.lookup("OLDPWD") if name == "cd" else Value(ANYTHING)
+    call.paths.inspect(call.part, [target], cwd, "names")
+    call.expander.remember("OLDPWD", Value(cwd))
+    return Flow((absolute(target.text, cwd),), (cwd,), "")
 
 
-def _declare(call: _Call) -> Outcome:
+def _declare(call: _Call) -> Flow:
     name = call.arguments[0].text
     options = parse_options(call.arguments[1:], program_named(name))
     if not options.operands or options.has({"-p"}):
@@ -140,7 +149,8 @@ def _declare(call: _Call) -> Outcome:
         call.part.concern = f"{name} with these options can make later words run commands"
     for operand in options.operands:
         variable, equals, text = operand.text.partition("=")
-        value = Value(text, operand.glob) if equals else call.expander.shell.get(variable) or Value("")
+        keeps_value = not equals and variable in call.expander.interpreter.assigned
+        value = call.expander.lookup(variable) if keeps_value else Value(text, operand.glob)
         # An exported value outlives this command, and arithmetic in a later one would evaluate it.
         if re.search(rf"[`${ANYTHING}]", value.text) and (name != "local" or options.flags):
             call.part.concern = f"{name} keeps a value that is only known when it runs"
@@ -148,30 +158,27 @@ def _declare(call: _Call) -> Outcome:
         unfamiliar = not is_harmless(variable, value.text) and not steers_programs(variable, value.text)
         if unfamiliar and (name == "export" or options.has({"-x"})):
             call.part.concern = call.part.concern or f"{shown(variable)} would carry over to later commands"
-        call.expander.shell = assign(variable, value, call.expander)
+        assign(variable, value, call.expander)
     return call.done()
 
 
-def _unset(call: _Call) -> Outcome:
+def _unset(call: _Call) -> Flow:
     for operand in parse_options(call.arguments[1:], program_named("unset")).operands:
-        call.expander.shell = assign(operand.text, Value(""), call.expander)
+        assign(operand.text, Value(""), call.expander)
     return call.done()
 
 
-def _read(call: _Call) -> Outcome:
+def _read(call: _Call) -> Flow:
     options = parse_options(call.arguments[1:], program_named(call.arguments[0].text))
     if options.has({"-C"}):
         call.part.concern = "-C runs a command for each line"
     names = [*options.operands, *options.values({"-a"})] or [Value("REPLY")]
-    listed = len(names) == 1 and call.stdin in (LISTED, EVERYTHING)
-    value = Value(call.stdin if listed else ANYTHING)
-    value = array_of([value]) if call.arguments[0].text != "read" or options.has({"-a"}) else value
     for name in names:
-        call.expander.shell = assign(name.text, value, call.expander)
+        assign(name.text, Value(call.stdin or ANYTHING), call.expander)
     return call.done()
 
 
-def _set(call: _Call) -> Outcome:
+def _set(call: _Call) -> Flow:
     if len(call.arguments) == 1:
         call.part.secret = "the environment"
     elif not all(_SHELL_OPTION.fullmatch(value.text) for value in call.arguments[1:]):
@@ -179,31 +186,31 @@ def _set(call: _Call) -> Outcome:
     return call.done(ANYTHING)
 
 
-def _test(call: _Call) -> Outcome:
+def _test(call: _Call) -> Flow:
     texts = [value.text for value in call.arguments]
     for index, (text, following) in enumerate(zip(texts, call.arguments[1:], strict=False)):
         if text in ("-v", "-R") and not _IDENTIFIER.fullmatch(following.text):
-            call.part.concern = "a variable's name that is not plain can run commands"
+            call.part.concern, call.part.evaluates = _ODD_NAME, True
         elif re.fullmatch(r"-(eq|ne|lt|le|gt|ge)", text) and texts[0] == "[[":
             call.expander.calculate(f"{texts[index - 1]} {following.text}")
         elif re.fullmatch(r"-([b-hkprsuwxGLNOS]|nt|ot|ef)", text):
-            call.paths.inspect(call.part, [following], call.expander.shell.cwd, "names")
+            call.paths.inspect(call.part, [following], call.expander.cwd, "names")
     return call.done()
 
 
-def _wait(call: _Call) -> Outcome:
+def _wait(call: _Call) -> Flow:
     if any(re.match(rf"-\w*p|{ANYTHING}", value.text) for value in call.arguments):
         call.part.concern = "wait -p sets a variable"
     return call.done()
 
 
-def _let(call: _Call) -> Outcome:
+def _let(call: _Call) -> Flow:
     for value in call.arguments[1:]:
         call.expander.calculate(value.text.replace(NUMBER, "0"))
     return call.done()
 
 
-_BUILTINS: dict[str, Callable[[_Call], Outcome]] = {
+_BUILTINS: dict[str, Callable[[_Call], Flow]] = {
     **dict.fromkeys(("cd", "pushd", "popd"), _change_folder),
     **dict.fromkeys(_DECLARERS, _declare),
     **dict.fromkeys(("read", "mapfile", "readarray"), _read),
@@ -211,7 +218,7 @@ _BUILTINS: dict[str, Callable[[_Call], Outcome]] = {
     **dict.fromkeys(("let", "(("), _let),
     **dict.fromkeys((":", "true", "false", "return"), lambda call: call.done()),
     **dict.fromkeys(("break", "continue"), lambda call: call.done()._replace(jumps=True)),
-    "exit": lambda call: Outcome((), ()),
+    "exit": lambda call: Flow((), (), ""),
     "set": _set,
     "unset": _unset,
     "wait": _wait,

@@ -5,11 +5,11 @@ import re
 from collections.abc import Callable
 
 from cockpit.policy import special, wrappers
+from cockpit.policy.denials import denial_for
 from cockpit.policy.invocation import Invocation, by_table, check_flags
 from cockpit.policy.options import parse_options
 from cockpit.policy.programs import UNKNOWN, Program, flags, has_subcommands, program_named
 from cockpit.policy.values import ANYTHING, Arguments, Part, absolute
-from cockpit.policy.wrecks import wreck_by
 
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"}
 _VARIANT = re.compile(r"(python|pip)[\d.]+|(mkfs)\.\w+")
@@ -21,7 +21,7 @@ _SPECIAL: dict[str, Callable[[Invocation, Part, str, Program], str]] = {
     "printenv": special.printenv,
     "which": special.which,
     "ps": special.ps,
-    "pwd": lambda call, *_: call.shell.cwd,
+    "pwd": lambda call, *_: call.cwd,
 }
 
 
@@ -32,7 +32,9 @@ def run_program(call: Invocation) -> str:
     folder, name = posixpath.split(written)
     installed = not folder or posixpath.normpath(folder) in _SYSTEM_FOLDERS
     name = name if installed else written
-    part = Part(call.source, (_spelling([name], arguments),), wrappers=call.wrappers, fed=bool(call.stdin))
+    part = Part(
+        call.expander.source, (_spelling([name], arguments),), wrappers=call.wrappers, fed=bool(call.stdin)
+    )
     call.interpreter.note(part)
     if not installed or " " in name or ANYTHING in name:
         return _stranger(call, part)
@@ -52,15 +54,15 @@ def _spelling(names: list[str], arguments: Arguments) -> tuple[str, ...]:
 
 
 def _stranger(call: Invocation, part: Part) -> str:
-    """A program given by its path or by a variable. It asks, but what it most likely is may be a wreck."""
-    written, arguments, cwd = call.arguments[0].text, call.arguments[1:], call.shell.cwd
+    """A program given by its path or by a variable. It asks, but what it most likely is may be denied."""
+    written, arguments, cwd = call.arguments[0].text, call.arguments[1:], call.cwd
     by_table(call, part, written, UNKNOWN, arguments)
     folder, name = posixpath.split(absolute(written, cwd))
     paths, program = call.interpreter.paths, program_named(name)
     if written == ANYTHING:  # As in `$SUDO reboot`.
         call.run(arguments, 1)
     elif folder.endswith("bin") and not paths.in_workspace(folder):
-        part.wreck = wreck_by(name, program, parse_options(arguments, program), cwd, paths.place)
+        part.denial = denial_for(name, program, parse_options(arguments, program), cwd, paths.place)
     return ANYTHING
 
 

@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-from cockpit.policy.expansion import Interpreter
+from cockpit.policy.denials import denial_for, vital_folder
+from cockpit.policy.expansion import Expander, Interpreter
 from cockpit.policy.options import Options, parse_options
 from cockpit.policy.paths import Depth
 from cockpit.policy.programs import Program, flags
 from cockpit.policy.scripts import script_concern
-from cockpit.policy.syntax import Source, check_nesting
+from cockpit.policy.syntax import check_nesting
 from cockpit.policy.values import (
     ANYTHING,
     EVERYTHING,
@@ -18,13 +19,11 @@ from cockpit.policy.values import (
     NUMBER,
     Arguments,
     Part,
-    Shell,
     Value,
     absolute,
     is_known,
     shown,
 )
-from cockpit.policy.wrecks import vital_folder, wreck_by
 
 _HARMLESS_GIT_SETTING = re.compile(
     r"color\.[\w.]+=.*|core\.(pager=(cat)?|quotepath=.*)|diff\.(renames|algorithm)=\w+", re.IGNORECASE
@@ -34,13 +33,15 @@ _HARMLESS_GIT_SETTING = re.compile(
 @dataclass(slots=True)
 class Invocation:
     arguments: Arguments
-    shell: Shell
+    cwd: str
     stdin: str
-    source: Source
-    interpreter: Interpreter
+    expander: Expander
     dispatch: Callable[["Invocation"], str]
-    environment: frozenset[tuple[str, Value]] = frozenset()
     wrappers: tuple[tuple[tuple[str, ...], int], ...] = ()
+
+    @property
+    def interpreter(self) -> Interpreter:
+        return self.expander.interpreter
 
     def run(self, arguments: Arguments, own_words: int) -> str:
         """Follows a wrapper to its command."""
@@ -50,14 +51,13 @@ class Invocation:
         return self.dispatch(inner) if arguments else ""
 
     def run_text(self, script: str, parameters: Arguments = ()) -> str:
-        """Follows a script into another shell, which may or may not inherit the variables."""
-        variables = {name: Value(ANYTHING) for name, _ in self.shell.variables} | dict(self.environment)
-        variables |= {str(number): value for number, value in enumerate(parameters[:10])}
-        shell = Shell(self.shell.cwd, frozenset(variables.items()))
-        return self.interpreter.run_text(script, shell, self.source, self.stdin and ANYTHING)
+        """Follows a script into another shell."""
+        for number, value in enumerate(parameters[:10]):
+            self.expander.remember(str(number), value)
+        return self.interpreter.run_text(script, self.cwd, self.expander.source, self.stdin and ANYTHING)
 
     def inspect(self, part: Part, values: Arguments | list[Value], depth: Depth) -> None:
-        self.interpreter.paths.inspect(part, values, self.shell.cwd, depth)
+        self.interpreter.paths.inspect(part, values, self.cwd, depth)
 
     def selects_a_secret(self, pattern: str) -> bool:
         """Whether a pattern for names, as `find -name` takes, picks out secrets."""
@@ -66,11 +66,11 @@ class Invocation:
     def listing(self, part: Part, roots: Arguments) -> str:
         """What is known of the names under these roots."""
         paths = self.interpreter.paths
-        risky = any(paths.is_secret(root, self.shell.cwd, "tree") for root in roots)
+        risky = any(paths.is_secret(root, self.cwd, "tree") for root in roots)
         return ANYTHING if risky or (part.outside and not paths.place.confined) else LISTED
 
     def is_vital(self, roots: Arguments) -> bool:
-        return bool(vital_folder(roots, self.shell.cwd, self.interpreter.paths.place))
+        return bool(vital_folder(roots, self.cwd, self.interpreter.paths.place))
 
 
 def check_flags(call: Invocation, part: Part, name: str, program: Program, options: Options) -> None:
@@ -86,7 +86,7 @@ def check_flags(call: Invocation, part: Part, name: str, program: Program, optio
     call.inspect(part, options.values(flags(program.files)), "contents")
     for folder in options.values(flags(program.chdir)):
         call.inspect(part, [folder], "names")
-        call.shell = call.shell._replace(cwd=absolute(folder.text, call.shell.cwd))
+        call.cwd = absolute(folder.text, call.cwd)
 
 
 def by_table(call: Invocation, part: Part, name: str, program: Program, arguments: Arguments) -> str:
@@ -94,22 +94,23 @@ def by_table(call: Invocation, part: Part, name: str, program: Program, argument
     check_flags(call, part, name, program, options)
     count = sum(2 if value.glob or not is_known(value.text) else 1 for value in options.operands)
     lifted = options.has(flags(program.unless)) or (program.bare is not None and count <= program.bare)
-    if (program.does or program.wrecks) and not lifted:
+    if (program.does or program.denied) and not lifted:
         _note_write(call, part, name, program, options)
         return ANYTHING
     if program.script:
         options = _without_script(part, program, options)
     if program.script in ("sed", "yq") and options.resembling(flags(program.unsafe)):
-        call.interpreter.paths.note_writes(part, options.operands, call.shell.cwd)
+        call.interpreter.paths.note_writes(part, options.operands, call.cwd)
     part.concern = part.concern or _argument_concern(name, program, arguments, options)
     _inspect_reads(call, part, name, program, options)
     return _printed(call, part, name, program, options)
 
 
 def _note_write(call: Invocation, part: Part, name: str, program: Program, options: Options) -> None:
-    paths, cwd = call.interpreter.paths, call.shell.cwd
-    part.concern = f"{shown(name)} {program.does or program.wrecks}"
-    part.wreck = wreck_by(name, program, options, cwd, paths.place)
+    paths, cwd = call.interpreter.paths, call.cwd
+    part.concern = f"{shown(name)} {program.does or program.denied}"
+    part.destroys = program.destroys
+    part.denial = denial_for(name, program, options, cwd, paths.place)
     named = [*options.operands, *(value for _, value in options.flags if value)]
     paths.note_writes(part, _written(name, program, options), cwd)
     if program.harms:

@@ -14,14 +14,16 @@ class Program(msgspec.Struct, frozen=True, forbid_unknown_fields=True, dict=True
 
     does: str = ""
     """Why it is not a read. Empty for a reader."""
-    wrecks: str = ""
+    destroys: bool = False
+    """What it does is to delete or discard something."""
+    denied: str = ""
     """Why it is denied."""
-    wrecks_with: str = ""
-    """Flags that make it a wrecker."""
+    denied_with: str = ""
+    """Flags that get it denied."""
     harms: Literal["", "operands", "permissions", "sources", "destination", "of=", "processes"] = ""
     """What it destroys when it is not a read. Aimed at something vital, it is denied."""
     unless: str = ""
-    """Flags that lift `does` and `wrecks`, such as `tar -t`."""
+    """Flags that lift `does` and `denied`, such as `tar -t`."""
     bare: int | None = None
     """It is a read after all with at most this many operands."""
     operands: Literal["contents", "names", "text"] = "contents"
@@ -93,10 +95,10 @@ def program_named(name: str) -> Program:
 
 
 @cache
-def wreckers() -> frozenset[str]:
+def deniable_programs() -> frozenset[str]:
     """The programs that could wreck a machine, given the right arguments."""
     return frozenset(
-        name.split()[0] for name, each in _table().items() if each.wrecks or each.wrecks_with or each.harms
+        name.split()[0] for name, each in _table().items() if each.denied or each.denied_with or each.harms
     )
 
 

@@ -2,11 +2,11 @@
 
 import re
 
+from cockpit.policy.denials import overwriting
 from cockpit.policy.expansion import Expander
 from cockpit.policy.paths import Paths, is_harmless_device
 from cockpit.policy.syntax import Simple
 from cockpit.policy.values import ANYTHING, Part, Value, absolute, shown
-from cockpit.policy.wrecks import overwriting
 
 _DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 
@@ -24,9 +24,7 @@ def open_redirects(simple: Simple, expander: Expander, stdin: str) -> str:
         for target in expander.arguments(redirect.target):
             if not (operator.endswith("&") and _DESCRIPTOR.fullmatch(target.text)):
                 part = Part(redirect.source, plumbing=True)
-                _open(
-                    part, target, operator not in ("<", "<&"), expander.shell.cwd, expander.interpreter.paths
-                )
+                _open(part, target, operator not in ("<", "<&"), expander.cwd, expander.interpreter.paths)
                 expander.interpreter.note(part)
     return stdin
 
@@ -41,5 +39,5 @@ def _open(part: Part, target: Value, writes: bool, cwd: str, paths: Paths) -> No
         part.concern = "a redirect opens a network connection"
     elif writes:
         part.concern = f"a redirect writes to {shown(target.text)}"
-        part.wreck = overwriting(path)
+        part.denial = overwriting(path)
         paths.note_writes(part, [target], cwd)

@@ -39,7 +39,7 @@ def find(call: Invocation, part: Part, name: str, program: Program) -> str:
         elif text in flags(program.unsafe) or text.startswith(ANYTHING):
             part.concern, part.turned_by = f"find {shown(text)} can delete or write files", text
             if text == "-delete" and sweeps:
-                part.wreck = f"find would wreck {shown(' '.join(root.text for root in roots))}"
+                part.denial = f"find would wreck {shown(' '.join(root.text for root in roots))}"
         previous = text
     return EVERYTHING if sweeps else found
 

@@ -79,10 +79,9 @@ def _fault_in(step: Step, tool: Tool) -> str:
 def _splits_a_parameter(template: str) -> bool:
     """Whether a value would be split, run or evaluated, through whatever wrappers and variables."""
     probed, plain = (_parts(_PLACEHOLDER.sub(value, template)) for value in (f"'{_PROBE}'", "'0'"))
-    evaluated = {part.concern for part in probed} - {part.concern for part in plain}
     spellings = [words for part in probed for words in part.spellings]
     return (
-        any(concern.endswith("can run commands") for concern in evaluated)
+        sum(part.evaluates for part in probed) > sum(part.evaluates for part in plain)
         or any(_PROBE[0] in words[0].partition("=")[0] for words in spellings)
         or any(_PROBE[0] in word.replace(_PROBE, "") for words in spellings for word in words)
     )

@@ -13,13 +13,13 @@ import msgspec
 from msgspec.structs import replace
 
 from cockpit.config.rules import Rule
+from cockpit.policy.denials import overwriting
 from cockpit.policy.interpreter import follow
 from cockpit.policy.paths import Paths
 from cockpit.policy.patterns import Pattern, pattern_for
-from cockpit.policy.programs import wreckers
+from cockpit.policy.programs import deniable_programs
 from cockpit.policy.syntax import MAX_BYTES, OverLimit, Source, TooIntricate
 from cockpit.policy.values import Part, Place, shown
-from cockpit.policy.wrecks import overwriting
 from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Judgement, Mode, Verdict
@@ -49,8 +49,8 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 def load_profile(name: str) -> Profile:
     if name not in PROFILES:
         near = get_close_matches(name.lower(), PROFILES, 1)
-        mend = f"did you mean {near[0]}?" if near else f"choose from {', '.join(PROFILES)}"
-        raise UsageError(f"there is no profile {name!r}; {mend}")
+        fix = f"did you mean {near[0]}?" if near else f"choose from {', '.join(PROFILES)}"
+        raise UsageError(f"there is no profile {name!r}; {fix}")
     text = files("cockpit.policy").joinpath("profiles.toml").read_text(encoding="utf-8")
     return msgspec.convert(tomllib.loads(text)[name], Profile)
 
@@ -123,8 +123,8 @@ class Policy:
         return [(part, self._decide(part)) for part in parts]
 
     def _decide(self, part: Part) -> Judgement:
-        if part.wreck:
-            return Judgement("deny", part.wreck)
+        if part.denial:
+            return Judgement("deny", part.denial)
         if denied := self._by_rule("deny", part):
             return denied
         objection = part.concern
@@ -184,7 +184,7 @@ def _parts(command: str, paths: Paths) -> list[Part]:
             raise OverLimit("the command has a NUL character, which no shell can take")
         follow(command, paths, parts)
     except OverLimit as limit:
-        return [Part(whole, wreck=str(limit))]
+        return [Part(whole, denial=str(limit))]
     except TooIntricate:
         parts.append(_unread(whole, "it has too many parts to follow"))
     except Exception as error:  # A fault here must neither end the session nor let the command through.
@@ -193,22 +193,24 @@ def _parts(command: str, paths: Paths) -> list[Part]:
 
 
 def _unread(source: Source, why: str) -> Part:
-    """It asks, but `auto` mode would run it, so it is refused if its words could make a wreck."""
+    """It asks, but `auto` mode would run it, so it is refused if its words could add up to a denial."""
     paths = set(re.findall(r"[\w./+-]+", re.sub(r"\\\n|['\"\\]", "", source.text)))
     words = frozenset(word for path in paths for word in (path.rpartition("/")[2], path.partition(".")[0]))
-    risky = [*(words & wreckers()), *(path for path in paths if path[0] == "/" and overwriting(path))]
+    risky = [
+        *(words & deniable_programs()),
+        *(path for path in paths if path[0] == "/" and overwriting(path)),
+    ]
     if "-delete" in words:
         risky.append("-delete")
-    wreck = f"{why}, and it mentions {shown(min(risky))}; split it up" if risky else ""
-    return Part(source, concern=why, wreck=wreck, unread=words)
+    denial = f"{why}, and it mentions {shown(min(risky))}; split it up" if risky else ""
+    return Part(source, concern=why, denial=denial, unread=words)
 
 
 def _risk(part: Part, judgement: Judgement) -> tuple[int, bool, bool, bool, bool]:
-    destroys = "deletes" in part.concern or "discards" in part.concern
     return (
         _STRICTNESS[judgement.verdict],
         judgement.insists,
-        destroys,
+        part.destroys,
         not judgement.read_only,
         not part.plumbing,
     )

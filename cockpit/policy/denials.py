@@ -41,13 +41,13 @@ def vital_folder(targets: Iterable[Value], cwd: str, place: Place) -> str:
     return ""
 
 
-def wreck_by(name: str, program: Program, options: Options, cwd: str, place: Place) -> str:
+def denial_for(name: str, program: Program, options: Options, cwd: str, place: Place) -> str:
     """Why a run that is not a read would wreck the machine, or nothing."""
-    if program.wrecks:
+    if program.denied:
         operands = [value.text for value in options.operands]
         on_images = operands and all(text.endswith((".img", ".raw", ".ext4")) for text in operands)
-        return "" if on_images or options.has(flags(program.unless)) else f"{name} {program.wrecks}"
-    if flag := options.resembling(flags(program.wrecks_with)):
+        return "" if on_images or options.has(flags(program.unless)) else f"{name} {program.denied}"
+    if flag := options.resembling(flags(program.denied_with)):
         return f"{name} {flag} can wreck the machine"
     if program.harms == "processes":
         return f"{name} would end every process on the machine" if _ends_everything(name, options) else ""
