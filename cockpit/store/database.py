@@ -4,14 +4,14 @@ A unit of work is one function that runs whole on the connection's thread. A tra
 never waits for the event loop while it holds the lock that other cockpits need.
 """
 
+import asyncio
 import sqlite3
 import time
 from collections.abc import AsyncIterator, Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, contextmanager
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
-
-import aiosqlite
 
 from cockpit.store.errors import StoreError, explained, primary_code
 
@@ -28,28 +28,32 @@ def connect(path: Path, mode: str = "rw") -> sqlite3.Connection:
     )
 
 
-class Database(aiosqlite.Connection):
-    def __init__(self, path: Path) -> None:
-        super().__init__(lambda: connect(path), iter_chunk_size=64)
+class Database:
+    def __init__(self, path: Path, thread: ThreadPoolExecutor, connection: sqlite3.Connection) -> None:
         self.path = path
-        # A store that is never closed must not keep the process alive; SQLite survives the cut.
-        self._thread.daemon = True
+        self._thread = thread
+        self._connection: sqlite3.Connection | None = connection
 
     @classmethod
     async def open(cls, path: Path) -> "Database":
-        database = cls(path)
+        thread = ThreadPoolExecutor(1, "store")
         with explained(path):
-            await database
-        return database
+            return cls(path, thread, await asyncio.wrap_future(thread.submit(connect, path)))
 
     async def run(
         self, work: Callable[Concatenate[sqlite3.Connection, _P], _T], *args: _P.args, **kwargs: _P.kwargs
     ) -> _T:
-        if not self._running:
+        if self._connection is None:
             raise StoreError(f"The session store {self.path} has been closed. Start Cockpit again.")
         with explained(self.path):
-            result: _T = await self._execute(work, self._conn, *args, **kwargs)  # type: ignore[no-untyped-call]
-        return result
+            return await asyncio.wrap_future(self._thread.submit(work, self._connection, *args, **kwargs))
+
+    async def close(self) -> None:
+        """After the work that is queued."""
+        if connection := self._connection:
+            self._connection, closed = None, self._thread.submit(connection.close)
+            self._thread.shutdown(wait=False)
+            await asyncio.shield(asyncio.wrap_future(closed))
 
 
 @asynccontextmanager

@@ -1,11 +1,12 @@
 """The connection to a Docker engine. Every SDK call runs on a thread, and fails as a SandboxError."""
 
 import asyncio
+import os
 import select
 import socket
 import threading
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Any, TypeVar
 
 import docker
@@ -18,12 +19,15 @@ T = TypeVar("T")
 
 _GREETING_SECONDS = 5
 _CALL_SECONDS = 60
+_latest = threading.local()
+"""Each thread's last `response`. The SDK hands out a stream without it, and only it can close that."""
 
 
 class Engine:
     def __init__(self, api: docker.APIClient, facts: dict[str, Any]) -> None:
         self.api = api
         self.facts = facts
+        api.hooks["response"].append(lambda response, **_: setattr(_latest, "response", response))
 
     @classmethod
     async def connect(cls) -> "Engine":
@@ -80,25 +84,21 @@ def explanation(error: Exception) -> str:
 
 
 def take_socket(hijacked: Any) -> socket.socket:
-    """A plain socket for the stream that the SDK has hijacked, which the event loop can own."""
-    inner = getattr(hijacked, "_sock", hijacked)
-    if type(inner) is socket.socket:
-        own = inner.dup()
-        hijacked._response.close()
-        return own
+    """A plain socket, which the event loop can own, for the stream that this thread has just hijacked."""
+    if isinstance(hijacked, socket.SocketIO):
+        with _latest.response:
+            return socket.socket(fileno=os.dup(hijacked.fileno()))
     near, far = socket.socketpair()
-    threading.Thread(target=_bridge, args=(hijacked, far), daemon=True).start()
+    threading.Thread(target=_bridge, args=(hijacked, _latest.response, far), daemon=True).start()
     return near
 
 
-def _bridge(secured: Any, plain: socket.socket) -> None:
+def _bridge(secured: Any, response: Any, plain: socket.socket) -> None:
     """For TLS and ssh. One thread does both directions, as a TLS session cannot be shared by two."""
-    with plain, suppress(OSError):
+    with closing(secured), response, plain, suppress(OSError):
         while True:
             ready = select.select([secured, plain], [], [])[0]
             source, target = (plain, secured) if plain in ready else (secured, plain)
             if not (data := source.recv(CHUNK)):
                 break
             target.sendall(data)
-    secured._response.close()
-    secured.close()
