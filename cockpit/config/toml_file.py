@@ -4,7 +4,6 @@ Reading takes a file as editors save it: any byte order mark, UTF-16, any line e
 is a `UsageError` that names the file, and the key or the line.
 """
 
-import codecs
 import contextlib
 import fcntl
 import os
@@ -21,17 +20,11 @@ import msgspec
 from cockpit.config.schema import convert
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import wording
+from cockpit.system.encodings import encoding_of
 
 T = TypeVar("T")
 
 LARGEST = 32 * 1024**2
-# UTF-32's little-endian mark begins with UTF-16's, so it comes first.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
 
 
 class NotAPlainFile(UsageError):
@@ -56,14 +49,6 @@ def read_bytes(path: Path, *, foreign: bool = False) -> bytes:
     if len(content) > LARGEST:
         raise UsageError(f"{path} is larger than {wording.size(LARGEST)}. Check that it is the right file.")
     return content
-
-
-def encoding_of(content: bytes) -> str:
-    """Its first four bytes decide."""
-    encoding = next((name for mark, name in _MARKS if content.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and content[:2].count(0) == 1:
-        return "utf-16-be" if content[0] == 0 else "utf-16-le"
-    return encoding
 
 
 def decode_text(content: bytes, path: Path) -> str:

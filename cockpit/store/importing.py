@@ -19,7 +19,6 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from cockpit.config.toml_file import encoding_of
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.events import Event, SessionStarted
 from cockpit.state import wording
@@ -29,6 +28,7 @@ from cockpit.store.formats import atif_import, event_lines
 from cockpit.store.recording import Recorded, Recording, Refusal, line_at, vetted
 from cockpit.store.rows import Entry
 from cockpit.store.store import Store, fresh_id
+from cockpit.system.encodings import encoding_of
 from cockpit.text import visible
 
 LARGEST_FILE = 512 * 1024**2

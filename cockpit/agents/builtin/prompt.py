@@ -12,6 +12,7 @@ from cockpit.policy import tool_schema
 from cockpit.protocol.values import SandboxInfo
 from cockpit.state import wording
 from cockpit.supervisor.network.access import NETWORK
+from cockpit.system.encodings import encoding_of
 
 LONGEST_INSTRUCTIONS = 64 * 1024
 
@@ -108,8 +109,7 @@ def read_instructions(workspace: Path) -> tuple[str, str]:
         return "", ""
     except OSError as error:
         return "", f"AGENTS.md was not read: {error.strerror}."
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    text = data[:LONGEST_INSTRUCTIONS].decode(encoding, errors="replace").strip()
+    text = data[:LONGEST_INSTRUCTIONS].decode(encoding_of(data), errors="replace").lstrip("\ufeff").strip()
     if len(data) > LONGEST_INSTRUCTIONS:
         cut = f"Only the first {wording.size(LONGEST_INSTRUCTIONS)} of AGENTS.md were read."
         return f"{text}\n\n[{cut}]", cut
