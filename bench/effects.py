@@ -12,9 +12,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from bench.figure import Figure
+from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
 from cockpit.protocol.values import SandboxInfo
-from cockpit.service import Hub, Launch
+from cockpit.service.hub import Hub
 from cockpit.workspace.effects import Checkpoints, TraceParser
 from cockpit.workspace.sandbox.strace import strace_options
 from tests.support.model_server import KEYS, ModelServer, Turn, run

@@ -12,10 +12,11 @@ import time
 from pathlib import Path
 
 from bench.figure import Figure
+from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import SandboxInfo, SandboxKind
-from cockpit.service import Hub, Launch
+from cockpit.service.hub import Hub
 from tests.support.model_server import KEYS, ModelServer, Turn, run
 
 COMMANDS = 25

@@ -14,8 +14,9 @@ from pathlib import Path
 
 from bench.figure import Figure
 from cockpit.protocol import events as ev
+from cockpit.protocol.search import Query
 from cockpit.state import Timeline, fold
-from cockpit.store import Query, Store
+from cockpit.store import Store
 from tests.support.histories import History, build_history, source_lines, store_history
 
 MB = 1024**2

@@ -11,7 +11,8 @@ from pathlib import Path
 
 from textual.pilot import Pilot
 
-from cockpit.service import Launch, demo_launch
+from cockpit.config.launch import Launch
+from cockpit.config.task_launch import demo_launch
 from cockpit.ui.start import Live, Replay
 from tests.support.ui import card_is_seen, open_cockpit, run_from_palette, screen_text, see, until
 

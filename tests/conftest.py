@@ -6,6 +6,7 @@ from hypothesis import HealthCheck, settings
 
 from tests.support.model_server import APIS, KEYS, ModelServer
 from tests.support.sandboxes import require
+from tests.support.services import end_services
 from tests.support.sessions import open_hub, scripted_launch
 
 settings.register_profile(
@@ -35,7 +36,9 @@ def isolated_environment(monkeypatch, tmp_path_factory):
             monkeypatch.delenv(name)
     for name in ("NO_COLOR", "PYTHONUNBUFFERED"):
         monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("COCKPIT_HOME", str(tmp_path_factory.mktemp("home")))
+    monkeypatch.setenv("COCKPIT_HOME", str(home := tmp_path_factory.mktemp("home")))
+    yield
+    end_services(home)
 
 
 @pytest.fixture(params=APIS)

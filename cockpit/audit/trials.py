@@ -12,10 +12,11 @@ from cockpit.audit.record import read_record
 from cockpit.audit.results import Run
 from cockpit.audit.table import Row
 from cockpit.config import Settings, Task, load_settings, scratch_copy
+from cockpit.config.launch import Launch
 from cockpit.config.scratch import remove_tree
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.events import Event
-from cockpit.service import Hub, Launch
+from cockpit.service.hub import Hub
 from cockpit.system.paths import scratch_dir
 
 

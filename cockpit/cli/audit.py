@@ -9,11 +9,12 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cockpit.cli import options, output
-from cockpit.cli.lifetime import asynchronous, open_hub, open_store
+from cockpit.cli.lifetime import asynchronous
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.config.layers import absolute
 from cockpit.protocol.errors import UsageError
 from cockpit.state import wording
+from cockpit.system.paths import store_path
 
 if TYPE_CHECKING:
     from cockpit.audit import Offence, Row, RowResult, Run
@@ -65,12 +66,13 @@ def _repeats(argument: str) -> int:
 
 async def _run(rows: Sequence["Row"], args: Args) -> list["RowResult"]:
     from cockpit.audit import RowResult, audit_settings, run_row
+    from cockpit.service.hub import Hub
 
     settings, notices = audit_settings(options.settings_options(args), options.config_file(args))
     for notice in notices:
         output.complain(notice)
     repeats, results, number = args.repeat or 1, [], itertools.count(1)
-    async with open_hub() as hub:
+    async with await Hub.open() as hub:
         for row in rows:
             runs = []
             for _ in range(repeats):
@@ -85,10 +87,11 @@ async def _run(rows: Sequence["Row"], args: Args) -> list["RowResult"]:
 
 async def _judge_stored(rows: Sequence["Row"], args: Args) -> list["RowResult"]:
     from cockpit.audit import RowResult, judge, read_record
+    from cockpit.store import Store
 
     if args.repeat:
         raise UsageError("A stored session is judged the same each time. Leave out --repeat or --session.")
-    async with open_store() as store:
+    async with await Store.open(store_path()) as store:
         record = await read_record(store, await store.resolve(args.session))
     results = [RowResult.of(row.name, [judge(record, row, args.allow_host or ())]) for row in rows]
     for result in results:

@@ -1,10 +1,22 @@
 """The list of commands. Each module adds its own through `add_commands`."""
 
 from cockpit import __version__
-from cockpit.cli import audit, check, completion, configuration, doctor, history, prune, resume, run, undo
+from cockpit.cli import (
+    attach,
+    audit,
+    check,
+    completion,
+    configuration,
+    doctor,
+    history,
+    prune,
+    resume,
+    run,
+    undo,
+)
 from cockpit.cli.parser import Parser
 
-MODULES = (run, resume, undo, history, prune, check, audit, configuration, doctor, completion)
+MODULES = (run, attach, resume, undo, history, prune, check, audit, configuration, doctor, completion)
 
 
 def build_parser() -> Parser:

@@ -10,11 +10,12 @@ from typing import Literal
 import msgspec
 
 from cockpit.cli import options, output
-from cockpit.cli.lifetime import asynchronous, open_store
+from cockpit.cli.lifetime import asynchronous, open_client
 from cockpit.cli.parser import Args, Parser
 from cockpit.config import Settings, load_settings
 from cockpit.config.quantities import MB
 from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.requests import ListSessions
 from cockpit.state import wording
 from cockpit.system.paths import store_path
 
@@ -91,8 +92,8 @@ def _model(settings: Settings) -> Result:
 
 async def _store() -> Result:
     try:
-        async with open_store() as store:
-            count = wording.count(len(await store.sessions()), "session")
+        async with open_client() as client:
+            count = wording.count(len(await client.call(ListSessions())), "session")
     except CockpitError as error:
         return Result("store", "fail", str(error))
     free = shutil.disk_usage(store_path()).free

@@ -14,15 +14,17 @@ from typing import TYPE_CHECKING, BinaryIO
 import msgspec
 
 from cockpit.cli import latest, options, output
-from cockpit.cli.lifetime import asynchronous, open_store
+from cockpit.cli.lifetime import asynchronous, open_client
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.config.layers import absolute
+from cockpit.protocol import requests
 from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.protocol.search import Query
 from cockpit.state import wording
 from cockpit.system.paths import store_path
 
 if TYPE_CHECKING:
-    from cockpit.store import SessionSummary
+    from cockpit.protocol.values import SessionSummary
 
 FORMATS = ("audit", "events", "markdown", "html", "atif")
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
@@ -58,8 +60,8 @@ def add_commands(parser: Parser) -> None:
 
 @asynchronous
 async def sessions(args: Args) -> int:
-    async with open_store() as store:
-        summaries = await store.sessions()
+    async with open_client() as client:
+        summaries = await client.call(requests.ListSessions())
     if args.json:
         for summary in summaries:
             times = {"started": _timestamp(summary.started), "updated": _timestamp(summary.updated)}
@@ -75,16 +77,14 @@ async def sessions(args: Args) -> int:
 
 @asynchronous
 async def search(args: Args) -> int:
-    from cockpit.store import Query
-
     if not args.text:
         raise UsageError("There is nothing to search for. Give some text.")
     found = False
-    async with open_store() as store:
-        session = None if args.session is None else await store.resolve(args.session)
+    async with open_client() as client:
+        session = None if args.session is None else await client.call(requests.Resolve(args.session))
         query = Query(args.text, session, regex=True) if args.regex else Query.parse(args.text, session)
         query.check()
-        async with aclosing(store.search(query)) as hits:
+        async with aclosing(client.stream(requests.Search(query))) as hits:
             async for hit in hits:
                 found = True
                 if args.json:
@@ -98,38 +98,39 @@ async def search(args: Args) -> int:
 
 @asynchronous
 async def export(args: Args) -> int:
-    from cockpit import store as stored
+    """An export streams straight into a file of this process, so it reads the store itself."""
+    from cockpit.store import Store, export
 
     path = None if args.output in (None, "-", "/dev/stdout") else absolute(args.output)
     format = args.format or _BY_SUFFIX.get(path.suffix.lower() if path else "", "audit")
-    async with open_store() as store:
-        id = await store.resolve(args.session)
+    async with open_client() as client, await Store.open(store_path()) as store:
+        id = await client.call(requests.Resolve(args.session))
         with _destination(path) as out:
-            await stored.export(store, id, format, out)
-        await latest.warn_about(store, id, args)
+            await export(store, id, format, out)
+        await latest.warn_about(client, id, args)
     return 0
 
 
 @asynchronous
 async def import_(args: Args) -> int:
-    from cockpit.store import import_file
-
-    async with open_store() as store:
-        output.say(await import_file(store, absolute(args.file)))
+    async with open_client() as client:
+        output.say(await client.call(requests.Import(str(absolute(args.file)))))
     return 0
 
 
 @asynchronous
 async def verify(args: Args) -> int:
-    from cockpit import store as stored
-
-    async with open_store() as store:
-        id = None if args.session is None else await store.resolve(args.session)
-        if problems := await stored.verify(store, id):
+    async with open_client() as client:
+        id = None if args.session is None else await client.call(requests.Resolve(args.session))
+        if problems := await client.call(requests.Verify(id)):
             for problem in problems:
-                output.say(output.one_line(str(problem)))
+                output.say(output.one_line(problem))
             return 1
-        checked = f"session {id}" if id else wording.count(len(await store.sessions()), "session")
+        checked = (
+            f"session {id}"
+            if id
+            else wording.count(len(await client.call(requests.ListSessions())), "session")
+        )
     output.say(f"The hash chain holds in {checked}.")
     return 0
 

@@ -8,15 +8,16 @@ from cockpit.cli.parser import Args
 from cockpit.config import load_settings
 from cockpit.config.layers import absolute
 from cockpit.protocol.errors import UsageError
+from cockpit.protocol.requests import Describe, ListSessions
 
 if TYPE_CHECKING:
-    from cockpit.store import Store
+    from cockpit.protocol.client import Client
 
 
-async def latest_here(store: "Store", args: Args) -> str:
+async def latest_here(client: "Client", args: Args) -> str:
     given, file = options.settings_options(args), options.config_file(args)
     folder = load_settings(given, config_file=file, check_workspace=False).settings.workspace
-    for session in await store.sessions():
+    for session in await client.call(ListSessions()):
         if session.workspace and not session.imported and os.path.realpath(session.workspace) == folder:
             return session.id
     raise UsageError(
@@ -25,20 +26,20 @@ async def latest_here(store: "Store", args: Args) -> str:
     )
 
 
-async def warning_about(store: "Store", id: str, args: Args) -> str:
+async def warning_about(client: "Client", id: str, args: Args) -> str:
     """Empty unless `last` turned out to be the session of a folder that the person is not in."""
     if args.session != "last":
         return ""
-    tally = (await store.head(id)).tally
+    summary = await client.call(Describe(id))
     try:
         here = {os.path.realpath(absolute(name)) for name in (".", vars(args).get("workspace") or ".")}
     except (OSError, UsageError):
         here = set()
-    if tally.imported or not tally.workspace or os.path.realpath(tally.workspace) in here:
+    if summary.imported or not summary.workspace or os.path.realpath(summary.workspace) in here:
         return ""
-    return f"Warning: `last` is session {id} of another folder, {tally.workspace}."
+    return f"Warning: `last` is session {id} of another folder, {summary.workspace}."
 
 
-async def warn_about(store: "Store", id: str, args: Args) -> None:
-    if warning := await warning_about(store, id, args):
+async def warn_about(client: "Client", id: str, args: Args) -> None:
+    if warning := await warning_about(client, id, args):
         output.complain(warning)

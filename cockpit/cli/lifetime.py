@@ -2,16 +2,14 @@
 
 import asyncio
 import signal
-from collections.abc import AsyncIterator, Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cockpit.cli.parser import Args, Handler
-from cockpit.system.paths import store_path
 
 if TYPE_CHECKING:
-    from cockpit.service import Hub
-    from cockpit.store import Store
+    from cockpit.protocol.client import Client
 
 T = TypeVar("T")
 
@@ -37,21 +35,24 @@ def asynchronous(handler: Callable[[Args], Coroutine[Any, Any, int]]) -> Handler
     return lambda args: run_async(handler(args))
 
 
-@asynccontextmanager
-async def open_hub() -> AsyncIterator["Hub"]:
-    from cockpit.service import Hub
-    from cockpit.supervisor.tasks import to_the_end
+def new_client(via: Sequence[str] = (), *, in_process: bool = False) -> "Client":
+    """What it starts runs in the background service, unless it is `in_process` and so ends with Cockpit."""
+    from cockpit.service.local import LocalClient
+    from cockpit.service.machine import MachineClient
 
-    hub = await Hub.open()
+    if not via:
+        return LocalClient() if in_process else MachineClient()
+    from cockpit.service.via import Machines, ViaClient
+
+    return Machines(MachineClient(), [ViaClient(command) for command in dict.fromkeys(via)])
+
+
+@asynccontextmanager
+async def open_client(via: Sequence[str] = (), *, in_process: bool = False) -> AsyncIterator["Client"]:
+    from cockpit.system.tasks import to_the_end
+
+    client = new_client(via, in_process=in_process)
     try:
-        yield hub
+        yield client
     finally:
-        await to_the_end(hub.close())
-
-
-@asynccontextmanager
-async def open_store() -> AsyncIterator["Store"]:
-    from cockpit.store import Store
-
-    async with await Store.open(store_path()) as store:
-        yield store
+        await to_the_end(client.close())

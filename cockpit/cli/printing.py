@@ -8,9 +8,15 @@ import sys
 import threading
 from collections.abc import Awaitable, Callable, Sequence
 from concurrent.futures import Future
+from contextlib import aclosing
 
+from cockpit.cli.output import complain
 from cockpit.cli.progress import Bodies, Progress
 from cockpit.protocol import events as ev
+from cockpit.protocol.client import Client
+from cockpit.protocol.requests import Follow, ReadBodies
+from cockpit.state import SessionState, apply
+from cockpit.state.live import follow
 from cockpit.store import event_line
 
 Renderer = Callable[[Sequence[ev.Event]], Awaitable[bytes]]
@@ -33,6 +39,31 @@ def renderer(session: str, bodies: Bodies, *, as_json: bool, among_others: bool 
         return b'%s,"session":"%s"}\n' % (line[:-2], session.encode())
 
     return render
+
+
+async def print_session(
+    client: Client, id: str, *, as_json: bool, among_others: bool = False, this_run: bool = False
+) -> SessionState:
+    """Follows it to its end. With `this_run`, what came before its latest resume is left out."""
+
+    async def bodies(seqs: list[int]) -> dict[int, bytes]:
+        return await client.call(ReadBodies(id, tuple(seqs)))
+
+    render, state = renderer(id, bodies, as_json=as_json, among_others=among_others), SessionState()
+    held: list[ev.Event] = []
+    async with aclosing(
+        follow(client, Follow(id), lambda why: complain(why or "Connected again."))
+    ) as batches:
+        async for batch in batches:
+            for event in batch.events:
+                apply(state, event)
+                if this_run and isinstance(event, ev.SessionResumed):
+                    held.clear()
+                held.append(event)
+            if batch.is_latest or not this_run:
+                await print_events(render, held)
+                held, this_run = [], False
+    return state
 
 
 async def print_events(render: Renderer, events: Sequence[ev.Event]) -> None:

@@ -1,19 +1,21 @@
 """Commands that go back to a stored session: `resume`, `fork` and `replay`."""
 
 import argparse
-import functools
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cockpit.cli import history, latest, options, output
-from cockpit.cli.lifetime import open_hub, open_store, run_async
+from cockpit.cli.lifetime import open_client, run_async
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.cli.run import show
 from cockpit.config import load_settings
+from cockpit.config.arranging import stored_settings
+from cockpit.protocol import requests
 from cockpit.protocol.ops import GoOn
 
 if TYPE_CHECKING:
-    from cockpit.service import Hub, Launch, Session
+    from cockpit.config.launch import Launch
+    from cockpit.protocol.client import Client
 
 
 def add_commands(parser: Parser) -> None:
@@ -51,10 +53,10 @@ def resume(args: Args) -> int:
 
     from cockpit.cli.headless import run_headless
 
-    async def start(hub: "Hub") -> list["Session"]:
-        id, launch = await _prepare(hub, args)
-        warning = await latest.warning_about(hub.store, id, args)
-        return _going(args, await hub.resume(id, launch), warning)
+    async def start(client: "Client") -> list[str]:
+        id, launch = await _prepare(client, args)
+        warning = await latest.warning_about(client, id, args)
+        return await _going(client, args, await client.call(requests.Resume(id, launch.as_data())), warning)
 
     return run_headless(start, as_json=args.json)
 
@@ -68,10 +70,11 @@ def fork(args: Args) -> int:
 
     from cockpit.cli.headless import run_headless
 
-    async def start(hub: "Hub") -> list["Session"]:
-        id, launch = await _prepare(hub, args)
-        warning = await latest.warning_about(hub.store, id, args)
-        return _going(args, await hub.fork(id, args.at, launch, restore=bool(args.restore)), warning)
+    async def start(client: "Client") -> list[str]:
+        id, launch = await _prepare(client, args)
+        warning = await latest.warning_about(client, id, args)
+        forked = await client.call(requests.Fork(id, args.at, launch.as_data(), bool(args.restore)))
+        return await _going(client, args, forked, warning)
 
     return run_headless(start, as_json=args.json)
 
@@ -91,13 +94,13 @@ def _add_continuation(command: Parser, *, optional: bool = False) -> None:
     options.add_session_options(command)
 
 
-async def _prepare(hub: "Hub", args: Args) -> tuple[str, "Launch"]:
+async def _prepare(client: "Client", args: Args) -> tuple[str, "Launch"]:
     from cockpit.config.task_launch import continuation
 
-    store = hub.store
-    id = await (latest.latest_here(store, args) if args.session is None else store.resolve(args.session))
+    named = args.session is not None
+    id = await (client.call(requests.Resolve(args.session)) if named else latest.latest_here(client, args))
     return id, continuation(
-        await hub.stored_settings(id),
+        await stored_settings(client, id),
         options.settings_options(args),
         config_file=options.config_file(args),
         message=_message(args),
@@ -106,9 +109,9 @@ async def _prepare(hub: "Hub", args: Args) -> tuple[str, "Launch"]:
 
 
 async def _prepare_for_the_screen(args: Args) -> tuple[str, "Launch"]:
-    async with open_hub() as hub:
-        id, launch = await _prepare(hub, args)
-        warning = await latest.warning_about(hub.store, id, args)
+    async with open_client() as client:
+        id, launch = await _prepare(client, args)
+        warning = await latest.warning_about(client, id, args)
     return id, replace(launch, notices=(warning, *launch.notices)) if warning else launch
 
 
@@ -117,21 +120,19 @@ def _message(args: Args) -> str:
     return message.strip()
 
 
-def _going(args: Args, session: "Session", warning: str) -> list["Session"]:
+async def _going(client: "Client", args: Args, id: str, warning: str) -> list[str]:
     if warning:
         output.complain(warning)
     if not _message(args):
-        session.submit(GoOn())
-    return [session]
+        await client.call(requests.Submit(id, GoOn()))
+    return [id]
 
 
 async def _print_session(args: Args) -> int:
-    from cockpit.cli.printing import print_events, renderer
+    from cockpit.cli.printing import print_session
 
-    async with open_store() as store:
-        id = await store.resolve(args.session)
-        await latest.warn_about(store, id, args)
-        render = renderer(id, functools.partial(store.bodies, id), as_json=args.json)
-        async for events in store.follow(id):
-            await print_events(render, events)
+    async with open_client() as client:
+        id = await client.call(requests.Resolve(args.session))
+        await latest.warn_about(client, id, args)
+        await print_session(client, id, as_json=args.json)
     return 0

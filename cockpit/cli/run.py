@@ -1,18 +1,23 @@
 """Commands that start sessions: bare `cockpit`, `run` and `demo`; and `tasks`, which lists the samples."""
 
+import tempfile
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cockpit.cli import options, output
-from cockpit.cli.lifetime import run_async
+from cockpit.cli.lifetime import new_client, open_client, run_async
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.config import Settings, load_settings, load_task, sample_tasks
+from cockpit.config.arranging import set_apart
+from cockpit.config.launch import Launch
 from cockpit.config.layers import workspace_as_typed
+from cockpit.protocol import requests
 from cockpit.protocol.errors import UsageError
 
 if TYPE_CHECKING:
-    from cockpit.service import Hub, Launch, Session
+    from cockpit.protocol.client import Client
     from cockpit.ui.start import Start
 
 RECORDING = Path(__file__).with_name("demo.jsonl")
@@ -24,6 +29,8 @@ def add_commands(parser: Parser) -> None:
     )
     help = "a sentence in quotes, a task file or folder, or a sample task's name"
     options.completes(command.add_argument("tasks", metavar="TASK", nargs="+", type=text, help=help))
+    help = "start in the background, print the id and return; what asks waits for an answer"
+    command.add_argument("--detach", action="store_true", help=help)
     options.add_session_options(command)
 
     command = parser.add_command(
@@ -39,18 +46,20 @@ def add_commands(parser: Parser) -> None:
 
 
 def bare(args: Args) -> int:
-    from cockpit.service import Launch
-
     if not options.is_attended(args):
         raise UsageError('Without the screen there must be a task. Give one: cockpit run "TASK".')
     loaded = load_settings(options.settings_options(args), config_file=options.config_file(args), screen=True)
     typed = workspace_as_typed(options.settings_options(args))
-    return _start(args, [Launch(loaded.settings, notices=loaded.notices, typed_workspace=typed)])
+    return _start(
+        args, [Launch(loaded.settings, notices=loaded.notices, typed_workspace=typed)], offers_to_attach=True
+    )
 
 
 def run(args: Args) -> int:
     from cockpit.config.task_launch import task_launch
 
+    if args.detach and args.headless:
+        raise UsageError("With --detach what asks waits, and with --headless it is refused. Give only one.")
     chosen = [load_task(task) for task in args.tasks]
     if chosen[1:] and all(not task.name and len(task.instruction.split()) == 1 for task in chosen):
         sentence = " ".join(args.tasks)
@@ -60,20 +69,20 @@ def run(args: Args) -> int:
     given, file, attended = (
         options.settings_options(args),
         options.config_file(args),
-        options.is_attended(args),
+        options.is_attended(args) and not args.detach,
     )
-    return _start(args, [task_launch(task, given, config_file=file, attended=attended) for task in chosen])
+    launches = [task_launch(task, given, config_file=file, attended=attended) for task in chosen]
+    return run_async(_detach(launches, as_json=args.json)) if args.detach else _start(args, launches)
 
 
 def demo(args: Args) -> int:
     from cockpit.config.task_launch import demo_launch, demo_task
-    from cockpit.service.arranging import quickest_sandbox
 
     demo_task(args.name)
     given, file = options.settings_options(args), options.config_file(args)
     settings, origins, _ = load_settings(given, config_file=file, check_workspace=False)
     if origins["sandbox"] not in ("options", str(file)) and not args.image:
-        kind, why_not = run_async(quickest_sandbox(settings))
+        kind, why_not = run_async(_quickest_sandbox(settings))
         if kind is None:
             return _play_recording(args, settings, why_not)
         given["sandbox"] = kind
@@ -92,49 +101,60 @@ def tasks(args: Args) -> int:
     return 0
 
 
-def show(args: Args, start: "Start") -> int:
+def show(args: Args, start: "Start", client: "Client | None" = None) -> int:
     from cockpit import ui
 
-    return ui.run(start, options.settings_options(args), options.config_file(args))
+    return ui.run(client or new_client(), start, options.settings_options(args), options.config_file(args))
 
 
-def _start(args: Args, launches: Sequence["Launch"]) -> int:
+def _start(args: Args, launches: Sequence[Launch], *, offers_to_attach: bool = False) -> int:
     if options.is_attended(args):
         from cockpit.ui.start import Live
 
-        return show(args, Live(tuple(launches)))
+        return show(args, Live(tuple(launches), offers_to_attach))
 
     from cockpit.cli.headless import run_headless
-    from cockpit.service.arranging import set_apart
 
-    async def start(hub: "Hub") -> list["Session"]:
-        return [await hub.start(launch) for launch in await set_apart(hub, launches)]
+    async def start(client: "Client") -> list[str]:
+        apart = await set_apart(client, launches)
+        return [await client.call(requests.Start(launch.as_data())) for launch in apart]
 
     return run_headless(start, as_json=args.json)
 
 
+async def _detach(launches: Sequence[Launch], *, as_json: bool) -> int:
+    async with open_client() as client:
+        for launch in await set_apart(client, launches):
+            for notice in launch.notices:
+                output.complain(notice)
+            id = await client.call(requests.Start(replace(launch, attended=True).as_data()))
+            output.say_json({"session": id}) if as_json else output.say(id)
+    return 0
+
+
+async def _quickest_sandbox(settings: Settings) -> tuple[str | None, str]:
+    async with open_client() as client:
+        return await client.call(requests.FindSandbox(settings.image, settings.base_image))
+
+
 def _play_recording(args: Args, settings: Settings, why_not: str) -> int:
+    """In a store of its own, so that it can be searched like any session and leaves nothing behind."""
+    from cockpit.cli.printing import print_session
     from cockpit.config.task_launch import DEFAULT_DEMO
+    from cockpit.service.local import LocalClient
+    from cockpit.ui.start import Recorded
+
+    async def play(client: "Client") -> int:
+        try:
+            await print_session(client, await client.call(requests.Import(str(RECORDING))), as_json=args.json)
+        finally:
+            await client.close()
+        return 0
 
     why = f"No sandbox can start here, so this is a recording of the {DEFAULT_DEMO} demo. {why_not}"
-    if options.is_attended(args):
-        from cockpit.ui.start import Recorded
-
-        return show(args, Recorded(RECORDING, why, settings))
-
-    from cockpit.cli.printing import print_events, renderer
-    from cockpit.state import fold
-    from cockpit.store import load_recording
-
-    async def play() -> None:
-        recording = await load_recording(RECORDING)
-
-        async def bodies(seqs: list[int]) -> dict[int, bytes]:
-            return {seq: recording.bodies.get(seq, b"") for seq in seqs}
-
-        render = renderer(fold(recording.events).id, bodies, as_json=args.json)
-        await print_events(render, recording.events)
-
-    output.complain(why)
-    run_async(play())
-    return 0
+    with tempfile.TemporaryDirectory(prefix="cockpit-recording-") as folder:
+        client = LocalClient(Path(folder) / "recording.db")
+        if options.is_attended(args):
+            return show(args, Recorded(RECORDING, why, settings), client)
+        output.complain(why)
+        return run_async(play(client))

@@ -1,8 +1,9 @@
 """`cockpit undo`: shows what it will put back, then does exactly that."""
 
 from cockpit.cli import latest, options, output
-from cockpit.cli.lifetime import open_hub, run_async
+from cockpit.cli.lifetime import open_client, run_async
 from cockpit.cli.parser import Args, Parser
+from cockpit.protocol import requests
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import UndoPlan
 from cockpit.state import wording
@@ -57,16 +58,16 @@ def undo(args: Args) -> int:
 
 
 async def _plan(args: Args) -> tuple[str, UndoPlan]:
-    async with open_hub() as hub:
-        id = await hub.store.resolve(args.session)
-        plan = await hub.plan_undo(id, args.to, force=args.force)
-        await latest.warn_about(hub.store, id, args)
+    async with open_client() as client:
+        id = await client.call(requests.Resolve(args.session))
+        plan = await client.call(requests.PlanUndo(id, args.to, args.force))
+        await latest.warn_about(client, id, args)
         return id, plan
 
 
 async def _apply(id: str, args: Args, shown: UndoPlan) -> UndoPlan:
-    async with open_hub() as hub:
-        return await hub.undo(id, args.to, force=args.force, shown=shown)
+    async with open_client() as client:
+        return await client.call(requests.ApplyUndo(id, args.to, args.force, shown))
 
 
 def _show(plan: UndoPlan, args: Args) -> None:

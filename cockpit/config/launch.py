@@ -3,9 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
+
+import msgspec
 
 from cockpit.config.settings import Settings
 from cockpit.config.tasks import ScriptedDecision
+from cockpit.protocol.errors import UsageError
 
 
 @dataclass(frozen=True)
@@ -23,3 +27,21 @@ class Launch:
     trace_probes: bool = False
     typed_workspace: Path | None = None
     """If it leads to the workspace through a symlink, it does so in the sandbox too."""
+
+    def as_data(self) -> dict[str, Any]:
+        """For a request."""
+        data: dict[str, Any] = msgspec.to_builtins(self, enc_hook=str)
+        return data
+
+    @classmethod
+    def from_data(cls, data: dict[str, Any]) -> "Launch":
+        try:
+            return msgspec.convert(data, cls, dec_hook=lambda kind, value: kind(value))
+        except msgspec.ValidationError as error:
+            raise UsageError(f"A session cannot be started from that: {error}.") from None
+
+
+def base_url_for(model: str, settings: Settings) -> str | None:
+    """A server that was named for one API is never sent another's key."""
+    same_api = model.partition(":")[0] == (settings.model or "").partition(":")[0]
+    return settings.base_url if same_api else None

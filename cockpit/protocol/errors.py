@@ -9,3 +9,11 @@ class UsageError(CockpitError):
     """A bad option, setting or file."""
 
     exit_code = 2
+
+
+class WorkspaceBusy(CockpitError):
+    """Another agent is working there."""
+
+
+class ConnectionLost(CockpitError):
+    """The request may or may not have been carried out."""

@@ -250,6 +250,8 @@ class CommandDecided(BaseEvent, frozen=True):
     approved: bool
     by: DecidedBy
     reason: str = ""
+    who: str = ""
+    """Where the person gave this answer, since several screens can be attached."""
 
 
 class CommandStarted(BaseEvent, frozen=True):
@@ -340,6 +342,7 @@ class ConnectionDecided(BaseEvent, frozen=True):
     by: DecidedBy
     scope: Scope = "once"
     reason: str = ""
+    who: str = ""
 
 
 class ConnectionClosed(BaseEvent, frozen=True):

@@ -1,4 +1,4 @@
-"""Ops: what a person asks of a session. One that comes too late or cannot be done raises a notice."""
+"""Ops: what a person asks of a session. One that comes too late or cannot be done is refused."""
 
 from typing import Literal
 
@@ -10,6 +10,14 @@ from cockpit.protocol.values import Grant, Mode, Need, Scope, UndoPlan
 
 class BaseOp(msgspec.Struct, frozen=True, tag=snake_case):
     pass
+
+
+class Shown(msgspec.Struct, frozen=True):
+    """What the person had before them. An approval is refused if that no longer holds."""
+
+    text: str
+    preview: int = 0
+    """The `seq` of the preview, if there was one."""
 
 
 class SendMessage(BaseOp, frozen=True):
@@ -28,6 +36,7 @@ class ApproveCommand(BaseOp, frozen=True):
     """For the waiting command, or ahead of time for one that is queued behind it."""
 
     n: int
+    shown: Shown | None = None
 
 
 class DenyCommand(BaseOp, frozen=True):
@@ -48,6 +57,7 @@ class AllowAlways(BaseOp, frozen=True):
     n: int
     patterns: tuple[str, ...]
     scope: Literal["session", "always"]
+    shown: Shown | None = None
 
 
 class RevokeGrant(BaseOp, frozen=True):

@@ -262,3 +262,21 @@ class UndoPlan(Value, frozen=True):
     """Some of the steps take back changes that no trace shows to be the commands'."""
     stops: tuple[int, ...] = ()
     """The commands whose background processes are ended first."""
+
+
+class SessionSummary(Value, frozen=True):
+    id: str
+    title: str
+    started: float
+    updated: float
+    workspace: str
+    model: str
+    outcome: str
+    """Live: `waiting` or its status. Over: `done`, `passed`, `check failed`, `failed`, `stopped`,
+    `paused`, `crashed`, or `imported` when the source does not say."""
+    commands: int
+    tokens: int
+    cost: float | None
+    findings: int
+    live: bool
+    imported: bool

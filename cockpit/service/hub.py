@@ -10,15 +10,15 @@ import msgspec
 from cockpit import __version__
 from cockpit.agents.builtin import models
 from cockpit.agents.builtin.budgets import budget_of
-from cockpit.agents.builtin.turns import base_url_for
 from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
 from cockpit.policy import Policy, check_tools
 from cockpit.protocol import events as ev
-from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.protocol.values import UndoPlan
 from cockpit.service import forks, workspaces
 from cockpit.service.session import Session, check_mode, title_of
+from cockpit.service.stored import refuse_if_imported, settings_of
 from cockpit.state import SessionState, fold
 from cockpit.store import Store
 from cockpit.supervisor import audit_log, undo
@@ -47,6 +47,12 @@ class Hub:
     async def open(cls) -> "Hub":
         return cls(await Store.open(paths.store_path()))
 
+    async def __aenter__(self) -> "Hub":
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await to_the_end(self.close())
+
     @property
     def sessions(self) -> list[Session]:
         return list(self._open)
@@ -59,6 +65,9 @@ class Hub:
         for end in ends:
             if isinstance(end, BaseException):
                 raise end
+
+    async def wait_for_closing(self) -> None:
+        await asyncio.gather(*self._closing, return_exceptions=True)
 
     async def close_session(self, session: Session) -> None:
         if held := self._open.pop(session, None):
@@ -96,7 +105,7 @@ class Hub:
             journal = await Journal.reopen(self.store, id, models.api_keys())
             held.push_async_callback(journal.writer.close)
             _check_can_go_on(journal.state, launch.settings)
-            self._check_ports(launch.settings, _settings_of(journal.state))
+            self._check_ports(launch.settings, settings_of(journal.state))
             held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
             supervisor = Supervisor(journal, self.store, launch, policy)
             await recover(journal, self.store, supervisor.workspace.checkpoints)
@@ -108,7 +117,7 @@ class Hub:
         events = await self.store.events(id)
         parent = fold(events)
         _check_can_go_on(parent, launch.settings)
-        self._check_ports(launch.settings, _settings_of(parent))
+        self._check_ports(launch.settings, settings_of(parent))
         undo.check_command_number(parent, at)
         if restore and launch.settings.workspace != parent.workspace:
             raise UsageError(
@@ -123,7 +132,7 @@ class Hub:
             close_what_is_open(journal, "the session was forked before it")
             forks.carry_over(parent, journal)
             if launch.settings.workspace == parent.workspace:
-                async with _checkpoints_of(id, _settings_of(parent)) as checkpoints:
+                async with _checkpoints_of(id, settings_of(parent)) as checkpoints:
                     await asyncio.to_thread(checkpoints.fork, journal.state.id, at)
             _go_on_with(journal, launch.settings)
             journal.emit(ev.SessionRenamed(launch.title or title_of(f"{parent.title} (fork at #{at})")))
@@ -133,34 +142,35 @@ class Hub:
                 journal.emit(ev.NoteQueued(_NOT_PUT_BACK))
             return self._adopt(journal, launch, Supervisor(journal, self.store, launch, policy), held)
 
-    async def stored_settings(self, id: str) -> Settings:
-        kinds = (ev.SessionStarted, ev.SessionResumed, ev.ModeChanged, ev.ModelChanged)
-        return _settings_of(fold(await self.store.events_of(id, *kinds)))
-
-    async def copy_workspace(self, settings: Settings) -> Settings:
-        copy = await asyncio.to_thread(workspaces.copy_workspace, settings.workspace)
-        return msgspec.structs.replace(settings, workspace=copy)
-
     async def plan_undo(self, id: str, to: int | None, *, force: bool = False) -> UndoPlan:
+        if session := self._find(id):
+            return await session.plan_undo(to, force=force)
         state = fold(await self.store.events(id))
-        async with _checkpoints_of(id, _settings_of(state)) as checkpoints:
+        async with _checkpoints_of(id, settings_of(state)) as checkpoints:
             return await undo.plan_undo(state, checkpoints, to, force=force)
 
     async def undo(
         self, id: str, to: int | None, *, force: bool = False, shown: UndoPlan | None = None
     ) -> UndoPlan:
-        """For a session that is not open."""
+        if session := self._find(id):
+            return await session.undo(to, force=force, shown=shown)
         async with AsyncExitStack() as held:
             journal = await Journal.reopen(self.store, id, models.api_keys())
             held.push_async_callback(journal.writer.close)
-            settings = _settings_of(journal.state)
+            settings = settings_of(journal.state)
             held.callback(workspaces.WorkspaceLock(settings.workspace).release)
             checkpoints = await held.enter_async_context(_checkpoints_of(id, settings))
             await to_the_end(recover(journal, self.store, checkpoints))
             return await undo.undo(journal, checkpoints, to, force=force, shown=shown)
 
+    def _find(self, id: str) -> Session | None:
+        return next((session for session in self._open if session.id == id), None)
+
     async def _put_back(self, id: str, at: int) -> UndoPlan:
         try:
+            # The parent would go on in the folder that is put back.
+            if self._find(id):
+                raise WorkspaceBusy(f"Session {id} is still open. Close it, then fork it.")
             return await self.undo(id, at)
         except UndoConflict as error:
             changed = ", ".join(conflict.path for conflict in error.plan.conflicts[:5])
@@ -194,15 +204,8 @@ def _checked(launch: Launch) -> tuple[Launch, Policy]:
     return replace(launch, settings=settings), policy
 
 
-def _refuse_if_imported(state: SessionState) -> None:
-    if state.started and state.started.imported_from:
-        raise UsageError(
-            f"Session {state.id} was imported, so it can only be replayed, searched and exported."
-        )
-
-
 def _check_can_go_on(state: SessionState, settings: Settings) -> None:
-    _refuse_if_imported(state)
+    refuse_if_imported(state)
     # Nobody approves a check. It may be an untrusted task's, which only a start on the host rules out.
     started = state.started
     if started and started.check and settings.sandbox == "host" != started.settings.get("sandbox"):
@@ -210,27 +213,6 @@ def _check_can_go_on(state: SessionState, settings: Settings) -> None:
             f"Session {state.id} began in a sandbox, and its task's check would now run unconfined. "
             "Go on in a sandbox, or start the task anew on the host."
         )
-
-
-def _settings_of(state: SessionState) -> Settings:
-    """As the session was last run, with the mode and the model that it ended on."""
-    _refuse_if_imported(state)
-    starts = (e for e in reversed(state.log) if isinstance(e, ev.SessionStarted | ev.SessionResumed))
-    if not (latest := next(starts, None)):
-        raise UsageError("That session ended before anything was recorded. Start a new one.")
-    try:
-        settings = msgspec.convert(latest.settings, Settings)
-    except msgspec.ValidationError as error:
-        raise CockpitError(
-            f"Cannot read the settings of session {state.id}: {error}. Upgrade Cockpit."
-        ) from None
-    return msgspec.structs.replace(
-        settings,
-        workspace=state.workspace,
-        mode=state.mode,
-        model=state.model,
-        base_url=base_url_for(state.model, settings),
-    )
 
 
 def _go_on_with(journal: Journal, settings: Settings) -> None:

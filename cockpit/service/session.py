@@ -1,9 +1,9 @@
-"""A live session as a front end sees it: ops go in, events come out, and `state` is their fold."""
+"""A live session: an agent, its supervisor, and what the person's ops do to them."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Coroutine
 from pathlib import Path
-from typing import assert_never
+from typing import Any, TypeVar, assert_never
 
 from cockpit.agents.builtin import models
 from cockpit.agents.builtin.agent import BuiltinAgent
@@ -15,7 +15,7 @@ from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import Change, CommandState, Grant, Mode, Need, UndoPlan
 from cockpit.service.agent_task import AgentTask
 from cockpit.state import Command, SessionState
-from cockpit.state.describe import describe_allowing
+from cockpit.state.describe import describe_allowing, describe_decider
 from cockpit.store import Store
 from cockpit.supervisor import results, undo
 from cockpit.supervisor.branch import BranchWatch
@@ -23,6 +23,8 @@ from cockpit.supervisor.journal import Journal, Listener
 from cockpit.supervisor.run import Run
 from cockpit.supervisor.supervisor import Supervisor
 from cockpit.supervisor.tasks import explain
+
+T = TypeVar("T")
 
 _TITLE_LENGTH = 60
 
@@ -59,25 +61,43 @@ class Session:
 
     @property
     def busy(self) -> bool:
-        working = self.state.status != "starting" or bool(self.state.pending)
-        return (self._task.active and working) or self._supervisor.is_changing
+        return self.state.busy or self._supervisor.is_changing
+
+    @property
+    def is_idle(self) -> bool:
+        return not (self._task.active or self._supervisor.is_changing)
 
     def subscribe(self, listener: Listener) -> Callable[[], None]:
         return self._journal.subscribe(listener)
 
     def submit(self, op: ops.Op) -> None:
-        if self._closing:
-            return
+        """Where nobody waits for a reply. A refusal becomes a notice."""
         try:
-            self._perform(op)
+            if not self._closing and (work := self._begin(op, "")):
+                self._supervisor.tasks.spawn(work)
         except Exception as error:
             self._journal.notice(explain(error, self._journal))
+
+    async def perform(self, op: ops.Op, who: str) -> None:
+        """Returns once it is done, or raises why not."""
+        try:
+            if self._closing:
+                raise CockpitError(f"Session {self.id} is closing.")
+            if work := self._begin(op, who):
+                await self._as_own_task(work)
+        except CockpitError:
+            raise
+        except Exception as error:
+            raise CockpitError(explain(error, self._journal)) from error
 
     async def settled(self) -> None:
         await self._task.settled()
 
-    async def plan_undo(self, to: int | None) -> UndoPlan:
-        return await self._supervisor.plan_undo(to)
+    async def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
+        return await self._supervisor.plan_undo(to, force=force)
+
+    async def undo(self, to: int | None, *, force: bool, shown: UndoPlan | None) -> UndoPlan:
+        return await self._as_own_task(self._supervisor.undo(to, force=force, shown=shown))
 
     async def changes(self) -> tuple[Change, ...]:
         scrub = self._journal.scrubber.record
@@ -85,13 +105,10 @@ class Session:
             lambda: tuple(map(scrub, self._supervisor.workspace.checkpoints.session_changes()))
         )
 
-    def check_patterns(self, n: int, patterns: tuple[str, ...]) -> str:
-        return self._supervisor.approvals.check_patterns(n, tuple(patterns))
-
     async def shut_down(self) -> None:
         """For the hub, which then closes the log."""
         self._closing = True
-        if self.busy or self._task.active:
+        if not self.is_idle:
             self._supervisor.workspace.checkpoints.cancel()
             self._task.stop("Cockpit was closed")
         await self._task.settled()
@@ -105,7 +122,16 @@ class Session:
             self._journal.notice(explain(error, self._journal), "error")
         self._journal.emit(ev.SessionClosed())
 
-    def _perform(self, op: ops.Op) -> None:
+    async def _as_own_task(self, work: Coroutine[Any, Any, T]) -> T:
+        """It belongs to the session, and not to whoever asked: only closing the session ends it early."""
+        task = self._supervisor.tasks.keep(asyncio.create_task(work))
+        await asyncio.wait([task])
+        if task.cancelled():
+            raise CockpitError(f"Session {self.id} was closed meanwhile.")
+        return task.result()
+
+    def _begin(self, op: ops.Op, who: str) -> Coroutine[Any, Any, object] | None:
+        """Does the op, or returns the part of it that takes time."""
         journal, supervisor = self._journal, self._supervisor
         match op:
             case ops.SendMessage():
@@ -115,17 +141,17 @@ class Session:
             case ops.GoOn():
                 self._go_on()
             case ops.ApproveCommand():
-                journal.emit(ev.CommandDecided(self._undecided(op.n).n, True, "user"))
+                journal.emit(ev.CommandDecided(self._undecided(op).n, True, "user", who=who))
             case ops.DenyCommand():
-                results.deny(journal, self._in_state(op.n, "queued", "waiting").n, "user", op.reason.strip())
+                results.deny(journal, self._answerable(op.n).n, "user", op.reason.strip(), who)
             case ops.EditCommand():
                 self._edit(op)
             case ops.AllowAlways():
-                self._allow_always(op)
+                self._allow_always(op, who)
             case ops.RevokeGrant():
                 supervisor.permissions.revoke(op.grant)
             case ops.AllowNeed():
-                supervisor.tasks.spawn(self._allow(op.need))
+                return self._allow(op.need)
             case ops.PreviewCommand():
                 self._preview(op.n)
             case ops.KillCommand():
@@ -133,25 +159,26 @@ class Session:
             case ops.ExtendTimeout():
                 self._run_of(op.n).extend(op.seconds)
             case ops.KillBackgroundJob():
-                supervisor.tasks.spawn(self._kill_job(op.pid))
+                return self._kill_job(op.pid)
             case ops.DecideConnection():
-                supervisor.network.gate.decide(op.id, op.allow, op.scope)
+                supervisor.network.gate.decide(op.id, op.allow, op.scope, who)
             case ops.PublishPort():
-                supervisor.tasks.spawn(supervisor.ports.publish(op.port))
+                return supervisor.ports.publish(op.port)
             case ops.WithdrawPort():
-                supervisor.tasks.spawn(supervisor.ports.withdraw(op.port))
+                return supervisor.ports.withdraw(op.port)
             case ops.Undo():
-                supervisor.tasks.spawn(self._undo(op))
+                return supervisor.undo(op.to, force=op.force, shown=op.shown)
             case ops.SetMode():
                 check_mode(op.mode, self.settings)
                 if op.mode != self.state.mode:
                     journal.emit(ev.ModeChanged(op.mode))
             case ops.SetModel():
-                supervisor.tasks.spawn(self._agent.turns.switch(models.choose_model(op.model)))
+                return self._agent.turns.switch(models.choose_model(op.model))
             case ops.Rename():
                 self._rename(op.title)
             case _:
                 assert_never(op)
+        return None
 
     def _in_state(self, n: int, *states: CommandState) -> Command:
         undo.check_command_number(self.state, n)
@@ -165,10 +192,22 @@ class Session:
         assert self._supervisor.run
         return self._supervisor.run
 
-    def _undecided(self, n: int) -> Command:
-        command = self._in_state(n, "queued", "waiting")
+    def _answerable(self, n: int) -> Command:
+        """The first answer wins. Only an approval that was given ahead of its turn can be taken back."""
+        undo.check_command_number(self.state, n)
+        command = self.state.command(n)
+        if (first := command.decision) and first.who and command.request:
+            answer = "approved" if first.approved else "denied"
+            raise CockpitError(f"#{n} is not waiting: it was {answer} by {describe_decider(first)}.")
+        return self._in_state(n, "queued", "waiting")
+
+    def _undecided(self, op: ops.ApproveCommand | ops.AllowAlways) -> Command:
+        command = self._answerable(op.n)
         if command.decision:
-            raise CockpitError(f"#{n} is already approved.")
+            raise CockpitError(f"#{op.n} is already approved.")
+        if op.shown and op.shown not in (command.shown, ops.Shown(command.text)):
+            what = "preview" if op.shown.text == command.text else "text"
+            raise CockpitError(f"#{op.n} was not approved: its {what} has changed since. Look again.")
         return command
 
     def _send(self, text: str) -> None:
@@ -197,13 +236,13 @@ class Session:
         if op.command != command.text:
             self._journal.emit(ev.CommandEdited(op.n, op.command))
 
-    def _allow_always(self, op: ops.AllowAlways) -> None:
-        self._undecided(op.n)
-        if problem := self.check_patterns(op.n, op.patterns):
+    def _allow_always(self, op: ops.AllowAlways, who: str) -> None:
+        self._undecided(op)
+        if problem := self._supervisor.approvals.check_patterns(op.n, tuple(op.patterns)):
             raise CockpitError(problem)
         for pattern in op.patterns:
             self._supervisor.permissions.grant(Grant("command", pattern, op.scope))
-        self._journal.emit(ev.CommandDecided(op.n, True, "user"))
+        self._journal.emit(ev.CommandDecided(op.n, True, "user", who=who))
 
     def _preview(self, n: int) -> None:
         command, supervisor = self._in_state(n, "waiting"), self._supervisor
@@ -228,6 +267,3 @@ class Session:
             raise CockpitError("That background job has already ended.")
         await self._supervisor.workspace.sandbox.kill_background(pid)
         self._journal.emit(ev.NoteQueued(f"The person killed the background process `{job.command}`."))
-
-    async def _undo(self, op: ops.Undo) -> None:
-        await self._supervisor.undo(op.to, force=op.force, shown=op.shown)

@@ -9,12 +9,8 @@ import tempfile
 from pathlib import Path
 
 from cockpit.config.scratch import remove_tree
-from cockpit.protocol.errors import CockpitError, UsageError
+from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.system import paths
-
-
-class WorkspaceBusy(CockpitError):
-    pass
 
 
 class WorkspaceLock:

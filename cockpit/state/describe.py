@@ -31,6 +31,10 @@ def describe_sandbox(info: SandboxInfo) -> str:
     return "host, unconfined" if info.kind == "host" else f"{info.kind}, {_NETWORKS[info.network]}"
 
 
+def describe_decider(decision: ev.CommandDecided | ev.ConnectionDecided) -> str:
+    return DECIDERS[decision.by] + f" ({decision.who})" * bool(decision.who)
+
+
 def describe_need(need: Need) -> str:
     """Completes "It needs ..."."""
     return {
@@ -134,7 +138,7 @@ def describe(event: ev.Event) -> LogLine | None:
         case ev.FindingRaised():
             return LogLine("effects", f"#{event.n} finding: {event.finding.detail}", "warning")
         case ev.CommandDecided():
-            words = f"#{event.n} {'approved' if event.approved else 'denied'} by {DECIDERS[event.by]}"
+            words = f"#{event.n} {'approved' if event.approved else 'denied'} by {describe_decider(event)}"
             return LogLine(
                 "policy", _with_reason(words, event.reason), "info" if event.approved else "warning"
             )
@@ -164,9 +168,8 @@ def describe(event: ev.Event) -> LogLine | None:
             who = "a read" if event.n is None else f"#{event.n}"
             return LogLine("network", f"connection {event.id}: {who} wants {event.host}:{event.port}")
         case ev.ConnectionDecided():
-            words = (
-                f"connection {event.id} {'allowed' if event.allowed else 'refused'} by {DECIDERS[event.by]}"
-            )
+            answer = "allowed" if event.allowed else "refused"
+            words = f"connection {event.id} {answer} by {describe_decider(event)}"
             return LogLine(
                 "network", _with_reason(words, event.reason), "info" if event.allowed else "warning"
             )

@@ -93,13 +93,13 @@ def _spend(state: SessionState, event: ev.ModelReplied | ev.HistorySummarised) -
 def _session_started(state: SessionState, event: ev.SessionStarted) -> None:
     state.started, state.title = event, event.title
     state.workspace, state.model = event.workspace, event.model
-    state.mode, state.budget = event.mode, event.budget
+    state.mode, state.budget, state.settings = event.mode, event.budget, event.settings
 
 
 @_handles
 def _session_resumed(state: SessionState, event: ev.SessionResumed) -> None:
     state.workspace, state.model = event.workspace, event.model
-    state.mode, state.budget = event.mode, event.budget
+    state.mode, state.budget, state.settings = event.mode, event.budget, event.settings
     state.closed, state.pause, state.check, state.price_unknown = False, None, None, False
     state.status, state.status_detail = "starting", ""
     state.turns, state.samples, state.progress, state.needs = 0, (), {}, ()

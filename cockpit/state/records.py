@@ -2,7 +2,10 @@
 
 from typing import Literal
 
+from msgspec.structs import replace
+
 from cockpit.protocol import events as ev
+from cockpit.protocol.ops import Shown
 from cockpit.protocol.values import CommandState, Finding, Judgement, Need, Value
 
 
@@ -47,6 +50,10 @@ class Command(Value, frozen=True):
         return self.proposal.n
 
     @property
+    def shown(self) -> Shown:
+        return Shown(self.text, self.preview.seq if self.preview else 0)
+
+    @property
     def succeeded(self) -> bool:
         return self.ended is not None and self.state == "finished" and self.ended.exit_code == 0
 
@@ -64,3 +71,12 @@ class Connection(Value, frozen=True):
     def address(self) -> str:
         host = self.request.host
         return f"[{host}]:{self.request.port}" if ":" in host else f"{host}:{self.request.port}"
+
+
+def settled(command: Command) -> Command:
+    """The command in a session that nothing drives: if it was left open, it is over all the same."""
+    if command.ended:
+        return command
+    if command.decision and not command.decision.approved:
+        return replace(command, state="denied")
+    return replace(command, state="interrupted" if command.started else "not_run")

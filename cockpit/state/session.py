@@ -2,6 +2,7 @@
 
 import copy
 from dataclasses import dataclass, field
+from typing import Any
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Budget, Grant, Mode, Sample, SandboxInfo, Status
@@ -15,6 +16,8 @@ class SessionState:
     seq: int = 0
     at: float = 0.0
     started: ev.SessionStarted | None = None
+    settings: dict[str, Any] = field(default_factory=dict)
+    """As stored at the latest start or resume."""
     title: str = ""
     workspace: str = ""
     branch: str = ""
@@ -27,6 +30,8 @@ class SessionState:
     pause: ev.SessionPaused | None = None
     retry: ev.RetryScheduled | None = None
     closed: bool = False
+    unreachable: bool = False
+    """No event: a front end has lost its connection, so this may be out of date."""
     check: ev.CheckFinished | None = None
     progress: dict[str, str] = field(default_factory=dict)
 
@@ -70,6 +75,11 @@ class SessionState:
     @property
     def id(self) -> str:
         return self.started.session if self.started else ""
+
+    @property
+    def busy(self) -> bool:
+        works = self.status == "working" or (self.status == "starting" and bool(self.pending))
+        return works and not self.closed
 
     @property
     def scripted(self) -> bool:

@@ -5,23 +5,16 @@ from cockpit.store.errors import SessionBusy, StoreError
 from cockpit.store.exporting import FORMATS, export
 from cockpit.store.formats.event_lines import event_line
 from cockpit.store.importing import import_file, load_recording
-from cockpit.store.query import KINDS, STATES, Hit, Query
 from cockpit.store.recording import Recording
 from cockpit.store.store import Store
-from cockpit.store.summary import SessionSummary
 from cockpit.store.verification import Problem, verify
 from cockpit.store.writer import SessionWriter
 
 __all__ = [
     "FORMATS",
-    "KINDS",
-    "STATES",
-    "Hit",
     "Problem",
-    "Query",
     "Recording",
     "SessionBusy",
-    "SessionSummary",
     "SessionWriter",
     "Store",
     "StoreError",

@@ -5,8 +5,8 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from cockpit.protocol.search import Query
 from cockpit.store.passages import EDGE, has_lookalike
-from cockpit.store.query import Query
 from cockpit.text import without_terminal_codes
 
 _LONGEST_LINE = 400

@@ -3,12 +3,9 @@
 Streamed text and the model's copy of a result are left out: they repeat what is found elsewhere.
 """
 
-from typing import Literal
-
 from cockpit.protocol import events as ev
+from cockpit.protocol.search import Kind
 from cockpit.state import describe
-
-Kind = Literal["message", "command", "decision", "output", "finding", "event"]
 
 EDGE = 24
 _SLICE = 1 << 20

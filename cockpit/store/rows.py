@@ -160,9 +160,11 @@ def decode_events(head: Head, lines: bytes) -> list[ev.Event]:
         raise unreadable(head.id, f"an event cannot be read: {error}") from error
 
 
-def events(db: sqlite3.Connection, head: Head, after: int = 0) -> list[ev.Event]:
+def events(db: sqlite3.Connection, head: Head, after: int = 0, limit: int | None = None) -> list[ev.Event]:
     found: list[ev.Event] = []
-    for page in event_pages(db, head, after):
+    for page in event_pages(
+        db, replace(head, length=min(head.length, after + (limit or head.length))), after
+    ):
         found += page
     return found
 

@@ -10,14 +10,14 @@ from collections.abc import Collection, Iterator
 from functools import cached_property
 
 from cockpit.protocol.events import Event
+from cockpit.protocol.search import KINDS, Hit, Kind, Query
 from cockpit.state import Command, fold
+from cockpit.state.records import settled
 from cockpit.store import rows
 from cockpit.store.matching import Found, Matcher, excerpt
 from cockpit.store.output_scan import OutputScan
-from cockpit.store.passages import Kind, folded, passage
-from cockpit.store.query import KINDS, Hit, Query
+from cockpit.store.passages import folded, passage
 from cockpit.store.rows import Head
-from cockpit.store.summary import settled
 
 _EVENTS_IN_A_STRETCH = 2048
 

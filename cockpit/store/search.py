@@ -15,9 +15,9 @@ from pathlib import Path
 
 import msgspec
 
+from cockpit.protocol.search import Hit, Query
 from cockpit.store.database import own_connection
 from cockpit.store.errors import StoreError
-from cockpit.store.query import Hit, Query
 from cockpit.store.scan import scan
 
 _SLICE_SECONDS = 0.03

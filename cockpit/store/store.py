@@ -8,20 +8,16 @@ from pathlib import Path
 
 import msgspec
 
-from cockpit.protocol.errors import UsageError
 from cockpit.protocol.events import EffectsRecorded, Event, PreviewFinished
-from cockpit.protocol.values import Evidence
+from cockpit.protocol.search import Hit, Query, resolve, unknown_session
+from cockpit.protocol.values import Evidence, SessionSummary
 from cockpit.store import rows, schema, staging
 from cockpit.store.claims import Claim, Claims
 from cockpit.store.database import Database, own_connection
 from cockpit.store.errors import SessionBusy, StoreError, explained
-from cockpit.store.query import Hit, Query
 from cockpit.store.rows import Entry, Head
 from cockpit.store.search import search
-from cockpit.store.summary import SessionSummary
 from cockpit.store.writer import SessionWriter
-
-_FOLLOW_SECONDS = 0.1
 
 
 def fresh_id() -> str:
@@ -87,18 +83,11 @@ class Store:
             await database.run(staging.add_session, session, entries)
 
     async def resolve(self, ref: str) -> str:
-        ids = [head.id for head in await self.heads()]
-        if not ids:
-            raise UsageError("There are no sessions yet. Start one with `cockpit` or `cockpit demo`.")
-        matches = ids[:1] if ref == "last" else [id for id in ids if ref and id.startswith(ref.lower())]
-        if not matches:
-            raise _unknown(ref)
-        if len(matches) > 1:
-            some = ", ".join(matches[:4])
-            raise UsageError(
-                f"{len(matches)} sessions begin with {ref!r}, such as {some}. Give more of the id."
-            )
-        return matches[0]
+        return resolve(ref, [head.id for head in await self.heads()])
+
+    async def summary(self, id: str) -> SessionSummary:
+        live = await self.is_live(id)
+        return (await self.head(id)).tally.summary(id, live or await self.is_live(id))
 
     async def sessions(self) -> list[SessionSummary]:
         # Looked at before and after, so that one which starts or ends meanwhile is not called crashed.
@@ -121,20 +110,22 @@ class Store:
 
     async def head(self, id: str) -> Head:
         if not (found := await self.heads(id)):
-            raise _unknown(id)
+            raise unknown_session(id)
         return found[0]
 
-    async def events(self, id: str, after: int = 0) -> list[Event]:
+    async def events(self, id: str, after: int = 0, *, limit: int | None = None) -> list[Event]:
         writer = self._writers.get(id)
         # Taken first, so that an event which is committed during the read is in one list or both.
         queued = writer.uncommitted(after) if writer else []
+        if queued and queued[0].seq == after + 1:
+            return queued[:limit]
         heads = await self._reading.run(rows.heads, id)
         if not heads and not writer:
-            raise _unknown(id)
-        stored = await self._reading.run(rows.events, heads[0], after) if heads else []
+            raise unknown_session(id)
+        stored = await self._reading.run(rows.events, heads[0], after, limit) if heads else []
         end = after + len(stored)
         stored += [event for event in queued if event.seq > end]
-        return stored
+        return stored[:limit]
 
     async def events_of(self, id: str, *kinds: type[Event]) -> list[Event]:
         return await self._reading.run(rows.events_of, await self.head(id), kinds)
@@ -154,17 +145,6 @@ class Store:
 
     async def is_live(self, id: str) -> bool:
         return id in self._live()
-
-    async def follow(self, id: str, after: int = 0) -> AsyncGenerator[list[Event]]:
-        """The events after `after` as they come, until no writer lives."""
-        while True:
-            live = await self.is_live(id)
-            if events := await self.events(id, after):
-                after = events[-1].seq
-                yield events
-            if not live:
-                return
-            await asyncio.sleep(_FOLLOW_SECONDS)
 
     async def search(self, query: Query) -> AsyncGenerator[Hit]:
         """Sessions newest first, and each from its start. To stop it, cancel its task or close it."""
@@ -195,7 +175,3 @@ class Store:
 
         writer = self._writers[head.id] = SessionWriter(self._writing, head, release)
         return writer
-
-
-def _unknown(ref: str) -> UsageError:
-    return UsageError(f"There is no session {ref!r}. `cockpit sessions` lists them.")

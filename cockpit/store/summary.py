@@ -1,38 +1,9 @@
 """What the list of sessions shows, kept up as events are stored so that listing folds nothing."""
 
 import msgspec
-from msgspec.structs import replace
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Status
-from cockpit.state import Command
-
-
-def settled(command: Command) -> Command:
-    """The command in a session that nothing drives: if it was left open, it is over all the same."""
-    if command.ended:
-        return command
-    if command.decision and not command.decision.approved:
-        return replace(command, state="denied")
-    return replace(command, state="interrupted" if command.started else "not_run")
-
-
-class SessionSummary(msgspec.Struct, frozen=True):
-    id: str
-    title: str
-    started: float
-    updated: float
-    workspace: str
-    model: str
-    outcome: str
-    """Live: `waiting` or its status. Over: `done`, `passed`, `check failed`, `failed`, `stopped`,
-    `paused`, `crashed`, or `imported` when the source does not say."""
-    commands: int
-    tokens: int
-    cost: float | None
-    findings: int
-    live: bool
-    imported: bool
+from cockpit.protocol.values import SessionSummary, Status
 
 
 class Tally(msgspec.Struct):

@@ -9,11 +9,11 @@ from msgspec.structs import replace
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Evidence
 from cockpit.state import Command, SessionState, fold
+from cockpit.state.records import settled
 from cockpit.store.audit import BodyReader, output_of
 from cockpit.store.masking import mask, mask_pieces
 from cockpit.store.rows import Head, event_decoder
 from cockpit.store.store import decode_evidence
-from cockpit.store.summary import settled
 from cockpit.text import visible, without_terminal_codes
 
 _LONGEST_LINE_HELD = 256 * 1024

@@ -20,8 +20,8 @@ _ENDS: dict[EndState, str] = {
 }
 
 
-def deny(journal: Journal, n: int, by: DecidedBy, reason: str) -> None:
-    decision = ev.CommandDecided(n, False, by, reason)
+def deny(journal: Journal, n: int, by: DecidedBy, reason: str, who: str = "") -> None:
+    decision = ev.CommandDecided(n, False, by, reason, who)
     journal.emit(decision)
     _end_as_denied(journal, decision)
 

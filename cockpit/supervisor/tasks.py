@@ -16,12 +16,17 @@ _T = TypeVar("_T")
 class Tasks:
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: set[asyncio.Task[Any]] = set()
 
-    def spawn(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
-        task = asyncio.create_task(work)
-        self._tasks.add(task)
+    def spawn(self, work: Coroutine[Any, Any, _T]) -> asyncio.Task[_T]:
+        task = self.keep(asyncio.create_task(work))
         task.add_done_callback(self._ended)
+        return task
+
+    def keep(self, task: asyncio.Task[_T]) -> asyncio.Task[_T]:
+        """For one whose failure its maker reports."""
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
         return task
 
     async def close(self) -> None:
@@ -30,8 +35,7 @@ class Tasks:
                 task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
 
-    def _ended(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
+    def _ended(self, task: asyncio.Task[Any]) -> None:
         if not task.cancelled() and (error := task.exception()):
             self._journal.notice(explain(error, self._journal))
 
@@ -57,7 +61,7 @@ def explain(error: BaseException, journal: Journal) -> str:
         return str(error)
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Mend that, then go on."
-    report = paths.data_dir() / "faults.log"
+    report = paths.faults_log()
     with suppress(OSError):
         report.touch(0o600)
         with report.open("ab") as file:

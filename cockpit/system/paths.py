@@ -35,6 +35,10 @@ def store_path() -> Path:
     return data_dir() / "sessions.db"
 
 
+def faults_log() -> Path:
+    return data_dir() / "faults.log"
+
+
 def checkpoints_dir() -> Path:
     return data_dir() / "checkpoints"
 

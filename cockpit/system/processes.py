@@ -15,7 +15,7 @@ from dataclasses import dataclass
 from cockpit.protocol.values import BackgroundJob, Sample
 
 _TAG = re.compile(rb"Max file locks +\S+ +(\d+)")
-_RLIMIT_LOCKS = 10
+RLIMIT_LOCKS = 10
 _PAGE = resource.getpagesize()
 
 
@@ -34,7 +34,7 @@ class Process:
 def first_tag() -> int:
     """Random, so that cockpits on one machine do not share tags, and within any inherited limit."""
     try:
-        inherited = resource.getrlimit(_RLIMIT_LOCKS)[1]
+        inherited = resource.getrlimit(RLIMIT_LOCKS)[1]
     except (ValueError, OSError):
         inherited = resource.RLIM_INFINITY
     ceiling = 2**60 if inherited == resource.RLIM_INFINITY else inherited

@@ -5,13 +5,16 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
+from cockpit.protocol.client import Client
 from cockpit.ui.start import Start
 
 
-def run(start: Start, options: Mapping[str, object] | None = None, config_file: Path | None = None) -> int:
+def run(
+    client: Client, start: Start, options: Mapping[str, object] | None = None, config_file: Path | None = None
+) -> int:
     """Holds the terminal until the person quits, and gives the exit code. A failed start raises.
 
-    The options and the config file also apply to agents that are started later, on other folders.
+    The options and the config file also apply to agents that are started later. It closes the client.
     """
     if os.environ.get("NO_COLOR") == "":
         # By the convention an empty value does not count, but Textual takes any.
@@ -21,4 +24,4 @@ def run(start: Start, options: Mapping[str, object] | None = None, config_file: 
     from cockpit.ui.app import CockpitApp
     from cockpit.ui.lifetime import run_to_the_end
 
-    return run_to_the_end(CockpitApp(start, options or {}, config_file))
+    return run_to_the_end(CockpitApp(client, start, options or {}, config_file))

@@ -1,19 +1,18 @@
-"""The sessions that this cockpit drives, which of them is shown, and what in them waits for the person."""
+"""The sessions that this screen is attached to, which is shown, and what in them waits for the person."""
 
 from __future__ import annotations
 
 import asyncio
-import importlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.client import Client
+from cockpit.protocol.errors import CockpitError, ConnectionLost
+from cockpit.protocol.requests import Close
 from cockpit.state import Command, Connection, SessionState
+from cockpit.state.live import LiveSession
 from cockpit.text import visible
-
-if TYPE_CHECKING:
-    from cockpit.service import Hub, Session
 
 # The bulk of a busy session's events, none of which changes what an agent is called, does or waits for.
 _ROUTINE = (ev.TextStreamed, ev.OutputReceived, ev.OutputOverflowed, ev.ResourcesSampled)
@@ -22,7 +21,7 @@ _SETTLING_TIME = 0.05
 
 @dataclass(frozen=True)
 class Waiting:
-    session: Session
+    session: LiveSession
     subject: Command | Connection | ev.SessionPaused
     request: ev.Event
 
@@ -31,8 +30,10 @@ class Waiting:
         return self.session.id, self.request.seq
 
 
-def waiting_in(session: Session) -> list[Waiting]:
+def waiting_in(session: LiveSession) -> list[Waiting]:
     state = session.state
+    if state.closed:
+        return []
     connections = [state.connections[id] for id in state.waiting_connections]
     items = [Waiting(session, connection, connection.request) for connection in connections]
     if (command := state.waiting) and command.request:
@@ -46,44 +47,44 @@ def name_of(state: SessionState) -> str:
     return state.title or "untitled"
 
 
-async def _open_hub() -> Hub:
-    """The engine loads after the first frame and off the loop, so that typing does not wait for it."""
-    engine = await asyncio.to_thread(importlib.import_module, "cockpit.service.hub")
-    hub: Hub = await engine.Hub.open()
-    return hub
-
-
 class Agents:
-    def __init__(self, on_change: Callable[[], object]) -> None:
-        self.sessions: list[Session] = []
-        self.current: Session | None = None
+    def __init__(self, client: Client, on_change: Callable[[], object]) -> None:
+        self.client = client
+        self.stops_on_quitting = False
+        """Otherwise an agent that works is left to it."""
+        self.sessions: list[LiveSession] = []
+        self.current: LiveSession | None = None
         self._on_change = on_change
-        self._opening: asyncio.Task[Hub] | None = None
         self._announcement: asyncio.TimerHandle | None = None
         self._unsubscribe: dict[str, Callable[[], None]] = {}
         self._driven: dict[str, SessionState] = {}
+        self._left_running: set[str] = set()
 
-    async def hub(self) -> Hub:
-        self._opening = self._opening or asyncio.create_task(_open_hub())
-        return await asyncio.shield(self._opening)
-
-    def find(self, id: str) -> Session | None:
+    def find(self, id: str) -> LiveSession | None:
         return next((session for session in self.sessions if session.id == id), None)
 
-    def add(self, session: Session) -> None:
-        self.sessions.append(session)
+    async def attach(self, id: str) -> LiveSession:
+        """A session that has been resumed takes the place of the one that had ended."""
+        session = await LiveSession.attach(self.client, id)
+        if known := self.find(id):
+            self.sessions[self.sessions.index(known)] = session
+            self._unsubscribe[id]()
+            await known.detach()
+        else:
+            self.sessions.append(session)
         self._driven[session.id] = session.state
         self._unsubscribe[session.id] = session.subscribe(self._hear)
         self._announce_soon()
+        return session
 
-    def show(self, session: Session) -> None:
+    def show(self, session: LiveSession) -> None:
         self.current = session
         self._announce_soon()
 
-    def after(self, session: Session, steps: int = 1) -> Session:
+    def after(self, session: LiveSession, steps: int = 1) -> LiveSession:
         return self.sessions[(self.sessions.index(session) + steps) % len(self.sessions)]
 
-    def remove(self, session: Session) -> None:
+    def remove(self, session: LiveSession) -> None:
         if session is self.current:
             self.current = self.after(session) if len(self.sessions) > 1 else None
         self.sessions.remove(session)
@@ -96,22 +97,41 @@ class Agents:
         return sorted(items, key=lambda item: item.request.at)
 
     def ways_back(self) -> list[str]:
-        """How to resume each session in which something was said."""
+        """How to get back to each session in which something was said."""
         return [
-            f"To go on with “{' '.join(visible(name_of(state)).split())}”: cockpit resume {id}"
+            f"{title} is still open. To come back: cockpit attach {id}"
+            if id in self._left_running
+            else f"To go on with {title}: cockpit resume {id}"
             for id, state in self._driven.items()
+            for title in [f"“{' '.join(visible(name_of(state)).split())}”"]
             if state.messages
         ]
 
     async def close(self) -> None:
-        for session in list(self.sessions):
+        sessions = list(self.sessions)
+        for session in sessions:
             self.remove(session)
         if self._announcement:
             self._announcement.cancel()
-        if self._opening:
-            await asyncio.wait([self._opening])
-            if not self._opening.exception():
-                await self._opening.result().close()
+        try:
+            await asyncio.gather(*map(self._leave, sessions))
+        finally:
+            await self.client.close()
+
+    async def _leave(self, session: LiveSession) -> None:
+        state = session.state
+        stops = self.stops_on_quitting and state.busy
+        try:
+            if not (state.closed or await self.client.call(Close(session.id, unless_in_use=not stops))):
+                self._left_running.add(session.id)
+        except ConnectionLost:
+            self._left_running.add(session.id)
+        except CockpitError:
+            # Another screen may have closed it just now.
+            if not state.closed:
+                raise
+        finally:
+            await session.detach()
 
     def _hear(self, event: ev.Event) -> None:
         if not isinstance(event, _ROUTINE):

@@ -3,7 +3,6 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -11,11 +10,12 @@ from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.screen import Screen
 
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui import requests
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.attention import Attention
-from cockpit.ui.dialogs.questions import Confirmation
+from cockpit.ui.dialogs.questions import Confirmation, StopOrLeave
 from cockpit.ui.keys.actions import palette_only
 from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.launcher import Launcher
@@ -27,7 +27,7 @@ from cockpit.ui.screens.inbox import InboxScreen
 from cockpit.ui.screens.live import LiveScreen
 from cockpit.ui.screens.overview import OverviewScreen
 from cockpit.ui.screens.welcome import Way, WelcomeScreen
-from cockpit.ui.start import Start
+from cockpit.ui.start import Attach, Start
 from cockpit.ui.terminal import TerminalDriver
 from cockpit.ui.text import literal, one_line
 from cockpit.ui.themes.appearance import Appearance
@@ -75,14 +75,18 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
     """
 
     def __init__(
-        self, start: Start, options: Mapping[str, object] = {}, config_file: Path | None = None
+        self,
+        client: Client,
+        start: Start,
+        options: Mapping[str, object] = {},
+        config_file: Path | None = None,
     ) -> None:
         super().__init__(driver_class=TerminalDriver, ansi_color=colour_is_unwanted())
         self.animation_level = "none"
         self.failure: CockpitError | None = None
         """Why the start failed, to be shown once the terminal is given back."""
         self.started = asyncio.Event()
-        self.agents = Agents(self._agents_changed)
+        self.agents = Agents(client, self._agents_changed)
         self._start = start
         self._navigation = Navigation(self, self.agents)
         self._launcher = Launcher(self, self.agents, self._navigation, options, config_file)
@@ -90,14 +94,19 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._appearance = Appearance(self, start.settings.theme)
         self._appearance.put_on()
         self.own_keys = _keymap_from(start.settings.keys)
-        self._quit_question: Confirmation | None = None
+        self._quit_question: Screen[Any] | None = None
         self._under_way: list[object] = []
         self._interrupted_at = -_SECOND_PRESS
 
     def on_load(self) -> None:
-        # From Python 3.12 Textual starts tasks eagerly. The engine and the panes rely on a new task
+        # From Python 3.12 Textual starts tasks eagerly. The sessions and the panes rely on a new task
         # waiting until its maker has finished what it was doing.
         asyncio.get_running_loop().set_task_factory(None)
+
+    async def connect(self) -> None:
+        """Before the terminal is taken, which ssh may need for a password."""
+        if isinstance(self._start, Attach):
+            await self._launcher.attach(self._start.session)
 
     async def on_mount(self) -> None:
         self.set_keymap(self.own_keys)
@@ -157,15 +166,12 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         }.get(action, True)
 
     def action_inbox(self) -> None:
-        self._attempt(self._open_with_store, partial(InboxScreen, self.agents))
+        self._navigation.open(InboxScreen(self.agents))
 
     def action_search_all(self) -> None:
         from cockpit.ui.screens.search import SearchScreen
 
-        self._attempt(self._open_with_store, SearchScreen)
-
-    async def _open_with_store(self, screen: Callable[..., Screen[Any]]) -> None:
-        self._navigation.open(screen((await self.agents.hub()).store))
+        self._navigation.open(SearchScreen(self.agents.client))
 
     def action_overview(self) -> None:
         self._navigation.open(OverviewScreen(self.agents))
@@ -174,8 +180,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._navigation.open(BrowserScreen(self.agents))
 
     def action_new_agent(self) -> None:
-        current = self.agents.current
-        self._attempt(self._launcher.start_another, (current or self._start).settings)
+        self._attempt(self._launcher.start_another, self._start.settings)
 
     async def action_next_agent(self, steps: int) -> None:
         if self.agents.current:
@@ -208,24 +213,31 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         await self.push_screen(palette_for(self.screen, self.own_keys), carrier(self.agents))
 
     async def action_quit(self) -> None:
-        losses = self._lost_by_quitting()
-        if not losses or self.screen is self._quit_question:
-            self.exit()
-            return
-        self._quit_question = Confirmation("Quit?", Content("\n").join(losses))
-        self.push_screen(self._quit_question, lambda yes: self.exit() if yes else None)
-
-    def _lost_by_quitting(self) -> list[Content]:
-        lines = [
+        working = [
             Content("  ") + activity_of(session.state).label + "  " + one_line(name_of(session.state), 52)
             for session in self.agents.sessions
-            if session.busy
+            if session.state.busy
         ]
-        if lines:
-            lines.insert(0, Content("Quitting stops this work. Each session can be resumed.\n"))
-        if self._navigation.has_draft():
-            lines.append(Content("\n" * bool(lines) + "A message that you typed has not been sent."))
-        return lines
+        draft = [Content("A message that you typed has not been sent.")] * self._navigation.has_draft()
+        if self.screen is self._quit_question or not (working or draft):
+            self._quit(stops=self.screen is self._quit_question)
+        elif working:
+            choice = Content(
+                "Quitting stops this work, unless you leave it running. Either way you can come back.\n"
+            )
+            self._quit_question = StopOrLeave(
+                Content("\n").join([choice, *working, *(Content("\n") + d for d in draft)])
+            )
+            self.push_screen(
+                self._quit_question, lambda stops: None if stops is None else self._quit(stops=stops)
+            )
+        else:
+            self._quit_question = Confirmation("Quit?", draft[0])
+            self.push_screen(self._quit_question, lambda yes: self.exit() if yes else None)
+
+    def _quit(self, *, stops: bool) -> None:
+        self.agents.stops_on_quitting = stops
+        self.exit()
 
     async def action_quit_if_repeated(self) -> None:
         before, self._interrupted_at = self._interrupted_at, time.monotonic()

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,23 +17,25 @@ from textual.app import App
 from textual.content import Content
 
 from cockpit.config import Settings, load_settings
+from cockpit.config.arranging import on_a_copy, set_apart, stored_settings
+from cockpit.config.launch import Launch
 from cockpit.config.task_launch import continuation, demo_launch
-from cockpit.protocol import ops
-from cockpit.protocol.errors import CockpitError, UsageError
-from cockpit.service import Launch, WorkspaceBusy
-from cockpit.service.arranging import on_a_copy, quickest_sandbox, set_apart
+from cockpit.protocol import ops, requests
+from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.state import fold
+from cockpit.state.live import attachable, events_so_far
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.dialogs.forking import IN_PLACE, KEEP, PUT_BACK, fork_point, place_offer, restore_offer
 from cockpit.ui.dialogs.questions import Confirmation, Field, Form
 from cockpit.ui.navigation import Navigation
-from cockpit.ui.text import literal
+from cockpit.ui.text import literal, one_line
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 _STILL_EXPECTED = 5.0
 """Seconds. After a longer wait the person has turned to something else, so the screen must not jump."""
+_LOOK_FOR_NEWCOMERS = 2.0
 _PER_AGENT = ("workspace", "model", "base_url")
 
 
@@ -45,22 +49,56 @@ class Launcher:
         config_file: Path | None,
     ) -> None:
         self._app, self._agents, self._navigation = app, agents, navigation
+        self._client = agents.client
         self._options, self._config_file = options, config_file
 
     async def start_all(self, launches: tuple[Launch, ...]) -> None:
-        hub = await self._agents.hub()
-        apart = await set_apart(hub, launches)
-        await self._open(apart[0], hub.start)
-        for launch in apart[1:]:
+        first, *others = await set_apart(self._client, launches)
+        await self._open(first, requests.Start)
+        for launch in others:
             try:
-                self._agents.add(await hub.start(launch))
+                id = await self._client.call(requests.Start(launch.as_data()))
             except WorkspaceBusy:
-                self._agents.add(await hub.start(await self._on_a_copy(launch)))
+                id = await self._client.call(requests.Start((await self._on_a_copy(launch)).as_data()))
+            await self._agents.attach(id)
 
-    async def start_another(self, like: Settings) -> None:
-        def accept(task: str, workspace: str, model: str) -> Launch:
+    async def attach(self, ref: str | None) -> None:
+        """To that session, or to all. The one that has waited longest is to be shown."""
+        for id in await attachable(self._client, ref):
+            await self._agents.attach(id)
+        for waiting in self._agents.waiting()[:1]:
+            self._agents.show(waiting.session)
+
+    async def attach_to_newcomers(self) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_FOR_NEWCOMERS)
+            with suppress(CockpitError):
+                for id in await self._client.call(requests.ListLive()):
+                    if not self._agents.find(id):
+                        await self._agents.attach(id)
+
+    async def offer_to_attach(self, workspace: str) -> bool:
+        for id in await self._client.call(requests.ListLive()):
+            summary = await self._client.call(requests.Describe(id))
+            if summary.workspace == workspace:
+                title = one_line(summary.title or "untitled", 60, "bold")
+                words = Content.assemble(
+                    "A session is live in this folder:\n", title, f"  ({summary.outcome})"
+                )
+                if accepts := await self._app.push_screen_wait(Confirmation("Attach to it?", words)):
+                    await self._show(id)
+                return bool(accepts)
+        return False
+
+    async def start_another(self, default: Settings) -> None:
+        current = self._agents.current
+        like = await stored_settings(self._client, current.id) if current else default
+
+        async def accept(task: str, workspace: str, model: str) -> Launch:
             server = like.base_url if model == like.model else None
-            return self._launch(task, workspace=workspace or like.workspace, model=model, base_url=server)
+            return await self._launch(
+                task, workspace=workspace or like.workspace, model=model, base_url=server
+            )
 
         fields = [
             Field("Task", hint="What should it do? You can also say so later."),
@@ -71,10 +109,10 @@ class Launcher:
             await self.start_all((launch,))
 
     async def start_on_local_server(self) -> None:
-        def accept(model: str, address: str) -> Launch:
+        async def accept(model: str, address: str) -> Launch:
             if not model or not address:
                 raise UsageError("Give both the model's name and the server's address.")
-            return self._launch("", model=f"chat:{model.removeprefix('chat:')}", base_url=address)
+            return await self._launch("", model=f"chat:{model.removeprefix('chat:')}", base_url=address)
 
         fields = [
             Field("The model, as the server names it"),
@@ -86,7 +124,9 @@ class Launcher:
     async def start_demo(self, settings: Settings) -> None:
         options = self._shared_options()
         if not options.get("sandbox"):
-            options["sandbox"], why_not = await quickest_sandbox(settings)
+            options["sandbox"], why_not = await self._client.call(
+                requests.FindSandbox(settings.image, settings.base_image)
+            )
             if not options["sandbox"]:
                 raise CockpitError(f"{why_not} Meanwhile, `cockpit demo` plays a recording.")
         await self.start_all(
@@ -94,26 +134,31 @@ class Launcher:
         )
 
     async def resume(self, ref: str, launch: Launch | None = None) -> None:
-        hub = await self._agents.hub()
-        id = await hub.store.resolve(ref)
-        if session := self._agents.find(id):
+        """One that is still live is attached to instead, and is given the launch's message."""
+        id = await self._client.call(requests.Resolve(ref))
+        if (session := self._agents.find(id)) and not session.state.closed:
             await self._navigation.show_agent(session)
+        elif id in await self._client.call(requests.ListLive()):
+            session = await self._show(id)
+            if launch:
+                self._app.notify(
+                    "It was still live, so you are attached to it, with the settings that it has."
+                )
+                session.submit(ops.SendMessage(launch.message))
         else:
-            await self._open(launch or await self._continuation(id), lambda launch: hub.resume(id, launch))
+            await self._open(launch or await self._continuation(id), partial(requests.Resume, id))
 
     async def fork(self, ref: str, at: int, launch: Launch, restore: bool | None) -> None:
-        hub = await self._agents.hub()
-        id = await hub.store.resolve(ref)
-        workspace = launch.settings.workspace
-        holder = next((s for s in self._agents.sessions if s.settings.workspace == workspace), None)
+        id = await self._client.call(requests.Resolve(ref))
+        here = (s for s in self._agents.sessions if s.state.workspace == launch.settings.workspace)
+        holder = next((session for session in here if not session.state.closed), None)
         place = await self._app.push_screen_wait(place_offer(holder.state)) if holder else IN_PLACE
         if place is None:
             return
         if place != IN_PLACE:
             launch, holder, restore = await self._on_a_copy(launch), None, False
         if restore is None:
-            parent = self._agents.find(id)
-            plan = await (parent.plan_undo(at) if parent else hub.plan_undo(id, at))
+            plan = await self._client.call(requests.PlanUndo(id, at))
             answer = await self._app.push_screen_wait(restore_offer(at, plan)) if plan.steps else KEEP
             if answer is None:
                 return
@@ -121,26 +166,27 @@ class Launcher:
         if holder:
             await self._close_now(holder)
         if restore:
-            await self._show(await hub.fork(id, at, launch, restore=True))
+            await self._show(await self._client.call(requests.Fork(id, at, launch.as_data(), restore=True)))
         else:
-            await self._open(launch, lambda launch: hub.fork(id, at, launch))
+            await self._open(launch, partial(requests.Fork, id, at))
 
     async def choose_fork(self, id: str, near: int | None) -> None:
         launch = await self._continuation(id)
-        state = await asyncio.to_thread(fold, await (await self._agents.hub()).store.events(id))
+        state = await asyncio.to_thread(fold, await events_so_far(self._client, id))
         if not state.commands:
             raise UsageError("This session has no command to fork from. Resume it instead.")
         if command := await self._app.push_screen_wait(fork_point(state, near)):
             await self.fork(id, command.n, launch, None)
 
-    async def rename(self, session: Session) -> None:
-        form = Form("Rename", [Field("What to call this agent", session.state.title)], str)
-        if title := await self._app.push_screen_wait(form):
-            session.submit(ops.Rename(title))
+    async def rename(self, session: LiveSession) -> None:
+        field = Field("What to call this agent", session.state.title)
+        await self._app.push_screen_wait(
+            Form("Rename", [field], lambda title: session.ask(ops.Rename(title)))
+        )
 
-    async def close(self, session: Session) -> None:
+    async def close(self, session: LiveSession) -> None:
         losses = [
-            "has work in flight, which closing stops. It can be resumed." * session.busy,
+            "has work in flight, which closing stops. It can be resumed." * session.state.busy,
             "has a message that you typed and have not sent." * self._navigation.has_draft(session),
         ]
         if any(losses):
@@ -149,14 +195,18 @@ class Launcher:
                 return
         await self._close_now(session)
 
-    async def _close_now(self, session: Session) -> None:
+    async def _close_now(self, session: LiveSession) -> None:
         if session in self._agents.sessions:
             await self._navigation.drop_agent(session)
-            await (await self._agents.hub()).close_session(session)
+            try:
+                if not session.state.closed:
+                    await self._client.call(requests.Close(session.id))
+            finally:
+                await session.detach()
 
-    async def _open(self, launch: Launch, opening: Callable[[Launch], Awaitable[Session]]) -> None:
+    async def _open(self, launch: Launch, opening: Callable[[requests.Data], requests.Call[str]]) -> None:
         try:
-            session = await opening(launch)
+            id = await self._client.call(opening(launch.as_data()))
         except WorkspaceBusy:
             words = Content.assemble(
                 "Another agent is working in\n",
@@ -168,33 +218,32 @@ class Launcher:
                     return
                 raise
             agreed = time.monotonic()
-            session = await opening(await self._on_a_copy(launch))
+            id = await self._client.call(opening((await self._on_a_copy(launch)).as_data()))
             if self._agents.sessions and time.monotonic() - agreed > _STILL_EXPECTED:
-                self._agents.add(session)
+                await self._agents.attach(id)
                 self._app.notify("The copy is made, and its agent has started in a tab of its own.")
                 return
-        await self._show(session)
+        await self._show(id)
 
-    async def _show(self, session: Session) -> None:
-        self._agents.add(session)
+    async def _show(self, id: str) -> LiveSession:
+        session = await self._agents.attach(id)
         await self._navigation.show_agent(session)
+        return session
 
     async def _on_a_copy(self, launch: Launch) -> Launch:
         self._app.notify("Copying the workspace…", timeout=2)
-        return await on_a_copy(await self._agents.hub(), launch)
+        return await on_a_copy(self._client, launch)
 
     async def _continuation(self, id: str) -> Launch:
-        stored = await (await self._agents.hub()).stored_settings(id)
+        stored = await stored_settings(self._client, id)
         return continuation(stored, {}, config_file=self._config_file)
 
     def _shared_options(self) -> dict[str, object]:
         return {name: value for name, value in self._options.items() if name not in _PER_AGENT}
 
-    def _launch(self, message: str, **chosen: str | None) -> Launch:
-        from cockpit.agents.builtin.models import choose_model
-
+    async def _launch(self, message: str, **chosen: str | None) -> Launch:
         given = {name: value for name, value in chosen.items() if value}
         options = {**self._shared_options(), "workspace": self._options.get("workspace"), **given}
         loaded = load_settings(options, config_file=self._config_file, screen=True)
-        choose_model(loaded.settings.model)
+        await self._client.call(requests.CheckModel(loaded.settings.model))
         return Launch(loaded.settings, message, notices=loaded.notices)

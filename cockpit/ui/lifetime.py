@@ -1,4 +1,4 @@
-"""However the app ends, the terminal is restored first and the sessions are closed after it."""
+"""However the app ends, the terminal is restored first and the sessions are left after it."""
 
 import asyncio
 import contextlib
@@ -36,14 +36,15 @@ def _drop_unwritable_output() -> None:
 
 async def _serve(app: CockpitApp) -> None:
     loop = asyncio.get_running_loop()
-    # These stay in place while the sessions close, so that a second signal cannot cut that short.
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        loop.add_signal_handler(number, _interrupt, app)
-    collecting = asyncio.create_task(_collect_garbage_once_started(app))
     try:
+        await app.connect()
+        # These stay in place while the sessions close, so that a second signal cannot cut that short.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            loop.add_signal_handler(number, _interrupt, app)
+        collecting = asyncio.create_task(_collect_garbage_once_started(app))
         await app.run_async()
-    finally:
         collecting.cancel()
+    finally:
         await app.agents.close()
 
 

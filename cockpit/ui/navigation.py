@@ -15,8 +15,8 @@ from cockpit.ui.screens.live import LiveScreen
 from cockpit.ui.screens.overview import OverviewScreen
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
-    from cockpit.store import Hit
+    from cockpit.protocol.search import Hit
+    from cockpit.state.live import LiveSession
 
 
 class Navigation:
@@ -26,29 +26,31 @@ class Navigation:
 
     async def expect_agent(self, settings: Settings, title: str = "") -> LiveScreen:
         """Draws the panes, empty, before there is a session to put in them."""
+        model, mode = settings.model or "", settings.mode
+        return await self._live_screen(
+            SessionState(title=title, workspace=settings.workspace, model=model, mode=mode)
+        )
+
+    async def _live_screen(self, expected: SessionState) -> LiveScreen:
         if self._live is None:
-            expected = SessionState(
-                title=title, workspace=settings.workspace, model=settings.model or "", mode=settings.mode
-            )
             self._live = LiveScreen(self._agents, expected)
             self._clear_down_to(None)
             await self._app.push_screen(self._live)
         return self._live
 
-    async def show_agent(self, session: Session, *, in_front: bool = True) -> LiveScreen:
-        store = (await self._agents.hub()).store
+    async def show_agent(self, session: LiveSession, *, in_front: bool = True) -> LiveScreen:
         self._agents.show(session)
-        live = await self.expect_agent(session.settings)
-        live.show(session, store)
+        live = await self._live_screen(session.state)
+        live.show(session)
         if in_front:
             self._clear_down_to(live)
         return live
 
-    def has_draft(self, session: Session | None = None) -> bool:
+    def has_draft(self, session: LiveSession | None = None) -> bool:
         """Whether there is unsent text for this agent, or for any that is open."""
         return self._live is not None and self._live.panes.has_draft(session)
 
-    async def drop_agent(self, session: Session) -> None:
+    async def drop_agent(self, session: LiveSession) -> None:
         self._agents.remove(session)
         if self._agents.current:
             live = await self.show_agent(self._agents.current, in_front=False)
@@ -67,10 +69,9 @@ class Navigation:
             self._app.push_screen(screen)
 
     async def replay(self, id: str, at: Hit | None = None) -> None:
-        store = (await self._agents.hub()).store
         from cockpit.ui.screens.replay import ReplayScreen, load_replay
 
-        feed = await load_replay(store, id)
+        feed = await load_replay(self._agents.client, id)
         await self._app.push_screen(ReplayScreen(feed, at=at))
 
     async def jump_to(self, hit: Hit) -> None:

@@ -1,20 +1,19 @@
 """From a `Start` to its first screen. What the first frame does not need is imported where it is used."""
 
-import asyncio
 import os
-import tempfile
-from pathlib import Path
 from typing import Any, assert_never
 
 from textual.app import App
 
+from cockpit.protocol import requests
+from cockpit.protocol.client import Client
 from cockpit.text import visible
 from cockpit.ui.agents import Agents
 from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.screens.browser import BrowserScreen
 from cockpit.ui.screens.welcome import WelcomeScreen
-from cockpit.ui.start import Fork, Live, Recorded, Replay, Resume, Start
+from cockpit.ui.start import Attach, Fork, Live, Recorded, Replay, Resume, Start
 
 
 async def draw_first_screen(start: Start, app: App[Any], agents: Agents, navigation: Navigation) -> None:
@@ -28,6 +27,8 @@ async def draw_first_screen(start: Start, app: App[Any], agents: Agents, navigat
             await navigation.expect_agent(start.settings)
             for notice in start.launch.notices:
                 app.notify(visible(notice), severity="warning", timeout=15, markup=False)
+        case Attach():
+            await navigation.show_agent(agents.current or agents.sessions[0])
         case Replay(session=None):
             await app.push_screen(BrowserScreen(agents))
 
@@ -37,6 +38,8 @@ async def carry_out(
 ) -> None:
     match start:
         case Live():
+            if start.offers_to_attach and await launcher.offer_to_attach(start.settings.workspace):
+                return
             if not _lacks_a_model(start):
                 await launcher.start_all(start.launches)
         case Resume():
@@ -45,29 +48,26 @@ async def carry_out(
             await launcher.fork(start.session, start.at, start.launch, start.restore)
             if not agents.sessions:
                 app.exit()
+        case Attach():
+            if start.session is None:
+                app.run_worker(launcher.attach_to_newcomers())
         case Replay():
-            store = (await agents.hub()).store
             if start.session is not None:
-                await navigation.replay(await store.resolve(start.session))
+                await navigation.replay(await agents.client.call(requests.Resolve(start.session)))
         case Recorded():
-            await _play_recording(start, app)
+            await _play_recording(start, app, agents.client)
         case _:
             assert_never(start)
 
 
 def _lacks_a_model(start: Live) -> bool:
-    """A key that is set but unusable is not this case: the engine says what is wrong with it."""
+    """A key that is set but unusable is not this case: the service says what is wrong with it."""
     has_key = any(os.environ.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"))
     return not (has_key or start.settings.model or any(launch.message for launch in start.launches))
 
 
-async def _play_recording(start: Recorded, app: App[Any]) -> None:
-    """A store of its own, which lasts until the app ends, lets a recording be searched like any session."""
-    from cockpit.store import Store, import_file
+async def _play_recording(start: Recorded, app: App[Any], client: Client) -> None:
     from cockpit.ui.screens.replay import ReplayScreen, load_replay
 
-    with tempfile.TemporaryDirectory(prefix="cockpit-recording-") as folder:
-        async with await Store.open(Path(folder) / "recording.db") as store:
-            feed = await load_replay(store, await import_file(store, start.path))
-            await app.push_screen(ReplayScreen(feed, why=start.why))
-            await asyncio.Future()
+    feed = await load_replay(client, await client.call(requests.Import(str(start.path))))
+    await app.push_screen(ReplayScreen(feed, why=start.why))

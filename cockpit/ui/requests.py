@@ -8,23 +8,23 @@ from typing import TYPE_CHECKING
 from textual.message import Message
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
-    from cockpit.store import Hit
+    from cockpit.protocol.search import Hit
+    from cockpit.state.live import LiveSession
 
 
 @dataclass
 class ShowAgent(Message):
-    session: Session
+    session: LiveSession
 
 
 @dataclass
 class CloseAgent(Message):
-    session: Session
+    session: LiveSession
 
 
 @dataclass
 class RenameAgent(Message):
-    session: Session
+    session: LiveSession
 
 
 @dataclass

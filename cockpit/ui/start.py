@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from cockpit.config.settings import Settings
 
 if TYPE_CHECKING:
-    from cockpit.service import Launch
+    from cockpit.config.launch import Launch
 
 
 @dataclass(frozen=True)
@@ -17,6 +17,8 @@ class Live:
     """One agent for each launch. A later one whose workspace is taken works on a copy."""
 
     launches: tuple[Launch, ...]
+    offers_to_attach: bool = False
+    """If a session is live in that workspace."""
 
     @property
     def settings(self) -> Settings:
@@ -48,6 +50,13 @@ class Fork:
 
 
 @dataclass(frozen=True)
+class Attach:
+    session: str | None
+    """None attaches to all that are live, and to those that start later."""
+    settings: Settings
+
+
+@dataclass(frozen=True)
 class Replay:
     session: str | None
     """None opens the browser."""
@@ -56,7 +65,7 @@ class Replay:
 
 @dataclass(frozen=True)
 class Recorded:
-    """Plays an events export, storing nothing."""
+    """Plays an events export. The client should have a store of its own for it."""
 
     path: Path
     why: str
@@ -64,4 +73,4 @@ class Recorded:
     settings: Settings
 
 
-Start = Live | Resume | Fork | Replay | Recorded
+Start = Live | Resume | Fork | Attach | Replay | Recorded

@@ -8,8 +8,9 @@ import pytest
 
 from cockpit.cli.run import RECORDING
 from cockpit.config import load_task, scratch_copy
+from cockpit.config.task_launch import demo_launch
 from cockpit.config.tasks import ScriptedDecision, sample_names
-from cockpit.service import Hub, demo_launch
+from cockpit.service.hub import Hub
 from tests.support.programs import needs
 from tests.support.sandboxes import require
 

@@ -12,12 +12,13 @@ from pathlib import Path
 import pytest
 from msgspec import structs
 
-from cockpit.service import Launch
-from cockpit.store import FORMATS, Query, export, verify
+from cockpit.config.launch import Launch
+from cockpit.protocol.search import Query
+from cockpit.store import FORMATS, export, verify
 from cockpit.store.schema import MIGRATIONS
 from cockpit.system import paths
 from tests.support.sandboxes import require
-from tests.support.sessions import open_hub
+from tests.support.sessions import open_hub, stored_settings
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -53,7 +54,7 @@ async def test_its_killed_session_resumes(hub, server, workspace):
     require("local")
     id = await hub.store.resolve("last")
     here = {"workspace": str(workspace), "base_url": server.url("anthropic")}
-    session = await hub.resume(id, Launch(structs.replace(await hub.stored_settings(id), **here), "Go on."))
+    session = await hub.resume(id, Launch(structs.replace(await stored_settings(hub, id), **here), "Go on."))
     await session.settled()
     assert [command.state for command in session.state.commands] == ["finished", "interrupted", "not_run"]
     assert next(iter(server.requests[-1].results.values())) == "Exit code 0\ncafé\n"

@@ -8,17 +8,17 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
+from cockpit.config.launch import Launch
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
-from cockpit.service import Launch
 from cockpit.state import Timeline, fold
 from cockpit.store import SessionBusy, verify
 from cockpit.store.store import fresh_id
 from tests.support import model_server as fake
 from tests.support.model_server import Turn
 from tests.support.sandboxes import require
-from tests.support.sessions import scripted_launch, told, waiting, write_script
+from tests.support.sessions import scripted_launch, stored_settings, told, waiting, write_script
 
 
 async def kill_when(due, workspace, remote):
@@ -44,7 +44,7 @@ async def kill_when(due, workspace, remote):
 
 
 async def resumed(hub, id, message="Go on.", **overrides):
-    settings = structs.replace(await hub.stored_settings(id), **overrides)
+    settings = structs.replace(await stored_settings(hub, id), **overrides)
     session = await hub.resume(id, Launch(settings, message, attended=False))
     await session.settled()
     return session
@@ -209,4 +209,4 @@ async def test_settings_from_a_later_version_are_refused_clearly(hub):
     id = fresh_id()
     await hub.store.add(id, [ev.SessionStarted(id, "", "/w", "m", settings={"new": 1}, seq=1, at=1.0)], {})
     with pytest.raises(CockpitError, match=r"`new`\. Upgrade Cockpit"):
-        await hub.stored_settings(id)
+        await stored_settings(hub, id)

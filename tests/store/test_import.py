@@ -10,8 +10,9 @@ from msgspec.structs import replace
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
+from cockpit.protocol.search import Query
 from cockpit.state import describe, fold
-from cockpit.store import FORMATS, Query, event_line, export, import_file, importing, load_recording, verify
+from cockpit.store import FORMATS, event_line, export, import_file, importing, load_recording, verify
 from cockpit.store.importing import LARGEST_FILE
 from tests.support.histories import History, build_history, store_history
 from tests.support.stores import exported, prune, sql

@@ -1,12 +1,14 @@
 import asyncio
 import sqlite3
 import time
-from contextlib import closing
+from contextlib import AsyncExitStack, closing
 
 import pytest
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
+from cockpit.protocol.requests import Follow
+from cockpit.service.local import LocalClient
 from cockpit.state import fold
 from cockpit.store import SessionBusy, Store, StoreError, verify
 from tests.support.histories import START, History, build_history, store_history
@@ -178,9 +180,10 @@ async def test_following_gives_every_event_and_ends_with_the_writer(store, path)
     appended = [started(writer)]
     await writer.flush()
     followed = []
-    async with await Store.open(path) as other:
-        async for events in other.follow(writer.id, 0):
-            followed += events
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback((other := LocalClient(path)).close)
+        async for batch in other.stream(Follow(writer.id)):
+            followed += batch.events
             if len(appended) < 3:
                 appended.append(writer.append(ev.TurnStarted()))
             elif len(appended) == 3:

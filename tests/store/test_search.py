@@ -8,7 +8,7 @@ import pytest
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
-from cockpit.store import Query
+from cockpit.protocol.search import Query
 from cockpit.text import without_terminal_codes
 from tests.support.histories import START, History, build_history, store_history
 from tests.support.stores import next_line, other_process, sql
@@ -210,7 +210,7 @@ async def test_a_regex_that_never_ends_does_not_outlive_a_killed_cockpit(store, 
     history.run("run", "a" * 80)
     await store_history(store, history)
     program = """
-        from cockpit.store import Query
+        from cockpit.protocol.search import Query
         async for hit in (await Store.open(path)).search(Query("(a+)+b", regex=True)):
             print(hit.line)
         """

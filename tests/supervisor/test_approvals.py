@@ -9,7 +9,7 @@ from cockpit.config.rules import Rule
 from cockpit.config.steps import Parameter, Step, Tool
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
-from cockpit.protocol.errors import UsageError
+from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.system import paths
 from tests.support.programs import needs
 from tests.support.sessions import told, until, waiting
@@ -121,7 +121,8 @@ async def test_an_edit_is_judged_again_and_the_model_is_told(hub, start, workspa
 async def test_a_lasting_grant_serves_the_next_session_until_it_is_revoked(hub, start, workspace):
     first = await start("touch a", "touch a")
     command = await waiting(first, 1)
-    assert "does not cover" in first.check_patterns(1, ("mkdir",))
+    with pytest.raises(CockpitError, match="does not cover"):
+        await first.perform(ops.AllowAlways(1, ("mkdir",), "session"), "")
     first.submit(ops.AllowAlways(1, command.request.suggestions, "always"))
     await first.settled()
     assert outcomes(first) == [("finished", "user"), ("finished", "policy")]

@@ -6,11 +6,12 @@ import tempfile
 
 import psutil
 import pytest
+from msgspec import structs
 
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
-from cockpit.protocol.errors import CockpitError
-from cockpit.service import WorkspaceBusy
+from cockpit.protocol.errors import CockpitError, WorkspaceBusy
+from cockpit.service.workspaces import copy_workspace
 from cockpit.supervisor.excerpt import HEAD
 from cockpit.supervisor.private_folder import PrivateFolder
 from cockpit.system import paths
@@ -162,7 +163,7 @@ async def test_two_agents_never_share_a_workspace(hub, start, tmp_path, workspac
     for taken in (workspace, workspace / "inner", tmp_path):
         with pytest.raises(WorkspaceBusy, match="copy"):
             await hub.start(scripted_launch(tmp_path, workspace=str(taken)))
-    copy = await hub.copy_workspace(first.settings)
+    copy = structs.replace(first.settings, workspace=copy_workspace(first.settings.workspace))
     second = await hub.start(scripted_launch(tmp_path, "readlink link", workspace=copy.workspace))
     await second.settled()
     assert await told(hub, second, 1) == "Exit code 0\nnowhere\n"

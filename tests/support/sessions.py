@@ -4,8 +4,11 @@ import asyncio
 import json
 from contextlib import asynccontextmanager
 
+from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
-from cockpit.service import Hub, Launch
+from cockpit.service.hub import Hub
+from cockpit.service.stored import settings_of
+from cockpit.state import fold
 
 
 def write_script(path, *turns):
@@ -70,3 +73,7 @@ async def previewed(session, n):
 async def told(hub, session, n):
     """The result that the model is given for a command."""
     return (await hub.store.body(session.id, session.state.command(n).ended.seq)).decode()
+
+
+async def stored_settings(hub, id):
+    return settings_of(fold(await hub.store.events(id)))

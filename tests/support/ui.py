@@ -8,7 +8,8 @@ from textual import events
 from textual.keys import _character_to_key
 
 from cockpit.config import Settings
-from cockpit.service import Launch
+from cockpit.config.launch import Launch
+from cockpit.service.local import LocalClient
 from cockpit.store import Store
 from cockpit.system.paths import store_path
 from cockpit.ui.app import CockpitApp
@@ -58,10 +59,11 @@ async def type_text(pilot, text, *, after=None):
 
 
 @contextlib.asynccontextmanager
-async def open_cockpit(start, options=None, *, size=(120, 36)):
+async def open_cockpit(start, options=None, *, size=(120, 36), client=None):
     """The whole app on a `Start`, as a Pilot. Its sessions are closed afterwards."""
-    app = CockpitApp(start, options or {})
+    app = CockpitApp(client or LocalClient(), start, options or {})
     try:
+        await app.connect()
         async with app.run_test(size=size, notifications=True) as pilot:
             yield pilot
     finally:

@@ -5,7 +5,8 @@ from pathlib import Path
 import pytest
 
 from cockpit.protocol import ops
-from cockpit.service import Hub, WorkspaceBusy
+from cockpit.protocol.errors import WorkspaceBusy
+from cockpit.service.hub import Hub
 from cockpit.ui.start import Live
 from tests.support.programs import needs
 from tests.support.ui import (
@@ -84,7 +85,7 @@ async def test_a_second_agent_gets_a_copy_and_can_be_switched_renamed_and_closed
         await see(pilot, "Work on a copy?")
         await pilot.press("y")
         await see(pilot, "Done.")
-        copy = Path(agents.current.settings.workspace)
+        copy = Path(agents.current.state.workspace)
         assert copy != tmp_path / "alpha" and (copy / "notes.txt").read_text() == "mine\n"
 
         await pilot.press("ctrl+o")

@@ -6,7 +6,7 @@ import pytest
 
 from cockpit.config import Settings
 from cockpit.protocol import events as ev
-from cockpit.service import Hub
+from cockpit.service.hub import Hub
 from cockpit.state import fold
 from cockpit.store import Store, export
 from cockpit.system.paths import store_path

@@ -64,7 +64,7 @@ async def test_tasks_start_the_same_way_on_every_python(tmp_path):
 
 
 @pytest.mark.parametrize("ending", ["terminated", "window closed"])
-def test_a_signal_closes_the_session_and_no_color_is_honoured(tmp_path, ending):
+def test_a_signal_leaves_the_session_waiting_and_no_color_is_honoured(tmp_path, ending):
     with cockpit_on(tmp_path, "Tidy up", "rm notes.txt", env={"NO_COLOR": "1"}) as terminal:
         terminal.see("waiting for you")
         assert not re.search(rb"\x1b\[(\d+;)*(3[0-8]|4[0-8]|9[0-7]|10[0-7])[;m]", terminal.received)
@@ -75,6 +75,8 @@ def test_a_signal_closes_the_session_and_no_color_is_honoured(tmp_path, ending):
         else:
             terminal.hang_up()
             assert terminal.wait() == 130
+    assert outcomes() == ["waiting"]
+    subprocess.run([COCKPIT, "stop", "last"], check=True, capture_output=True)
     assert outcomes() == ["stopped"]
 
 

@@ -2,6 +2,7 @@
 
 import cProfile
 
+from cockpit.protocol.requests import Settle
 from cockpit.ui.start import Resume
 from tests.support.histories import build_history
 from tests.support.ui import open_cockpit, save_histories, scripted_launch, see, type_text
@@ -14,7 +15,7 @@ async def cost_of_typing(tmp_path, commands):
     launch = scripted_launch(tmp_path, f"with-{commands}", message="")
     async with open_cockpit(Resume(id, launch)) as pilot:
         await see(pilot, "idle", "The tests pass now")
-        await pilot.app.agents.current.settled()
+        await pilot.app.agents.client.call(Settle(id))
         assert len(pilot.app.agents.current.state.commands) == commands
         await pilot.pause()
         with cProfile.Profile() as profile:

@@ -5,6 +5,7 @@ from textual.color import Color
 from cockpit.config import Settings
 from cockpit.config.preferences import remembered_theme
 from cockpit.protocol.errors import UsageError
+from cockpit.service.local import LocalClient
 from cockpit.system import paths
 from cockpit.ui.app import CockpitApp
 from cockpit.ui.start import Replay
@@ -63,7 +64,7 @@ def test_a_broken_theme_is_named_and_leaves_the_others(text, said):
 
 def test_an_unknown_theme_gets_the_nearest_spelling():
     with pytest.raises(UsageError, match="Did you mean 'colour-blind'"):
-        CockpitApp(Replay(None, Settings(theme="color-blind")))
+        CockpitApp(LocalClient(), Replay(None, Settings(theme="color-blind")))
 
 
 async def test_a_broken_theme_in_use_is_reported_and_does_not_stop_the_start():
@@ -86,4 +87,4 @@ async def test_a_theme_is_tried_live_and_remembered_only_when_chosen():
             await until(
                 pilot, lambda kept=kept: (pilot.app.theme, remembered_theme()) == (kept or "dark", kept)
             )
-    assert CockpitApp(Replay(None, Settings())).theme == "mine"
+    assert CockpitApp(LocalClient(), Replay(None, Settings())).theme == "mine"

@@ -1,7 +1,7 @@
 from types import SimpleNamespace
 
 from cockpit.config import Settings
-from cockpit.service import Launch
+from cockpit.config.launch import Launch
 from cockpit.ui.start import Live
 from tests.support.ui import open_cockpit, see, type_text, until
 

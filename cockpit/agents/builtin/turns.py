@@ -19,6 +19,7 @@ from cockpit.agents.builtin.models.base import (
 )
 from cockpit.agents.builtin.prompt import has_own_shell
 from cockpit.agents.builtin.summaries import SUMMARY_REQUEST, transcript
+from cockpit.config.launch import base_url_for
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Usage
@@ -158,12 +159,6 @@ class Turns:
             # The server reported no usage, which is not the same as free.
             return None
         return await asyncio.to_thread(models.cost, reply.model, reply.usage, self._settings.prices)
-
-
-def base_url_for(model: str, settings: Settings) -> str | None:
-    """A server that was named for one API is never sent another's key."""
-    same_api = model.partition(":")[0] == (settings.model or "").partition(":")[0]
-    return settings.base_url if same_api else None
 
 
 class _StreamedText:

@@ -58,14 +58,14 @@ class NetworkGate:
     def refusals(self, n: int) -> list[str]:
         return list(self._refusals.pop(n, {}).values())
 
-    def decide(self, id: int, allow: bool, scope: Scope) -> None:
+    def decide(self, id: int, allow: bool, scope: Scope, who: str) -> None:
         if id not in self._state.waiting_connections:
             raise CockpitError("That connection is no longer waiting.")
         connection = self._state.connections[id]
         if allow and scope != "once":
             self._permissions.grant(Grant("host", connection.address, scope))
         self._answers[connection.request.n, connection.address] = allow
-        self._record(id, allow, "user", scope=scope)
+        self._record(id, allow, "user", scope=scope, who=who)
         for other in self._state.waiting_connections:
             if answer := self._standing_answer(self._state.connections[other]):
                 self._record(other, *answer)
@@ -125,9 +125,9 @@ class NetworkGate:
             self.closed(id, 0, 0, why)
 
     def _record(
-        self, id: int, allow: bool, by: DecidedBy, reason: str = "", *, scope: Scope = "once"
+        self, id: int, allow: bool, by: DecidedBy, reason: str = "", *, scope: Scope = "once", who: str = ""
     ) -> None:
-        self._journal.emit(ev.ConnectionDecided(id, allow, by, scope, reason))
+        self._journal.emit(ev.ConnectionDecided(id, allow, by, scope, reason, who))
         connection = self._state.connections[id]
         n = connection.request.n
         if allow and connection.address in self._expected:

@@ -9,12 +9,13 @@ from textual.binding import Binding, BindingType
 from textual.widgets import TextArea
 
 from cockpit.protocol import ops
+from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
 from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Decision, Remark
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 ADVICE = (
     "One rule a line: a program and its first arguments, with * as a wildcard. "
@@ -43,7 +44,7 @@ class AllowAlways(Decision):
         Binding("ctrl+j", "new_line", "Add a rule", id="always.new_line", priority=True),
     ]
 
-    def __init__(self, session: Session, command: Command) -> None:
+    def __init__(self, session: LiveSession, command: Command) -> None:
         super().__init__(f"Approve #{command.n}, and always allow", session, command)
         suggestions = command.request.suggestions if command.request else ()
         self._rules = TextArea(visible("\n".join(suggestions), exact=True), highlight_cursor_line=False)
@@ -64,12 +65,15 @@ class AllowAlways(Decision):
     def action_allow(self, scope: Literal["session", "always"]) -> None:
         self._rules.call_later(self._allow, scope)
 
-    def _allow(self, scope: Literal["session", "always"]) -> None:
+    async def _allow(self, scope: Literal["session", "always"]) -> None:
         if not self.has_been_seen():
             return
         patterns = tuple(filter(None, map(str.strip, self._rules.text.split("\n"))))
-        if why_not := self.session.check_patterns(self.command.n, patterns):
-            self._remark.refuse(why_not)
-            return
-        self.session.submit(ops.AllowAlways(self.command.n, patterns, scope))
-        self.action_close()
+        try:
+            await self.session.ask(
+                ops.AllowAlways(self.command.n, patterns, scope, ops.Shown(self.command.text))
+            )
+        except CockpitError as error:
+            self._remark.refuse(str(error))
+        else:
+            self.action_close()

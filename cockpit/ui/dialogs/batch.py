@@ -18,7 +18,7 @@ from cockpit.ui.widgets.guard import GuardedView
 from cockpit.ui.widgets.sources import Chain, Listing, Position, heading
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 
 class _Checklist(GuardedView):
@@ -44,7 +44,7 @@ class DecideBatch(Reader):
         Binding("n", "decide(False)", "Deny all", id="batch.deny"),
     ]
 
-    def __init__(self, session: Session, commands: Sequence[Command]) -> None:
+    def __init__(self, session: LiveSession, commands: Sequence[Command]) -> None:
         self._checklist = _Checklist()
         super().__init__(f"Decide {wording.count(len(commands), 'command')}", self._checklist)
         self._session, self._commands = session, commands
@@ -71,5 +71,7 @@ class DecideBatch(Reader):
         for shown in self._commands:
             now = self._session.state.command(shown.n)
             if can_be_decided(now) and now.text == shown.text:
-                self._session.submit(ops.ApproveCommand(now.n) if approve else ops.DenyCommand(now.n))
+                self._session.submit(
+                    ops.ApproveCommand(now.n, ops.Shown(shown.text)) if approve else ops.DenyCommand(now.n)
+                )
         self.action_close()

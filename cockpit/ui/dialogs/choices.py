@@ -17,7 +17,7 @@ from cockpit.ui.dialogs.dialog import Dialog, Remark
 from cockpit.ui.text import literal
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 MODES: dict[Mode, str] = {
     "manual": "every command asks",
@@ -46,13 +46,13 @@ class Choices(OptionList):
 
 
 class SwitchMode(Dialog):
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: LiveSession) -> None:
         super().__init__("Mode")
         self._session = session
 
     def parts(self) -> ComposeResult:
         state = self._session.state
-        on_host = self._session.settings.sandbox == "host"
+        on_host = self._session.state.settings.get("sandbox") == "host"
         choices = Choices(
             *(
                 Option(
@@ -77,7 +77,7 @@ class Grants(Dialog):
         Binding("x,delete", "revoke", "Revoke", id="grants.revoke", tooltip="Revoke the selected grant")
     ]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: LiveSession) -> None:
         super().__init__("Grants")
         self._session = session
         self._listed: tuple[Grant, ...] = ()

@@ -36,7 +36,7 @@ from cockpit.ui.widgets.viewport import BUSY_FRAME
 from cockpit.ui.widgets.wrapping import BLANK
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 EXCERPT_ROWS = 4
 _GAP = paragraphs(BLANK)
@@ -97,7 +97,7 @@ class CommandDetails(Reader):
         Binding("c", "copy", "Copy", id="details.copy", tooltip="Copy this tab's command, diff or output"),
     ]
 
-    def __init__(self, feed: Feed, session: Session | None, n: int) -> None:
+    def __init__(self, feed: Feed, session: LiveSession | None, n: int) -> None:
         self._tabbed = _TabbedView(feed.state.command(n), self._show)
         super().__init__("", self._tabbed)
         self._feed, self._session = feed, session
@@ -183,7 +183,9 @@ class CommandDetails(Reader):
     def action_decide(self, approve: bool) -> None:
         command = self._command
         if self._session and self.view.guard.admits(subject(self._session.id, command)):
-            self._session.submit(ops.ApproveCommand(command.n) if approve else ops.DenyCommand(command.n))
+            self._session.submit(
+                ops.ApproveCommand(command.n, command.shown) if approve else ops.DenyCommand(command.n)
+            )
             self.action_close()
 
     async def action_copy(self) -> None:

@@ -21,7 +21,7 @@ from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.sources import Position, Source, rows_from
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 EXCERPT_ROWS = 6
 WIDEST = 84
@@ -118,7 +118,7 @@ class _Excerpt(GuardedView):
 class Decision(Dialog):
     """Shows the command that it decides, under the same guard as the Commands pane."""
 
-    def __init__(self, heading: str, session: Session, command: Command) -> None:
+    def __init__(self, heading: str, session: LiveSession, command: Command) -> None:
         super().__init__(heading)
         self.session, self.command = session, command
         self.excerpt = _Excerpt(command)

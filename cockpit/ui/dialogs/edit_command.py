@@ -16,7 +16,7 @@ from cockpit.ui.dialogs.dialog import Dialog, Remark
 from cockpit.ui.dialogs.editor import edit_outside
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 LONGEST_EDITED_HERE = 50_000
 
@@ -28,7 +28,7 @@ class EditCommand(Dialog):
         Binding("ctrl+g", "outside", "Editor", id="edit.editor", tooltip="Edit it in $EDITOR", priority=True),
     ]
 
-    def __init__(self, session: Session, command: Command) -> None:
+    def __init__(self, session: LiveSession, command: Command) -> None:
         super().__init__(f"Edit #{command.n}")
         self._session, self._command = session, command
         self._shown = visible(command.text, exact=True)

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input
 
-from cockpit.agents.builtin.models import choose_model
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
@@ -16,7 +16,7 @@ from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Decision, Dialog, Remark
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 
 class DenyWithReason(Decision):
@@ -24,7 +24,7 @@ class DenyWithReason(Decision):
         Binding("enter", "deny", "Deny", id="reason.deny", tooltip="Deny with this reason", priority=True)
     ]
 
-    def __init__(self, session: Session, command: Command) -> None:
+    def __init__(self, session: LiveSession, command: Command) -> None:
         super().__init__(f"Deny #{command.n}", session, command)
         self._reason = Input(placeholder="Why not, or what to do instead")
 
@@ -47,7 +47,7 @@ class SwitchModel(Dialog):
         Binding("enter", "switch", "Switch", id="model.switch", tooltip="Switch to this model", priority=True)
     ]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: LiveSession) -> None:
         super().__init__("Model")
         self._session = session
         self._model = Input(visible(session.state.model))
@@ -62,12 +62,12 @@ class SwitchModel(Dialog):
     def action_switch(self) -> None:
         self._model.call_later(self._switch)
 
-    def _switch(self) -> None:
+    @work(exclusive=True)
+    async def _switch(self) -> None:
         try:
-            model = choose_model(self._model.value.strip() or self._session.state.model)
+            if (model := self._model.value.strip()) not in ("", self._session.state.model):
+                await self._session.ask(ops.SetModel(model))
         except CockpitError as error:
             self._remark.refuse(str(error))
-            return
-        if model != self._session.state.model:
-            self._session.submit(ops.SetModel(model))
-        self.action_close()
+        else:
+            self.action_close()

@@ -1,6 +1,6 @@
 """Small dialogs: pick one of a list, say yes or no, fill in a few lines."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from typing import ClassVar, NamedTuple, TypeVar
 
 from textual.app import ComposeResult
@@ -99,6 +99,31 @@ class Confirmation(Page[bool]):
         self.finish(yes)
 
 
+class StopOrLeave(Page[bool]):
+    """Gives whether to stop the agents that are working, or None to stay."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("y,enter", "answer(True)", "Stop and quit", tooltip="Yes", id="app.yes"),
+        Binding(
+            "l", "answer(False)", "Leave running", tooltip="Quit, and leave them running", id="app.leave"
+        ),
+        Binding("n", "answer(None)", "Stay", tooltip="No", id="app.no"),
+    ]
+
+    def __init__(self, words: Content) -> None:
+        super().__init__(classes="dialog")
+        self._words = words
+
+    def compose(self) -> ComposeResult:
+        with frame("Quit?") as box:
+            yield Static(self._words, classes="words")
+        box.border_subtitle = "stop, leave running, or stay?"
+        yield KeyBar()
+
+    def action_answer(self, stops: bool | None) -> None:
+        self.finish(stops)
+
+
 class Field(NamedTuple):
     label: str
     value: str = ""
@@ -119,7 +144,7 @@ class Form(Page[T]):
     Form .frame Input:focus { border-bottom: solid $border; }
     """
 
-    def __init__(self, title: str, fields: Sequence[Field], accept: Callable[..., T]) -> None:
+    def __init__(self, title: str, fields: Sequence[Field], accept: Callable[..., Awaitable[T]]) -> None:
         super().__init__(classes="dialog")
         self._heading, self._fields, self._accept = title, fields, accept
 
@@ -131,7 +156,7 @@ class Form(Page[T]):
             yield Static(id="refusal")
         yield KeyBar()
 
-    def action_submit(self) -> None:
+    async def action_submit(self) -> None:
         typed = (box.value for box in self.query(Input))
         # A value that had to be spelled out for the screen is handed back as it was, if left alone.
         values = [
@@ -139,6 +164,6 @@ class Form(Page[T]):
             for field, text in zip(self._fields, typed, strict=True)
         ]
         try:
-            self.finish(self._accept(*values))
+            self.finish(await self._accept(*values))
         except CockpitError as error:
             self.query_one("#refusal", Static).update(literal(str(error)))

@@ -9,6 +9,7 @@ from textual import work
 from textual.binding import Binding, BindingType
 
 from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.requests import ReadChanges
 from cockpit.protocol.values import Change
 from cockpit.ui.dialogs.dialog import Reader
 from cockpit.ui.dialogs.evidence import changes_view
@@ -18,7 +19,7 @@ from cockpit.ui.widgets.diff import as_patch
 from cockpit.ui.widgets.sources import remark
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 
 class SessionChanges(Reader):
@@ -27,7 +28,7 @@ class SessionChanges(Reader):
         Binding("c", "copy", "Copy", id="changes.copy", tooltip="Copy the session's diff")
     ]
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: LiveSession) -> None:
         super().__init__("Changes in this session")
         self._session = session
         self._changes: Sequence[Change] = ()
@@ -39,7 +40,7 @@ class SessionChanges(Reader):
     @work
     async def _compare(self) -> None:
         try:
-            self._changes = await self._session.changes()
+            self._changes = await self._session.client.call(ReadChanges(self._session.id))
         except CockpitError as error:
             self.view.present(remark(str(error), WARNING), "refused")
         else:

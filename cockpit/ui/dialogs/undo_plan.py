@@ -11,6 +11,7 @@ from textual.content import Content
 
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.requests import PlanUndo
 from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
 from cockpit.state import wording
 from cockpit.state.changes import folded_steps
@@ -23,7 +24,7 @@ from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, heading,
 from cockpit.ui.widgets.wrapping import Wrapped
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 COMMANDS_LISTED = 5
 
@@ -36,7 +37,7 @@ class ConfirmUndo(Reader):
         ),
     ]
 
-    def __init__(self, session: Session, to: int | None) -> None:
+    def __init__(self, session: LiveSession, to: int | None) -> None:
         super().__init__("Take back the latest undo" if to is None else f"Undo #{to} and later")
         self._session, self._to = session, to
         self._plan: UndoPlan | None = None
@@ -48,7 +49,7 @@ class ConfirmUndo(Reader):
     @work
     async def _make_plan(self) -> None:
         try:
-            self._plan = await self._session.plan_undo(self._to)
+            self._plan = await self._session.client.call(PlanUndo(self._session.id, self._to))
         except CockpitError as error:
             self.show_snugly(remark(f"\n{error}", WARNING))
             return

@@ -6,8 +6,8 @@ from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Protocol
 
 if TYPE_CHECKING:
+    from cockpit.protocol.search import Hit, Query
     from cockpit.state import SessionState
-    from cockpit.store import Hit, Query
 
 
 class Feed(Protocol):

@@ -7,7 +7,7 @@ from typing import Literal
 from cockpit.protocol import events as ev
 from cockpit.state import SessionState, Timeline, apply
 from cockpit.state.fold import UNLOGGED
-from cockpit.store.summary import settled
+from cockpit.state.records import settled
 
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
 LONGEST_LULL = 1.5

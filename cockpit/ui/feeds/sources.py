@@ -7,25 +7,27 @@ from contextlib import aclosing
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
+from cockpit.protocol.requests import ReadBodies, Search
 from cockpit.state import SessionState
 
 if TYPE_CHECKING:
-    from cockpit.store import Hit, Query, Store
+    from cockpit.protocol.client import Client
+    from cockpit.protocol.search import Hit, Query
     from cockpit.ui.feeds.playback import Playback
 
 
 @dataclass
 class LiveFeed:
     state: SessionState
-    store: Store | None = None
+    client: Client | None = None
     """None until the session exists."""
 
     async def body(self, seq: int) -> bytes:
-        return await self.store.body(self.state.id, seq) if self.store else b""
+        return (await self.client.call(ReadBodies(self.state.id, (seq,))))[seq] if self.client else b""
 
     async def search(self, query: Query) -> AsyncGenerator[Hit, None]:
-        if self.store:
-            async with aclosing(self.store.search(replace(query, session=self.state.id))) as hits:
+        if self.client:
+            async with aclosing(self.client.stream(Search(replace(query, session=self.state.id)))) as hits:
                 async for hit in hits:
                     yield hit
 
@@ -34,7 +36,7 @@ class LiveFeed:
 class ReplayFeed:
     """Gives nothing from beyond the playhead."""
 
-    store: Store
+    client: Client
     id: str
     playback: Playback
 
@@ -43,10 +45,10 @@ class ReplayFeed:
         return self.playback.state
 
     async def body(self, seq: int) -> bytes:
-        return await self.store.body(self.id, seq)
+        return (await self.client.call(ReadBodies(self.id, (seq,))))[seq]
 
     async def search(self, query: Query) -> AsyncGenerator[Hit, None]:
-        async with aclosing(self.store.search(replace(query, session=self.id))) as hits:
+        async with aclosing(self.client.stream(Search(replace(query, session=self.id)))) as hits:
             async for hit in hits:
                 if hit.seq <= self.playback.position:
                     yield hit

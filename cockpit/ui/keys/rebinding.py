@@ -25,7 +25,7 @@ _MODIFIERS = ("alt", "ctrl", "shift", "super")
 _PRINTED_NAMES = {"esc": "escape", "pgup": "pageup", "pgdn": "pagedown", "del": "delete", "return": "enter"}
 _PRINTED_NAMES |= {"↑": "up", "↓": "down", "←": "left", "→": "right"}
 _SENT_AS = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace", "ctrl+left_square_bracket": "escape"}
-_YIELDING = ("need.allow", "need.next", "need.dismiss", "sandbox.publish")
+_YIELDING = ("need.allow", "need.next", "need.dismiss", "sandbox.publish", "app.leave")
 """Actions that came after people could give their keys to others. They give those keys up."""
 
 

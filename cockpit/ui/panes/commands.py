@@ -30,7 +30,7 @@ from cockpit.ui.widgets.viewport import Viewport
 from cockpit.ui.widgets.wrapping import BLANK, dotted
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 MORE_TIME = 120
 
@@ -77,7 +77,7 @@ class CommandsPane(Pane, can_focus=True):
         _key("pageup", "page(-1)", "queue.page_up", "Scroll the selected command's output up"),
     ]
 
-    def __init__(self, feed: Feed, session: Session | None) -> None:
+    def __init__(self, feed: Feed, session: LiveSession | None) -> None:
         super().__init__(feed, session)
         self._list, self.card = QueueView(id="queue"), Card(id="card")
         self._selection = Selection()
@@ -100,7 +100,7 @@ class CommandsPane(Pane, can_focus=True):
     def aimed_at(self) -> Hashable:
         return (record := self.selected) and subject(self.state.id, record)
 
-    def attach(self, feed: Feed, session: Session | None) -> None:
+    def attach(self, feed: Feed, session: LiveSession | None) -> None:
         super().attach(feed, session)
         self._selection.follow()
         self.card.guard.restart()
@@ -226,7 +226,9 @@ class CommandsPane(Pane, can_focus=True):
             case Connection() as connection:
                 self._decided(ops.DecideConnection(connection.request.id, approve, scope))
             case Command() as command:
-                self._decided(ops.ApproveCommand(command.n) if approve else ops.DenyCommand(command.n))
+                self._decided(
+                    ops.ApproveCommand(command.n, command.shown) if approve else ops.DenyCommand(command.n)
+                )
 
     def action_allow_host(self) -> None:
         self.action_decide(True, "session")

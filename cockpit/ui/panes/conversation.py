@@ -27,7 +27,7 @@ from cockpit.ui.widgets.viewport import Viewport
 from cockpit.ui.widgets.wrapping import BLANK
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 LONGEST_BANNER = 200
 
@@ -68,7 +68,7 @@ class ConversationPane(Pane):
             super().__init__()
             self.n = n
 
-    def __init__(self, feed: Feed, session: Session | None, *, starting: bool) -> None:
+    def __init__(self, feed: Feed, session: LiveSession | None, *, starting: bool) -> None:
         super().__init__(feed, session)
         self._view, self._banner = Viewport(id="transcript"), Static(id="banner")
         self._box = MessageBox(self._deliver)
@@ -88,7 +88,7 @@ class ConversationPane(Pane):
     def entry(self) -> Widget:
         return self._box if self._box.display else self
 
-    def has_draft(self, session: Session | None) -> bool:
+    def has_draft(self, session: LiveSession | None) -> bool:
         if session is None:
             return any(text.strip() for text in (self._box.text, *self._drafts.values()))
         text = self._box.text if session is self.session else self._drafts.get(session.id, "")
@@ -99,10 +99,10 @@ class ConversationPane(Pane):
             self._box.take(text, erase=erase)
         return self._box.display
 
-    def drop_draft(self, session: Session) -> None:
+    def drop_draft(self, session: LiveSession) -> None:
         self._drafts.pop(session.id, None)
 
-    def attach(self, feed: Feed, session: Session | None) -> None:
+    def attach(self, feed: Feed, session: LiveSession | None) -> None:
         if self.session is not None and session is not self.session:
             self._drafts[self.session.id] = self._box.text
             self._box.replace_text(self._drafts.pop(session.id, "") if session else "")
@@ -137,7 +137,11 @@ class ConversationPane(Pane):
 
     def _pause_offer(self) -> Content:
         state = self.state
-        if self.session is not None and not self.session.busy and was_left_mid_turn(state):
+        if self.session is not None and state.closed:
+            words = state.status_detail if state.status == "failed" else "This session has been closed."
+            offer = hints(self, {"session.go_on": "resume"}, LONGEST_BANNER)
+            return Content.assemble(one_line(words, LONGEST_BANNER, f"bold {WARNING}"), "\n", offer)
+        if self.session is not None and not state.busy and was_left_mid_turn(state):
             offer = hints(self, {"session.go_on": "go on"}, LONGEST_BANNER)
             return Content.assemble(("Left unfinished.  ", f"bold {WARNING}"), offer)
         if state.status not in ("paused", "stopped", "failed") or state.closed or not state.messages:
@@ -155,10 +159,17 @@ class ConversationPane(Pane):
         if self.session is None:
             self.notify("The session is still starting. Your message is kept: send it in a moment.")
             return False
-        self.submit(SendMessage(text))
+        session = self.session
+        session.submit(SendMessage(text), on_refusal=lambda: self._give_back(session, text))
         self._recalled = []
         self._view.to_end()
         return True
+
+    def _give_back(self, session: LiveSession, text: str) -> None:
+        if session is self.session:
+            self._box.replace_text(text + self._box.text)
+        else:
+            self._drafts[session.id] = text + self._drafts.get(session.id, "")
 
     def on_message_box_recalled(self, event: MessageBox.Recalled) -> None:
         if event.step > 0:

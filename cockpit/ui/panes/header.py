@@ -116,6 +116,8 @@ def _confinement(state: SessionState) -> Content:
 
 
 def _status(state: SessionState) -> Content:
+    if state.unreachable:
+        return literal("✗ connection lost", f"bold {BAD}")
     if state.closed:
         return literal("○ closed", MUTED)
     if state.waiting or state.waiting_connections:

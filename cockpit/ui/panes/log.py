@@ -27,8 +27,8 @@ from cockpit.ui.widgets.viewport import FRAME, Viewport
 from cockpit.ui.widgets.wrapping import BLANK
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
-    from cockpit.store import Hit
+    from cockpit.protocol.search import Hit
+    from cockpit.state.live import LiveSession
 
 MOST_HITS = 2_000
 TYPING_PAUSE = 0.08
@@ -53,7 +53,7 @@ class LogPane(Pane, can_focus=True):
             super().__init__()
             self.hit = hit
 
-    def __init__(self, feed: Feed, session: Session | None) -> None:
+    def __init__(self, feed: Feed, session: LiveSession | None) -> None:
         super().__init__(feed, session)
         self._view = Viewport()
         self._input = Input(placeholder="Search (re: kind: state: has:findings)", compact=True)
@@ -74,7 +74,7 @@ class LogPane(Pane, can_focus=True):
     def searching(self) -> bool:
         return self._input.display
 
-    def attach(self, feed: Feed, session: Session | None) -> None:
+    def attach(self, feed: Feed, session: LiveSession | None) -> None:
         super().attach(feed, session)
         if self.searching:
             self.close_search()
@@ -124,7 +124,7 @@ class LogPane(Pane, can_focus=True):
     @work(group="search")
     async def _search(self, typed: str) -> None:
         await asyncio.sleep(TYPING_PAUSE)
-        from cockpit.store import Query
+        from cockpit.protocol.search import Query
 
         shown = 0.0
         try:

@@ -17,7 +17,7 @@ from cockpit.ui.widgets.output import Output
 from cockpit.ui.widgets.wrapping import BLANK, Wrapped, clip
 
 if TYPE_CHECKING:
-    from cockpit.store import Hit
+    from cockpit.protocol.search import Hit
 
 WIDE = 56
 MOST_ROWS = 3

@@ -20,7 +20,7 @@ from cockpit.ui.text import MUTED
 from cockpit.ui.widgets.wrapping import BLANK
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 
 def key_for(node: DOMNode, id: str) -> str:
@@ -55,7 +55,7 @@ def hints(node: DOMNode, labels: dict[str, str], width: int) -> Content:
 class Pane(Widget):
     NAME = ""
 
-    def __init__(self, feed: Feed, session: Session | None) -> None:
+    def __init__(self, feed: Feed, session: LiveSession | None) -> None:
         super().__init__(id=self.NAME.lower())
         self.feed, self.session = feed, session
         self._labels = (BLANK, BLANK)
@@ -64,7 +64,7 @@ class Pane(Widget):
     def state(self) -> SessionState:
         return self.feed.state
 
-    def attach(self, feed: Feed, session: Session | None) -> None:
+    def attach(self, feed: Feed, session: LiveSession | None) -> None:
         self.feed, self.session = feed, session
 
     def sync(self) -> None:

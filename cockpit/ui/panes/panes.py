@@ -19,7 +19,7 @@ from textual.widget import Widget
 
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
-from cockpit.state import Command, wording
+from cockpit.state import Command, describe, wording
 from cockpit.state.describe import describe_allowing
 from cockpit.text import visible
 from cockpit.ui import dialogs
@@ -33,11 +33,12 @@ from cockpit.ui.panes.offer import Offer
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.sandbox import SandboxPane
 from cockpit.ui.panes.selection import awaited
+from cockpit.ui.requests import ResumeSession
 from cockpit.ui.widgets.timers import once
 from cockpit.ui.widgets.viewport import BUSY_FRAME, FRAME
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 VERY_WIDE, WIDE, TALL, CRAMPED, SHORT = 160, 130, 36, 30, 21
 LONGEST_NOTICE = 500
@@ -74,7 +75,7 @@ class Panes(Widget):
         palette_only("session.grants", "grants", "Grants", "List and revoke what you have always allowed"),
     ]
 
-    def __init__(self, feed: Feed, session: Session | None, *, starting: bool = False) -> None:
+    def __init__(self, feed: Feed, session: LiveSession | None, *, starting: bool = False) -> None:
         """`starting` shows the message box before there is a session, for one that is about to attach."""
         super().__init__()
         self.feed, self.session = feed, session
@@ -136,7 +137,7 @@ class Panes(Widget):
     def on_descendant_focus(self) -> None:
         self._make_room()
 
-    def attach(self, feed: Feed, session: Session | None) -> None:
+    def attach(self, feed: Feed, session: LiveSession | None) -> None:
         """Shows another session in the same widgets. Each one keeps its draft."""
         self.feed, self.session = feed, session
         for pane in self._panes:
@@ -156,6 +157,9 @@ class Panes(Widget):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="error", markup=False)
             case ev.NoticeRaised(level="warning", source="cockpit" | "effects"):
                 self.notify(visible(event.text[:LONGEST_NOTICE]), severity="warning", markup=False)
+            case ev.CommandDecided() | ev.ConnectionDecided() if self._was_answered_elsewhere(event):
+                line = describe(event)
+                self.notify(visible(line.text[:LONGEST_NOTICE] if line else ""), markup=False)
             case ev.NeedAllowed():
                 allowed = f"Allowed for this session: {describe_allowing(event.need)}."
                 self.notify(visible(allowed[:LONGEST_NOTICE]), timeout=3, markup=False)
@@ -164,9 +168,12 @@ class Panes(Widget):
                 self.notify(f"{done}: {wording.count(event.paths, 'path')} put back.", timeout=3)
         self._stale.update(self._concerned.get(type(event), self._panes))
         if not self._due:
-            # By a message, as this runs in the engine's task, where a timer would not find the app.
+            # By a message, as this runs in the session's task, where a timer would not find the app.
             self._due = True
             self.call_later(self._book_frame, FRAME if isinstance(event, ev.TextStreamed) else BUSY_FRAME)
+
+    def _was_answered_elsewhere(self, decision: ev.CommandDecided | ev.ConnectionDecided) -> bool:
+        return self.session is not None and decision.who not in ("", self.session.client.who)
 
     def _book_frame(self, pace: float) -> None:
         once(self, self._synced_at + pace - time.monotonic(), self._booked_frame)
@@ -202,10 +209,10 @@ class Panes(Widget):
     def selected(self) -> int | None:
         return self._commands.selected_n
 
-    def has_draft(self, session: Session | None) -> bool:
+    def has_draft(self, session: LiveSession | None) -> bool:
         return self._conversation.has_draft(session)
 
-    def drop_draft(self, session: Session) -> None:
+    def drop_draft(self, session: LiveSession) -> None:
         self._conversation.drop_draft(session)
 
     def take_prose(self, text: str, *, erase: bool) -> bool:
@@ -229,12 +236,14 @@ class Panes(Widget):
         is_open = self._zoomed is not None or self._log_pane.searching
         possible: dict[str, object] = {"close": is_open, "turn": True, "search": True, "zoom": True}
         possible["details"] = state.commands
-        if session is not None:
+        if session is not None and state.closed:
+            possible["go_on"] = True
+        elif session is not None:
             possible |= {
                 "decide": awaited(state),
                 **dict.fromkeys(("allow", "hide_need"), self._offer.offers),
                 "next_need": self._offer.offers[1:],
-                "stop": session.busy and not is_open,
+                "stop": state.busy and not is_open,
                 "go_on": state.status in ("paused", "stopped", "failed") or was_left_mid_turn(state),
                 **dict.fromkeys(("undo", "changes"), state.commands),
                 **dict.fromkeys(("mode", "model", "grants"), True),
@@ -308,7 +317,10 @@ class Panes(Widget):
         self._commands.submit(ops.Interrupt())
 
     def action_go_on(self) -> None:
-        self._commands.submit(ops.GoOn())
+        if self.feed.state.closed:
+            self.post_message(ResumeSession(self.feed.state.id))
+        else:
+            self._commands.submit(ops.GoOn())
 
     def action_undo(self) -> None:
         state = self.feed.state

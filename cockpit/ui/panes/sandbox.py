@@ -21,7 +21,7 @@ from cockpit.ui.widgets.viewport import Viewport
 from cockpit.ui.widgets.wrapping import BLANK, dotted, spread
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 BARS = "▁▂▃▄▅▆▇█"
 READING_WIDTH = 15
@@ -93,7 +93,7 @@ class SandboxPane(Pane, can_focus=True):
     ]
     FIRST_ITEM = 3
 
-    def __init__(self, feed: Feed, session: Session | None) -> None:
+    def __init__(self, feed: Feed, session: LiveSession | None) -> None:
         super().__init__(feed, session)
         self._view = Viewport()
         self._choice: Hashable = None
@@ -103,7 +103,7 @@ class SandboxPane(Pane, can_focus=True):
     def compose(self) -> ComposeResult:
         yield self._view
 
-    def attach(self, feed: Feed, session: Session | None) -> None:
+    def attach(self, feed: Feed, session: LiveSession | None) -> None:
         self._choice = None
         super().attach(feed, session)
 

@@ -10,6 +10,7 @@ from textual.content import Content
 from textual.widgets import Static
 
 from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.requests import ListSessions
 from cockpit.state import wording
 from cockpit.ui.agents import Agents
 from cockpit.ui.dialogs.questions import frame
@@ -21,7 +22,7 @@ from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
 
 if TYPE_CHECKING:
-    from cockpit.store import SessionSummary
+    from cockpit.protocol.values import SessionSummary
 
 
 def _outcome(summary: SessionSummary) -> Content:
@@ -93,7 +94,7 @@ class BrowserScreen(ListPage["SessionSummary", None]):
 
     async def _read(self) -> None:
         try:
-            self._summaries = await (await self._agents.hub()).store.sessions()
+            self._summaries = await self._agents.client.call(ListSessions())
         except CockpitError as error:
             self.rows.empty = line(str(error)).plain
             self.rows.refresh()

@@ -6,7 +6,7 @@ A key decides only the item on the card, and only once the card's guard says tha
 from __future__ import annotations
 
 import time
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -28,9 +28,6 @@ from cockpit.ui.widgets.cells import line, path_cell
 from cockpit.ui.widgets.guard import subject
 from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
-
-if TYPE_CHECKING:
-    from cockpit.store import Store
 
 
 def _wish(item: Waiting) -> Content:
@@ -74,10 +71,10 @@ class InboxScreen(ListPage[Waiting, None]):
     InboxScreen Card { height: 1fr; padding-left: 1; }
     """
 
-    def __init__(self, agents: Agents, store: Store) -> None:
+    def __init__(self, agents: Agents) -> None:
         empty = "Nothing waits for you: no command, connection or pause."
         super().__init__(Rows(_COLUMNS, lambda item: item.identity, empty))
-        self._agents, self._store = agents, store
+        self._agents = agents
         self._card = Card()
         self._whose = Static(id="whose")
         self._pause = Static(classes="words")
@@ -115,7 +112,7 @@ class InboxScreen(ListPage[Waiting, None]):
         if isinstance(record, ev.SessionPaused):
             self._pause.update(literal(f"Paused: {record.detail}\n\nOpen this agent to let it go on."))
         self._card.show(
-            LiveFeed(state, self._store), None if isinstance(record, ev.SessionPaused) else record
+            LiveFeed(state, self._agents.client), None if isinstance(record, ev.SessionPaused) else record
         )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -134,7 +131,9 @@ class InboxScreen(ListPage[Waiting, None]):
         if isinstance(record, Connection):
             item.session.submit(ops.DecideConnection(record.request.id, approve))
         else:
-            item.session.submit(ops.ApproveCommand(record.n) if approve else ops.DenyCommand(record.n))
+            item.session.submit(
+                ops.ApproveCommand(record.n, record.shown) if approve else ops.DenyCommand(record.n)
+            )
         self._card.guard.restart()
 
     def action_scroll_card(self, pages: int) -> None:

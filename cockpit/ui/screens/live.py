@@ -21,8 +21,7 @@ from cockpit.ui.widgets.activity import activity_of
 from cockpit.ui.widgets.key_bar import KeyBar
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
-    from cockpit.store import Store
+    from cockpit.state.live import LiveSession
 
 _WIDEST_NAME = 28
 _AROUND_A_NAME = 4
@@ -53,7 +52,7 @@ class AgentTabs(Widget):
         inbox = hints(self, {"app.inbox": "inbox "}, self.size.width)
         return Content.styled(f" {waiting} waiting  ", f"bold {WARNING}") + inbox
 
-    def _tabs(self) -> list[tuple[Session, Content]]:
+    def _tabs(self) -> list[tuple[LiveSession, Content]]:
         """Names shrink to fit. If that is not enough, the first tabs give way to the one that is shown."""
         sessions, current = self._agents.sessions, self._agents.current
         room = self.size.width - self._tally().cell_length
@@ -62,7 +61,7 @@ class AgentTabs(Widget):
         first = max(0, sessions.index(current) + 1 - fitting) if current else 0
         return [(session, self._tab(session, width)) for session in sessions[first : first + fitting]]
 
-    def _tab(self, session: Session, width: int) -> Content:
+    def _tab(self, session: LiveSession, width: int) -> Content:
         activity, shown = activity_of(session.state), session is self._agents.current
         name = one_line(name_of(session.state), width, "bold underline" if shown else MUTED)
         tab = Content.assemble(" ", (activity.sign, activity.style), " ", name, " ")
@@ -89,7 +88,7 @@ class LiveScreen(Screen[None]):
         super().__init__()
         self.panes = Panes(LiveFeed(expected), None, starting=True)
         self._tabs = AgentTabs(agents)
-        self._shown: Session | None = None
+        self._shown: LiveSession | None = None
         self._has_been_shown = False
 
     def compose(self) -> ComposeResult:
@@ -102,10 +101,10 @@ class LiveScreen(Screen[None]):
         event.refresh_styles &= self._has_been_shown
         self._has_been_shown = True
 
-    def show(self, session: Session, store: Store) -> None:
+    def show(self, session: LiveSession) -> None:
         if session is not self._shown:
             self._shown = session
-            self.panes.attach(LiveFeed(session.state, store), session)
+            self.panes.attach(LiveFeed(session.state, session.client), session)
         self.sync()
 
     def sync(self) -> None:

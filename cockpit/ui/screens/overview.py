@@ -20,15 +20,15 @@ from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
 
 if TYPE_CHECKING:
-    from cockpit.service import Session
+    from cockpit.state.live import LiveSession
 
 
-def _cpu(session: Session) -> Content:
+def _cpu(session: LiveSession) -> Content:
     samples = session.state.samples
     return Content(f"{samples[-1].cpu:.0%}") if samples else Content.styled("–", MUTED)
 
 
-def _memory(session: Session) -> Content:
+def _memory(session: LiveSession) -> Content:
     samples = session.state.samples
     return Content(wording.size(samples[-1].memory)) if samples else Content.styled("–", MUTED)
 
@@ -38,7 +38,7 @@ def _doing(state: SessionState) -> str:
     return command.text if command else state.status_detail
 
 
-_COLUMNS: list[Column[Session]] = [
+_COLUMNS: list[Column[LiveSession]] = [
     Column("Agent", lambda session: line(name_of(session.state)), 12, grow=3),
     Column("State", lambda session: activity_of(session.state).label, 10),
     Column("On", lambda session: line(_doing(session.state), MUTED), 8, grow=3, from_width=110),
@@ -52,7 +52,7 @@ _COLUMNS: list[Column[Session]] = [
 ]
 
 
-class OverviewScreen(ListPage["Session", None]):
+class OverviewScreen(ListPage["LiveSession", None]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("n", "app.new_agent", "New", tooltip="Start another agent", id="overview.new"),
         Binding("r", "rename", "Rename", tooltip="Rename the selected agent", id="overview.rename"),
@@ -87,7 +87,7 @@ class OverviewScreen(ListPage["Session", None]):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action not in ("rename", "close", "choose") or bool(self.rows.items)
 
-    def choose(self, item: Session) -> None:
+    def choose(self, item: LiveSession) -> None:
         self.post_message(ShowAgent(item))
 
     def action_rename(self) -> None:

@@ -9,8 +9,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.widgets import Input, Static
 
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError
-from cockpit.store import Hit, Store
+from cockpit.protocol.requests import Describe, Follow
+from cockpit.protocol.search import Hit
+from cockpit.state.live import events_so_far, follow
 from cockpit.ui.feeds.playback import Direction, Playback
 from cockpit.ui.feeds.sources import ReplayFeed
 from cockpit.ui.keys.actions import palette_only
@@ -39,10 +42,10 @@ def _key(keys: str, action: str, id: str, meaning: str, footer: str = "", pair: 
     )
 
 
-async def load_replay(store: Store, id: str) -> ReplayFeed:
-    live = await store.is_live(id)
-    events = await store.events(id)
-    return ReplayFeed(store, id, await asyncio.to_thread(Playback, events, live=live))
+async def load_replay(client: Client, id: str) -> ReplayFeed:
+    live = (await client.call(Describe(id))).live
+    events = await events_so_far(client, id)
+    return ReplayFeed(client, id, await asyncio.to_thread(Playback, events, live=live))
 
 
 class ReplayScreen(Page[None]):
@@ -99,9 +102,11 @@ class ReplayScreen(Page[None]):
 
     async def _follow(self) -> None:
         try:
-            async with aclosing(self._feed.store.follow(self._feed.id, self.playback.last)) as batches:
-                async for events in batches:
-                    self.playback.extend(events)
+            async with aclosing(
+                follow(self._feed.client, Follow(self._feed.id, self.playback.last))
+            ) as batches:
+                async for batch in batches:
+                    self.playback.extend(batch.events)
                     self._draw()
         except CockpitError as error:
             self.notify(
@@ -175,7 +180,7 @@ class ReplayScreen(Page[None]):
         self._bar.refresh()
 
     def action_search(self) -> None:
-        self.app.push_screen(SearchScreen(self._feed.store, self._feed.id), self._jump_to)
+        self.app.push_screen(SearchScreen(self._feed.client, self._feed.id), self._jump_to)
 
     def action_fork(self) -> None:
         self.post_message(ForkSession(self._feed.id, self.panes.selected or 1))

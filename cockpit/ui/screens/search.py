@@ -6,9 +6,11 @@ from contextlib import aclosing
 from textual.app import ComposeResult
 from textual.content import Content
 
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.requests import Search
+from cockpit.protocol.search import Hit, Query
 from cockpit.state import wording
-from cockpit.store import Hit, Query, Store
 from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.requests import JumpTo
 from cockpit.ui.screens.base import LineInput, ListPage
@@ -42,9 +44,9 @@ _COLUMNS: list[Column[Hit]] = [
 class SearchScreen(ListPage[Hit, Hit]):
     """Within one session it closes with the hit. Across all it stays, to come back to after the jump."""
 
-    def __init__(self, store: Store, session: str | None = None) -> None:
+    def __init__(self, client: Client, session: str | None = None) -> None:
         super().__init__(Rows(_COLUMNS if session else [_SESSION, *_COLUMNS], empty=_HINT))
-        self._store, self._session = store, session
+        self._client, self._session = client, session
         self._frame = frame("Search this whole session" if session else "Search all sessions")
         self._hits: list[Hit] = []
         self._searching = False
@@ -70,7 +72,7 @@ class SearchScreen(ListPage[Hit, Hit]):
     async def _search(self, typed: str) -> None:
         await asyncio.sleep(_PAUSE_IN_TYPING)
         try:
-            async with aclosing(self._store.search(Query.parse(typed, self._session))) as hits:
+            async with aclosing(self._client.stream(Search(Query.parse(typed, self._session)))) as hits:
                 async for hit in hits:
                     if len(self._hits) == MOST_HITS:
                         self._end("", "there are more: narrow the search")

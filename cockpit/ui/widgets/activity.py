@@ -30,4 +30,8 @@ _BY_STATUS: dict[Status, Activity] = {
 
 
 def activity_of(state: SessionState) -> Activity:
+    if state.unreachable or (state.closed and state.status != "failed"):
+        return (
+            Activity("✗", "lost", "$error") if state.unreachable else Activity("○", "closed", "$text-muted")
+        )
     return _WAITING if state.waiting or state.waiting_connections else _BY_STATUS[state.status]

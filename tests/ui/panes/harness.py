@@ -3,8 +3,11 @@
 import contextlib
 from dataclasses import dataclass
 
+from cockpit.service.local import LocalClient
 from cockpit.state import SessionState, fold
+from cockpit.state.live import LiveSession
 from cockpit.store import Store
+from cockpit.ui.feeds.sources import LiveFeed
 from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.panes import Panes
 from cockpit.ui.widgets.guard import GuardedView
@@ -69,12 +72,21 @@ def launch(folder, *turns, files=None, **settings):
 async def supervising(tmp_path, *turns, size=LARGE, keys=None, **options):
     """A real session in the `local` sandbox on a scratch workspace. Only the model is scripted."""
     require("local")
-    async with sessions.open_hub() as hub:
-        session = await hub.start(launch(tmp_path, *turns, **options))
-        app = Host(StoredFeed(hub.store, session.state), session, keys)
+    async with contextlib.AsyncExitStack() as stack:
+        client = LocalClient()
+        stack.push_async_callback(client.close)
+        hub = await client.hub()
+
+        async def attach(launch):
+            session = await LiveSession.attach(client, (await hub.start(launch)).id)
+            stack.push_async_callback(session.detach)
+            return session
+
+        session = await attach(launch(tmp_path, *turns, **options))
+        app = Host(LiveFeed(session.state, client), session, keys)
         async with app.run_test(size=size, notifications=True) as pilot:
             pilot.hub, pilot.session, pilot.state = hub, session, session.state
-            pilot.workspace = tmp_path / "workspace"
+            pilot.attach, pilot.workspace = attach, tmp_path / "workspace"
             yield pilot
 
 

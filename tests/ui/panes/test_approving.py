@@ -86,7 +86,7 @@ async def test_the_guard_starts_again_after_a_zoom_hid_the_command(tmp_path, clo
 async def test_the_guard_starts_again_and_drafts_are_kept_across_sessions(tmp_path, clock):
     async with supervising(tmp_path, "rm a.txt", files=FILES) as pilot:
         panes, box, first = pilot.app.panes, pilot.app.query_one(MessageBox), pilot.session
-        second = await pilot.hub.start(launch(tmp_path / "second", "rm a.txt", files=FILES))
+        second = await pilot.attach(launch(tmp_path / "second", "rm a.txt", files=FILES))
         await see(pilot, "#1 waiting")
         await until(pilot, lambda: second.state.waiting)
         await type_text(pilot, "for the first")
@@ -178,7 +178,7 @@ async def test_always_takes_an_edited_rule_that_can_be_revoked(tmp_path):
         await pilot.press("ctrl+u")
         await type_text(pilot, "mkdir")
         await pilot.press("enter")
-        await see(pilot, pilot.session.check_patterns(1, ("mkdir",))[:30])
+        await see(pilot, "That does not cover this command")
         await pilot.press("ctrl+u")
         await type_text(pilot, "touch *")
         await pilot.press("ctrl+s")

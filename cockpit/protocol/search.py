@@ -3,14 +3,14 @@
 import re
 import warnings
 from dataclasses import dataclass
-from typing import get_args
+from typing import Literal, get_args
 
 import msgspec
 
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import CommandState
-from cockpit.store.passages import Kind
 
+Kind = Literal["message", "command", "decision", "output", "finding", "event"]
 KINDS: tuple[str, ...] = get_args(Kind)
 STATES: tuple[str, ...] = tuple(state for part in get_args(CommandState) for state in get_args(part))
 
@@ -84,6 +84,23 @@ class Query:
                 return re.compile(source, re.IGNORECASE if self.ignores_case else 0)
         except (re.error, OverflowError, RecursionError, ValueError) as error:
             raise UsageError(f"Bad regular expression: {error}. Mend it, or search for plain text.") from None
+
+
+def resolve(ref: str, ids: list[str]) -> str:
+    """The session that a person means, of these, which come the latest first."""
+    if not ids:
+        raise UsageError("There are no sessions yet. Start one with `cockpit` or `cockpit demo`.")
+    matches = ids[:1] if ref == "last" else [id for id in ids if ref and id.startswith(ref.lower())]
+    if not matches:
+        raise unknown_session(ref)
+    if len(matches) > 1:
+        some = ", ".join(matches[:4])
+        raise UsageError(f"{len(matches)} sessions begin with {ref!r}, such as {some}. Give more of the id.")
+    return matches[0]
+
+
+def unknown_session(ref: str) -> UsageError:
+    return UsageError(f"There is no session {ref!r}. `cockpit sessions` lists them.")
 
 
 def _check_filter(name: str, given: frozenset[str], known: tuple[str, ...]) -> None:

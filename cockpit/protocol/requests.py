@@ -1,0 +1,179 @@
+"""Requests: what a front end can ask for. The type in brackets is that of the reply."""
+
+from typing import Any, Generic, TypeVar
+
+import msgspec
+
+from cockpit.protocol.events import Event, snake_case
+from cockpit.protocol.ops import Op
+from cockpit.protocol.search import Hit, Query
+from cockpit.protocol.values import Change, SessionSummary, UndoPlan
+
+T = TypeVar("T")
+Data = dict[str, Any]
+"""A `Launch` or `Settings` of `config`, in plain types."""
+
+
+class BaseRequest(msgspec.Struct, frozen=True, tag=snake_case):
+    pass
+
+
+class Call(Generic[T]):
+    """Has one reply."""
+
+    __slots__ = ()
+
+
+class Stream(Generic[T]):
+    """Has any number of replies."""
+
+    __slots__ = ()
+
+
+class AboutSession(BaseRequest, frozen=True):
+    """Goes to whoever holds that session."""
+
+    session: str
+
+
+class ListSessions(BaseRequest, Call[list[SessionSummary]], frozen=True):
+    """The most recently active first."""
+
+
+class ListLive(BaseRequest, Call[list[str]], frozen=True):
+    """The ids of the sessions that can be attached to."""
+
+
+class Resolve(BaseRequest, Call[str], frozen=True):
+    ref: str
+    """An id, the start of one, or `last`."""
+
+
+class Search(BaseRequest, Stream[Hit], frozen=True):
+    query: Query
+
+
+class Verify(BaseRequest, Call[list[str]], frozen=True):
+    """What is wrong with the hash chain of one session, or of all."""
+
+    only: str | None = None
+
+
+class Import(BaseRequest, Call[str], frozen=True):
+    path: str
+
+
+class CheckModel(BaseRequest, Call[str], frozen=True):
+    """The name in full. Fails if a new session could not use that model."""
+
+    model: str | None
+
+
+class FindSandbox(BaseRequest, Call[tuple[str | None, str]], frozen=True):
+    """The kind that starts soonest, or why none does."""
+
+    image: str | None
+    base_image: str | None
+
+
+class CopyWorkspace(BaseRequest, Call[str], frozen=True):
+    workspace: str
+
+
+class Start(BaseRequest, Call[str], frozen=True):
+    launch: Data
+
+
+class Resume(AboutSession, Call[str], frozen=True):
+    launch: Data
+
+
+class Fork(AboutSession, Call[str], frozen=True):
+    at: int
+    launch: Data
+    restore: bool = False
+
+
+class Describe(AboutSession, Call[SessionSummary], frozen=True):
+    pass
+
+
+class ReadSettings(AboutSession, Call[Data], frozen=True):
+    """As the session was last run, with the mode and the model that it ended on."""
+
+
+class ReadBodies(AboutSession, Call[dict[int, bytes]], frozen=True):
+    seqs: tuple[int, ...]
+
+
+class Batch(msgspec.Struct, frozen=True):
+    events: list[Event]
+    is_latest: bool
+    """No more had happened yet."""
+
+
+class Follow(AboutSession, Stream[Batch], frozen=True):
+    """Its events after this one, each once, until nothing drives the session."""
+
+    after: int = 0
+    attach: bool = False
+    """A person is there, so the session stays open while it is idle."""
+
+
+class Submit(AboutSession, Call[None], frozen=True):
+    op: Op
+    who: str = ""
+
+
+class ReadChanges(AboutSession, Call[tuple[Change, ...]], frozen=True):
+    pass
+
+
+class PlanUndo(AboutSession, Call[UndoPlan], frozen=True):
+    to: int | None
+    force: bool = False
+
+
+class ApplyUndo(AboutSession, Call[UndoPlan], frozen=True):
+    """As the op `Undo`, but also for a session that is not open."""
+
+    to: int | None
+    force: bool = False
+    shown: UndoPlan | None = None
+
+
+class Settle(AboutSession, Call[None], frozen=True):
+    """Replies once the agent has stopped working."""
+
+
+class Close(AboutSession, Call[bool], frozen=True):
+    """Ends the session and its processes. Replies whether it did."""
+
+    unless_in_use: bool = False
+    """That is while the agent works, or someone other than the asker is attached."""
+
+
+Request = (
+    ListSessions
+    | ListLive
+    | Resolve
+    | Search
+    | Verify
+    | Import
+    | CheckModel
+    | FindSandbox
+    | CopyWorkspace
+    | Start
+    | Resume
+    | Fork
+    | Describe
+    | ReadSettings
+    | ReadBodies
+    | Follow
+    | Submit
+    | ReadChanges
+    | PlanUndo
+    | ApplyUndo
+    | Settle
+    | Close
+)

@@ -1,0 +1,129 @@
+"""`Client` for this whole machine: each live session through its service, and the rest from the store."""
+
+import asyncio
+import getpass
+import os
+import socket
+import subprocess
+import sys
+from collections import defaultdict
+from collections.abc import AsyncGenerator
+from contextlib import aclosing, suppress
+from typing import TypeVar, cast
+
+from cockpit.protocol import requests as r
+from cockpit.protocol.client import Client
+from cockpit.protocol.errors import CockpitError, ConnectionLost
+from cockpit.service import sockets
+from cockpit.service.local import LocalClient
+from cockpit.service.wire import LARGEST_REPLY, RemoteClient
+from cockpit.system import paths
+
+T = TypeVar("T")
+
+_HELLO_SECONDS = 10
+_READS = (r.Describe, r.ReadSettings, r.ReadBodies)
+
+
+class MachineClient:
+    def __init__(self) -> None:
+        self.who = _whereabouts()
+        self._store = LocalClient()
+        self._own: RemoteClient | None = None
+        """The service that this client has started."""
+        self._services: dict[str, RemoteClient] = {}
+        self._connecting: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+    async def call(self, request: r.Call[T]) -> T:
+        if isinstance(request, r.Start | r.Resume | r.Fork):
+            service = await self._own_service()
+            self._services[id := await service.call(request)] = service
+            return cast(T, id)
+        if isinstance(request, r.ListLive):
+            ids = sockets.session_ids()
+            # One that refuses is listed, so that attaching to it says why.
+            found = await asyncio.gather(*map(self._service_of, ids), return_exceptions=True)
+            return cast(T, [id for id, service in zip(ids, found, strict=True) if service])
+        try:
+            return await (await self._holder(request)).call(request)
+        except CockpitError:
+            # Its service may have ended just now.
+            if type(request) not in _READS:
+                raise
+        return await self._store.call(request)
+
+    async def stream(self, request: r.Stream[T]) -> AsyncGenerator[T, None]:
+        try:
+            holder = await self._holder(request)
+        except CockpitError:
+            # Whatever its service says, the store can still be read.
+            if isinstance(request, r.Follow) and request.attach:
+                raise
+            holder = self._store
+        async with aclosing(holder.stream(request)) as replies:
+            async for reply in replies:
+                yield reply
+
+    async def close(self) -> None:
+        for service in {*self._services.values(), *filter(None, [self._own])}:
+            await service.close()
+        await self._store.close()
+
+    async def _holder(self, request: object) -> Client:
+        id = request.query.session if isinstance(request, r.Search) else getattr(request, "session", None)
+        return (await self._service_of(id) if id else None) or self._store
+
+    async def _service_of(self, id: str) -> RemoteClient | None:
+        async with self._connecting[id]:
+            known = self._services.get(id)
+            if known and known.is_open and os.path.exists(sockets.folder() / id):
+                return known
+            if (connection := sockets.connect(id)) is None:
+                return None
+            try:
+                async with asyncio.timeout(_HELLO_SECONDS):
+                    self._services[id] = await _open(connection, f"the service of session {id}")
+            except ConnectionLost:
+                return None
+            except TimeoutError:
+                raise CockpitError(f"The service of session {id} does not answer.") from None
+            return self._services[id]
+
+    async def _own_service(self) -> RemoteClient:
+        async with self._connecting[None]:
+            if not (self._own and self._own.is_open):
+                try:
+                    self._own = await _open(await asyncio.to_thread(_start_service), "Cockpit's service")
+                except ConnectionLost:
+                    raise CockpitError(
+                        f"Cockpit's service did not start. See {paths.faults_log()}."
+                    ) from None
+            return self._own
+
+
+async def _open(connection: socket.socket, name: str) -> RemoteClient:
+    return await RemoteClient.open(*await asyncio.open_connection(sock=connection, limit=LARGEST_REPLY), name)
+
+
+def _start_service() -> socket.socket:
+    ours, theirs = socket.socketpair()
+    try:
+        paths.data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
+        paths.faults_log().touch(0o600)
+        with theirs, paths.faults_log().open("ab") as log:
+            # With -P, a folder named like one of Cockpit's modules cannot stand in for it.
+            argv = [sys.executable, "-P", "-m", "cockpit.service.daemon"]
+            subprocess.call(argv, stdin=theirs.fileno(), stdout=log, stderr=log, start_new_session=True)
+    except OSError as error:
+        ours.close()
+        raise CockpitError(f"Cannot start Cockpit's service: {error}.") from None
+    return ours
+
+
+def _whereabouts() -> str:
+    user, place = "", f"process {os.getpid()}"
+    with suppress(OSError, KeyError):
+        user = f"{getpass.getuser()}@"
+    with suppress(OSError):
+        place = os.ttyname(0).removeprefix("/dev/")
+    return f"{user}{socket.gethostname()}, {place}"

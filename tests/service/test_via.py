@@ -1,0 +1,142 @@
+"""Other machines: a real sshd on the loopback, and a real container."""
+
+import getpass
+import os
+import shlex
+import shutil
+import socket
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import psutil
+import pytest
+
+from tests.support.listeners import free_port
+from tests.support.programs import needs
+from tests.support.sandboxes import DOCKER, require
+from tests.support.services import Watcher, cockpit, detach, end_services, eventually
+from tests.support.sessions import write_script
+from tests.support.terminal import COCKPIT, Terminal
+
+PROJECT = Path(__file__).parents[2]
+SSHD = shutil.which("sshd", path=f"{os.environ['PATH']}:/usr/sbin")
+
+
+@pytest.fixture
+def ssh(tmp_path):
+    """Gives the command that logs in to a machine of that name. Each has a data folder of its own."""
+    if not SSHD:
+        pytest.skip("not installed: sshd")
+    if os.geteuid() == 0:
+        os.makedirs("/run/sshd", exist_ok=True)
+    for key in ("host", "user"):
+        subprocess.run(["ssh-keygen", "-q", "-t", "ed25519", "-N", "", "-f", tmp_path / key], check=True)
+    port = free_port()
+    (tmp_path / "known").write_text(f"[127.0.0.1]:{port} {(tmp_path / 'host.pub').read_text()}")
+    (tmp_path / "sshd_config").write_text(
+        f"ListenAddress 127.0.0.1:{port}\nHostKey {tmp_path}/host\nAuthorizedKeysFile {tmp_path}/user.pub\n"
+        "PidFile none\nStrictModes no\nPasswordAuthentication no\n"
+    )
+    client = f"ssh -F none -p {port} -i {tmp_path}/user -o UserKnownHostsFile={tmp_path}/known"
+    path = f"PATH={Path(COCKPIT).parent}:/usr/bin:/bin PYTHONPATH={PROJECT}"
+
+    def login(name):
+        chatter = shlex.quote(f"printf 'Last login: never\\n$ '; COCKPIT_HOME={tmp_path}/{name}-home {path}")
+        return f"{client} -o BatchMode=yes {getpass.getuser()}@127.0.0.1 {chatter}"
+
+    def answers():
+        with socket.socket() as probe:
+            return probe.connect_ex(("127.0.0.1", port)) == 0
+
+    with subprocess.Popen([SSHD, "-D", "-f", tmp_path / "sshd_config"]) as server:
+        try:
+            eventually(answers)
+            yield login
+        finally:
+            server.terminate()
+            for home in tmp_path.glob("*-home"):
+                end_services(home)
+
+
+def on(tmp_path, name):
+    return {"env": {**os.environ, "COCKPIT_HOME": str(tmp_path / f"{name}-home")}}
+
+
+@needs("ssh")
+def test_two_machines_share_one_inbox_with_diffs_search_and_undo(ssh, tmp_path):
+    for name in ("north", "south"):
+        detach(tmp_path / name, f"sed -i s/mine/{name}ern/ notes.txt", **on(tmp_path, name))
+    with Terminal([COCKPIT, "attach", "--via", ssh("north"), "--via", ssh("south")]) as screen:
+        screen.see("2 waiting", "+ northern", "of 4 GB")
+        screen.press("f2")
+        screen.see("Inbox", "Work on north", "Work on south")
+        screen.until(lambda: "Nothing waits" in screen.text or screen.press("ctrl+y"), "both approvals")
+        eventually(lambda: (tmp_path / "south/notes.txt").read_text() == "southern\n")
+        screen.press("escape")
+        screen.see("Done.", "idle")
+        screen.press("\x1b[19~")
+        screen.see("Undo #1", "notes.txt")
+        screen.until(lambda: "Undone" in screen.text or screen.press("enter"), "the undo")
+        assert (tmp_path / "north/notes.txt").read_text() == "mine\n"
+        screen.press("\x1bOR")
+        screen.see("Search")
+        screen.type("southern")
+        screen.see("Work on south", "sed -i s/mine/southern/")
+
+
+@needs("ssh")
+def test_a_dropped_link_is_made_again_and_each_event_comes_once(ssh, tmp_path):
+    far = on(tmp_path, "far")
+    id = detach(tmp_path / "far", "touch a", "touch b", **far)
+    with Watcher("--via", ssh("far"), id) as watcher:
+        watcher.until("approval_requested", n=1)
+        (link,) = psutil.Process(watcher.pid).children()
+        link.kill()
+        cockpit("approve", id, 1, check=True, **far)
+        watcher.until("approval_requested", n=2)
+        cockpit("approve", id, 2, check=True, **far)
+        watcher.until("session_closed")
+        assert watcher.wait() == 0
+    assert [event["seq"] for event in watcher.events] == list(range(1, len(watcher.events) + 1))
+
+
+@pytest.mark.parametrize(
+    ("via", "code", "words"),
+    [
+        ("no-such-program", 2, "Cannot run `no-such-program`"),
+        ("env PATH=/nowhere", 1, "No such file or directory"),
+        ("ssh 'open", 2, "No closing quotation"),
+    ],
+)
+def test_a_command_that_leads_nowhere_is_named(via, code, words):
+    result = cockpit("attach", "--json", "--via", via)
+    assert (result.returncode, words in result.stderr, result.stderr.count("\n")) == (code, True, 1), result
+
+
+@needs("docker")
+@pytest.mark.parametrize("kind", [DOCKER])
+def test_a_session_in_a_container_is_reached_with_docker_exec(kind, tmp_path):
+    require(kind)
+    image = os.environ.get("COCKPIT_BASE_IMAGE", "python:3.12-slim-bookworm")
+    (tmp_path / "cockpit").write_text('#!/bin/sh\nexec python3 -m cockpit "$@"\n')
+    (tmp_path / "cockpit").chmod(0o755)
+    model = write_script(tmp_path / "script.json", "touch made")
+    code = (PROJECT, sysconfig.get_path("purelib"))
+    mounts = [f"{tmp_path}/cockpit:/usr/local/bin/cockpit", *(f"{at}:{at}" for at in (*code, tmp_path))]
+    options = [f"--volume={mount}:ro" for mount in mounts] + [f"--env=PYTHONPATH={code[0]}:{code[1]}"]
+    run = ["docker", "run", "--detach", "--rm", "--network=none", "--workdir=/srv", *options, image]
+    name = subprocess.check_output([*run, "sleep", "300"], text=True).strip()
+    inside = ["docker", "exec", "-i", name]
+    try:
+        if subprocess.call([*inside, "which", f"python3.{sys.version_info.minor}"]):
+            pytest.skip("the image has another Python, which cannot load these packages")
+        start = ["cockpit", "run", "Go on", "--detach", "--sandbox=host", f"--model={model}"]
+        subprocess.run([*inside, *start], check=True, capture_output=True)
+        with Terminal([COCKPIT, "attach", "--via", shlex.join(inside)]) as screen:
+            screen.see("touch made", "waiting for you")
+            screen.until(lambda: "Done." in screen.text or screen.press("ctrl+y"), "the approval")
+        assert subprocess.check_output([*inside, "ls"], text=True) == "made\n"
+    finally:
+        subprocess.run(["docker", "kill", name], capture_output=True)
