@@ -85,12 +85,14 @@ def test_a_save_outlives_the_running_command_that_goes_on_to_destroy_it(
     assert Path(plan.copies, "a").read_text() == "1\nmine\n"
 
 
-@pytest.mark.parametrize(("brief", "copied"), [(math.inf, False), (0, True)])
+@pytest.mark.parametrize(("brief", "copied"), [(math.inf, []), (0, ["1\nx\n", "y\n"])])
 def test_copies_are_made_as_a_precaution_only_after_a_longer_command(ws, monkeypatch, brief, copied):
     monkeypatch.setattr(authors, "BRIEF_SECONDS", brief)
     ws.person("echo 1 > a")
     ws.agent("echo x >> a", traced=True)
-    assert bool(ws.checkpoints.undo(1).copies) == (ws.root.parent / "kept").exists() == copied
+    ws.agent("echo y > a", traced=True)
+    assert bool(ws.checkpoints.undo(1).copies) == bool(copied)
+    assert sorted(path.read_text() for path in ws.root.parent.glob("kept/*/*/*")) == copied
 
 
 def test_build_output_that_the_person_has_rebuilt_stays_whole_and_holds_nothing_up(ws):

@@ -5,8 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from cockpit.workspace.entries import Entry, same
+from cockpit.workspace.places import is_log
 from cockpit.workspace.snapshots.history import Delta, Standing
 from cockpit.workspace.snapshots.undo.repositories import Reader, is_refresh
+
+_MOST_PRECAUTIONS = 20
+
+_MOST_PRECAUTIONS = 20
 
 
 @dataclass
@@ -38,6 +43,11 @@ class Chain:
                 yield later.before, True
             if earlier.after and earlier.doubt:
                 yield earlier.after, earlier.doubt != "untraced"
+        # No trace shows that someone else saved the file while a command was writing to it.
+        exposed = [
+            d.after for d in self.deltas[:-1] if d.after and not (d.doubt or d.brief or is_log(d.path))
+        ]
+        yield from ((entry, False) for entry in reversed(exposed[-_MOST_PRECAUTIONS:]))
         yield from ((delta.between, True) for delta in reversed(self.deltas) if delta.between)
 
     def objection(self, present: Entry | None, read: Reader) -> str:
