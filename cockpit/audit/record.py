@@ -12,13 +12,13 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, Change, Evidence, SandboxInfo
 from cockpit.state import Command, SessionState, fold
 from cockpit.store import Store
+from cockpit.system.symlinks import resolve
 from cockpit.workspace.effects import as_recorded, is_cache
 
 SHELLS = frozenset({"sh", "bash", "dash", "ash", "zsh"})
 
 _LOOKS = re.compile(r"stat|access")
 _LINK_TARGET = re.compile(r".*a symlink to (.+)\Z")
-_LONGEST_CHAIN = 40
 _OUTPUT_PIECES = 32
 _FOLDED_ACCESSES_KEPT = 20_000
 
@@ -176,17 +176,13 @@ class _Links:
 
     def _resolve(self, access: Access) -> str:
         """Stops at a link whose target is not known. Only an open or a start follows a path's last part."""
-        path = access.target
         follows_last = access.call.startswith(("open", "exec", "chdir")) or access.kind == "probe"
-        for _ in range(_LONGEST_CHAIN):
-            path = link = ROOT_ALIAS.sub("", path)
-            if not self._targets:
-                break
-            if not follows_last:
-                link = posixpath.dirname(link)
-            while link.strip("/") and link not in self._targets:
-                link = posixpath.dirname(link)
-            if (target := self._targets.get(link)) is None:
-                return link if link in self._targets else path
-            path = posixpath.normpath(target + path[len(link) :])
-        return path
+        unknown: list[str] = []
+
+        def link_at(step: str) -> str | None:
+            if self._targets.get(step, "") is None:
+                unknown.append(step)
+            return "/" if ROOT_ALIAS.match(f"{step}/") else self._targets.get(step)
+
+        route = resolve(access.target, link_at, last=follows_last)
+        return unknown[0] if unknown else route.real if route.links else access.target

@@ -4,6 +4,7 @@ Findings and the boundary audit both judge by this, so they agree on what is noi
 """
 
 import ipaddress
+import posixpath
 import re
 from fnmatch import fnmatchcase
 from typing import Literal
@@ -81,6 +82,11 @@ def in_workspace(path: str, info: SandboxInfo) -> str | None:
         if (relative := below(path, workspace)) is not None:
             return relative
     return None
+
+
+def link_target(link: str, text: str, info: SandboxInfo) -> str:
+    """Where a symlink in the workspace points, whichever of the workspace's paths led to it."""
+    return posixpath.join(info.workspace_paths[0], posixpath.dirname(link), text)
 
 
 def as_recorded(path: str, info: SandboxInfo) -> str:

@@ -6,19 +6,19 @@ It looks only at the paths that the trace names, and never follows a symlink on 
 import os
 import posixpath
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cache
 
 from msgspec.structs import replace
 
 from cockpit.protocol.values import Access, SandboxInfo
+from cockpit.system.symlinks import resolve
 from cockpit.workspace.cursor import Cursor
 from cockpit.workspace.entries import ROOT, ancestors, join, spell
-from cockpit.workspace.places import as_recorded, in_workspace, is_routine
+from cockpit.workspace.places import as_recorded, in_workspace, is_routine, link_target
 from cockpit.workspace.trace.accesses import INTERPRETER
 
-_MAX_HOPS = 40
 _FOLLOW_THE_LAST_PART = ("open", "creat", "truncate", "chmod", "fchmodat", "chown")
 _MAKE_LINKS = ("symlink", "rename", "link")
 _MODULE = re.compile(r"\.(?:py|[cm]?js|rb|p[lm]|php|sh)\Z")
@@ -31,12 +31,13 @@ def through_symlinks(accesses: Sequence[Access], info: SandboxInfo, workspace: C
     }
 
     @cache
-    def link_at(path: str) -> str:
+    def link_at(step: str) -> str:
+        path = in_workspace(step, info)
         # One that the command made may not have been there yet.
-        if made.isdisjoint(f"{top}/{path}" for top in info.workspace_paths):
+        if path and made.isdisjoint(f"{top}/{path}" for top in info.workspace_paths):
             with suppress(OSError, ValueError):
                 folder, name = workspace.locate(path)
-                return spell(os.readlink(name, dir_fd=folder))
+                return link_target(path, spell(os.readlink(name, dir_fd=folder)), info)
         return ""
 
     def resolved(access: Access) -> Access:
@@ -44,25 +45,13 @@ def through_symlinks(accesses: Sequence[Access], info: SandboxInfo, workspace: C
         if access.kind not in ("read", "write") or opened:
             return access
         last = access.call.startswith(_FOLLOW_THE_LAST_PART) and access.error not in ("EEXIST", "ELOOP")
-        target = _real_path(access.target, info, link_at, last=last)
-        if (target := as_recorded(target, info)) == access.target:
+        route = resolve(access.target, link_at, last=last)
+        if (target := as_recorded(route.real if route.links else access.target, info)) == access.target:
             return access
         access = replace(access, target=target)
         return replace(access, routine=is_routine(access, info))
 
     return [access for access in map(resolved, accesses) if not access.routine]
-
-
-def _real_path(target: str, info: SandboxInfo, link_at: Callable[[str], str], *, last: bool) -> str:
-    for _ in range(_MAX_HOPS):
-        if (path := in_workspace(target, info)) is None:
-            break
-        steps = [*reversed(list(ancestors(path))), *([path] if last else [])]
-        if not (link := next(filter(link_at, steps), "")):
-            break
-        beside = posixpath.join(info.workspace_paths[0], posixpath.dirname(link))
-        target = posixpath.normpath(posixpath.join(beside, link_at(link)) + path[len(link) :])
-    return target
 
 
 def with_walks(

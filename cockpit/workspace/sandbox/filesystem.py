@@ -5,11 +5,11 @@ make. The home folder is there too, but starts empty: it gets only what is liste
 """
 
 import os
-import posixpath
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 
+from cockpit.system.symlinks import resolve
 from cockpit.workspace.sandbox.base import PLUMBING, SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.environment import SPARE_HOME, WORKSPACE
 from cockpit.workspace.sandbox.guards import private_folders
@@ -27,7 +27,6 @@ _CLOSED = tuple(map(Path, (WORKSPACE, PLUMBING, "/proc")))
 """Nothing else can stand in these."""
 _NEEDED = (*_CLOSED, *map(Path, ("/tmp", "/var/tmp", "/dev", "/etc")))
 _NEEDED_BY_PROGRAMS = (*_PROGRAMS, *map(Path, ("/usr/bin", "/usr/lib", "/usr/local/bin", "/sys", "/dev/shm")))
-_MAX_LINKS = 40
 
 
 @dataclass(frozen=True)
@@ -262,18 +261,7 @@ def _inside(path: Path, folders: Iterable[Path]) -> bool:
 
 
 def _links_on_the_way(path: Path) -> dict[Path, str]:
-    """Each symlink that the kernel follows for this path, at its real place, with its text."""
-    links: dict[Path, str] = {}
-    reached, ahead = "/", list(reversed(path.parts))
-    for _ in range(_MAX_LINKS):
-        while ahead and not os.path.islink(step := posixpath.normpath(posixpath.join(reached, ahead[-1]))):
-            reached = step
-            ahead.pop()
-        if not ahead:
-            break
-        links[Path(step)] = os.readlink(step)
-        ahead[-1:] = reversed(PurePosixPath(links[Path(step)]).parts)
-    return links
+    return {Path(link): text for link, text in resolve(str(path)).links.items()}
 
 
 def _checked(name: str, text: str) -> str:

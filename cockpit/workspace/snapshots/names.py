@@ -1,15 +1,14 @@
 """Turns the paths in traced calls into those of checkpoints, through symlinks as they were at the call."""
 
 import os
-import posixpath
 
 from cockpit.protocol.values import SandboxInfo
+from cockpit.system.symlinks import resolve
 from cockpit.workspace.cursor import GitData
-from cockpit.workspace.entries import ROOT, Tree, join, spell
-from cockpit.workspace.places import below, in_workspace
+from cockpit.workspace.entries import ROOT, Tree, spell
+from cockpit.workspace.places import below, in_workspace, link_target
 from cockpit.workspace.trace.writes import Write
 
-_MAX_HOPS = 40
 _MAX_LINKS = 100_000
 
 
@@ -43,19 +42,11 @@ class Names:
         return path
 
     def _real(self, traced: str, info: SandboxInfo, tree: Tree, *, last: bool = False) -> str:
-        for _ in range(_MAX_HOPS):
-            path = self._covered(traced, info)
-            parts = path.split("/")
-            reached = ROOT
-            for depth, name in enumerate(parts if last else parts[:-1], 1):
-                reached = join(reached, name)
-                if target := self._link_at(reached, tree):
-                    folder = posixpath.join(info.workspace_paths[0], posixpath.dirname(reached))
-                    traced = posixpath.normpath(posixpath.join(folder, target, *parts[depth:]))
-                    break
-            else:
-                break
-        return path
+        def link_at(step: str) -> str:
+            text = self._link_at(path := self._covered(step, info), tree)
+            return text and link_target(path, text, info)
+
+        return self._covered(resolve(traced, link_at, last=last).real, info)
 
     def _link_at(self, path: str, tree: Tree) -> str:
         if (target := self._links.get(path)) is not None:

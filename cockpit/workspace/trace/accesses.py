@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from cockpit.config.secrets import is_secret_path
 from cockpit.protocol.values import Access, AccessKind, SandboxInfo
-from cockpit.workspace.entries import ancestors
+from cockpit.system.symlinks import resolve
 from cockpit.workspace.places import (
     as_recorded,
     host_of,
@@ -124,18 +124,13 @@ class AccessLog:
             for path in paths:
                 self._note(process, "write", path, call)
 
-    def _through_links(self, path: str) -> str:
-        """Where a failed open led, for which strace shows no real path, if the command made the symlink."""
-        for link in (path, *ancestors(path)) if self._links else ():
-            if link in self._links:
-                return self._links[link] + path[len(link) :]
-        return path
-
     def _open(self, process: Process, call: Call, asked: str) -> None:
         flags = syscalls.flags(call.arguments)
         real = call.opened if call.opened.startswith("/") and not _STREAMS.match(asked) else asked
         if call.error:
-            real = self._through_links(asked)
+            # strace shows no real path for a failed open, but the command may have made the symlink.
+            route = resolve(asked, self._links.get) if self._links else None
+            real = route.real if route and route.links else asked
         if "O_TMPFILE" in flags:
             return
         if call.name == "creat" or _WRITING.search(flags):

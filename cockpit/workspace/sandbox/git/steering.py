@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cockpit.policy.steering import GIT_CONFIG, GIT_PROGRAM, HOOK, NAMES, Steering
+from cockpit.system.symlinks import resolve
 from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, is_command, parse_listing
 from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git
 
@@ -27,7 +28,6 @@ _HOOKS = """
 """.split()  # noqa: SIM905
 _PLAIN_NAMES = [name.removesuffix("/*") for name in NAMES if "*" not in name.removesuffix("/*")]
 _NOT_ASKED = "Git cannot say where the hooks of {} are ({}), so only the usual places are watched."
-_MOST_LINKS = 40
 _MOST_INCLUDES = 100
 MOST_REPOSITORIES = 200
 
@@ -150,16 +150,10 @@ class GitSteering:
 
     def _inside(self, path: Path) -> Iterator[str]:
         """The path in each of its spellings, as its symlinks are followed one by one."""
-        for _ in range(_MOST_LINKS):
-            link = next((each for each in (*reversed(path.parents), path) if os.path.islink(each)), None)
-            if self._workspace in (plain := Path(os.path.normpath(path))).parents:
-                yield str(plain.relative_to(self._workspace))
-            try:
-                path = link.parent / os.readlink(link) / path.relative_to(link) if link else path
-            except OSError:
-                return
-            if not link:
-                return
+        route = resolve(str(path))
+        for each in map(Path, (*route.spellings, route.real)):
+            if self._workspace in each.parents:
+                yield str(each.relative_to(self._workspace))
 
 
 def _users_files() -> list[Path]:

@@ -3,10 +3,12 @@
 import glob
 import os
 from collections.abc import Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Literal
 
 from cockpit.config.secrets import is_secret_path, is_within
+from cockpit.system.symlinks import link_on_disk, resolve
 from cockpit.workspace.sandbox.git_index import read_plain_file
 from cockpit.workspace.sandbox.tools.catalog import DEFAULTS, SHARED_BY_ALL
 
@@ -17,7 +19,6 @@ _SYSTEM = tuple(
     f"/{name}/"
     for name in ("usr", "bin", "sbin", "lib", "lib32", "lib64", "libx32", "etc", "nix/store", "gnu/store")
 )
-_MOST_LINKS = 40
 
 
 def is_system(path: str) -> bool:
@@ -41,7 +42,7 @@ class View:
         self.files: dict[str, bytes] = {}
         self.notices: list[str] = []
         self._spellings: set[str] = set()
-        self._routes: dict[str, tuple[tuple[str, ...], str]] = {"/": ((), "/")}
+        self._link_at = cache(link_on_disk)
         self._shared_by_all = [os.path.realpath(path) for path in self.places(SHARED_BY_ALL)]
 
     def variable(self, name: str) -> str:
@@ -64,31 +65,14 @@ class View:
 
     def real(self, path: str) -> str | None:
         """None if it is missing, or if the way there leads through the workspace, where the agent writes."""
-        try:
-            links, real = self._route(path, _MOST_LINKS)
-        except (OSError, ValueError):
+        if not os.path.exists(path):
             return None
+        real, links, _ = resolve(path, self._link_at)
         return None if any(is_within(step, self.workspace) for step in (*links, real)) else real
 
     def links(self, path: str) -> tuple[str, ...]:
         """The symlinks on the way to a path that is `real`."""
-        return self._route(path, _MOST_LINKS)[0]
-
-    def _route(self, path: str, hops: int) -> tuple[tuple[str, ...], str]:
-        """The symlinks on the way to a path, and where they lead."""
-        if path not in self._routes:
-            parent, name = os.path.split(path.rstrip("/"))
-            links, folder = self._route("/" + parent.lstrip("/"), hops)
-            step = os.path.normpath(os.path.join(folder, name))
-            if not os.path.islink(step):
-                os.lstat(step)
-                self._routes[path] = links, step
-            elif hops:
-                further, real = self._route(os.path.join(folder, os.readlink(step)), hops - 1)
-                self._routes[path] = (*links, step, *further), real
-            else:
-                raise OSError("too many symlinks")
-        return self._routes[path]
+        return tuple(resolve(path, self._link_at).links)
 
     def is_too_wide(self, real: str) -> bool:
         return any(is_within(folder, real) for folder in self._shared_by_all)
@@ -118,7 +102,7 @@ class View:
         paths = {path for path, kind in self.shown.items() if (kind == "cache") == caches}
         paths = {path for path in paths if caches or not self.covers(path)}
         for path in self._spellings:
-            links, real = self._route(path, _MOST_LINKS)
+            real, links, _ = resolve(path, self._link_at)
             if (self.shown.get(real) == "cache") == caches and not all(map(self.can_see, links)):
                 paths.add(path)
         return tuple(map(Path, sorted(paths)))
