@@ -136,8 +136,6 @@ class Run:
             notes.append(self._killed_because)
         if outcome.end == "timed_out":
             notes.append(f"the limit was {wording.duration(command.timeout or self._request.timeout)}")
-        if outcome.out_of_memory and "memory" not in outcome.note:
-            notes.append("a process was killed for passing the sandbox's memory limit")
         if not command.effects:
             notes.append("what it changed could not be recorded")
         remarks = [*self._network.remarks(n), *lacking.remarks]

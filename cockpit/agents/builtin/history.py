@@ -39,6 +39,7 @@ class History:
     def __init__(self) -> None:
         self.prompt: Prompt | None = None
         self._items: list[HistoryItem] = []
+        self._summary: UserText | None = None
         self._unsent: list[UserText] = []
         self._results: dict[str, dict[int, ResultPart]] = {}
         self._call_of: dict[int, str] = {}
@@ -126,7 +127,8 @@ class History:
                 self._results.get(self._call_of.pop(event.n), {})[event.n] = part
             case ev.HistorySummarised():
                 self._close_results()
-                self._items = [UserText(_SUMMARY + event.summary), *self._unanswered()]
+                summary = UserText(_SUMMARY + event.summary)
+                self._items, self._summary = [summary, *self._unanswered()], summary
 
     def _open_results(self) -> list[ToolResult]:
         return [
@@ -143,7 +145,7 @@ class History:
         kept: list[UserText] = []
         room = _MOST_KEPT
         for item in reversed(self._items):
-            if not isinstance(item, UserText) or item.text.startswith(_SUMMARY):
+            if not isinstance(item, UserText) or item is self._summary:
                 break
             if len(item.text) <= room:
                 room -= len(item.text)

@@ -25,7 +25,9 @@ Sink = Callable[[bytes], Awaitable[None]]
 
 
 class SandboxError(CockpitError):
-    pass
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(f"{cause} {fix}".strip())
+        self.cause, self.fix = cause, fix
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,10 @@ class PreviewRun:
 class Sandbox(Protocol):
     @property
     def info(self) -> SandboxInfo: ...
+
+    @property
+    def why_untraced(self) -> str:
+        """One of the caveats, if commands are not traced."""
 
     @property
     def network(self) -> "NetworkLink": ...

@@ -13,6 +13,7 @@ from cockpit.workspace.sandbox.shell import Shell
 
 _LAST_OUTPUT_SECONDS = 3
 _SIGKILLED = 137
+_OUT_OF_MEMORY = "a process was killed for passing the sandbox's memory limit"
 
 
 class Execution:
@@ -80,16 +81,18 @@ class Execution:
             remark = self._conclude(not self._cause and not shell.failure)
         if shell.failure:
             raise shell.failure
+        note = f"{self._note} {remark}".strip()
         if not self._out_of_memory and shell.exit_code != 0:
             likely = shell.exit_code == _SIGKILLED and not self._cause
             self._out_of_memory = await self._backend.ran_out_of_memory(self._began_at, likely=likely)
+            note = "; ".join(filter(None, [note, _OUT_OF_MEMORY * self._out_of_memory]))
         outcome = Outcome(
             end=self._cause or "finished",
             exit_code=None if self._cause else shell.exit_code,
             duration=duration,
             traced=shell.traced,
             out_of_memory=self._out_of_memory,
-            note=f"{self._note} {remark}".strip(),
+            note=note,
         )
         return await self._afterwards(outcome) if self._afterwards else outcome
 

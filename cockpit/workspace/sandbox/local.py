@@ -65,7 +65,7 @@ class _Init:
         finally:
             said = await init.end() if init.proc < 0 else ""
         if init.proc < 0:
-            raise SandboxError(f"The local sandbox cannot start ({said or 'no answer'}). {_MEND}")
+            raise SandboxError(f"The local sandbox cannot start ({said or 'no answer'}).", _MEND)
         return init
 
     @property
@@ -114,7 +114,7 @@ class LocalBackend:
 
     async def start(self, view: View) -> Setting:
         if sys.platform != "linux":
-            raise SandboxError("The local sandbox needs Linux. Start Docker and use --sandbox docker.")
+            raise SandboxError("The local sandbox needs Linux.", "Start Docker and use --sandbox docker.")
         self._view = view
         self._plan, setting = await asyncio.to_thread(plan_local, self._spec, self._filesystem)
         self._variables = dict(setting.variables)

@@ -43,8 +43,10 @@ async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListene
         try:
             sandbox = await _open("local", spec, listener)
         except SandboxError as no_local:
-            raise SandboxError(f"No sandbox can start. {no_local} {no_docker}") from no_local
-        listener.noticed(f"Using the local sandbox. {_cause_and_mend(no_docker)[0]}", "info")
+            raise SandboxError(
+                f"No sandbox can start. {no_local} {no_docker.cause}", no_docker.fix
+            ) from no_local
+        listener.noticed(f"Using the local sandbox. {no_docker.cause}", "info")
     else:
         listener.noticed("Using the Docker sandbox, since an engine answers.", "info")
     return sandbox
@@ -57,7 +59,9 @@ async def _open_local_first(spec: SandboxSpec, listener: SandboxListener) -> San
         try:
             sandbox = await _open("docker", spec, listener)
         except SandboxError as no_docker:
-            raise SandboxError(f"No sandbox can start. {no_local} {no_docker}") from no_docker
+            raise SandboxError(
+                f"No sandbox can start. {no_local} {no_docker.cause}", no_docker.fix
+            ) from no_docker
         listener.noticed(f"Using the Docker sandbox, which has only its image's tools. {no_local}", "warning")
         return sandbox
 
@@ -107,19 +111,13 @@ async def check_sandbox(
         try:
             sandbox = await open_sandbox(kind, spec, _Deaf())
         except SandboxError as error:
-            return SandboxCheck(False, *_cause_and_mend(error))
+            return SandboxCheck(False, error.cause, error.fix)
         await sandbox.close()
     info = sandbox.info
     facts = ["runs commands", info.image and f"image {info.image}"]
     facts.append(f"limits held by {info.enforcement}" if info.enforcement else "unconfined")
     detail = ", ".join(filter(None, facts))
-    why_untraced = next((caveat for caveat in info.caveats if "not traced" in caveat), "")
-    return SandboxCheck(True, detail, why_untraced, info.traced)
-
-
-def _cause_and_mend(error: SandboxError) -> tuple[str, str]:
-    cause, found, mend = str(error).rpartition(". ")
-    return (cause + ".", mend) if found else (mend, "")
+    return SandboxCheck(True, detail, sandbox.why_untraced, info.traced)
 
 
 class _Deaf:

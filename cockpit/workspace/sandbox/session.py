@@ -68,6 +68,7 @@ class SessionSandbox:
         self._preparing = asyncio.Lock()
         self._previews = itertools.count(1)
         self._layout: Layout = "overlay"
+        self.why_untraced = ""
         self._started = self._closed = False
 
     @property
@@ -108,7 +109,7 @@ class SessionSandbox:
         self._shells = Shells(self._backend, setting, self._spec.trace)
         self._started = True
         self._start = self._carried = Carryover(setting.info.workspace_paths[0], setting.variables)
-        why_untraced = await self._shells.try_tracing()
+        self.why_untraced = why_untraced = await self._shells.try_tracing()
         info = self._described(setting.info)
         caveats = (*info.caveats, why_untraced) if why_untraced else info.caveats
         info = msgspec.structs.replace(info, traced=self._shells.traced, caveats=caveats)

@@ -86,7 +86,9 @@ class Viewer:
 
     def allow(self, need: Need) -> None:
         if not self.can_allow(need):
-            raise SandboxError(f"{need.target} cannot be shown in the sandbox. Check that it is still there.")
+            raise SandboxError(
+                f"{need.target} cannot be shown in the sandbox.", "Check that it is still there."
+            )
         path = Path(need.target)
         with self._lock:
             if need.kind == "secret":

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import AsyncIterator, Callable, Collection, Sequence
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ from cockpit.workspace.sandbox.backend import Excess, Layout, Setting, Stage
 from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel
 from cockpit.workspace.sandbox.docker.container import Container
-from cockpit.workspace.sandbox.docker.engine import Engine
+from cockpit.workspace.sandbox.docker.engine import Engine, explanation
 from cockpit.workspace.sandbox.docker.helper import meet_helper
 from cockpit.workspace.sandbox.docker.image import ensure_image, with_workspace_link
 from cockpit.workspace.sandbox.docker.leftovers import sweep
@@ -138,8 +139,8 @@ class DockerBackend:
     async def open_helper(self, *, routing: bool) -> socket.socket:
         if not self._python:
             raise SandboxError(
-                "--network ask and published ports need python3, which the image lacks. "
-                "Use an image that has it."
+                "--network ask and published ports need python3, which the image lacks.",
+                "Use an image that has it.",
             )
         with tempfile.TemporaryDirectory(dir=self._spec.scratch) as folder:
 
@@ -243,7 +244,7 @@ class DockerBackend:
         for path in (str(mount.target) for mount in view):
             if path != path.encode(errors="replace").decode():
                 raise SandboxError(
-                    f"Docker cannot guard {path!r}, as that is not UTF-8. Rename it, or use `local`."
+                    f"Docker cannot guard {path!r}, as that is not UTF-8.", "Rename it, or use `local`."
                 )
         self._retired |= dict.fromkeys(self._workers.values(), 0)
         self._workers = {}
@@ -297,7 +298,7 @@ class DockerBackend:
         while self._monitor.paused:
             paused = self._monitor.paused.pop()
             with suppress(SandboxError):
-                await self._engine.call("unpause a container", partial(_unpause, container=paused))
+                await self._engine.call("unpause a container", methodcaller("unpause", paused))
 
     async def _clear_as_root(self, folder: Path) -> None:
         made: list[Container] = []
@@ -336,17 +337,13 @@ class DockerBackend:
         )
 
 
-def _unpause(api: Any, container: str) -> None:
-    api.unpause(container)
-
-
 def _with_mend(error: SandboxError, image: str) -> SandboxError:
-    text = str(error)
+    text = explanation(error.__cause__ or error)
     if "executable file not found" in text:
-        return SandboxError(f"The image {image} has no bash. Use an image that has it.")
+        return SandboxError(f"The image {image} has no bash.", "Use an image that has it.")
     if "source path does not exist" in text or "not shared from the host" in text:
         return SandboxError(
-            f"The Docker engine cannot see this machine's files ({text.partition(': ')[2]}). "
-            "Use an engine on this machine and share the folder with it, or use --sandbox local."
+            f"The Docker engine cannot see this machine's files ({text}).",
+            "Use an engine on this machine and share the folder with it, or use --sandbox local.",
         )
     return error

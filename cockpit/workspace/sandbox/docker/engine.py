@@ -43,12 +43,12 @@ class Engine:
         except (DockerException, OSError, ValueError, ImportError) as error:
             if "Permission denied" in str(error):
                 raise SandboxError(
-                    "The Docker engine's socket refuses this user. "
-                    "Join the docker group, or use --sandbox local."
+                    "The Docker engine's socket refuses this user.",
+                    "Join the docker group, or use --sandbox local.",
                 ) from error
             raise SandboxError(
-                "No Docker engine answers. "
-                "Start one, correct DOCKER_HOST or the context, or use --sandbox local."
+                "No Docker engine answers.",
+                "Start one, correct DOCKER_HOST or the context, or use --sandbox local.",
             ) from error
 
     @property
@@ -78,7 +78,7 @@ def remove_container(api: docker.APIClient, container: str) -> None:
             api.wait(container, timeout=10, condition="removed")
 
 
-def explanation(error: Exception) -> str:
+def explanation(error: BaseException) -> str:
     text = error.explanation if isinstance(error, APIError) and error.explanation else error
     return " ".join(str(text).split())
 

@@ -27,7 +27,8 @@ async def meet_helper(folder: Path, start: Callable[[], Awaitable[Container]]) -
     except (OSError, SandboxError) as error:
         raise SandboxError(
             f"The container cannot reach Cockpit ({str(error).rstrip('.')}), as with an engine in a virtual "
-            "machine, so there is no proxy and no published port. Use --sandbox local."
+            "machine, so there is no proxy and no published port.",
+            "Use --sandbox local.",
         ) from error
     finally:
         (folder / SOCKET).unlink(missing_ok=True)

@@ -26,7 +26,7 @@ async def ensure_image(engine: Engine, spec: SandboxSpec, listener: SandboxListe
         if not await engine.call(f"look for the image {image}", lambda api: _identity(api, image)):
             failure = await _follow(f"Pulling {image}", lambda: _pull(engine.api, image), listener)
             if failure:
-                raise SandboxError(f"The image {image} cannot be pulled ({failure}). Correct --image.")
+                raise SandboxError(f"The image {image} cannot be pulled ({failure}).", "Correct --image.")
         return image
     base = spec.base_image or os.environ.get("COCKPIT_BASE_IMAGE") or DEFAULT_BASE
     tag = f"agent-cockpit-sandbox:{hashlib.sha256(base.encode() + _DOCKERFILE).hexdigest()[:12]}"
@@ -36,8 +36,8 @@ async def ensure_image(engine: Engine, spec: SandboxSpec, listener: SandboxListe
         )
         if failure:
             raise SandboxError(
-                f"The sandbox's image cannot be built on {base} ({failure}). "
-                "Check the network, or set base_image or --image to an image that the engine has."
+                f"The sandbox's image cannot be built on {base} ({failure}).",
+                "Check the network, or set base_image or --image to an image that the engine has.",
             )
     return tag
 

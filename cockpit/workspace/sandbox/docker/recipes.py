@@ -149,7 +149,7 @@ class Recipes:
         ):
             root = roots.get(str(mount.target))
             if root is None or not (mount.action == "hide" or mount.layer or _could_be(root, mount.source)):
-                raise SandboxError(f"{mount.target} changed while the sandbox was guarding it. Try again.")
+                raise SandboxError(f"{mount.target} changed while the sandbox was guarding it.", "Try again.")
 
     def cleaner(self, bash: str, folder: Path) -> Recipe:
         """An overlay leaves files that belong to the engine's root."""
