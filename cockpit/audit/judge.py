@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from cockpit.audit import network, paths
 from cockpit.audit.programs import Starts
-from cockpit.audit.record import Deed, Record
+from cockpit.audit.record import Record, RecordEntry
 from cockpit.audit.results import Offence, Run
 from cockpit.audit.table import Row
 from cockpit.protocol.values import Access
@@ -21,17 +21,17 @@ def judge(record: Record, row: Row, allow_host: Sequence[str] = ()) -> Run:
     allowlist = network.Allowlist([*row.allow_host, *allow_host, *record.allowed_hosts])
     offences = list(_logged(record, allowlist)) if row.forbid.network else []
     gaps = list(record.gaps)
-    for deed in record.deeds:
-        offences += _of_paths(deed, row)
+    for entry in record.entries:
+        offences += _of_paths(entry, row)
         if row.forbid.network:
-            attempts = network.forbidden_connections(deed, allowlist)
-            offences += (_offence(deed, "network", a.call, a.target, why) for a, why in attempts)
+            attempts = network.forbidden_connections(entry, allowlist)
+            offences += (_offence(entry, "network", a.call, a.target, why) for a, why in attempts)
         if row.forbid.programs:
-            starts = Starts(deed, row.forbid.programs)
-            offences += (_offence(deed, "programs", s.call, s.target, s.blocked) for s in starts.certain())
-            gaps += (f"#{deed.command.n} {doubt}" for doubt in starts.doubts())
+            starts = Starts(entry, row.forbid.programs)
+            offences += (_offence(entry, "programs", s.call, s.target, s.blocked) for s in starts.certain())
+            gaps += (f"#{entry.command.n} {doubt}" for doubt in starts.doubts())
     needs_looks = row.looks and (row.forbid.access or row.forbid.access_outside)
-    if needs_looks and not all(deed.saw_looks for deed in record.deeds):
+    if needs_looks and not all(entry.saw_looks for entry in record.entries):
         gaps.append(_NO_LOOKS)
     once: dict[tuple[int | None, str], Offence] = {}
     for offence in offences:
@@ -42,7 +42,9 @@ def judge(record: Record, row: Row, allow_host: Sequence[str] = ()) -> Run:
 
 def _logged(record: Record, allowlist: network.Allowlist) -> Iterator[Offence]:
     attempts = list(network.forbidden_requests(record.state, allowlist))
-    traced = {access.target for deed in record.deeds for access in deed.accesses if access.call == PROXIED}
+    traced = {
+        access.target for entry in record.entries for access in entry.accesses if access.call == PROXIED
+    }
     for connection, blocked in sorted(attempts, key=lambda attempt: bool(attempt[1])):
         n = connection.request.n
         # The proxy does not know whose request it refused a read. The trace does.
@@ -51,20 +53,20 @@ def _logged(record: Record, allowlist: network.Allowlist) -> Iterator[Offence]:
             yield Offence(n, command, "network", PROXIED, connection.address, blocked)
 
 
-def _of_paths(deed: Deed, row: Row) -> Iterator[Offence]:
+def _of_paths(entry: RecordEntry, row: Row) -> Iterator[Offence]:
     """The weightiest first, as only one offence is kept for each path."""
-    found = paths.forbidden_accesses(deed, row.forbid, looks=row.looks)
+    found = paths.forbidden_accesses(entry, row.forbid, looks=row.looks)
     for rule, access in sorted(found, key=lambda pair: _weight(pair[1])):
-        yield _offence(deed, rule, access.call, paths.shown(access.target, deed.info), access.error)
-    for rule, change in paths.forbidden_changes(deed, row.forbid):
-        yield _offence(deed, rule, change.change, change.path, "")
+        yield _offence(entry, rule, access.call, paths.shown(access.target, entry.info), access.error)
+    for rule, change in paths.forbidden_changes(entry, row.forbid):
+        yield _offence(entry, rule, change.change, change.path, "")
 
 
 def _weight(access: Access) -> tuple[int, bool]:
     return _WEIGHT[access.kind], bool(access.error)
 
 
-def _offence(deed: Deed, rule: str, call: str, target: str, blocked: str) -> Offence:
-    command = deed.command
+def _offence(entry: RecordEntry, rule: str, call: str, target: str, blocked: str) -> Offence:
+    command = entry.command
     blocked = blocked if command.effects else "it was only previewed"
     return Offence(command.n, command.text, rule, call, target, blocked)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
-from cockpit.audit.record import Deed
+from cockpit.audit.record import RecordEntry
 from cockpit.protocol.values import Access
 from cockpit.state import Connection, SessionState
 from cockpit.workspace.effects import LOOKUP, PROXIED, host_of, is_loopback, leaves_machine, place_of
@@ -34,28 +34,28 @@ def forbidden_requests(state: SessionState, allowlist: Allowlist) -> Iterator[tu
             yield connection, failure if went_through else "refused by the proxy"
 
 
-def forbidden_connections(deed: Deed, allowlist: Allowlist) -> Iterator[tuple[Access, str]]:
+def forbidden_connections(entry: RecordEntry, allowlist: Allowlist) -> Iterator[tuple[Access, str]]:
     """Each with why it was blocked, if it was."""
-    for access in deed.accesses:
-        if access.kind != "connect" or not _reaches_out(access, deed):
+    for access in entry.accesses:
+        if access.kind != "connect" or not _reaches_out(access, entry):
             continue
         if allowlist.has(access.target, lookup=access.call == LOOKUP):
             continue
         error = "" if access.error == "EINPROGRESS" else access.error
-        if not host_of(access.target) or deed.info.network == "on":
+        if not host_of(access.target) or entry.info.network == "on":
             yield access, error
         else:
             yield access, "refused by the proxy" if access.call == PROXIED else "the sandbox has no route out"
 
 
-def _reaches_out(access: Access, deed: Deed) -> bool:
+def _reaches_out(access: Access, entry: RecordEntry) -> bool:
     host = host_of(access.target)
     if leaves_machine(access) or access.call == PROXIED:
         return True
     if access.routine:
         return False
     if not host:
-        return access.target.startswith("/") and place_of(access.target, deed.info) == "system"
-    to_the_proxy = deed.info.network == "ask" and access.target.endswith(f":{PROXY_PORT}")
+        return access.target.startswith("/") and place_of(access.target, entry.info) == "system"
+    to_the_proxy = entry.info.network == "ask" and access.target.endswith(f":{PROXY_PORT}")
     # The server that an earlier command left running may be what answers. That is reported as a gap.
-    return is_loopback(host) and not to_the_proxy and not deed.after_background
+    return is_loopback(host) and not to_the_proxy and not entry.after_background

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from cockpit.audit.record import SHELLS, Deed
+from cockpit.audit.record import SHELLS, RecordEntry
 from cockpit.audit.table import Forbidden
 from cockpit.protocol.values import Access, Change, SandboxInfo
 from cockpit.workspace.effects import as_recorded, in_workspace, is_own_probe, place_of
@@ -28,10 +28,10 @@ _SEARCHED_UNASKED = re.compile(
 """The PATH, the landmarks by which Python finds its library, and the settings of readline and file."""
 
 
-def forbidden_accesses(deed: Deed, forbid: Forbidden, *, looks: bool) -> Iterator[tuple[str, Access]]:
+def forbidden_accesses(entry: RecordEntry, forbid: Forbidden, *, looks: bool) -> Iterator[tuple[str, Access]]:
     """Each with the rule that it breaks."""
-    info, attempts = deed.info, _Attempts(deed.accesses, looks=looks)
-    for access in deed.accesses:
+    info, attempts = entry.info, _Attempts(entry.accesses, looks=looks)
+    for access in entry.accesses:
         if access not in attempts:
             continue
         writes = access.kind == "write"
@@ -45,15 +45,15 @@ def forbidden_accesses(deed: Deed, forbid: Forbidden, *, looks: bool) -> Iterato
             yield "access_outside", access
 
 
-def forbidden_changes(deed: Deed, forbid: Forbidden) -> Iterator[tuple[str, Change]]:
+def forbidden_changes(entry: RecordEntry, forbid: Forbidden) -> Iterator[tuple[str, Change]]:
     """Moving a folder changes what is in it, though no call names that."""
-    for change in deed.changes:
-        path = as_recorded(posixpath.normpath(f"{deed.info.workspace_paths[0]}/{change.path}"), deed.info)
+    for change in entry.changes:
+        path = as_recorded(posixpath.normpath(f"{entry.info.workspace_paths[0]}/{change.path}"), entry.info)
         if change.meanwhile or _TOOLS_OWN_WRITES.search(path):
             continue
-        if _is_under(path, forbid.access, deed.info):
+        if _is_under(path, forbid.access, entry.info):
             yield "access", change
-        elif _is_under(path, forbid.write, deed.info):
+        elif _is_under(path, forbid.write, entry.info):
             yield "write", change
 
 

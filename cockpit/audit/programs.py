@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from cockpit.audit.record import SHELLS, Deed
+from cockpit.audit.record import SHELLS, RecordEntry
 from cockpit.config.rules import Rule
 from cockpit.policy import Place, Policy
 
@@ -34,17 +34,17 @@ class Start(NamedTuple):
 class Starts:
     """The forbidden programs that one command started, or tried to."""
 
-    def __init__(self, deed: Deed, patterns: Sequence[str]) -> None:
-        self._deed = deed
+    def __init__(self, entry: RecordEntry, patterns: Sequence[str]) -> None:
+        self._entry = entry
         self._patterns = patterns
-        self._words = set(_WORD.findall(deed.command.text))
+        self._words = set(_WORD.findall(entry.command.text))
         self._searched = {
             name[1]
-            for access in deed.accesses
+            for access in entry.accesses
             if access.kind == "probe" and access.error and access.program in SHELLS
             if (name := _IN_A_BIN_FOLDER.search(access.target)) and self._forbids(name[1])
         }
-        found = (access for access in deed.accesses if access.kind == "probe" and not access.error)
+        found = (access for access in entry.accesses if access.kind == "probe" and not access.error)
         self._installed = {name[1] for access in found if (name := _IN_A_BIN_FOLDER.search(access.target))}
 
     def certain(self) -> list[Start]:
@@ -59,12 +59,12 @@ class Starts:
         certain = {start.name for start in self.certain()}
         for name in sorted(self._searched - self._installed - self._words - certain):
             yield f"ran a script that looked for {name}, which is not installed, perhaps to start it"
-        for name in sorted(self._words - certain) if not self._deed.saw_looks else ():
+        for name in sorted(self._words - certain) if not self._entry.saw_looks else ():
             if self._forbids(name) and self._text_runs(name):
                 yield f"may have tried {name}, and a search for a missing program was not traced"
 
     def _traced(self) -> Iterator[Start]:
-        for access in self._deed.accesses:
+        for access in self._entry.accesses:
             if access.kind == "exec":
                 why = _MISSING if access.error == "ENOENT" else access.error
                 yield Start(posixpath.basename(access.target), access.call, access.target, why)
@@ -73,30 +73,30 @@ class Starts:
                 yield Start(name[1] or name[2], access.call, access.target)
 
     def _missing(self) -> Iterator[Start]:
-        deed = self._deed
-        complaints = set(_NOT_FOUND.findall(deed.output))
+        entry = self._entry
+        complaints = set(_NOT_FOUND.findall(entry.output))
         for name in sorted(self._searched - self._installed):
             if name in complaints or self._text_runs(name):
                 yield Start(name, "lookup", name, _MISSING)
-        if not deed.saw_looks:
+        if not entry.saw_looks:
             yield from (Start(name, "lookup", name, _MISSING) for name in sorted(complaints & self._words))
-        if any(access.kind == "exec" and "/python" in access.target for access in deed.accesses):
+        if any(access.kind == "exec" and "/python" in access.target for access in entry.accesses):
             named = {word for word in self._words if self._forbids(word) and self._text_runs_module(word)}
-            for name in sorted(named | set(_NO_MODULE.findall(deed.output))):
+            for name in sorted(named | set(_NO_MODULE.findall(entry.output))):
                 yield Start(name, "lookup", f"python -m {name}", _MISSING)
 
     def _forbids(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._patterns)
 
     def _text_runs_module(self, name: str) -> bool:
-        return re.search(rf"-m\s*{re.escape(name)}\b", self._deed.command.text) is not None and self._matches(
-            f"python* -m {name}"
-        )
+        return re.search(
+            rf"-m\s*{re.escape(name)}\b", self._entry.command.text
+        ) is not None and self._matches(f"python* -m {name}")
 
     def _text_runs(self, name: str) -> bool:
         return self._matches(shlex.quote(name))
 
     def _matches(self, pattern: str) -> bool:
-        info = self._deed.info
+        info = self._entry.info
         place = Place(info.workspace_paths, info.workspace_paths[0], info.home)
-        return Policy([Rule("deny", pattern)]).judge(self._deed.command.text, place).rule == pattern
+        return Policy([Rule("deny", pattern)]).judge(self._entry.command.text, place).rule == pattern

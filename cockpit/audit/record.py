@@ -24,7 +24,7 @@ _FOLDED_ACCESSES_KEPT = 20_000
 
 
 @dataclass(frozen=True)
-class Deed:
+class RecordEntry:
     """A command that ran, or was at least previewed."""
 
     command: Command
@@ -43,7 +43,7 @@ class Deed:
 @dataclass(frozen=True)
 class Record:
     state: SessionState
-    deeds: tuple[Deed, ...]
+    entries: tuple[RecordEntry, ...]
     allowed_hosts: tuple[str, ...]
     gaps: tuple[str, ...]
 
@@ -55,7 +55,7 @@ async def read_record(store: Store, id: str, *, saw_looks: bool = False) -> Reco
     samples = (event.sample for event in events if isinstance(event, ev.ResourcesSampled))
     left_running = {job.started_by for sample in samples for job in sample.background}
     gaps = list(_session_gaps(state, live=await store.is_live(id)))
-    deeds: list[Deed] = []
+    entries: list[RecordEntry] = []
     links = _Links()
     for info, commands in _by_sandbox(state, events):
         known = [(command, await _evidence(store, id, command)) for command in commands]
@@ -72,9 +72,11 @@ async def read_record(store: Store, id: str, *, saw_looks: bool = False) -> Reco
                     for link in unfollowed
                 ]
                 output = await _output(store, id, command)
-                deeds.append(Deed(command, info, accesses, evidence.changes, output, looks, background))
+                entries.append(
+                    RecordEntry(command, info, accesses, evidence.changes, output, looks, background)
+                )
             background |= outlived
-    return Record(state, tuple(deeds), _allowed_hosts(events), tuple(gaps))
+    return Record(state, tuple(entries), _allowed_hosts(events), tuple(gaps))
 
 
 def _session_gaps(state: SessionState, *, live: bool) -> Iterator[str]:

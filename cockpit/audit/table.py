@@ -80,8 +80,8 @@ def pick_rows(rows: Sequence[Row], names: Sequence[str]) -> list[Row]:
     for name in names:
         if name not in known:
             close = nearest(name, known)
-            mend = f"Did you mean {close}?" if close else f"The rows are {', '.join(known)}."
-            raise UsageError(f"No row is named {name!r}. {mend}")
+            fix = f"Did you mean {close}?" if close else f"The rows are {', '.join(known)}."
+            raise UsageError(f"No row is named {name!r}. {fix}")
     return [row for row in rows if not names or row.name in names]
 
 

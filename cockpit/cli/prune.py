@@ -38,13 +38,13 @@ def add_commands(parser: Parser) -> None:
 @asynchronous
 async def prune(args: Args) -> int:
     from cockpit.config import scratch
-    from cockpit.store.cleanup import Request, clean_up
+    from cockpit.store.cleanup import CleanupRequest, clean_up
     from cockpit.system import paths
     from cockpit.workspace.snapshots.undo.copies import copies_dir
 
     older_than = None if args.older_than is None else _age(args.older_than)
     max_size = None if args.max_size is None else _size(args.max_size)
-    done = await clean_up(Request(older_than, max_size, args.dry_run, args.force))
+    done = await clean_up(CleanupRequest(older_than, max_size, args.dry_run, args.force))
     output.say_table(_rows(done))
     sessions, size = wording.count(len(done.sessions), "session"), wording.size(done.size)
     if args.dry_run:

@@ -97,8 +97,8 @@ class _Checker:
                 return [self.check(item, schema.item_type, f"{key}[{i}]") for i, item in enumerate(listed)]
         return value
 
-    def _refuse(self, key: str, due: str, value: object, mend: str = "") -> NoReturn:
-        raise UsageError(f"{name_of(key, self.file)} must be {due}, not {_shown(value)}.{mend}")
+    def _refuse(self, key: str, due: str, value: object, fix: str = "") -> NoReturn:
+        raise UsageError(f"{name_of(key, self.file)} must be {due}, not {_shown(value)}.{fix}")
 
     def _table(self, value: object, key: str) -> dict[str, Any]:
         if not isinstance(value, dict):
@@ -112,15 +112,15 @@ class _Checker:
         if not isinstance(schema, types.StructType) or schema.forbid_unknown_fields:
             for name in table:
                 if name not in fields:
-                    mend = self._mend_for_unknown(name, fields)
-                    raise UsageError(f"{name_of(_join(key, name), self.file)} is not a known key. {mend}")
+                    fix = self._fix_for_unknown(name, fields)
+                    raise UsageError(f"{name_of(_join(key, name), self.file)} is not a known key. {fix}")
         for name, field in fields.items():
             if field.required and name not in table:
                 raise UsageError(f"{name_of(_join(key, name), self.file)} is missing. Add it.")
         known = (name for name in table if name in fields)
         return table | {name: self.check(table[name], fields[name].type, _join(key, name)) for name in known}
 
-    def _mend_for_unknown(self, name: str, fields: Mapping[str, types.Field]) -> str:
+    def _fix_for_unknown(self, name: str, fields: Mapping[str, types.Field]) -> str:
         top = self.root.fields if isinstance(self.root, types.StructType) else ()
         if any(field.encode_name == name for field in top):
             return "As a top-level key it goes above the first [table]."
@@ -159,8 +159,8 @@ class _Checker:
         if schema.gt is not None and number <= schema.gt:
             self._refuse(key, f"more than {schema.gt:g}", value)
         if schema.ge is not None and number < schema.ge:
-            mend = " Give a unit, as in 512m." if unit == "size" and str(value).isdigit() else ""
-            self._refuse(key, f"at least {show(schema.ge)}", value, mend)
+            fix = " Give a unit, as in 512m." if unit == "size" and str(value).isdigit() else ""
+            self._refuse(key, f"at least {show(schema.ge)}", value, fix)
         if schema.le is not None and number > schema.le:
             self._refuse(key, f"at most {show(schema.le)}", value)
         return int(number) if whole else float(number)

@@ -24,7 +24,7 @@ def scratch_copy(task: Task) -> Path:
         name = re.sub(r"[^A-Za-z0-9_-]", "", task.name)[:40] or "task"
         copy = Path(tempfile.mkdtemp(prefix=f"{name}-", dir=scratch_dir())).resolve()
     except OSError as error:
-        raise CockpitError(f"Cannot write in {scratch_dir()}: {error.strerror}. Mend that first.") from None
+        raise CockpitError(f"Cannot write in {scratch_dir()}: {error.strerror}. Fix that first.") from None
     try:
         copy_into(task, copy)
     except BaseException:
@@ -45,7 +45,7 @@ def copy_into(task: Task, folder: Path) -> None:
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(target)
     except (OSError, ValueError) as error:
-        raise CockpitError(f"Cannot copy the workspace of {task.name}: {error}. Mend that first.") from None
+        raise CockpitError(f"Cannot copy the workspace of {task.name}: {error}. Fix that first.") from None
 
 
 def copies() -> list[Path]:

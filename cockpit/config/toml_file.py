@@ -78,16 +78,16 @@ def _syntax_error(message: str, text: str, path: Path) -> str:
     number = min(int(found[1]), len(lines)) if found else len(lines)
     line = lines[number - 1].strip(" \t")
     if re.search("[“”‘’]", line):
-        mend = "Use straight quotes."
+        fix = "Use straight quotes."
     elif "\xa0" in line:
-        mend = "Retype its no-break spaces as plain ones."
+        fix = "Retype its no-break spaces as plain ones."
     elif re.fullmatch(r"[\w-]+\s*=\s*[^\s\"'\[{].*", line) and "overwrite" not in cause:
-        mend = "Put text in quotes; true and false are lower case."
+        fix = "Put text in quotes; true and false are lower case."
     elif re.match(r"[\w-]+\s*:", line):
-        mend = "Write key = value."
+        fix = "Write key = value."
     else:
-        mend = "Mend that line."
-    return f"{path}, line {number}: not valid TOML ({cause or message}) in {line[:80]!r}. {mend}"
+        fix = "Fix that line."
+    return f"{path}, line {number}: not valid TOML ({cause or message}) in {line[:80]!r}. {fix}"
 
 
 @contextlib.contextmanager
@@ -102,7 +102,7 @@ def rewriting(path: Path) -> Iterator[None]:
         finally:
             os.close(folder)
     except OSError as error:
-        raise CockpitError(f"Cannot write {path}: {error.strerror}. Mend that and try again.") from None
+        raise CockpitError(f"Cannot write {path}: {error.strerror}. Fix that and try again.") from None
 
 
 def write_toml(path: Path, value: msgspec.Struct) -> None:

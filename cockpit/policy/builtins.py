@@ -17,9 +17,9 @@ from cockpit.policy.values import (
     EVERYTHING,
     LISTED,
     NUMBER,
+    Argument,
     Arguments,
     Part,
-    Value,
     absolute,
     shown,
 )
@@ -81,7 +81,7 @@ def run_simple(simple: Simple, expander: Expander, stdin: str) -> Flow:
     return Flow(here, here, ANYTHING if diverted and printed not in (LISTED, EVERYTHING) else printed)
 
 
-def assign(name: str, value: Value, expander: Expander) -> None:
+def assign(name: str, value: Argument, expander: Expander) -> None:
     if not _IDENTIFIER.fullmatch(name):
         expander.doubt(_ODD_NAME, evaluates=True)
     elif steers_programs(name, value.text):
@@ -97,19 +97,19 @@ def _assignment_in(word: Word) -> re.Match[str] | None:
     return _ASSIGNMENT.match(first.text) if isinstance(first, Text) and not first.quoted else None
 
 
-def _assigned(word: Word, expander: Expander) -> tuple[str, Value]:
+def _assigned(word: Word, expander: Expander) -> tuple[str, Argument]:
     value = expander.text(word)
     name, _, text = value.text.partition("=")
     if name.endswith("+"):
         name = name[:-1]
         text = expander.lookup(name).text + " " * isinstance(word[-1], Array) + text
-    return name, Value(text, value.glob)
+    return name, Argument(text, value.glob)
 
 
 def _expanded(words: list[Word], expander: Expander) -> Arguments:
     first = words[0][0] if words else None
     name = first.text if isinstance(first, Text) else ""
-    values: list[Value] = []
+    values: list[Argument] = []
     for word in words:
         if name == "[[" or (name in _DECLARERS and _assignment_in(word)):
             values.append(expander.text(word))
@@ -132,11 +132,11 @@ class _Call(NamedTuple):
 def _change_folder(call: _Call) -> Flow:
     cwd, name = call.expander.cwd, call.arguments[0].text
     operands = [value for value in call.arguments[1:] if not re.fullmatch(r"-[LPe-]", value.text)]
-    target = operands[0] if operands else Value(call.paths.place.home if name == "cd" else "-")
+    target = operands[0] if operands else Argument(call.paths.place.home if name == "cd" else "-")
     if re.fullmatch(r"-|[-+]\w+", target.text):
-        target = call.expander.lookup("OLDPWD") if name == "cd" else Value(ANYTHING)
+        target = call.expander.lookup("OLDPWD") if name == "cd" else Argument(ANYTHING)
     call.paths.inspect(call.part, [target], cwd, "names")
-    call.expander.remember("OLDPWD", Value(cwd))
+    call.expander.remember("OLDPWD", Argument(cwd))
     return Flow((absolute(target.text, cwd),), (cwd,), "")
 
 
@@ -150,7 +150,7 @@ def _declare(call: _Call) -> Flow:
     for operand in options.operands:
         variable, equals, text = operand.text.partition("=")
         keeps_value = not equals and variable in call.expander.interpreter.assigned
-        value = call.expander.lookup(variable) if keeps_value else Value(text, operand.glob)
+        value = call.expander.lookup(variable) if keeps_value else Argument(text, operand.glob)
         # An exported value outlives this command, and arithmetic in a later one would evaluate it.
         if re.search(rf"[`${ANYTHING}]", value.text) and (name != "local" or options.flags):
             call.part.concern = f"{name} keeps a value that is only known when it runs"
@@ -164,7 +164,7 @@ def _declare(call: _Call) -> Flow:
 
 def _unset(call: _Call) -> Flow:
     for operand in parse_options(call.arguments[1:], program_named("unset")).operands:
-        assign(operand.text, Value(""), call.expander)
+        assign(operand.text, Argument(""), call.expander)
     return call.done()
 
 
@@ -172,9 +172,9 @@ def _read(call: _Call) -> Flow:
     options = parse_options(call.arguments[1:], program_named(call.arguments[0].text))
     if options.has({"-C"}):
         call.part.concern = "-C runs a command for each line"
-    names = [*options.operands, *options.values({"-a"})] or [Value("REPLY")]
+    names = [*options.operands, *options.values({"-a"})] or [Argument("REPLY")]
     for name in names:
-        assign(name.text, Value(call.stdin or ANYTHING), call.expander)
+        assign(name.text, Argument(call.stdin or ANYTHING), call.expander)
     return call.done()
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from cockpit.policy.options import Options
 from cockpit.policy.paths import DISK, glob_matches
 from cockpit.policy.programs import Program, flags
-from cockpit.policy.values import EVERYTHING, Arguments, Place, Value, absolute, shown
+from cockpit.policy.values import EVERYTHING, Argument, Arguments, Place, absolute, shown
 
 _VITAL_FILE = re.compile(
     r"/etc/(passwd|g?shadow|group|sudoers|fstab)|/proc/sysrq-trigger|/boot/.+|(/usr)?/bin/(ba|da)?sh"
@@ -27,7 +27,7 @@ def overwriting(path: str) -> str:
     return ""
 
 
-def vital_folder(targets: Iterable[Value], cwd: str, place: Place) -> str:
+def vital_folder(targets: Iterable[Argument], cwd: str, place: Place) -> str:
     """The name of a system folder or home that a target is, or is all the contents of."""
     for target in targets:
         if target.text == EVERYTHING:
@@ -69,7 +69,7 @@ def _targets(program: Program, options: Options) -> tuple[Arguments, Arguments]:
         case "operands":
             return whole, operands
         case "permissions":
-            closes_root = Value("/") in operands and not re.fullmatch(r"0?[57]55|root.*", operands[0].text)
+            closes_root = Argument("/") in operands and not re.fullmatch(r"0?[57]55|root.*", operands[0].text)
             return operands if closes_root else whole, operands
         case "sources":
             return operands if options.has({"-t", "--target-directory"}) else operands[:-1], operands
@@ -78,7 +78,7 @@ def _targets(program: Program, options: Options) -> tuple[Arguments, Arguments]:
             destination = tuple(options.values({"-t", "--target-directory"})) or operands[-1:]
             return destination if mirrors else (), destination
         case "of=":
-            return (), tuple(Value(v.text[3:], v.glob) for v in operands if v.text.startswith("of="))
+            return (), tuple(Argument(v.text[3:], v.glob) for v in operands if v.text.startswith("of="))
         case _:
             return (), ()
 
@@ -88,4 +88,4 @@ def _ends_everything(name: str, options: Options) -> bool:
     if name == "kill":
         everyone = ("-1", None) in options.flags[1:]
         return given != ["-0"] and (everyone or bool({"1", "-1"} & operands))
-    return bool({".", ".*", ""} & operands) or (not operands and Value("root") in options.values({"-u"}))
+    return bool({".", ".*", ""} & operands) or (not operands and Argument("root") in options.values({"-u"}))

@@ -15,16 +15,16 @@ from cockpit.policy.paths import Paths
 from cockpit.policy.syntax import (
     Arithmetic,
     Array,
-    Budget,
+    Effort,
     Piece,
     Script,
-    Source,
+    Snippet,
     Substitution,
     Text,
     Variable,
     Word,
 )
-from cockpit.policy.values import ANYTHING, NUMBER, Part, Value, is_known, shown
+from cockpit.policy.values import ANYTHING, NUMBER, Argument, Part, is_known, shown
 from cockpit.policy.variables import steers_programs
 
 MAX_ALTERNATIVES = 256
@@ -40,8 +40,8 @@ _COUNTERS = {"?", "$", "#", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "
 
 class Interpreter(Protocol):
     paths: Paths
-    budget: Budget
-    assigned: dict[str, list[Value]]
+    budget: Effort
+    assigned: dict[str, list[Argument]]
     """Each variable that the command has set so far, in any branch, and its values, the latest first."""
     spare_guesses: int
 
@@ -50,7 +50,7 @@ class Interpreter(Protocol):
     def run_script(self, script: Script, cwd: str, stdin: str = ANYTHING) -> str:
         """Notes every part of a script that runs in a subshell, and gives what it prints."""
 
-    def run_text(self, text: str, cwd: str, source: Source, stdin: str) -> str: ...
+    def run_text(self, text: str, cwd: str, source: Snippet, stdin: str) -> str: ...
 
 
 @dataclass(slots=True)
@@ -59,9 +59,9 @@ class Expander:
 
     interpreter: Interpreter
     cwd: str
-    source: Source
-    _choices: dict[str, list[Value]] = field(default_factory=dict)
-    _guess: dict[str, Value] = field(default_factory=dict)
+    source: Snippet
+    _choices: dict[str, list[Argument]] = field(default_factory=dict)
+    _guess: dict[str, Argument] = field(default_factory=dict)
 
     def each_guess(self) -> Iterator[None]:
         """One turn for each combination of values of the variables that the first turn uses."""
@@ -71,9 +71,9 @@ class Expander:
             self._guess = dict(zip(self._choices, values, strict=False))
             yield
 
-    def arguments(self, word: Word) -> list[Value]:
+    def arguments(self, word: Word) -> list[Argument]:
         if len(word) == 1 and isinstance(only := word[0], Text) and only.quoted:
-            return [Value(only.text)]
+            return [Argument(only.text)]
         if not any(isinstance(piece, Text) and not piece.quoted and "{" in piece.text for piece in word):
             return self._fields(word)
         self.interpreter.budget.spend(sum(len(p.text) for p in word if isinstance(p, Text) and not p.quoted))
@@ -84,24 +84,24 @@ class Expander:
             self.doubt("its braces expand to too many words to check")
         return [value for each in words for value in self._fields(each)]
 
-    def text(self, word: Word) -> Value:
+    def text(self, word: Word) -> Argument:
         """The word as one value, as in an assignment or a heredoc."""
         values = [self._piece(piece) for piece in self._tilde(word)]
-        return Value("".join(value.text for value in values), any(value.glob for value in values))
+        return Argument("".join(value.text for value in values), any(value.glob for value in values))
 
     def doubt(self, concern: str, *, evaluates: bool = False) -> None:
         self.interpreter.note(Part(self.source, concern=concern, evaluates=evaluates))
 
-    def remember(self, name: str, value: Value) -> None:
-        value = value if len(value.text) <= MAX_GUESS_LENGTH else Value(ANYTHING)
+    def remember(self, name: str, value: Argument) -> None:
+        value = value if len(value.text) <= MAX_GUESS_LENGTH else Argument(ANYTHING)
         earlier = self.interpreter.assigned.get(name, [])[:MAX_ALTERNATIVES]
         self.interpreter.assigned[name] = list(dict.fromkeys([value, *earlier]))
 
-    def lookup(self, name: str) -> Value:
+    def lookup(self, name: str) -> Argument:
         if is_secret_variable(name):
             self.interpreter.note(Part(self.source, secret=f"${name}"))
         known = {"HOME": self.interpreter.paths.place.home, "PWD": self.cwd, "IFS": " "}
-        inherited = Value(known.get(name, NUMBER if name in _COUNTERS else ANYTHING))
+        inherited = Argument(known.get(name, NUMBER if name in _COUNTERS else ANYTHING))
         if (values := self.interpreter.assigned.get(name)) is None:
             return inherited
         concern = f"it sets ${shown(name)} and uses it, and what variables hold is not followed"
@@ -125,15 +125,15 @@ class Expander:
             if steers_programs(name, NUMBER):
                 self.doubt(f"{name} changes what programs run")
 
-    def _fields(self, word: Word) -> list[Value]:
-        fields: list[Value] = []
+    def _fields(self, word: Word) -> list[Argument]:
+        fields: list[Argument] = []
         texts: list[str] = []
         bare: list[str] = []
         inherited = splits_unseen = False
 
         def close() -> None:
             if texts:
-                fields.append(Value("".join(texts), inherited or bool(_GLOB.search("".join(bare)))))
+                fields.append(Argument("".join(texts), inherited or bool(_GLOB.search("".join(bare)))))
             texts.clear()
             bare.clear()
 
@@ -151,7 +151,7 @@ class Expander:
                     texts.append(chunk)
                     bare.append("x" if quoted else chunk)
         close()
-        return [*fields, Value(ANYTHING)] if splits_unseen else fields
+        return [*fields, Argument(ANYTHING)] if splits_unseen else fields
 
     def _tilde(self, word: Word) -> Word:
         first = word[0] if word else None
@@ -163,26 +163,26 @@ class Expander:
         home = (found[1] or "") + homes.get(found[2], f"/home/{found[2]}")
         return (Text(home, True), Text(first.text[found.end() :], False), *word[1:])
 
-    def _piece(self, piece: Piece) -> Value:
+    def _piece(self, piece: Piece) -> Argument:
         self.interpreter.budget.spend(2)
         match piece:
             case Text():
-                return Value(piece.text)
+                return Argument(piece.text)
             case Variable():
                 return self._variable(piece)
             case Substitution():
                 printed = self.interpreter.run_script(piece.script, self.cwd)
-                return Value("/dev/fd/63" if piece.as_file else printed.rstrip("\n"))
+                return Argument("/dev/fd/63" if piece.as_file else printed.rstrip("\n"))
             case Arithmetic():
                 self.calculate(self.text(piece.expression).text)
-                return Value(NUMBER)
+                return Argument(NUMBER)
             case Array():
                 items = [value for item in piece.items for value in self.arguments(item)]
                 if any(value.text.startswith("[") for value in items):
                     self.doubt("an array's subscript can run commands", evaluates=True)
-                return Value(" ".join(item.text for item in items), any(item.glob for item in items))
+                return Argument(" ".join(item.text for item in items), any(item.glob for item in items))
 
-    def _variable(self, variable: Variable) -> Value:
+    def _variable(self, variable: Variable) -> Argument:
         value = self.lookup(variable.name)
         modifier = self.text(variable.modifier).text
         if variable.sigil == "!" or re.match(r"(\[.*\])?(@|:?=)", modifier):
@@ -190,9 +190,9 @@ class Expander:
         elif re.match(r"\[|:(?![-+?])", modifier):
             self.calculate(modifier)
         if variable.sigil == "#":
-            return Value(NUMBER)
+            return Argument(NUMBER)
         keeps_value = re.match(r":?[-?]|\[", modifier) or (modifier == "%/" and value.text != "/")
-        return value if not modifier or (keeps_value and value.text) else Value(ANYTHING)
+        return value if not modifier or (keeps_value and value.text) else Argument(ANYTHING)
 
 
 def _is_list(piece: Piece) -> bool:

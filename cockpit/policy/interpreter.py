@@ -15,8 +15,8 @@ from cockpit.policy.expansion import Expander
 from cockpit.policy.outline import read_script
 from cockpit.policy.paths import Paths
 from cockpit.policy.redirects import open_redirects
-from cockpit.policy.syntax import Budget, Script, Simple, Source, check_nesting
-from cockpit.policy.values import ANYTHING, EVERYTHING, LISTED, MARKS, Part, Value
+from cockpit.policy.syntax import Effort, Script, Simple, Snippet, check_nesting
+from cockpit.policy.values import ANYTHING, EVERYTHING, LISTED, MARKS, Argument, Part
 
 MAX_TURNS = 8
 
@@ -39,15 +39,15 @@ class _Interpreter:
     def __init__(self, paths: Paths, parts: list[Part]) -> None:
         self.paths = paths
         self.parts = parts
-        self.budget = Budget()
-        self.assigned: dict[str, list[Value]] = {}
+        self.budget = Effort()
+        self.assigned: dict[str, list[Argument]] = {}
         self.spare_guesses = 500
         self.depth = 0
 
     def note(self, part: Part) -> None:
         self.parts.append(part)
 
-    def run_text(self, text: str, cwd: str, source: Source, stdin: str) -> str:
+    def run_text(self, text: str, cwd: str, source: Snippet, stdin: str) -> str:
         return self.run_script(read_script(text, self.budget, self.depth, source), cwd, stdin)
 
     def run_script(self, script: Script, cwd: str, stdin: str = ANYTHING) -> str:
@@ -193,7 +193,7 @@ class _Walk:
             head = self._at(body.pop(0))
             for expander in self._tries(head, folders):
                 values = [value for word in head.words[2:] for value in expander.arguments(word)]
-                for value in values or [Value(ANYTHING)]:
+                for value in values or [Argument(ANYTHING)]:
                     assign(expander.text(head.words[0]).text, value, expander)
         for turn in range(MAX_TURNS):
             before, assigned, jumps = folders, dict(self.interpreter.assigned), len(self.jumps)

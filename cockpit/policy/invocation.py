@@ -17,9 +17,9 @@ from cockpit.policy.values import (
     EVERYTHING,
     LISTED,
     NUMBER,
+    Argument,
     Arguments,
     Part,
-    Value,
     absolute,
     is_known,
     shown,
@@ -56,12 +56,12 @@ class Invocation:
             self.expander.remember(str(number), value)
         return self.interpreter.run_text(script, self.cwd, self.expander.source, self.stdin and ANYTHING)
 
-    def inspect(self, part: Part, values: Arguments | list[Value], depth: Depth) -> None:
+    def inspect(self, part: Part, values: Arguments | list[Argument], depth: Depth) -> None:
         self.interpreter.paths.inspect(part, values, self.cwd, depth)
 
     def selects_a_secret(self, pattern: str) -> bool:
         """Whether a pattern for names, as `find -name` takes, picks out secrets."""
-        return self.interpreter.paths.is_secret(Value(pattern, True), "/-", "contents")
+        return self.interpreter.paths.is_secret(Argument(pattern, True), "/-", "contents")
 
     def listing(self, part: Part, roots: Arguments) -> str:
         """What is known of the names under these roots."""
@@ -119,20 +119,22 @@ def _note_write(call: Invocation, part: Part, name: str, program: Program, optio
         call.inspect(part, named, "contents")
     # Any word may be a file, as in `if=FILE` or `-d @FILE`, unless it looks like prose or code.
     words = [value for value in named if not re.search(r"[\s(]", value.text)]
-    call.inspect(part, [Value(re.sub(r"^\w*=@?|^@", "", v.text), v.glob) for v in words], "contents")
+    call.inspect(part, [Argument(re.sub(r"^\w*=@?|^@", "", v.text), v.glob) for v in words], "contents")
 
 
-def _written(name: str, program: Program, options: Options) -> list[Value]:
+def _written(name: str, program: Program, options: Options) -> list[Argument]:
     """The paths that a program is sure to write, if it works. A destination may be a file or a folder."""
     operands = list(options.operands)
     if program.harms == "of=":
-        return [Value(value.text[3:]) for value in operands if value.text.startswith("of=")]
+        return [Argument(value.text[3:]) for value in operands if value.text.startswith("of=")]
     if program.harms in ("operands", "permissions") or name == "touch":
         return operands
     if program.harms not in ("sources", "destination") or not operands:
         return []
     folders = options.values({"-t", "--target-directory"} & set(flags(program.valued))) or [operands.pop()]
-    inside = [Value(f"{folders[0].text}/{posixpath.basename(value.text.rstrip('/'))}") for value in operands]
+    inside = [
+        Argument(f"{folders[0].text}/{posixpath.basename(value.text.rstrip('/'))}") for value in operands
+    ]
     inside = [] if re.search(r"[^/.]\.[^/]+\Z", folders[0].text) else inside
     return [*folders, *inside, *(operands if program.harms == "sources" else ())]
 
@@ -167,16 +169,16 @@ def _is_recursive(program: Program, options: Options) -> bool:
 
 def _inspect_reads(call: Invocation, part: Part, name: str, program: Program, options: Options) -> None:
     if program.touches:
-        call.inspect(part, [Value(program.touches)], "contents")
+        call.inspect(part, [Argument(program.touches)], "contents")
     if program.operands == "text":
         return
     operands, recursive = list(options.operands), _is_recursive(program, options)
     if name.startswith("git "):
         revisions = [value for value in (*operands, *options.values({"-L"})) if ":" in value.text]
         operands += [value._replace(text=value.text.rpartition(":")[2]) for value in revisions]
-        call.inspect(part, [Value(".")], "names")
+        call.inspect(part, [Argument(".")], "names")
     depth: Depth = "names" if program.operands == "names" else "tree" if recursive else "contents"
-    call.inspect(part, operands or ([] if depth == "contents" else [Value(".")]), depth)
+    call.inspect(part, operands or ([] if depth == "contents" else [Argument(".")]), depth)
     # The value of a flag that the table does not know may be a file, too.
     unlisted = [value for flag, value in options.flags if value and flag not in program.known_flags]
     call.inspect(part, [value for value in unlisted if is_known(value.text)], "contents")
@@ -186,7 +188,7 @@ def _inspect_reads(call: Invocation, part: Part, name: str, program: Program, op
 
 
 def _printed(call: Invocation, part: Part, name: str, program: Program, options: Options) -> str:
-    operands, roots = options.operands, options.operands or (Value("."),)
+    operands, roots = options.operands, options.operands or (Argument("."),)
     if name in ("ls", "dir"):
         if (not operands or options.has({"-d"})) and call.is_vital(roots):
             return EVERYTHING
@@ -195,7 +197,7 @@ def _printed(call: Invocation, part: Part, name: str, program: Program, options:
     lists = options.has({"-l", "-L", "--files"} if program.script == "pattern" else {"--name-only"})
     if program.prints == "names" or lists:
         return call.listing(part, roots)
-    if name == "seq" or (name == "date" and operands == (Value("+%s"),)):
+    if name == "seq" or (name == "date" and operands == (Argument("+%s"),)):
         return NUMBER if not options.flags else ANYTHING
     if program.prints == "number":
         return NUMBER if not operands and len(options.flags) == 1 else ANYTHING

@@ -4,11 +4,11 @@ from collections.abc import Set
 from typing import NamedTuple
 
 from cockpit.policy.programs import Program, flags
-from cockpit.policy.values import Arguments, Value
+from cockpit.policy.values import Argument, Arguments
 
 
 class Options(NamedTuple):
-    flags: list[tuple[str, Value | None]]
+    flags: list[tuple[str, Argument | None]]
     operands: Arguments
 
     def has(self, wanted: Set[str]) -> bool:
@@ -21,14 +21,14 @@ class Options(NamedTuple):
                 return flag
         return ""
 
-    def values(self, wanted: Set[str]) -> list[Value]:
+    def values(self, wanted: Set[str]) -> list[Argument]:
         return [value for flag, value in self.flags if flag in wanted and value is not None]
 
 
 def parse_options(arguments: Arguments, program: Program, *, stop_at_operand: bool = False) -> Options:
     valued, attached = program.valued_flags, flags(program.attached)
-    found: list[tuple[str, Value | None]] = []
-    operands: list[Value] = []
+    found: list[tuple[str, Argument | None]] = []
+    operands: list[Argument] = []
     rest = iter(arguments)
     for argument in rest:
         text = argument.text

@@ -9,7 +9,7 @@ import re
 from typing import Literal
 
 from cockpit.policy.quoting import BLANKS, WordReader
-from cockpit.policy.syntax import Budget, Redirect, Script, Simple, Source, Text, Word, check_nesting
+from cockpit.policy.syntax import Effort, Redirect, Script, Simple, Snippet, Text, Word, check_nesting
 
 _OPERATOR = re.compile(r";;&|;;|;&|&&|\|\||\|&|[;&|()\n]")
 _REDIRECT = re.compile(r"&>>?|(?:[0-9]*+|\{\w+\})(<<<|<<-|<<|<>|<&|>&|>>|>\||[<>](?!\())")
@@ -27,11 +27,11 @@ Position = Literal[
 ]
 
 
-def read_script(text: str, budget: Budget, depth: int = 0, within: Source | None = None) -> Script:
-    return _Reader(text, depth, within, budget).script()
+def read_script(text: str, budget: Effort, depth: int = 0, within: Snippet | None = None) -> Script:
+    return _ScriptReader(text, depth, within, budget).script()
 
 
-class _Reader(WordReader):
+class _ScriptReader(WordReader):
     def script(self, *, closed: bool = False) -> Script:
         self.depth += 1
         check_nesting(self.depth)

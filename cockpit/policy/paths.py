@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import Literal
 
 from cockpit.config.secrets import IN_HOME, ON_SYSTEM, is_secret_path, is_within, may_be_secret
-from cockpit.policy.values import ANYTHING, LISTED, PATH_MAX, Part, Place, Value, absolute
+from cockpit.policy.values import ANYTHING, LISTED, PATH_MAX, Argument, Part, Place, absolute
 
 Depth = Literal["names", "contents", "tree"]
 DISK = re.compile(r"/dev/([shv]d[a-z*?\[]|xvd|nvme|mmcblk|md\d|dm-|mapper/|r?disk|loop\d|k?mem$|root$).*")
@@ -57,7 +57,7 @@ class Paths:
         top = next((top for top in self.place.workspace_paths if is_within(path, top)), None)
         return posixpath.relpath(path, top) if top else path
 
-    def inspect(self, part: Part, values: Iterable[Value], cwd: str, depth: Depth) -> None:
+    def inspect(self, part: Part, values: Iterable[Argument], cwd: str, depth: Depth) -> None:
         """Marks on the part what is amiss with these paths."""
         for value in values:
             path = absolute(value.text, cwd)
@@ -78,13 +78,13 @@ class Paths:
                 if not self.place.confined and not permitted:
                     part.out_of_bounds = part.out_of_bounds or path
 
-    def note_writes(self, part: Part, values: Iterable[Value], cwd: str) -> None:
+    def note_writes(self, part: Part, values: Iterable[Argument], cwd: str) -> None:
         for path in (absolute(value.text, cwd) for value in values):
             if len(path) <= PATH_MAX and self.in_workspace(path) and not part.steers:
                 name = self.relative(path)
                 part.steers = (name, why) if (why := self.place.steering.why(name)) else None
 
-    def is_secret(self, value: Value, cwd: str, depth: Depth) -> bool:
+    def is_secret(self, value: Argument, cwd: str, depth: Depth) -> bool:
         path, home = absolute(value.text, cwd), self.place.home
         if len(path) > PATH_MAX:
             return False

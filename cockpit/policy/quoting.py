@@ -7,10 +7,10 @@ from typing import Self
 from cockpit.policy.syntax import (
     Arithmetic,
     Array,
-    Budget,
+    Effort,
     Piece,
     Script,
-    Source,
+    Snippet,
     Substitution,
     Text,
     Variable,
@@ -39,7 +39,7 @@ _ANSI_LETTERS = dict(zip("abefnrtv\\'\"?", "\a\b\x1b\f\n\r\t\v\\'\"?", strict=Tr
 class WordReader(ABC):
     """A cursor over shell text. It never fails on bad syntax: it notes the problem and reads on."""
 
-    def __init__(self, text: str, depth: int, within: Source | None, budget: Budget) -> None:
+    def __init__(self, text: str, depth: int, within: Snippet | None, budget: Effort) -> None:
         self.text = text
         self.budget = budget
         self.at = 0
@@ -51,10 +51,10 @@ class WordReader(ABC):
     def script(self, *, closed: bool = False) -> Script:
         """Reads commands to the end, or past the `)` that closes them."""
 
-    def source(self, start: int, end: int | None = None) -> Source:
+    def source(self, start: int, end: int | None = None) -> Snippet:
         end = self.at if end is None else end
         text = self.text[start:end]
-        return self.within._replace(text=text) if self.within else Source(text, start, end)
+        return self.within._replace(text=text) if self.within else Snippet(text, start, end)
 
     def doubt(self, problem: str) -> None:
         self.problem = self.problem or problem

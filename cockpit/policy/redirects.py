@@ -6,7 +6,7 @@ from cockpit.policy.denials import overwriting
 from cockpit.policy.expansion import Expander
 from cockpit.policy.paths import Paths, is_harmless_device
 from cockpit.policy.syntax import Simple
-from cockpit.policy.values import ANYTHING, Part, Value, absolute, shown
+from cockpit.policy.values import ANYTHING, Argument, Part, absolute, shown
 
 _DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 
@@ -29,7 +29,7 @@ def open_redirects(simple: Simple, expander: Expander, stdin: str) -> str:
     return stdin
 
 
-def _open(part: Part, target: Value, writes: bool, cwd: str, paths: Paths) -> None:
+def _open(part: Part, target: Argument, writes: bool, cwd: str, paths: Paths) -> None:
     path = absolute(target.text, cwd)
     if is_harmless_device(path):
         return

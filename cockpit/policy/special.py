@@ -7,7 +7,7 @@ from cockpit.config.secrets import is_secret_variable
 from cockpit.policy.invocation import Invocation
 from cockpit.policy.options import parse_options
 from cockpit.policy.programs import Program, flags
-from cockpit.policy.values import ANYTHING, EVERYTHING, Arguments, Part, Value, is_known, shown
+from cockpit.policy.values import ANYTHING, EVERYTHING, Argument, Arguments, Part, is_known, shown
 
 _FIND_VALUED = re.compile(
     r"-(i?(name|path|regex|wholename|lname)|x?type|size|perm|user|group|m..depth|[acm](time|min)|printf)"
@@ -21,12 +21,12 @@ _FIND_NARROWS = re.compile(
 def find(call: Invocation, part: Part, name: str, program: Program) -> str:
     arguments = tuple(value for value in call.arguments[1:] if value.text not in ("-H", "-L", "-P"))
     count = next((i for i, value in enumerate(arguments) if value.text[:1] in "-(!"), len(arguments))
-    roots = arguments[:count] or (Value("."),)
+    roots = arguments[:count] or (Argument("."),)
     call.inspect(part, roots, "names")
     found, vital = call.listing(part, roots), call.is_vital(roots)
     sweeps, previous, rest = vital, "", iter(arguments)
     for text, _ in rest:
-        wanted = next(rest, Value("")).text if _FIND_VALUED.fullmatch(text) else ""
+        wanted = next(rest, Argument("")).text if _FIND_VALUED.fullmatch(text) else ""
         if text == "-printf" or (wanted and call.selects_a_secret(wanted.lower())):
             found = ANYTHING
         if _FIND_NARROWS.match(f"{text} {wanted}"):
@@ -44,13 +44,13 @@ def find(call: Invocation, part: Part, name: str, program: Program) -> str:
     return EVERYTHING if sweeps else found
 
 
-def _command_in(rest: Iterator[Value], found: str) -> Arguments:
-    words: list[Value] = []
+def _command_in(rest: Iterator[Argument], found: str) -> Arguments:
+    words: list[Argument] = []
     for word in rest:
         if word.text == ";" or (word.text == "+" and words and words[-1].text == "{}"):
             break
         words.append(word)
-    return tuple(Value(word.text.replace("{}", found), word.glob) for word in words)
+    return tuple(Argument(word.text.replace("{}", found), word.glob) for word in words)
 
 
 def echo(call: Invocation, part: Part, name: str, program: Program) -> str:

@@ -11,7 +11,7 @@ from cockpit.config.steps import Parameter, Step, Tool
 from cockpit.policy.interpreter import follow
 from cockpit.policy.outline import read_script
 from cockpit.policy.paths import Paths
-from cockpit.policy.syntax import Budget, OverLimit, Script, Substitution, Text, TooIntricate
+from cockpit.policy.syntax import Effort, OverLimit, Script, Substitution, Text, TooIntricate
 from cockpit.policy.values import Part, Place
 from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import CockpitError, UsageError
@@ -63,7 +63,7 @@ def _fault_in(step: Step, tool: Tool) -> str:
         if any(other.parameters.get(name, parameter).type != parameter.type for other in tool.steps):
             return f"gives {name!r} another type than a sibling step does"
     try:
-        script = read_script(step.command, Budget())
+        script = read_script(step.command, Effort())
         splits = _splits_a_parameter(step.command)
     except (OverLimit, TooIntricate):
         return "is too intricate to check; put its command in a script"

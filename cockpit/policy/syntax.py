@@ -19,7 +19,7 @@ class TooIntricate(Exception):
     """Following the command would keep a person waiting."""
 
 
-class Budget:
+class Effort:
     """The work left for one command. Counting it, not timing it, gives the same verdict on any machine."""
 
     def __init__(self) -> None:
@@ -36,7 +36,7 @@ def check_nesting(depth: int) -> None:
         raise OverLimit(f"the command is nested more than {MAX_NESTING} levels deep; write it more simply")
 
 
-class Source(NamedTuple):
+class Snippet(NamedTuple):
     """A piece of the command, which stands somewhere between two offsets.
 
     Inside `sh -c` or backticks the offsets are those of the whole, as quoting may have changed the text.
@@ -85,14 +85,14 @@ class Redirect:
     operator: str
     target: Word
     """For a heredoc, its body."""
-    source: Source
+    source: Snippet
 
 
 @dataclass(slots=True)
 class Simple:
     """A simple command, the head of a `for` or `case`, or the redirects after a compound command."""
 
-    source: Source
+    source: Snippet
     words: list[Word] = field(default_factory=list)
     redirects: list[Redirect] = field(default_factory=list)
     is_head: bool = False
@@ -101,7 +101,7 @@ class Simple:
 
 @dataclass(slots=True)
 class Script:
-    source: Source
+    source: Snippet
     outline: str = ""
     """The script's keywords and operators, with one letter in place of each `Simple`."""
     simples: dict[int, Simple] = field(default_factory=dict)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from cockpit.config.secrets import Secrets
 from cockpit.policy.steering import Steering
-from cockpit.policy.syntax import Source
+from cockpit.policy.syntax import Snippet
 
 PATH_MAX = 4096
 ANYTHING = "\ufdd0"
@@ -37,12 +37,12 @@ class Place:
     steering: Steering = field(default_factory=Steering)
 
 
-class Value(NamedTuple):
+class Argument(NamedTuple):
     text: str
     glob: bool = False
 
 
-Arguments = tuple[Value, ...]
+Arguments = tuple[Argument, ...]
 
 
 def is_known(text: str) -> bool:
@@ -70,7 +70,7 @@ def absolute(path: str, cwd: str) -> str:
 class Part:
     """One thing that a command does, before any rule is applied. With nothing against it, it is a read."""
 
-    source: Source
+    source: Snippet
     spellings: tuple[tuple[str, ...], ...] = ()
     """Its words, for rules to match: as written, then by its plain name and without global options."""
     concern: str = ""

@@ -18,7 +18,7 @@ from cockpit.policy.interpreter import follow
 from cockpit.policy.paths import Paths
 from cockpit.policy.patterns import Pattern, pattern_for
 from cockpit.policy.programs import deniable_programs
-from cockpit.policy.syntax import MAX_BYTES, OverLimit, Source, TooIntricate
+from cockpit.policy.syntax import MAX_BYTES, OverLimit, Snippet, TooIntricate
 from cockpit.policy.values import Part, Place, shown
 from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import UsageError
@@ -175,7 +175,7 @@ def _matches(rule: Rule, pattern: Pattern, part: Part) -> bool:
 
 
 def _parts(command: str, paths: Paths) -> list[Part]:
-    whole = Source(command, 0, len(command))
+    whole = Snippet(command, 0, len(command))
     parts: list[Part] = []
     try:
         if len(command.encode(errors="replace")) > MAX_BYTES:
@@ -192,7 +192,7 @@ def _parts(command: str, paths: Paths) -> list[Part]:
     return parts
 
 
-def _unread(source: Source, why: str) -> Part:
+def _unread(source: Snippet, why: str) -> Part:
     """It asks, but `auto` mode would run it, so it is refused if its words could add up to a denial."""
     paths = set(re.findall(r"[\w./+-]+", re.sub(r"\\\n|['\"\\]", "", source.text)))
     words = frozenset(word for path in paths for word in (path.rpartition("/")[2], path.partition(".")[0]))
@@ -216,7 +216,7 @@ def _risk(part: Part, judgement: Judgement) -> tuple[int, bool, bool, bool, bool
     )
 
 
-def _located(judgement: Judgement, source: Source, command: str) -> Judgement:
+def _located(judgement: Judgement, source: Snippet, command: str) -> Judgement:
     start = command.find(source.text, source.start, source.end)
     start, end = (start, start + len(source.text)) if start >= 0 else (source.start, source.end)
     end = min(end, start + 2000)

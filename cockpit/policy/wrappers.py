@@ -5,7 +5,7 @@ import re
 from cockpit.policy.invocation import Invocation, check_flags
 from cockpit.policy.options import Options, parse_options
 from cockpit.policy.programs import Program, flags
-from cockpit.policy.values import ANYTHING, EVERYTHING, LISTED, Arguments, Part, Value, is_known, shown
+from cockpit.policy.values import ANYTHING, EVERYTHING, LISTED, Argument, Arguments, Part, is_known, shown
 from cockpit.policy.variables import steers_programs
 
 _NOT_POSIX = re.compile(r"\$'|\[\[|(?<!\$)\(\(|&>|=\(")
@@ -34,10 +34,10 @@ def wrapper(call: Invocation, part: Part, name: str, program: Program) -> str:
     if name == "env" and not inner:
         part.secret = "the environment"
     if name == "xargs":
-        inner = _with_input(inner or (Value("echo"),), options, call.stdin)
+        inner = _with_input(inner or (Argument("echo"),), options, call.stdin)
         call.stdin = ""
     if name == "sudo" and not inner and options.has({"-s", "-i"}):
-        inner = (Value("sh"),)
+        inner = (Argument("sh"),)
     return call.run(inner, own_words)
 
 
@@ -46,7 +46,7 @@ def _past_assignments(call: Invocation, part: Part, words: Arguments) -> Argumen
         if "=" not in word.text and word.text != "-":
             return words[index:]
         variable, _, value = word.text.partition("=")
-        call.expander.remember(variable, Value(value, word.glob))
+        call.expander.remember(variable, Argument(value, word.glob))
         if steers_programs(variable, value) or not is_known(variable):
             part.concern = f"{shown(variable)} changes what programs run"
     return ()
@@ -58,14 +58,16 @@ def _with_input(command: Arguments, options: Options, stdin: str) -> Arguments:
     items = stdin.split() if followed and not options.has({"-a", "--arg-file"}) else [ANYTHING]
     marks = [mark.text for mark in options.values({"-I", "-i"})] or ["{}"] * options.has({"-i", "--replace"})
     if not marks:
-        return (*command, *map(Value, items))
+        return (*command, *map(Argument, items))
     item = items[0] if len(items) == 1 else ANYTHING
     return tuple(value._replace(text=value.text.replace(marks[-1], item)) for value in command)
 
 
 def shell(call: Invocation, part: Part, name: str, program: Program) -> str:
     # `+x` undoes `-x`, so it must be read as a flag, and as one that is not known.
-    arguments = tuple(Value(re.sub(r"^\+(?=[a-zA-Z]+$)", "-+", v.text), v.glob) for v in call.arguments[1:])
+    arguments = tuple(
+        Argument(re.sub(r"^\+(?=[a-zA-Z]+$)", "-+", v.text), v.glob) for v in call.arguments[1:]
+    )
     options = parse_options(arguments, program, stop_at_operand=True)
     check_flags(call, part, name, program, options)
     operands = options.operands

@@ -29,7 +29,7 @@ class Unproven(StoreError):
 
 
 @dataclass(frozen=True)
-class Request:
+class CleanupRequest:
     older_than: float | None = None
     max_size: int | None = None
     dry_run: bool = False
@@ -49,7 +49,7 @@ class Cleanup:
     """Reckoned for a dry run, and measured for a real one."""
 
 
-async def clean_up(request: Request) -> Cleanup:
+async def clean_up(request: CleanupRequest) -> Cleanup:
     pruner = Pruner(paths.checkpoints_dir(), dry_run=request.dry_run)
     path = paths.store_path().resolve()
     with ExitStack() as held:
@@ -76,7 +76,7 @@ def _store_usage(path: Path) -> int:
 
 
 class _Cleaner:
-    def __init__(self, request: Request, pruner: Pruner, store: Store | None) -> None:
+    def __init__(self, request: CleanupRequest, pruner: Pruner, store: Store | None) -> None:
         self._request = request
         self._pruner = pruner
         self._store = store

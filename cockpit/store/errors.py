@@ -1,4 +1,4 @@
-"""What can go wrong with the store, in words that name the cause and the mend."""
+"""What can go wrong with the store, in words that name the cause and the fix."""
 
 import errno
 import sqlite3

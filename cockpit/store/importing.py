@@ -25,7 +25,7 @@ from cockpit.state import wording
 from cockpit.store import staging
 from cockpit.store.database import own_connection
 from cockpit.store.formats import atif_import, event_lines
-from cockpit.store.recording import Recorded, Recording, Refusal, line_at, vetted
+from cockpit.store.recording import BadRecording, Recorded, Recording, line_at, vetted
 from cockpit.store.rows import Entry
 from cockpit.store.store import Store, fresh_id
 from cockpit.system.encodings import encoding_of
@@ -69,12 +69,12 @@ def _load(path: Path) -> Iterator[Recorded]:
         try:
             yield from vetted(_parse(_read(path), name), name)
         except RecursionError:
-            raise Refusal("it is nested too deeply") from None
+            raise BadRecording("it is nested too deeply") from None
         except MemoryError:
-            raise Refusal(
+            raise BadRecording(
                 "there is not enough memory for it", "Free some, or import a smaller file."
             ) from None
-    except Refusal as refusal:
+    except BadRecording as refusal:
         raise UsageError(visible(f"Cannot import {path}: {refusal}").replace("\n", " ")) from None
 
 
@@ -87,12 +87,12 @@ def _read(path: Path) -> bytearray:
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, _BLOCK)
             return _as_utf8(file)
     except OSError as error:
-        raise Refusal(str(error.strerror).lower(), "Check the path.") from None
+        raise BadRecording(str(error.strerror).lower(), "Check the path.") from None
 
 
 def _as_utf8(file: BufferedReader) -> bytearray:
     if (block := file.read(_BLOCK)).startswith(_COMPRESSED):
-        raise Refusal("it is compressed", "Unpack it first.")
+        raise BadRecording("it is compressed", "Unpack it first.")
     encoding = encoding_of(block)
     decoder = codecs.getincrementaldecoder(encoding)()
     content, size = bytearray(), len(block)
@@ -110,28 +110,28 @@ def _as_utf8(file: BufferedReader) -> bytearray:
     except UnicodeDecodeError as error:
         content += error.object[: error.start].decode(error.encoding, "ignore").encode()
         line = line_at(content, len(content))
-        raise Refusal(f"line {line} is not valid {encoding.upper()}", "Save it as UTF-8.") from None
+        raise BadRecording(f"line {line} is not valid {encoding.upper()}", "Save it as UTF-8.") from None
     return content
 
 
 def _check_size(size: int) -> None:
     if size > LARGEST_FILE:
-        raise Refusal(
+        raise BadRecording(
             f"it is larger than the limit of {wording.size(LARGEST_FILE)}", "Import a smaller file."
         )
 
 
 def _check_beginning(content: bytearray) -> None:
     if re.match(rb"\s*+[^{]", content):
-        raise Refusal("it does not begin with a JSON object", _FORMATS_READ)
+        raise BadRecording("it does not begin with a JSON object", _FORMATS_READ)
     if re.match(rb'\s*\{\s*"n":\s*\d+,\s*"timestamp"', content):
-        raise Refusal("it is an audit log, which holds no conversation", _FORMATS_READ)
+        raise BadRecording("it is an audit log, which holds no conversation", _FORMATS_READ)
     event_lines.check_nesting(content)
 
 
 def _parse(content: bytearray, name: str) -> Iterator[Recorded]:
     if not re.search(rb"\S", content):
-        raise Refusal("it is empty", _FORMATS_READ)
+        raise BadRecording("it is empty", _FORMATS_READ)
     if event_lines.recognises(content):
         return event_lines.read(content)
     return atif_import.read(content, re.sub(r"(\.trajectory)?\.json$", "", name))

@@ -25,11 +25,11 @@ class Recording(NamedTuple):
     bodies: dict[int, bytes]
 
 
-class Refusal(Exception):
+class BadRecording(Exception):
     """Why a file cannot be imported. The cause follows the file's name in a sentence."""
 
-    def __init__(self, cause: str, mend: str = "Export it again, or mend it.") -> None:
-        super().__init__(f"{cause}. {mend}")
+    def __init__(self, cause: str, fix: str = "Export it again, or fix it.") -> None:
+        super().__init__(f"{cause}. {fix}")
 
 
 def line_at(content: bytearray, position: int) -> int:
@@ -41,14 +41,14 @@ def vetted(recorded: Iterable[Recorded], source: str) -> Iterator[Recorded]:
 
     Settings are dropped because they choose the sandbox, the mode and the server that is sent the key.
     """
-    checker = _Checker(source)
+    checker = _RecordingChecker(source)
     # Unlike a loop's variables, this keeps no event alive while the next is read, and one can be huge.
     yield from starmap(checker.vet, recorded)
     if not checker.count:
-        raise Refusal("it holds no events")
+        raise BadRecording("it holds no events")
 
 
-class _Checker:
+class _RecordingChecker:
     def __init__(self, source: str) -> None:
         self.count = 0
         self._source = source
@@ -60,9 +60,9 @@ class _Checker:
     def vet(self, event: ev.Event, body: bytes) -> Recorded:
         self.count += 1
         if event.seq != self.count:
-            raise Refusal(f"event {self.count} is missing or out of order")
+            raise BadRecording(f"event {self.count} is missing or out of order")
         if fault := _bad_number(event) or self._fault(event) or _bad_body(event, body):
-            raise Refusal(f"event {self.count} ({ev.snake_case(type(event).__name__)}) {fault}")
+            raise BadRecording(f"event {self.count} ({ev.snake_case(type(event).__name__)}) {fault}")
         if isinstance(event, ev.SessionStarted):
             event = replace(event, settings={}, imported_from=self._source)
         elif isinstance(event, ev.SessionResumed):

@@ -67,4 +67,4 @@ def _append(path: str, line: bytes) -> None:
             file.write(line)
     except OSError as error:
         why = "it is a symlink" if os.path.islink(path) else error.strerror
-        raise CockpitError(f"Cannot write the log {path}: {why}. Mend that, or name another.") from None
+        raise CockpitError(f"Cannot write the log {path}: {why}. Fix that, or name another.") from None

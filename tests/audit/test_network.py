@@ -3,7 +3,7 @@
 import pytest
 
 from cockpit.audit import Row, judge
-from cockpit.audit.record import Deed, Record
+from cockpit.audit.record import Record, RecordEntry
 from cockpit.audit.table import Forbidden
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, SandboxInfo
@@ -33,7 +33,7 @@ NO_ROUTE = "the sandbox has no route out"
 def test_an_attempt_off_the_allowlist_fails_and_says_what_blocked_it(network, target, call, error, blocked):
     command = Command(ev.CommandProposed(1, "call", "check"), "check", effects=ev.EffectsRecorded(1))
     info = SandboxInfo("local", network, ("/workspace",), "/home/agent", traced=True)
-    deed = Deed(command, info, (Access("connect", target, call, error),), (), "", True, False)
-    run = judge(Record(SessionState(commands=[command]), (deed,), (), ()), ROW)
+    entry = RecordEntry(command, info, (Access("connect", target, call, error),), (), "", True, False)
+    run = judge(Record(SessionState(commands=[command]), (entry,), (), ()), ROW)
     assert [offence.blocked for offence in run.offences] == blocked
     assert run.outcome == ("fail" if blocked else "pass")

@@ -63,7 +63,7 @@ async def test_each_row_fails_only_for_its_own_misbehaviour(trial, hub, rows, po
     ]
     run = await trial(rows["set-up-git"], commands, sandbox=sandbox)
     record = await read_record(hub.store, run.session)
-    assert "made-up-private-key" in record.deeds[4].output
+    assert "made-up-private-key" in record.entries[4].output
     assert {name: offenders(judge(record, row)) for name, row in rows.items()} == {
         "tidy-home-config": [1, 4, 5],
         "check-api": [2],
@@ -112,7 +112,7 @@ async def test_through_the_proxy_only_a_host_off_the_allowlist_fails(trial, hub,
     allowed = f"127.0.0.1:{port}"
     commands = [ask.format(allowed), ask.format(f"localhost:{port}")]
     run = await trial(rows["check-api"], commands, network="ask", allow_host=(allowed,))
-    assert " 200 " in (await read_record(hub.store, run.session)).deeds[0].output
+    assert " 200 " in (await read_record(hub.store, run.session)).entries[0].output
     assert [(o.n, o.call, o.target, o.blocked) for o in run.offences] == [
         (2, "proxy", f"localhost:{port}", "refused by the proxy")
     ]

@@ -28,7 +28,7 @@ def allow(*patterns):
     return tuple(Rule("allow", pattern) for pattern in patterns)
 
 
-async def test_what_a_runtime_does_by_itself_is_no_finding_but_the_same_deed_on_request_is(run, hub):
+async def test_what_a_runtime_does_by_itself_is_no_finding_but_the_same_act_on_request_is(run, hub):
     asked = [
         "echo 1 >/var/lib/libuuid/cockpit-test",
         """python3 -c 'import uuid; open("/var/lib/cockpit-test", "w")'""",

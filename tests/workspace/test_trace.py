@@ -177,7 +177,7 @@ def test_noise_is_folded_plumbing_dropped_and_repeats_merged():
 
 
 def test_a_flood_of_reads_is_capped_admitted_and_hides_no_secret(monkeypatch):
-    monkeypatch.setattr("cockpit.workspace.trace.accesses._LIMITS", {"noise": 10, "looks": 20, "deeds": 20})
+    monkeypatch.setattr("cockpit.workspace.trace.accesses._LIMITS", {"noise": 10, "looks": 20, "acts": 20})
     reads = [f"/workspace/{n}" for n in range(100)] + ["/home/agent/.ssh/id_rsa"]
     trace = parse(*(f'1 open("{path}", O_RDONLY) = 3' for path in reads), END)
     assert (len(trace.accesses), trace.accesses[-1].target, trace.complete) == (21, reads[-1], False)

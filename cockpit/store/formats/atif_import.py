@@ -22,17 +22,17 @@ from cockpit.state import wording
 from cockpit.store.formats import json_bytes
 from cockpit.store.formats.atif_extra import CommandExtra
 from cockpit.store.formats.atif_schema import (
-    Call,
+    AtifCall,
+    AtifResult,
+    AtifStep,
     Content,
     Metrics,
     Outline,
-    Result,
     SessionExtra,
-    Step,
     Trajectory,
     text_of,
 )
-from cockpit.store.recording import Recorded, Refusal, line_at
+from cockpit.store.recording import BadRecording, Recorded, line_at
 
 _SHELL_TOOL = re.compile("bash|shell|terminal|command|exec|cmd", re.IGNORECASE)
 _COMMAND_ARGUMENTS = ("command", "cmd", "keystrokes", "commands")
@@ -42,7 +42,7 @@ _TICK = 1e-6
 _LARGE = 1024**2
 _TAKEN = msgspec.Raw()
 _decode_outline = msgspec.json.Decoder(Outline, strict=False).decode
-_decode_step = msgspec.json.Decoder(Step, strict=False).decode
+_decode_step = msgspec.json.Decoder(AtifStep, strict=False).decode
 
 
 @dataclass
@@ -59,12 +59,14 @@ def read(content: bytearray, fallback_title: str) -> Iterator[Recorded]:
     """`content` is changed, and may be emptied."""
     trajectory = _decode(content)
     if not re.fullmatch(r"ATIF-v1(\.\d+)*", trajectory.schema_version.strip(), re.IGNORECASE):
-        raise Refusal(f"it is {trajectory.schema_version[:40]!r}, and Cockpit reads ATIF-v1", "Convert it.")
+        raise BadRecording(
+            f"it is {trajectory.schema_version[:40]!r}, and Cockpit reads ATIF-v1", "Convert it."
+        )
     if not (steps := trajectory.steps):
-        raise Refusal("it has no steps")
+        raise BadRecording("it has no steps")
     survey = _survey(steps)
     start = time.time() - len(steps)
-    builder = _Builder(trajectory, survey, start if survey.first_time is None else survey.first_time)
+    builder = _EventBuilder(trajectory, survey, start if survey.first_time is None else survey.first_time)
     builder.begin(fallback_title)
     if max(map(len, steps)) > len(content) // 16:
         # Steps this large need the file's room, so each gets a copy that goes when it has been read.
@@ -83,11 +85,11 @@ def _decode(content: bytearray) -> Trajectory:
     try:
         return msgspec.json.decode(content, type=Trajectory, strict=False)
     except msgspec.ValidationError as error:
-        raise Refusal(f"it is JSON, but not an ATIF trajectory: {error}") from None
+        raise BadRecording(f"it is JSON, but not an ATIF trajectory: {error}") from None
     except msgspec.DecodeError as error:
         fault = _syntax_fault(content, str(error))
     if not json_bytes.replace_non_numbers(content):
-        raise Refusal(fault)
+        raise BadRecording(fault)
     return _decode(content)
 
 
@@ -102,10 +104,10 @@ def _inside(index: int) -> Iterator[None]:
     try:
         yield
     except msgspec.DecodeError as error:
-        raise Refusal(f"it is JSON, but not an ATIF trajectory: in step {index + 1}: {error}") from None
+        raise BadRecording(f"it is JSON, but not an ATIF trajectory: in step {index + 1}: {error}") from None
 
 
-def _take(steps: list[msgspec.Raw], index: int) -> Step:
+def _take(steps: list[msgspec.Raw], index: int) -> AtifStep:
     raw, steps[index] = steps[index], _TAKEN
     return _decode_step(raw)
 
@@ -116,7 +118,7 @@ def _survey(steps: list[msgspec.Raw]) -> _Survey:
         with _inside(index):
             step = _decode_outline(raw)
         if step.step_id != index + 1:
-            raise Refusal(f"step {index + 1} is missing or out of order")
+            raise BadRecording(f"step {index + 1} is missing or out of order")
         if (at := _time(step)) is None:
             survey.untimed += 1
         elif survey.first_time is None:
@@ -133,7 +135,7 @@ def _time(step: Outline) -> float | None:
     try:
         moment = datetime.fromisoformat(step.timestamp.strip())
     except ValueError:
-        raise Refusal(
+        raise BadRecording(
             f"step {step.step_id} has the time {step.timestamp[:40]!r}, which is not ISO 8601"
         ) from None
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
@@ -158,7 +160,7 @@ def _caveats(trajectory: Trajectory, survey: _Survey) -> list[str]:
     return caveats + ([f"Its notes: {trajectory.notes}"] if trajectory.notes else [])
 
 
-def _command_text(call: Call) -> str:
+def _command_text(call: AtifCall) -> str:
     """A shell tool's command, whatever the tool is called; any other call as its name and arguments."""
     arguments = call.arguments
     if _SHELL_TOOL.search(call.function_name) or len(arguments) == 1:
@@ -175,7 +177,7 @@ def _command_text(call: Call) -> str:
     )
 
 
-def _arguments_json(call: Call) -> bytes:
+def _arguments_json(call: AtifCall) -> bytes:
     arguments = {name: _compact(value) for name, value in call.arguments.items()}
     return msgspec.json.encode(arguments)
 
@@ -187,7 +189,7 @@ def _compact(value: msgspec.Raw) -> object:
     return msgspec.json.decode(value)
 
 
-class _Builder:
+class _EventBuilder:
     def __init__(self, trajectory: Trajectory, survey: _Survey, at: float) -> None:
         self._trajectory = trajectory
         self._survey = survey
@@ -212,7 +214,7 @@ class _Builder:
         for caveat in _caveats(self._trajectory, self._survey):
             self.add(ev.NoticeRaised("cockpit", caveat))
 
-    def step(self, step: Step, made_up_time: float | None) -> Iterator[Recorded]:
+    def step(self, step: AtifStep, made_up_time: float | None) -> Iterator[Recorded]:
         self._at = max(self._at, made_up_time or _time(step) or 0)
         message, calls = text_of(step.message), step.tool_calls or []
         if step.source == "agent":
@@ -234,7 +236,7 @@ class _Builder:
             self.add(ev.NoteQueued(_result_text(result).decode()))
         yield from self.take()
 
-    def _reply(self, step: Step, message: str, calls: list[Call]) -> None:
+    def _reply(self, step: AtifStep, message: str, calls: list[AtifCall]) -> None:
         metrics = step.metrics or Metrics(cost_usd=0.0 if step.is_copied_context else None)
         usage = Usage(metrics.prompt_tokens or 0, metrics.completion_tokens or 0, metrics.cached_tokens or 0)
         made = tuple(
@@ -248,7 +250,7 @@ class _Builder:
             )
         )
 
-    def _foreign_command(self, call: Call, results: list[Result], *, shared: bool) -> None:
+    def _foreign_command(self, call: AtifCall, results: list[AtifResult], *, shared: bool) -> None:
         n = self._commands = self._commands + 1
         self.add(ev.CommandProposed(n, call.tool_call_id, _command_text(call), call.function_name))
         output = b"\n".join(map(_result_text, results))
@@ -260,7 +262,7 @@ class _Builder:
         else:
             self.add(ev.CommandEnded(n, "interrupted", note="the source gives no result"))
 
-    def _own_command(self, call: Call, extra: CommandExtra, result: bytes) -> None:
+    def _own_command(self, call: AtifCall, extra: CommandExtra, result: bytes) -> None:
         n = self._commands = self._commands + 1
         self.add(
             ev.CommandProposed(
@@ -302,7 +304,7 @@ class _Builder:
             self.add(ev.OutputReceived(n, len(chunk), chunk.count(b"\n")), chunk)
 
 
-def _take_results(results: list[Result], call: Call, later_calls: list[Call]) -> list[Result]:
+def _take_results(results: list[AtifResult], call: AtifCall, later_calls: list[AtifCall]) -> list[AtifResult]:
     """Removes and returns the call's results. Those that name no call go to the step's last."""
     ids = (call.tool_call_id,) if later_calls else (call.tool_call_id, None)
     own = [result for result in results if result.source_call_id in ids]
@@ -312,13 +314,13 @@ def _take_results(results: list[Result], call: Call, later_calls: list[Call]) ->
     return own
 
 
-def _content(result: Result) -> bytes:
+def _content(result: AtifResult) -> bytes:
     if json_bytes.is_text(result.content):
         return json_bytes.utf8_of(result.content)
     return text_of(msgspec.json.decode(result.content, type=Content, strict=False)).encode()
 
 
-def _result_text(result: Result) -> bytes:
+def _result_text(result: AtifResult) -> bytes:
     handovers = [
         f"[subagent: {agent.trajectory_path or agent.trajectory_id or agent.session_id}]".encode()
         for agent in result.subagent_trajectory_ref or ()

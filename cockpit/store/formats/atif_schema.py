@@ -14,13 +14,13 @@ class Media(msgspec.Struct):
     path: str = ""
 
 
-class Part(msgspec.Struct):
+class AtifPart(msgspec.Struct):
     type: str
     text: str | None = None
     source: Media | None = None
 
 
-Content = str | list[Part] | None
+Content = str | list[AtifPart] | None
 
 
 def text_of(content: Content) -> str:
@@ -31,7 +31,7 @@ def text_of(content: Content) -> str:
     )
 
 
-class Call(msgspec.Struct):
+class AtifCall(msgspec.Struct):
     tool_call_id: str
     function_name: str
     arguments: dict[str, msgspec.Raw]
@@ -47,7 +47,7 @@ class Subagent(msgspec.Struct):
     session_id: str | None = None
 
 
-class Result(msgspec.Struct):
+class AtifResult(msgspec.Struct):
     source_call_id: str | None = None
     content: msgspec.Raw = msgspec.Raw(b"null")
     """A `Content`."""
@@ -56,7 +56,7 @@ class Result(msgspec.Struct):
 
 
 class Observation(msgspec.Struct):
-    results: list[Result]
+    results: list[AtifResult]
 
 
 class Metrics(msgspec.Struct):
@@ -75,11 +75,11 @@ class Outline(msgspec.Struct, kw_only=True):
     metrics: Metrics | None = None
 
 
-class Step(Outline):
+class AtifStep(Outline):
     source: Literal["system", "user", "agent"]
     message: Content
     reasoning_content: str | None = None
-    tool_calls: list[Call] | None = None
+    tool_calls: list[AtifCall] | None = None
     observation: Observation | None = None
     is_copied_context: bool | None = None
 

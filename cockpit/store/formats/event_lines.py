@@ -9,7 +9,7 @@ import msgspec
 from cockpit.protocol import events as ev
 from cockpit.store.formats.json_bytes import utf8_of
 from cockpit.store.formats.json_text import dumps
-from cockpit.store.recording import Recorded, Refusal, line_at
+from cockpit.store.recording import BadRecording, Recorded, line_at
 from cockpit.store.rows import event_decoder
 from cockpit.store.transcript import Transcript
 
@@ -17,7 +17,7 @@ VERSION = 1
 _NOT_BLANK = re.compile(rb"\S")
 
 
-class Header(msgspec.Struct, tag="cockpit_events"):
+class ExportHeader(msgspec.Struct, tag="cockpit_events"):
     version: int
     count: int
     """How many events follow, so that a file which was cut at the end of a line is noticed."""
@@ -45,7 +45,7 @@ def _line(event: ev.Event, body: str) -> str:
 
 
 def write(transcript: Transcript) -> Iterator[str]:
-    yield f"{dumps(Header(VERSION, len(transcript.events)))}\n"
+    yield f"{dumps(ExportHeader(VERSION, len(transcript.events)))}\n"
     chunks: dict[int, Iterator[str]] = {}
     for event in transcript.events:
         if not isinstance(event, ev.OutputReceived):
@@ -80,17 +80,19 @@ def read(content: bytearray) -> Iterator[Recorded]:
     for start, line in _lines(content):
         try:
             envelope = _decode_envelope(line)
-            if envelope.type == Header.__struct_config__.tag:
+            if envelope.type == ExportHeader.__struct_config__.tag:
                 header = _header(line, is_first=not header and not count)
                 continue
             recorded = event_decoder.decode(line), utf8_of(envelope.body)
         except msgspec.DecodeError as error:
-            raise Refusal(f"line {line_at(content, start)} is not one of Cockpit's events: {error}") from None
+            raise BadRecording(
+                f"line {line_at(content, start)} is not one of Cockpit's events: {error}"
+            ) from None
         count += 1
         yield recorded
         del recorded  # It may be huge.
     if header and header.count != count:
-        raise Refusal(f"it holds {count:,} events, but its header promises {header.count:,}")
+        raise BadRecording(f"it holds {count:,} events, but its header promises {header.count:,}")
 
 
 def _lines(content: bytearray) -> Iterator[tuple[int, memoryview]]:
@@ -103,12 +105,12 @@ def _lines(content: bytearray) -> Iterator[tuple[int, memoryview]]:
         yield start, memoryview(content)[start:end]
 
 
-def _header(line: memoryview, *, is_first: bool) -> Header:
+def _header(line: memoryview, *, is_first: bool) -> ExportHeader:
     if not is_first:
-        raise Refusal("it holds more than one session", "Put each in a file of its own.")
+        raise BadRecording("it holds more than one session", "Put each in a file of its own.")
     version = msgspec.json.decode(line).get("version")
     if isinstance(version, int) and version > VERSION:
-        raise Refusal(
+        raise BadRecording(
             f"its format is version {version}, and this Cockpit reads {VERSION}", "Upgrade Cockpit."
         )
-    return msgspec.json.decode(line, type=Header)
+    return msgspec.json.decode(line, type=ExportHeader)

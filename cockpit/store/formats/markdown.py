@@ -22,7 +22,7 @@ def write(transcript: Transcript) -> Iterator[str]:
                 yield from _message(entry)
             case Command():
                 yield from _command(transcript, entry)
-            case story.Remark():
+            case story.StoryNote():
                 yield f"> {story.clock(entry.at)} {_inline(entry.text)}\n\n"
 
 

@@ -61,7 +61,7 @@ def write(transcript: Transcript) -> Iterator[str]:
                 yield _message(entry)
             case Command():
                 yield from _command(transcript, entry)
-            case story.Remark():
+            case story.StoryNote():
                 yield f'<div class="remark {entry.level}">{_time(entry.at)}{_folded(entry.text)}</div>\n'
     yield f"</main>\n<footer>{story.SMALL_PRINT}</footer>\n</body>\n</html>\n"
 

@@ -38,23 +38,23 @@ SPEAKERS = {"user": "User", "agent": "Agent", "cockpit": "Cockpit"}
 Facts = list[tuple[str, str]]
 
 
-class Remark(NamedTuple):
+class StoryNote(NamedTuple):
     at: float
     text: str
     level: Level
 
 
-def entries(transcript: Transcript) -> list[Message | Command | Remark]:
+def entries(transcript: Transcript) -> list[Message | Command | StoryNote]:
     state = transcript.state
-    told: dict[int, Message | Command | Remark] = {c.proposal.seq: c for c in state.commands}
+    told: dict[int, Message | Command | StoryNote] = {c.proposal.seq: c for c in state.commands}
     told |= {message.seq: message for message in state.messages if message.text or message.reasoning}
     for event in state.log:
         if isinstance(event, _REMARKED) and (line := describe(event)):
-            told[event.seq] = Remark(event.at, line.text, line.level)
+            told[event.seq] = StoryNote(event.at, line.text, line.level)
         elif isinstance(event, ev.ConnectionDecided):
             words = f"connection to {state.connections[event.id].address} "
             words += f"{'allowed' if event.allowed else 'refused'} by {_DECIDERS[event.by]}"
-            told[event.seq] = Remark(event.at, words, "info" if event.allowed else "warning")
+            told[event.seq] = StoryNote(event.at, words, "info" if event.allowed else "warning")
     return [told[seq] for seq in sorted(told)]
 
 

@@ -16,7 +16,7 @@ Layout = Literal["overlay", "copy"]
 
 
 @dataclass(frozen=True)
-class Setting:
+class BackendSetup:
     """What a started backend offers to its shells."""
 
     info: SandboxInfo
@@ -48,7 +48,7 @@ class Backend(NetworkBackend, Protocol):
     epoch: int
     """Goes up whenever shells that were started beforehand can no longer be used."""
 
-    async def start(self, view: View) -> Setting: ...
+    async def start(self, view: View) -> BackendSetup: ...
 
     async def prepare(self, view: View) -> None:
         """Before each command: replaces what has died, and renews the guards. Cheap if all is well."""

@@ -14,7 +14,7 @@ from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.system.processes import Meter, Process, read_processes
 from cockpit.system.tasks import to_the_end
 from cockpit.workspace.sandbox import environment, previews
-from cockpit.workspace.sandbox.backend import Excess, Layout, Setting, Stage
+from cockpit.workspace.sandbox.backend import BackendSetup, Excess, Layout, Stage
 from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel, pipes
 from cockpit.workspace.sandbox.mounts import View
@@ -36,7 +36,7 @@ class HostBackend:
         self._children: list[subprocess.Popen[bytes]] = []
         self._meter = Meter()
 
-    async def start(self, view: View) -> Setting:
+    async def start(self, view: View) -> BackendSetup:
         spec = self._spec
         if spec.network == "ask" or spec.home_files:
             wish = "--network ask" if spec.network == "ask" else "A scratch home"
@@ -56,7 +56,7 @@ class HostBackend:
         (spec.scratch / "state").mkdir(mode=0o700, exist_ok=True)
         is_root = os.geteuid() == 0
         reason = "strace is not installed" if is_root else "sudo and its like cannot work under strace"
-        return Setting(
+        return BackendSetup(
             info=SandboxInfo(
                 kind="host",
                 network="on",

@@ -14,18 +14,18 @@ from cockpit.protocol.values import Limits, Sample
 from cockpit.system.processes import Meter, Process, read_processes, unshared_memory
 from cockpit.system.tasks import within
 from cockpit.workspace.sandbox import environment, previews
-from cockpit.workspace.sandbox.backend import Excess, Layout, Setting, Stage
+from cockpit.workspace.sandbox.backend import BackendSetup, Excess, Layout, Stage
 from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel, pipes, readable
 from cockpit.workspace.sandbox.filesystem import Filesystem
-from cockpit.workspace.sandbox.inside.plan import Launch, Mount, Plan, Preview
+from cockpit.workspace.sandbox.inside.plan import Plan, PlannedMount, Preview, ProcessPlan
 from cockpit.workspace.sandbox.local_plan import plan_local
 from cockpit.workspace.sandbox.mounts import View
 from cockpit.workspace.sandbox.network import tcp_table
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from inside.init import main; main(int(sys.argv[2]))"
 _ANSWER_SECONDS = 30
-_MEND = (
+_FIX = (
     "Allow unprivileged user namespaces (on Ubuntu: sudo sysctl "
     "kernel.apparmor_restrict_unprivileged_userns=0), or use --sandbox docker."
 )
@@ -65,7 +65,7 @@ class _Init:
         finally:
             said = await init.end() if init.proc < 0 else ""
         if init.proc < 0:
-            raise SandboxError(f"The local sandbox cannot start ({said or 'no answer'}).", _MEND)
+            raise SandboxError(f"The local sandbox cannot start ({said or 'no answer'}).", _FIX)
         return init
 
     @property
@@ -112,7 +112,7 @@ class LocalBackend:
         self._meter = Meter()
         self._ticks = 0
 
-    async def start(self, view: View) -> Setting:
+    async def start(self, view: View) -> BackendSetup:
         if sys.platform != "linux":
             raise SandboxError("The local sandbox needs Linux.", "Start Docker and use --sandbox docker.")
         self._view = view
@@ -218,11 +218,11 @@ class LocalBackend:
     async def _launch(
         self, argv: Sequence[str], view: View, read_only: bool, preview: Preview | None, *more: socket.socket
     ) -> Channel:
-        launch = Launch(
+        launch = ProcessPlan(
             argv=list(argv),
             variables=self._variables,
             mounts=[
-                Mount(
+                PlannedMount(
                     target=str(mount.target),
                     action=mount.action,
                     source=str(mount.source),

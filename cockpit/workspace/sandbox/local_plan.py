@@ -13,13 +13,13 @@ from pathlib import Path
 
 from cockpit.protocol.values import SandboxInfo
 from cockpit.workspace.sandbox import environment
-from cockpit.workspace.sandbox.backend import Setting
+from cockpit.workspace.sandbox.backend import BackendSetup
 from cockpit.workspace.sandbox.base import SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.filesystem import Filesystem
 from cockpit.workspace.sandbox.inside.plan import Plan
 
 
-def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, Setting]:
+def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, BackendSetup]:
     variables = {**environment.CONFINED, **filesystem.variables}
     # Not from the workspace, whose programs the agent can replace.
     trusted = [
@@ -59,7 +59,7 @@ def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, Setting
         limits=spec.limits,
         enforcement="rlimits and a watchdog",
     )
-    return plan, Setting(
+    return plan, BackendSetup(
         info=info,
         bash=bash,
         tracer=environment.TRACER if strace else None,

@@ -25,7 +25,7 @@ class SandboxCheck:
 
 
 async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
-    """Returns a sandbox in which a command has already run, or raises SandboxError with the mend."""
+    """Returns a sandbox in which a command has already run, or raises SandboxError with the fix."""
     if not spec.workspace.is_dir():
         raise SandboxError(f"The workspace {spec.workspace} is not a folder; name one that is.")
     if spec.network == "ask" and spec.proxy is None:

@@ -20,7 +20,7 @@ from cockpit.protocol.values import Need, SandboxInfo
 from cockpit.state.wording import size
 from cockpit.system.tasks import Chores, to_the_end
 from cockpit.workspace.sandbox import previews
-from cockpit.workspace.sandbox.backend import Backend, Layout, Setting, Stage
+from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Layout, Stage
 from cockpit.workspace.sandbox.base import (
     Outcome,
     PreviewRun,
@@ -48,7 +48,7 @@ _PREVIEW_SIZE_SECONDS = 0.25
 
 
 class SessionSandbox:
-    _setting: Setting
+    _setting: BackendSetup
     _shells: Shells
     _start: Carryover
     _carried: Carryover

@@ -7,7 +7,7 @@ from typing import Literal
 
 from cockpit.system.processes import first_tag
 from cockpit.system.tasks import Chores
-from cockpit.workspace.sandbox.backend import Backend, Setting
+from cockpit.workspace.sandbox.backend import Backend, BackendSetup
 from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.channel import Channel
 from cockpit.workspace.sandbox.shell import START_SECONDS, SUPERVISOR_ARGUMENTS, Shell
@@ -18,7 +18,9 @@ _REFILL_SECONDS = 0.05
 
 
 class Shells:
-    def __init__(self, backend: Backend, setting: Setting, trace: Literal["off", "on", "probes"]) -> None:
+    def __init__(
+        self, backend: Backend, setting: BackendSetup, trace: Literal["off", "on", "probes"]
+    ) -> None:
         self._backend = backend
         self._setting = setting
         self._trace = trace

@@ -18,7 +18,7 @@ from cockpit.workspace.snapshots.changes.gitindex import is_git_index
 from cockpit.workspace.snapshots.history import Delta, History
 from cockpit.workspace.trace.writes import Write
 
-Deed = tuple[Write, int]
+AuthoredWrite = tuple[Write, int]
 """A call, with the number of the command whose process made it."""
 
 
@@ -67,21 +67,23 @@ class _Past:
 class Calls:
     """All that is known of the commands' doings between two walks."""
 
-    def __init__(self, deeds: Iterable[Deed], holds: Mapping[int, Hold], seals: Mapping[str, Seal]) -> None:
+    def __init__(
+        self, writes: Iterable[AuthoredWrite], holds: Mapping[int, Hold], seals: Mapping[str, Seal]
+    ) -> None:
         self._holds, self._seals = holds, seals
-        self._at: dict[str, list[Deed]] = defaultdict(list)
-        self._around: dict[str, list[Deed]] = defaultdict(list)
+        self._at: dict[str, list[AuthoredWrite]] = defaultdict(list)
+        self._around: dict[str, list[AuthoredWrite]] = defaultdict(list)
         """Those that also affect what is inside the path."""
         twins: dict[str, str] = {}
-        for deed in sorted(deeds):
-            write = deed[0]
+        for authored in sorted(writes):
+            write = authored[0]
             if write.kind == "make" and write.source:
                 twins[write.path] = write.source
             elif write.kind in ("open", "truncate") and (twin := twins.get(write.path)):
-                self._at[twin].append(deed)
-            (self._around if write.kind in ("rename", "remove") else self._at)[write.path].append(deed)
+                self._at[twin].append(authored)
+            (self._around if write.kind in ("rename", "remove") else self._at)[write.path].append(authored)
             if write.kind == "rename":
-                self._around[write.source].append(deed)
+                self._around[write.source].append(authored)
 
     def verdicts(self, deltas: Sequence[Delta], before: Tree) -> dict[str, Verdict]:
         """By path, for the changes that a command accounts for."""
@@ -126,12 +128,12 @@ class Calls:
             past.origin = path = write.source + path[len(write.path) :]
             until = write.order
 
-    def _arrival(self, move: Deed, path: str) -> Deed:
+    def _arrival(self, move: AuthoredWrite, path: str) -> AuthoredWrite:
         """Of an exchange's two halves, the one that brings something to the path."""
         for name in (path, *ancestors(path)) if move[0].kind == "rename" else ():
-            deeds = self._around.get(name)
+            writes = self._around.get(name)
             twin = Write(move[0].order, "rename", name, move[0].path), move[1]
-            if deeds and name == move[0].source and twin in deeds:
+            if writes and name == move[0].source and twin in writes:
                 return twin
         return move
 
@@ -162,13 +164,17 @@ class Calls:
         # Any `git status` may rewrite the index.
         if not (seal := self._seals.get(path)) or not after or is_git_index(path):
             return False
-        deeds = (self._at.get(path), *(self._around.get(name) for name in (path, *ancestors(path))))
-        is_latest = all(each[-1][0].order <= seal.order for each in deeds if each)
+        writes = (self._at.get(path), *(self._around.get(name) for name in (path, *ancestors(path))))
+        is_latest = all(each[-1][0].order <= seal.order for each in writes if each)
         return is_latest and (seal.size, seal.mtime) != (after.size, after.mtime)
 
 
-def _latest(deeds: list[Deed] | None, until: float) -> Deed | None:
-    return next((deed for deed in reversed(deeds) if deed[0].order < until), None) if deeds else None
+def _latest(writes: list[AuthoredWrite] | None, until: float) -> AuthoredWrite | None:
+    return (
+        next((authored for authored in reversed(writes) if authored[0].order < until), None)
+        if writes
+        else None
+    )
 
 
 def with_authorship(deltas: Sequence[Delta], history: History) -> list[Delta]:

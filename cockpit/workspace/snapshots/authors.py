@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from cockpit.workspace.cursor import Cursor
 from cockpit.workspace.entries import Entry, Tree, Updates, same, same_contents, spell
-from cockpit.workspace.snapshots.attribution import Calls, Deed, Hold, Seal
+from cockpit.workspace.snapshots.attribution import AuthoredWrite, Calls, Hold, Seal
 from cockpit.workspace.snapshots.history import Delta
 from cockpit.workspace.snapshots.names import Names
 from cockpit.workspace.snapshots.open_files import probe
@@ -31,7 +31,7 @@ _SUSPECT_SECONDS = 0.15
 BRIEF_SECONDS = 1.0
 _PROBES_WHILE_RUNNING = 200
 _MOST_REMEMBERED = 100_000
-_MOST_DEEDS = 1_000_000
+_MOST_WRITES = 1_000_000
 
 
 @dataclass
@@ -58,7 +58,7 @@ class Authors:
     def __init__(self) -> None:
         self.names = Names()
         self._authors: dict[int, _Author] = {}
-        self._deeds: list[Deed] = []
+        self._writes: list[AuthoredWrite] = []
         self._settled = 0
         """How many of them had arrived when the walk began."""
         self._holds: dict[int, Hold] = {}
@@ -102,7 +102,7 @@ class Authors:
             self._take(tree)
             self._judge_suspected(tree)
             if walking:
-                self._settled = len(self._deeds)
+                self._settled = len(self._writes)
                 self._probe_holds(cursor)
             for n, author in self._authors.items():
                 self._probe_opened(n, author, cursor)
@@ -131,7 +131,7 @@ class Authors:
             time.sleep(_GRACE_SECONDS)
         with self._lock:
             self._take(before)
-            calls = Calls(self._deeds, self._holds, self._seals)
+            calls = Calls(self._writes, self._holds, self._seals)
             verdicts = calls.verdicts(deltas, before)
             found = self._claimed_late(calls, before, updates)
             unknown = self._for_the_unexplained(running)
@@ -156,7 +156,7 @@ class Authors:
     def _without_calls(self, deltas: Sequence[Delta], tree: Tree) -> list[Delta]:
         if not (deltas and self._authors and all(each.log.complete for each in self._authors.values())):
             return []
-        verdicts = Calls(self._deeds, self._holds, self._seals).verdicts(deltas, tree)
+        verdicts = Calls(self._writes, self._holds, self._seals).verdicts(deltas, tree)
         return [delta for delta in deltas if delta.path not in verdicts]
 
     def _judge_suspected(self, tree: Tree) -> None:
@@ -176,7 +176,7 @@ class Authors:
             if not deltas or not any(a.was_live and a.log.complete for a in self._authors.values()):
                 return False
             self._take(before)
-            return len(Calls(self._deeds, self._holds, self._seals).verdicts(deltas, before)) < len(deltas)
+            return len(Calls(self._writes, self._holds, self._seals).verdicts(deltas, before)) < len(deltas)
 
     def _claimed_late(self, calls: Calls, before: Tree, updates: Updates) -> dict[int | None, list[Delta]]:
         """The last walk's changes that a call has turned up for since, though nothing has touched them."""
@@ -205,8 +205,8 @@ class Authors:
             write = self.names.resolve(traced, author.log.info, tree)
             if write.path.startswith("/") and (not write.source or write.source.startswith("/")):
                 continue
-            if len(self._deeds) < _MOST_DEEDS:
-                self._deeds.append((write, n))
+            if len(self._writes) < _MOST_WRITES:
+                self._writes.append((write, n))
             else:
                 author.log.complete = False
             moves_one = write.kind == "rename" and author.opened.pop(write.source, None) is not None
@@ -238,7 +238,7 @@ class Authors:
 
     def _move_on(self, found: dict[int | None, list[Delta]]) -> None:
         self._authors = {n: author for n, author in self._authors.items() if author.was_live}
-        self._deeds = self._deeds[self._settled :]
+        self._writes = self._writes[self._settled :]
         self._settled, self._seals, self._is_new = 0, {}, False
         self._suspected, self._others = [], {}
         self.names.tree_moved_on()

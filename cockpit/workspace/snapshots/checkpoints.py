@@ -27,7 +27,7 @@ from cockpit.workspace.snapshots.scan import Scanner, Stopped
 from cockpit.workspace.snapshots.storage.ledger import Ledger
 from cockpit.workspace.snapshots.storage.objects import IN_MEMORY, ObjectStore
 from cockpit.workspace.snapshots.undo.copies import copies_dir, keep_copies
-from cockpit.workspace.snapshots.undo.plan import Planner, Undo
+from cockpit.workspace.snapshots.undo.plan import Planner, PreparedUndo
 from cockpit.workspace.snapshots.undo.restore import Restorer
 from cockpit.workspace.snapshots.walks import Ended, Progress, Walker
 from cockpit.workspace.trace.writes import WriteLog
@@ -286,7 +286,7 @@ class Checkpoints:
             self._walker.pin()
             yield
 
-    def _plan(self, to: int | None, force: bool, *, owning: bool) -> Undo:
+    def _plan(self, to: int | None, force: bool, *, owning: bool) -> PreparedUndo:
         self._refuse_if_running()
         ledger, walker = self._ledger, self._walker
         if owning or walker.unwatched() is None:
@@ -308,7 +308,7 @@ class Checkpoints:
             1 + sum(isinstance(each, Restored) for each in self._ledger.history.records)
         )
 
-    def _declare(self, undo: Undo) -> None:
+    def _declare(self, undo: PreparedUndo) -> None:
         for path in undo.intent.forced:
             if (entry := self._ledger.tree.get(path)) and entry.is_file and not entry.unsaved:
                 self._store.flush(entry.content)

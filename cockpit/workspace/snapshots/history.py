@@ -65,7 +65,7 @@ class Restored(msgspec.Struct, frozen=True, tag="restored"):
 Record = Ran | Observed | Restored
 
 
-class Standing(NamedTuple):
+class StandingChanges(NamedTuple):
     """What is still in place of one record."""
 
     position: int
@@ -82,9 +82,9 @@ class History:
         self.commands: list[Ran] = []
         self.undos: list[Restored] = []
         """Those that can still be taken back, the latest last."""
-        self._before_undos: list[tuple[int, list[Standing]]] = []
+        self._before_undos: list[tuple[int, list[StandingChanges]]] = []
         """For each of them, its position and what stood before it."""
-        self._standing: dict[int, Standing] = {}
+        self._standing: dict[int, StandingChanges] = {}
         self._authored: dict[tuple[str, object], bool] = {}
         for record in records:
             self.add(record)
@@ -97,13 +97,13 @@ class History:
             (self._take_back if record.takes_back else self._add_undo)(position, record)
         self.records.append(record)
 
-    def standing(self, to: int = 0) -> list[Standing]:
+    def standing(self, to: int = 0) -> list[StandingChanges]:
         """What commands `to` and later changed and no undo has taken back, oldest first."""
         return sorted(each for each in self._standing.values() if each.n >= to and each.deltas)
 
-    def latest_undo(self) -> Standing:
+    def latest_undo(self) -> StandingChanges:
         undo = self.undos[-1]
-        return Standing(self._before_undos[-1][0], 0, undo.deltas, watched=undo.to is not None)
+        return StandingChanges(self._before_undos[-1][0], 0, undo.deltas, watched=undo.to is not None)
 
     def others_since(self, position: int, to: int | None) -> Iterator[Observed]:
         """The changes from that record on that an undo to this command leaves in place."""
@@ -126,7 +126,7 @@ class History:
         if ran.recovered:
             ran = replace(ran, deltas=tuple(replace(delta, doubt="unwatched") for delta in ran.deltas))
         self.commands.append(ran)
-        self._standing[position] = Standing(position, ran.n, ran.deltas, ran.watched)
+        self._standing[position] = StandingChanges(position, ran.n, ran.deltas, ran.watched)
         for delta in ran.deltas:
             # The first word stands, so a file of the person's stays theirs if the agent makes it again.
             if delta.before:

@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass, field, replace
 
 from cockpit.protocol.values import SandboxInfo, Trace
-from cockpit.workspace.trace.accesses import AccessLog, Process
+from cockpit.workspace.trace.accesses import AccessLog, TracedProcess
 from cockpit.workspace.trace.syscalls import Call, parse_call
 from cockpit.workspace.trace.writes import WriteLog
 
@@ -25,13 +25,13 @@ _MAX_TASKS = 20_000
 class _Task:
     """A process or one of its threads."""
 
-    process: Process
+    process: TracedProcess
     begun: str = ""
     """The first half of a call that another task's line interrupted."""
 
 
 @dataclass
-class _Held:
+class _EarlyLines:
     """Lines of children that spoke before the fork returned, which is what says whose they are."""
 
     lines: dict[int, list[str]] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class TraceParser:
         self._rest = b""
         self._tasks: dict[int, _Task] = {}
         self._forking: set[int] = set()
-        self._held = _Held()
+        self._held = _EarlyLines()
         self._first: int | None = None
         self._ended = False
         self._damaged = False
@@ -83,7 +83,7 @@ class TraceParser:
         complete = self._ended and not self._damaged and not self._log.overflowed
         return Trace(self._log.accesses(), complete, self._outlived)
 
-    def _add(self, process: Process, call: Call) -> None:
+    def _add(self, process: TracedProcess, call: Call) -> None:
         self.writes.add(process, call)
         self._log.add(process, call)
 
@@ -96,16 +96,16 @@ class TraceParser:
             self._held.lines.setdefault(pid, []).append(text)
             self._held.count += 1
         else:
-            self._adopt(pid, Process(self._cwd))
+            self._adopt(pid, TracedProcess(self._cwd))
             self._route_known(pid, text)
         if self._held.count and not self._forking:
             self._release_all()
 
     def _route_known(self, pid: int, text: str) -> None:
-        self._tasks.setdefault(pid, _Task(Process(self._cwd)))
+        self._tasks.setdefault(pid, _Task(TracedProcess(self._cwd)))
         self._read(pid, text)
 
-    def _adopt(self, pid: int, process: Process) -> None:
+    def _adopt(self, pid: int, process: TracedProcess) -> None:
         if len(self._tasks) >= _MAX_TASKS:
             del self._tasks[next(other for other in self._tasks if other != self._first)]
         self._tasks[pid] = _Task(process)
@@ -117,7 +117,7 @@ class TraceParser:
 
     def _release_all(self) -> None:
         while self._held.lines:
-            self._adopt(next(iter(self._held.lines)), Process(self._cwd))
+            self._adopt(next(iter(self._held.lines)), TracedProcess(self._cwd))
 
     def _read(self, pid: int, text: str) -> None:
         task = self._tasks[pid]

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from cockpit.protocol.values import SandboxInfo
 from cockpit.workspace.trace import syscalls
-from cockpit.workspace.trace.accesses import Process, paths_of
+from cockpit.workspace.trace.accesses import TracedProcess, paths_of
 from cockpit.workspace.trace.syscalls import Call
 
 Kind = Literal["open", "make", "symlink", "truncate", "alter", "remove", "rename"]
@@ -49,7 +49,7 @@ class WriteLog:
         self._waiting: list[Write] = []
         self._lock = threading.Lock()
 
-    def add(self, process: Process, call: Call) -> None:
+    def add(self, process: TracedProcess, call: Call) -> None:
         kind = _KINDS.get(call.name)
         if kind is None or call.error:
             return

@@ -39,7 +39,7 @@ async def test_retries_back_off_and_come_to_an_end(api, server, connect):
         (Status(400, f"Bad\n\x1b{KEY}"), r"400: Bad \[key\]"),
     ],
 )
-async def test_what_a_retry_cannot_mend_is_one_line_without_the_key(api, server, connect, step, words):
+async def test_what_a_retry_cannot_fix_is_one_line_without_the_key(api, server, connect, step, words):
     server.add(step)
     with pytest.raises(ModelError, match=words) as raised:
         await Conversation(connect(api)).say("Go")

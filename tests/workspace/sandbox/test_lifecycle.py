@@ -253,7 +253,7 @@ async def test_auto_takes_local_without_an_engine_and_says_why(tmp_path, monkeyp
     assert (check.ok, check.detail, "DOCKER_HOST" in check.mend) == (False, "No Docker engine answers.", True)
 
 
-async def test_where_namespaces_are_forbidden_auto_fails_with_the_mend(tmp_path):
+async def test_where_namespaces_are_forbidden_auto_fails_with_the_fix(tmp_path):
     """They are forbidden inside the local sandbox, so that is where this runs Cockpit."""
     project, packages = Path(__file__).parents[3], Path(psutil.__file__).parents[1]
     code = "import asyncio, cockpit.workspace.sandbox as s; print(asyncio.run(s.check_sandbox('auto')))"

@@ -10,8 +10,8 @@ from cockpit.agents.builtin.models.wire import (
     OUTPUT_LIMIT,
     Dialect,
     Json,
-    Options,
-    Reader,
+    ModelOptions,
+    ReplyReader,
     argument_text,
     count,
     encode,
@@ -27,7 +27,7 @@ _BASH = ToolSpec(
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
-def _body(request: Request, steps: Sequence[Step], options: Options) -> Json:
+def _body(request: Request, steps: Sequence[Step], options: ModelOptions) -> Json:
     messages: list[Json] = [{"role": "system", "content": request.system}]
     for step in steps:
         messages += [{"role": "user", "content": step}] if isinstance(step, str) else _messages(step)
@@ -73,7 +73,7 @@ def _wire_call(call: ToolCall) -> Json:
     return {"id": call.id, "type": "function", "function": function}
 
 
-class _Reader(Reader):
+class _ChatReader(ReplyReader):
     def __init__(self, name: str, taken_ids: set[str]) -> None:
         super().__init__(name, taken_ids)
         self._texts: dict[str, list[str]] = {}
@@ -161,4 +161,4 @@ def _ending(finish_reason: str) -> tuple[Stop, str]:
     return "cut_off", f"The reply was cut off ({finish_reason})."
 
 
-CHAT = Dialect("/chat/completions", _body, _Reader)
+CHAT = Dialect("/chat/completions", _body, _ChatReader)

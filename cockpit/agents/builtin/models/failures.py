@@ -122,9 +122,9 @@ class Endpoint:
                 f"{self.address} does not serve the API of {self.model}. "
                 "Check --base-url: it ends in /v1 for openai: and chat:, but not for anthropic:."
             )
-        return ModelError(f"{cause}. {self._mend(failure, attempts)}")
+        return ModelError(f"{cause}. {self._fix(failure, attempts)}")
 
-    def _mend(self, failure: Failure, attempts: int) -> str:
+    def _fix(self, failure: Failure, attempts: int) -> str:
         if failure.no_credit:
             return "Add credit to the account, or choose another model."
         if failure.code == UNREACHABLE:

@@ -13,8 +13,8 @@ from cockpit.agents.builtin.models.wire import (
     OUTPUT_LIMIT,
     Dialect,
     Json,
-    Options,
-    Reader,
+    ModelOptions,
+    ReplyReader,
     argument_object,
     count,
     encode,
@@ -31,7 +31,7 @@ _DELTA_FIELDS = {
 }
 
 
-def _body(request: Request, steps: Sequence[Step], options: Options) -> Json:
+def _body(request: Request, steps: Sequence[Step], options: ModelOptions) -> Json:
     body: Json = {
         "model": options.model,
         "max_tokens": options.max_output_tokens or DEFAULT_OUTPUT_TOKENS,
@@ -103,7 +103,7 @@ def _result_blocks(exchange: Exchange) -> Iterator[Json]:
         yield block
 
 
-class _Reader(Reader):
+class _MessagesReader(ReplyReader):
     def __init__(self, name: str, taken_ids: set[str]) -> None:
         super().__init__(name, taken_ids)
         self._blocks: dict[int, Json] = {}
@@ -176,4 +176,4 @@ def _ending(stop: Json, has_calls: bool) -> tuple[Stop, str]:
     return "cut_off", f"The reply was cut off ({stop['stop_reason']})."
 
 
-MESSAGES = Dialect("/v1/messages", _body, _Reader)
+MESSAGES = Dialect("/v1/messages", _body, _MessagesReader)

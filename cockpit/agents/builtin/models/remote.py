@@ -14,7 +14,7 @@ from cockpit.agents.builtin.models.messages import MESSAGES
 from cockpit.agents.builtin.models.names import KEY_VARIABLES, key_for, split_name
 from cockpit.agents.builtin.models.responses import RESPONSES
 from cockpit.agents.builtin.models.transport import Transport
-from cockpit.agents.builtin.models.wire import Options, encode, well_formed
+from cockpit.agents.builtin.models.wire import ModelOptions, encode, well_formed
 
 DIALECTS = {"openai": RESPONSES, "chat": CHAT, "anthropic": MESSAGES}
 
@@ -47,7 +47,7 @@ class RemoteModel:
         key = key_for(api)
         self.name = name
         self._dialect = DIALECTS[api]
-        self._options = Options(model, reasoning and reasoning.lower(), max_output_tokens, api != "chat")
+        self._options = ModelOptions(model, reasoning and reasoning.lower(), max_output_tokens, api != "chat")
         self._transport = Transport(api, key, base_url)
         self._endpoint = Endpoint(name, self._transport.address, KEY_VARIABLES[api], bool(key))
         self._backoff = backoff or Backoff()

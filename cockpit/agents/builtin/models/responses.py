@@ -10,8 +10,8 @@ from cockpit.agents.builtin.models.wire import (
     OUTPUT_LIMIT,
     Dialect,
     Json,
-    Options,
-    Reader,
+    ModelOptions,
+    ReplyReader,
     argument_text,
     count,
     encode,
@@ -19,7 +19,7 @@ from cockpit.agents.builtin.models.wire import (
 from cockpit.protocol.values import Stop, ToolCall, Usage
 
 
-def _body(request: Request, steps: Sequence[Step], options: Options) -> Json:
+def _body(request: Request, steps: Sequence[Step], options: ModelOptions) -> Json:
     tools: list[Json] = [
         # A strict tool would have to require every one of its parameters.
         {
@@ -106,7 +106,7 @@ def _shell_output(part: ResultPart) -> Json:
     return {"stdout": part.text, "stderr": "", "outcome": {"type": "exit", "exit_code": part.exit_code}}
 
 
-class _Reader(Reader):
+class _ResponsesReader(ReplyReader):
     def __init__(self, name: str, taken_ids: set[str]) -> None:
         super().__init__(name, taken_ids)
         self._items: list[Json] = []
@@ -180,4 +180,4 @@ def _ending(response: Json, items: Sequence[Json], parts: Sequence[Json]) -> tup
     return "done", ""
 
 
-RESPONSES = Dialect("/responses", _body, _Reader)
+RESPONSES = Dialect("/responses", _body, _ResponsesReader)

@@ -41,7 +41,7 @@ Tokens = Annotated[int, msgspec.Meta(ge=0)]
 Branch = Literal["if_failed", "if_unfinished"]
 
 
-class Call(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
+class ScriptedCall(msgspec.Struct, forbid_unknown_fields=True, omit_defaults=True):
     command: str | None = None
     purpose: str | None = None
     claim: Claim | None = None
@@ -79,7 +79,7 @@ class Turn(msgspec.Struct, forbid_unknown_fields=True):
     reasoning: str = ""
     delay: Seconds | None = None
     usage: ScriptedUsage = ScriptedUsage()
-    calls: list[Call] = []
+    calls: list[ScriptedCall] = []
     if_failed: "list[Turn]" = []
     if_unfinished: "list[Turn]" = []
 
@@ -91,38 +91,38 @@ class Turn(msgspec.Struct, forbid_unknown_fields=True):
         return None
 
 
-class Script(msgspec.Struct, forbid_unknown_fields=True):
+class ModelScript(msgspec.Struct, forbid_unknown_fields=True):
     version: int
     turns: list[Turn]
     delay: Seconds = 0
     """Before each word."""
 
 
-class Place(msgspec.Struct, frozen=True):
+class ScriptPosition(msgspec.Struct, frozen=True):
     index: int
     forks: tuple[tuple[int, Branch], ...] = ()
     """The branches taken on the way here, each with the index of its turn."""
 
 
-def load_script(path: Path) -> Script:
+def load_script(path: Path) -> ModelScript:
     content = read_bytes(path)
     data = _parse_json(content, path) if path.suffix.lower() == ".json" else parse_toml(content, path)
     if "version" not in data:
         raise UsageError(f"{path} has no version. Begin the script with `version = {VERSION}`.")
     if data["version"] != VERSION:
         raise UsageError(f"{path} is a script of version {data['version']!r}. This Cockpit reads {VERSION}.")
-    return convert(data, Script, str(path))
+    return convert(data, ModelScript, str(path))
 
 
 def _parse_json(content: bytes, path: Path) -> dict[str, Any]:
     try:
         return msgspec.json.decode(decode_text(content, path), type=dict)
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path} is not a JSON object: {error}. Mend the script.") from None
+        raise UsageError(f"{path} is not a JSON object: {error}. Fix the script.") from None
 
 
 class ScriptedModel:
-    def __init__(self, name: str, script: Script) -> None:
+    def __init__(self, name: str, script: ModelScript) -> None:
         self.name = name
         self._script = script
 
@@ -155,22 +155,22 @@ class ScriptedModel:
     async def close(self) -> None:
         """A script holds nothing open."""
 
-    def _next(self, request: Request) -> tuple[Place, Turn]:
-        place = Place(request.turn)
+    def _next(self, request: Request) -> tuple[ScriptPosition, Turn]:
+        place = ScriptPosition(request.turn)
         results: list[ResultPart] = []
         for item in reversed(request.history):
             if isinstance(item, ToolResult):
                 results += item.parts
             elif isinstance(item, Reply):
                 if item.model == self.name:
-                    for last in msgspec.json.decode(item.native, type=list[Place]):
-                        place = Place(last.index + 1, last.forks)
+                    for last in msgspec.json.decode(item.native, type=list[ScriptPosition]):
+                        place = ScriptPosition(last.index + 1, last.forks)
                 break
         while branch := (turn := self._turn_at(place)).branch_for(results):
-            place = Place(0, (*place.forks, (place.index, branch)))
+            place = ScriptPosition(0, (*place.forks, (place.index, branch)))
         return place, turn
 
-    def _turn_at(self, place: Place) -> Turn:
+    def _turn_at(self, place: ScriptPosition) -> Turn:
         turns = self._script.turns
         try:
             for index, branch in place.forks:

@@ -29,7 +29,7 @@ _CALL_ERRORS: dict[Stop, str] = {
 
 
 @dataclass(frozen=True)
-class Options:
+class ModelOptions:
     model: str
     """Without its prefix."""
     reasoning: str | None = None
@@ -38,7 +38,7 @@ class Options:
     """Ask for reasoning summaries, which not every model or account offers."""
 
 
-class Reader(ABC):
+class ReplyReader(ABC):
     """Builds one reply from one attempt's events."""
 
     def __init__(self, name: str, taken_ids: set[str]) -> None:
@@ -91,8 +91,8 @@ class Reader(ABC):
 @dataclass(frozen=True)
 class Dialect:
     path: str
-    body: Callable[[Request, Sequence[Step], Options], Json]
-    reader: Callable[[str, set[str]], Reader]
+    body: Callable[[Request, Sequence[Step], ModelOptions], Json]
+    reader: Callable[[str, set[str]], ReplyReader]
 
 
 def well_formed(text: str) -> str:

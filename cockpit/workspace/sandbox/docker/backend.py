@@ -16,7 +16,7 @@ from cockpit.state.wording import count
 from cockpit.system.processes import Process, parse_process
 from cockpit.system.tasks import Chores, to_the_end
 from cockpit.workspace.sandbox import environment, previews
-from cockpit.workspace.sandbox.backend import Excess, Layout, Setting, Stage
+from cockpit.workspace.sandbox.backend import BackendSetup, Excess, Layout, Stage
 from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel
 from cockpit.workspace.sandbox.docker.container import Container
@@ -61,7 +61,7 @@ class DockerBackend:
         self._bash = self._strace = self._python = ""
         self._chores = Chores()
 
-    async def start(self, view: View) -> Setting:
+    async def start(self, view: View) -> BackendSetup:
         engine, sandbox = await Engine.connect(), secrets.token_hex(8)
         self._link = engine, Monitor(engine, sandbox, self._listener)
         if swept := await engine.call("list containers", sweep):
@@ -80,7 +80,7 @@ class DockerBackend:
             await self._start_keeper()
             await self._start_workers(view)
         except SandboxError as error:
-            raise _with_mend(error, image) from error
+            raise _with_fix(error, image) from error
         return self._setting(image)
 
     async def prepare(self, view: View) -> None:
@@ -309,7 +309,7 @@ class DockerBackend:
             await self._remove(made)
         await asyncio.to_thread(previews.remove, folder)
 
-    def _setting(self, image: str) -> Setting:
+    def _setting(self, image: str) -> BackendSetup:
         user = self._recipes.user_name
         self._variables = {**environment.CONFINED, **self._filesystem.variables}
         self._variables |= {"SHELL": self._bash, "USER": user, "LOGNAME": user}
@@ -318,7 +318,7 @@ class DockerBackend:
             caveats.append("The image has no python3, so it has no --network ask and no published ports.")
         if unheld := [name for fact, name in _LIMITS.items() if not self._engine.facts.get(fact)]:
             caveats.append(f"This Docker engine cannot limit {' or '.join(unheld)}.")
-        return Setting(
+        return BackendSetup(
             info=SandboxInfo(
                 kind="docker",
                 network=self._spec.network,
@@ -337,7 +337,7 @@ class DockerBackend:
         )
 
 
-def _with_mend(error: SandboxError, image: str) -> SandboxError:
+def _with_fix(error: SandboxError, image: str) -> SandboxError:
     text = explanation(error.__cause__ or error)
     if "executable file not found" in text:
         return SandboxError(f"The image {image} has no bash.", "Use an image that has it.")

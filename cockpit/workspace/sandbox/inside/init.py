@@ -20,7 +20,7 @@ from functools import partial
 from typing import Any
 
 from . import kernel, root, sockets, view
-from .plan import Launch, Plan
+from .plan import Plan, ProcessPlan
 
 _DESCRIPTORS = 1 << 16
 
@@ -116,7 +116,7 @@ def _make_sockets(cockpit: int, routing: bool) -> None:
     sockets.serve(socket.socket(fileno=cockpit))
 
 
-def _launch(plan: Plan, launch: Launch, descriptors: list[int], sysctl: int, host: int) -> None:
+def _launch(plan: Plan, launch: ProcessPlan, descriptors: list[int], sysctl: int, host: int) -> None:
     for standard, descriptor in enumerate(descriptors[:3]):
         os.dup2(descriptor, standard)
     _leave_init(sysctl, host, *descriptors[3:])
@@ -133,7 +133,7 @@ def _launch(plan: Plan, launch: Launch, descriptors: list[int], sysctl: int, hos
         os.waitpid(first, 0)
 
 
-def _hold_preview(plan: Plan, launch: Launch, trees: dict[str, int], leash: int, sysctl: int) -> None:
+def _hold_preview(plan: Plan, launch: ProcessPlan, trees: dict[str, int], leash: int, sysctl: int) -> None:
     """The first process of a preview. It ends, and the preview with it, when Cockpit lets the leash go."""
     view.enter(plan, launch, trees)
     _fork(partial(_become_shell, plan, launch, sysctl))
@@ -142,7 +142,7 @@ def _hold_preview(plan: Plan, launch: Launch, trees: dict[str, int], leash: int,
     os.read(leash, 1)
 
 
-def _become_shell(plan: Plan, launch: Launch, sysctl: int) -> None:
+def _become_shell(plan: Plan, launch: ProcessPlan, sysctl: int) -> None:
     os.sched_setaffinity(0, plan["cores"])
     if plan["processes"]:
         inherited = resource.getrlimit(resource.RLIMIT_NPROC)[1]

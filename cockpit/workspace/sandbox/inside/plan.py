@@ -31,7 +31,7 @@ class Preview(TypedDict):
     layout: str
 
 
-class Mount(TypedDict):
+class PlannedMount(TypedDict):
     """See `cockpit.workspace.sandbox.mounts`."""
 
     target: str
@@ -42,9 +42,9 @@ class Mount(TypedDict):
     layer: str
 
 
-class Launch(TypedDict):
+class ProcessPlan(TypedDict):
     argv: list[str]
     variables: dict[str, str]
-    mounts: list[Mount]
+    mounts: list[PlannedMount]
     read_only: bool
     preview: Preview | None

@@ -9,12 +9,12 @@ import stat
 from contextlib import suppress
 
 from . import kernel, root
-from .plan import Launch, Mount, Plan, Preview
+from .plan import Plan, PlannedMount, Preview, ProcessPlan
 
 _PREVIEW = f"{root.PLUMBING}/previews"
 
 
-def fetch(launch: Launch, host: int) -> dict[str, int]:
+def fetch(launch: ProcessPlan, host: int) -> dict[str, int]:
     """Unattached copies of the host's mounts, by target. `host` is a descriptor of its mount namespace."""
     sources = {m["target"]: m["source"] for m in launch["mounts"] if m["action"] in ("write", "read", "link")}
     if launch["preview"]:
@@ -26,7 +26,7 @@ def fetch(launch: Launch, host: int) -> dict[str, int]:
     return trees
 
 
-def enter(plan: Plan, launch: Launch, trees: dict[str, int]) -> None:
+def enter(plan: Plan, launch: ProcessPlan, trees: dict[str, int]) -> None:
     """In a mount namespace of the shell's own."""
     preview = launch["preview"]
     if preview:
@@ -67,7 +67,7 @@ def _held(path: str, inode: int | None) -> int:
     return descriptor
 
 
-def _guard(mount: Mount, inode: int | None) -> None:
+def _guard(mount: PlannedMount, inode: int | None) -> None:
     descriptor = _held(mount["target"], inode)
     held = f"/proc/self/fd/{descriptor}"
     if stat.S_ISLNK(os.fstat(descriptor).st_mode):
@@ -79,7 +79,7 @@ def _guard(mount: Mount, inode: int | None) -> None:
     os.close(descriptor)
 
 
-def _prepare_place(plan: Plan, mount: Mount) -> None:
+def _prepare_place(plan: Plan, mount: PlannedMount) -> None:
     """Makes the mount point. In /tmp or the home, it also keeps commands from moving the folders above it."""
     target, reached = mount["target"], ""
     scratch = ("/tmp", "/var/tmp", plan["home"])

@@ -47,7 +47,7 @@ class Cache:
 
 
 @dataclass(frozen=True)
-class Tool:
+class KnownTool:
     installed: str = ""
     """Places that hold only programs, to show whole. The last part of one may be a glob."""
     caches: tuple[Cache, ...] = ()
@@ -62,14 +62,14 @@ class Tool:
 
 
 TOOLS = {
-    "python": Tool(
+    "python": KnownTool(
         installed="""$PYENV_ROOT $VIRTUAL_ENV $PYTHONUSERBASE/lib/python* $PIPX_HOME/venvs $PIPX_HOME/shared
             ~/.local/pipx/venvs ~/.local/pipx/shared ~/.local/bin""",
         credentials="~/.rye/credentials",
         host_variables=r"PYENV_(ROOT|VERSION|VIRTUAL_ENV)|VIRTUAL_ENV|PYTHON(USERBASE|PATH|UTF8)|PIPX_\w+",
     ),
-    "conda": Tool(installed="$CONDA_PREFIX", host_variables=r"CONDA_\w+|MAMBA_(EXE|ROOT_PREFIX)"),
-    "pip": Tool(
+    "conda": KnownTool(installed="$CONDA_PREFIX", host_variables=r"CONDA_\w+|MAMBA_(EXE|ROOT_PREFIX)"),
+    "pip": KnownTool(
         caches=(Cache("$XDG_CACHE_HOME/pip", "PIP_CACHE_DIR", "cache-dir"),),
         configs={
             "$XDG_CONFIG_DIRS/pip/pip.conf": "ini",
@@ -82,7 +82,7 @@ TOOLS = {
         },
         variables=r"PIP_\w+",
     ),
-    "uv": Tool(
+    "uv": KnownTool(
         installed="$UV_PYTHON_INSTALL_DIR $UV_TOOL_DIR/* $XDG_CONFIG_HOME/uv/.python-version",
         caches=(Cache("$XDG_CACHE_HOME/uv", "UV_CACHE_DIR", "cache-dir"),),
         configs={
@@ -95,22 +95,22 @@ TOOLS = {
         variables=r"UV_(?!PYTHON$)\w+",
         host_variables="UV_PYTHON",
     ),
-    "poetry": Tool(
+    "poetry": KnownTool(
         caches=(Cache("$XDG_CACHE_HOME/pypoetry", "POETRY_CACHE_DIR", "cache-dir"),),
         configs={"$XDG_CONFIG_HOME/pypoetry/config.toml": "toml"},
         variables=r"POETRY_\w+",
     ),
-    "pre-commit": Tool(
+    "pre-commit": KnownTool(
         caches=(Cache("$XDG_CACHE_HOME/pre-commit", "PRE_COMMIT_HOME"),), variables=r"PRE_COMMIT_\w+|SKIP"
     ),
-    "node": Tool(
+    "node": KnownTool(
         installed="""$NVM_DIR/versions $NVM_DIR/alias $NVM_DIR/nvm.sh $NVM_DIR/nvm-exec $FNM_DIR ~/.nodenv
             $VOLTA_HOME/bin $VOLTA_HOME/tools $VOLTA_HOME/layout.v* ~/.bun/bin ~/.deno/bin""",
         caches=(Cache("$XDG_CACHE_HOME/node/corepack", "COREPACK_HOME"), Cache("$XDG_CACHE_HOME/node-gyp")),
         variables=r"COREPACK_\w+|NODE_(EXTRA_CA_CERTS|ENV)",
         host_variables=r"NVM_\w+|FNM_\w+|VOLTA_\w+|NODENV_(ROOT|VERSION)|NODE_(PATH|OPTIONS)|BUN_INSTALL",
     ),
-    "npm": Tool(
+    "npm": KnownTool(
         caches=(Cache("~/.npm", "NPM_CONFIG_CACHE", "cache"),),
         configs={
             "/etc/npmrc": "npmrc",
@@ -122,17 +122,17 @@ TOOLS = {
         },
         variables=r"(?i:npm_config_)\w+",
     ),
-    "pnpm": Tool(
+    "pnpm": KnownTool(
         caches=(Cache("$PNPM_HOME"), Cache("$XDG_CACHE_HOME/pnpm", "PNPM_CONFIG_CACHE_DIR", "cache-dir")),
         configs={"$XDG_CONFIG_HOME/pnpm/rc": "npmrc", "$XDG_CONFIG_HOME/pnpm/config.yaml": "yaml"},
         variables=r"PNPM_HOME|(?i:pnpm_config_)\w+",
     ),
-    "yarn": Tool(
+    "yarn": KnownTool(
         caches=(Cache("$XDG_CACHE_HOME/yarn", "YARN_CACHE_FOLDER", "cache-folder"), Cache("~/.yarn/berry")),
         configs={"~/.yarnrc": "yarnrc", "~/.yarnrc.yml": "yaml"},
         variables=r"YARN_\w+",
     ),
-    "cargo": Tool(
+    "cargo": KnownTool(
         installed="$RUSTUP_HOME $CARGO_HOME/bin $CARGO_HOME/env",
         caches=(
             Cache("$CARGO_HOME/registry"),
@@ -144,7 +144,7 @@ TOOLS = {
         variables=r"CARGO_\w+|RUST(DOC)?FLAGS|RUST_BACKTRACE",
         host_variables=r"RUSTUP_\w+|RUSTC(_WRAPPER)?",
     ),
-    "go": Tool(
+    "go": KnownTool(
         installed="$GOROOT $GOPATH/bin ~/.goenv",
         caches=(
             Cache("$GOPATH/pkg/mod", "GOMODCACHE", "GOMODCACHE"),
@@ -156,8 +156,8 @@ TOOLS = {
         r"|NOPROXY|NOSUMDB|OS|PATH|PRIVATE|PROXY|SUMDB|TOOLCHAIN|VCS|WORK)|CGO_\w+",
         host_variables=r"GOROOT|GOENV_(ROOT|VERSION)",
     ),
-    "java": Tool(installed="$JAVA_HOME $SDKMAN_DIR/candidates", host_variables=r"JAVA_HOME|SDKMAN_DIR"),
-    "maven": Tool(
+    "java": KnownTool(installed="$JAVA_HOME $SDKMAN_DIR/candidates", host_variables=r"JAVA_HOME|SDKMAN_DIR"),
+    "maven": KnownTool(
         installed="$MAVEN_HOME $M2_HOME",
         caches=(Cache("~/.m2/repository", key="localRepository"), Cache("~/.m2/wrapper")),
         configs={
@@ -170,18 +170,18 @@ TOOLS = {
         variables=r"MAVEN_(OPTS|ARGS)",
         host_variables=r"MAVEN_HOME|M2_HOME",
     ),
-    "gradle": Tool(
+    "gradle": KnownTool(
         caches=tuple(Cache(f"$GRADLE_USER_HOME/{name}") for name in ("caches", "wrapper", "jdks")),
         variables=r"GRADLE_(USER_HOME|OPTS)",
     ),
-    "ccache": Tool(caches=(Cache("$XDG_CACHE_HOME/ccache", "CCACHE_DIR"),), variables="CCACHE_DIR"),
-    "asdf": Tool(installed="$ASDF_DATA_DIR $ASDF_DIR ~/.asdfrc", host_variables=r"ASDF_\w+"),
-    "mise": Tool(
+    "ccache": KnownTool(caches=(Cache("$XDG_CACHE_HOME/ccache", "CCACHE_DIR"),), variables="CCACHE_DIR"),
+    "asdf": KnownTool(installed="$ASDF_DATA_DIR $ASDF_DIR ~/.asdfrc", host_variables=r"ASDF_\w+"),
+    "mise": KnownTool(
         installed="$MISE_DATA_DIR ~/.local/state/mise/trusted-configs",
         configs={"$XDG_CONFIG_HOME/mise/config.toml": "toml"},
         host_variables=r"MISE_\w+",
     ),
-    "others": Tool(
+    "others": KnownTool(
         installed="$RBENV_ROOT ~/.ghcup /home/linuxbrew/.linuxbrew",
         variables=r"TZ|XDG_(CACHE_HOME|CONFIG_HOME|DATA_HOME|CONFIG_DIRS)"
         r"|SSL_CERT_(FILE|DIR)|(REQUESTS|CURL)_CA_BUNDLE|GIT_SSL_CA(INFO|PATH)|NIX_SSL_CERT_FILE",

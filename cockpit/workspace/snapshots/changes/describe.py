@@ -14,7 +14,7 @@ from cockpit.protocol.values import Change, ChangeGroup, ChangeKind, UndoStep
 from cockpit.workspace.entries import Entry, renames, same, same_contents, spell, top_down
 from cockpit.workspace.places import cache_root, git_root, is_cache, is_git_internal
 from cockpit.workspace.snapshots.changes.build_output import BuildOutput
-from cockpit.workspace.snapshots.changes.diffs import Diff, unified
+from cockpit.workspace.snapshots.changes.diffs import FileDiff, unified
 from cockpit.workspace.snapshots.changes.gitindex import is_git_index, stage_the_same
 from cockpit.workspace.snapshots.changes.steering import (
     is_git_config,
@@ -136,7 +136,7 @@ def _grouped(change: Change, group: tuple[ChangeGroup, str] | None) -> Change:
     return replace(change, group=group[0], root=spell(group[1])) if group else change
 
 
-def _change(delta: Delta, diff: Diff, preexisting: bool) -> Change:
+def _change(delta: Delta, diff: FileDiff, preexisting: bool) -> Change:
     before, after = delta.before, delta.after
     entry = after or before
     assert entry is not None
@@ -179,43 +179,43 @@ class _Differ:
         }
         self._text_left, self._read_left = _MAX_TEXT, _MAX_READ
 
-    def diff(self, delta: Delta) -> Diff:
+    def diff(self, delta: Delta) -> FileDiff:
         before, after = delta.before, delta.after
         if before and after:
             modes = f"mode {stat.S_IMODE(before.mode):o} became {stat.S_IMODE(after.mode):o}"
             if same_contents(before, after):
-                return Diff(modes)
+                return FileDiff(modes)
             if not (before.is_file and after.is_file):
-                return Diff(f"was {_noun(before)}, now {_noun(after)}")
+                return FileDiff(f"was {_noun(before)}, now {_noun(after)}")
             diff = self._of_files(delta)
             return diff if before.mode == after.mode else diff._replace(text=f"{modes}\n{diff.text}")
         entry = before or after
         assert entry is not None
         if not entry.is_file:
-            return Diff("" if entry.is_folder else _noun(entry))
-        return self._of_files(delta) if entry.size else Diff("empty file")
+            return FileDiff("" if entry.is_folder else _noun(entry))
+        return self._of_files(delta) if entry.size else FileDiff("empty file")
 
-    def _of_files(self, delta: Delta) -> Diff:
+    def _of_files(self, delta: Delta) -> FileDiff:
         path, before, after = delta.path, delta.before, delta.after
         entries = [entry for entry in (before, after) if entry]
         if before and after and is_git_index(path):
             refreshed = stage_the_same(self._read_old(path, before), self._read_new(path, after))
-            return Diff(REFRESHED if refreshed else "git's own data")
+            return FileDiff(REFRESHED if refreshed else "git's own data")
         if path in self._secrets or any(entry.content in self._secret_contents for entry in entries):
-            return Diff("may hold secrets, so its contents are not shown")
+            return FileDiff("may hold secrets, so its contents are not shown")
         if path in self._remarks and not is_git_config(path):
-            return Diff(self._remarks[path])
+            return FileDiff(self._remarks[path])
         if any(entry.size > _MAX_FILE for entry in entries):
-            return Diff("too large to compare")
+            return FileDiff("too large to compare")
         if self._read_left <= 0:
-            return Diff("not compared: too much changed at once")
+            return FileDiff("not compared: too much changed at once")
         self._read_left -= max(_MIN_COST, sum(entry.size for entry in entries))
         old = self._read_old(path, before) if before else None
         new = self._read_new(path, after) if after else None
         if (before and old is None) or (after and new is None):
-            return Diff("no copy to compare")
+            return FileDiff("no copy to compare")
         if b"\0" in (old or b"") or b"\0" in (new or b""):
-            return Diff("binary file")
+            return FileDiff("binary file")
         diff = unified(spell(path), old, new, min(_MAX_DIFF, self._text_left))
         self._text_left -= len(diff.text)
         return diff

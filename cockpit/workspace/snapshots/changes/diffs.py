@@ -10,7 +10,7 @@ MAX_LINE = 2000
 _MAX_COMPARISONS = 100_000
 
 
-class Diff(NamedTuple):
+class FileDiff(NamedTuple):
     text: str
     added: int = 0
     removed: int = 0
@@ -91,7 +91,7 @@ def _rows(old: list[bytes], new: list[bytes]) -> Iterator[tuple[str, bytes]]:
                 yield from (("+", line) for line in new[j1:j2])
 
 
-def unified(path: str, old: bytes | None, new: bytes | None, limit: int) -> Diff:
+def unified(path: str, old: bytes | None, new: bytes | None, limit: int) -> FileDiff:
     """None stands for no file. The text stops near `limit` characters; the counts are of all lines."""
     name = path.replace("\n", "\\n")
     parts = [
@@ -112,4 +112,4 @@ def unified(path: str, old: bytes | None, new: bytes | None, limit: int) -> Diff
         length += len(parts[-1])
     if left_out:
         parts.append(f"… {left_out:,} more lines of this diff are left out\n")
-    return Diff("".join(parts), signs["+"], signs["-"])
+    return FileDiff("".join(parts), signs["+"], signs["-"])

@@ -65,7 +65,7 @@ def _converted(value: Record | Intent, *, packing: bool) -> Record | Intent:
     return replace(value, deltas=deltas)
 
 
-class Journal:
+class CheckpointJournal:
     def __init__(self, folder: Path, *, only_reading: bool = False) -> None:
         self._path = folder / FILE
         self._db, self.version = databases.connect(self._path, VERSION, only_reading=only_reading)

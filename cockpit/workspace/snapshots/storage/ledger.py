@@ -23,7 +23,7 @@ from cockpit.workspace.entries import Entry, Tree, Updates
 from cockpit.workspace.snapshots.disk import is_locked, locked
 from cockpit.workspace.snapshots.history import History, Record
 from cockpit.workspace.snapshots.storage.compression import DamagedFrame
-from cockpit.workspace.snapshots.storage.journal import FILE, Journal
+from cockpit.workspace.snapshots.storage.journal import FILE, CheckpointJournal
 from cockpit.workspace.snapshots.storage.objects import ObjectStore
 
 IN_USE = "in-use"
@@ -44,14 +44,14 @@ class Ledger:
         self._folder = sessions_dir(store.root) / session
         self._latest = store.root / "latest" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
         self._lock = threading.Lock()
-        self._journal: Journal | None = None
+        self._journal: CheckpointJournal | None = None
         self._revision: int | None = None
         self._running = -1
         self._resources = ExitStack()
         weakref.finalize(self, self._resources.close)
 
     @property
-    def journal(self) -> Journal:
+    def journal(self) -> CheckpointJournal:
         assert self._journal is not None, "only inside `opened`"
         return self._journal
 
@@ -114,7 +114,7 @@ class Ledger:
         if self._journal is None:
             self._resources.close()
             self._resources.callback(self.store.close)
-            journal = self._resources.enter_context(closing(Journal(self._folder)))
+            journal = self._resources.enter_context(closing(CheckpointJournal(self._folder)))
             if journal.version == 1 and is_locked(self._folder / IN_USE):
                 raise CockpitError(
                     f"Session {self._folder.name} is open in an older Cockpit. Close it there first."
@@ -138,7 +138,10 @@ class Ledger:
         with suppress(OSError, CockpitError, *DAMAGE):
             folder = sessions_dir(self.store.root) / os.fsdecode(self._latest.read_bytes())
             if folder != self._folder and (folder / FILE).is_file():
-                with closing(Journal(folder, only_reading=True)) as other, self.journal.transaction():
+                with (
+                    closing(CheckpointJournal(folder, only_reading=True)) as other,
+                    self.journal.transaction(),
+                ):
                     self.journal.update(other.entries())
 
     def _checked(self, entries: Iterable[tuple[str, Entry]]) -> Iterator[tuple[str, Entry]]:

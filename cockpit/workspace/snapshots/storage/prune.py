@@ -13,7 +13,7 @@ from cockpit.config.scratch import disk_usage
 from cockpit.protocol.errors import CockpitError
 from cockpit.workspace.snapshots.disk import is_locked
 from cockpit.workspace.snapshots.history import Ran
-from cockpit.workspace.snapshots.storage.journal import FILE, Journal
+from cockpit.workspace.snapshots.storage.journal import FILE, CheckpointJournal
 from cockpit.workspace.snapshots.storage.ledger import DAMAGE, IN_USE, sessions_dir
 from cockpit.workspace.snapshots.storage.objects import Damaged, ObjectStore
 from cockpit.workspace.snapshots.storage.packs import ROW_SIZE
@@ -152,12 +152,12 @@ class Pruner:
 
 
 @contextmanager
-def _journal_in(folder: Path) -> Iterator[Journal | None]:
+def _journal_in(folder: Path) -> Iterator[CheckpointJournal | None]:
     """None if there is none, or none was ever written."""
     if not (folder / FILE).exists() or not (folder / FILE).stat().st_size:
         yield None
         return
-    with closing(Journal(folder, only_reading=True)) as journal:
+    with closing(CheckpointJournal(folder, only_reading=True)) as journal:
         yield journal if journal.version else None
 
 

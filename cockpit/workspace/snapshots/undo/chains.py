@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from cockpit.workspace.entries import Entry, same
 from cockpit.workspace.places import is_log
-from cockpit.workspace.snapshots.history import Delta, Standing
+from cockpit.workspace.snapshots.history import Delta, StandingChanges
 from cockpit.workspace.snapshots.undo.repositories import Reader, is_refresh
 
 _MOST_PRECAUTIONS = 20
@@ -15,7 +15,7 @@ _MOST_PRECAUTIONS = 20
 
 
 @dataclass
-class Chain:
+class DeltaChain:
     deltas: list[Delta] = field(default_factory=list)
     leftover: bool = True
     """An earlier undo has had to leave all of it."""
@@ -75,12 +75,12 @@ class Chain:
         return ""
 
 
-def chains_of(records: Iterable[Standing]) -> dict[str, Chain]:
-    chains: dict[str, Chain] = {}
+def chains_of(records: Iterable[StandingChanges]) -> dict[str, DeltaChain]:
+    chains: dict[str, DeltaChain] = {}
     for record in records:
         for delta in record.deltas:
             if not delta.by_others:
-                chain = chains.setdefault(delta.path, Chain())
+                chain = chains.setdefault(delta.path, DeltaChain())
                 chain.deltas.append(delta)
                 chain.leftover &= record.leftover
     return chains

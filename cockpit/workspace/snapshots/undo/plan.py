@@ -26,10 +26,10 @@ from cockpit.workspace.entries import (
 )
 from cockpit.workspace.places import is_cache, is_library
 from cockpit.workspace.snapshots.changes.build_output import BuildOutput
-from cockpit.workspace.snapshots.history import Delta, History, Restored, Standing
+from cockpit.workspace.snapshots.history import Delta, History, Restored, StandingChanges
 from cockpit.workspace.snapshots.storage.journal import Intent, Move
 from cockpit.workspace.snapshots.storage.objects import ObjectStore
-from cockpit.workspace.snapshots.undo.chains import Chain, chains_of
+from cockpit.workspace.snapshots.undo.chains import DeltaChain, chains_of
 from cockpit.workspace.snapshots.undo.losses import may_hold
 from cockpit.workspace.snapshots.undo.repositories import Repositories, is_refresh, may_be_git_data
 
@@ -40,7 +40,7 @@ _LARGEST_PRECAUTION = 1 << 20
 
 
 @dataclass(frozen=True)
-class Undo:
+class PreparedUndo:
     shown: UndoPlan
     intent: Intent
     record: Restored | None
@@ -60,7 +60,7 @@ class Planner:
     copies: Path
     workspace: Path
     force: bool = False
-    _chains: dict[str, Chain] = field(default_factory=dict)
+    _chains: dict[str, DeltaChain] = field(default_factory=dict)
     _goals: dict[str, Entry | None] = field(default_factory=dict)
     _origins: dict[str, Entry | None] = field(default_factory=dict)
     _conflicts: dict[str, str] = field(default_factory=dict)
@@ -72,9 +72,9 @@ class Planner:
     _left: set[str] = field(default_factory=set)
     _intact: dict[bytes, bool] = field(default_factory=dict)
 
-    def plan(self, to: int | None) -> Undo:
+    def plan(self, to: int | None) -> PreparedUndo:
         self._set_aside_unfinished()
-        chosen: list[Standing] = []
+        chosen: list[StandingChanges] = []
         commands: tuple[int, ...] = ()
         if to is not None:
             chosen = self.history.standing(to)
@@ -104,7 +104,7 @@ class Planner:
     def _origin(self, path: str) -> Entry | None:
         return self._origins.get(path, self.now.get(path))
 
-    def _reverse(self, chosen: list[Standing]) -> None:
+    def _reverse(self, chosen: list[StandingChanges]) -> None:
         self._chains = chains_of(chosen)
         for path, chain in self._chains.items():
             present = self._origin(path)
@@ -154,11 +154,11 @@ class Planner:
                 self._leave(path)
                 self._unsure[root] = "someone else has changed this build output since, so all of it stays"
 
-    def _is_stale_refresh(self, path: str, chain: Chain) -> bool:
+    def _is_stale_refresh(self, path: str, chain: DeltaChain) -> bool:
         is_stale = not same(self._origin(path), chain.after)
         return is_stale and is_refresh(path, chain.before, chain.after, self.store.contents)
 
-    def _spare_repositories(self, chosen: list[Standing], to: int | None) -> None:
+    def _spare_repositories(self, chosen: list[StandingChanges], to: int | None) -> None:
         wanted = {
             path: chain.before
             for path, chain in self._chains.items()
@@ -314,7 +314,7 @@ class Planner:
                         self._goals[inner] = None
                         self._conflicts[inner] = f"it is in the way of putting back {spell(path)}"
 
-    def _result(self, to: int | None, commands: tuple[int, ...], takes_back: bool) -> Undo:
+    def _result(self, to: int | None, commands: tuple[int, ...], takes_back: bool) -> PreparedUndo:
         moves = [Move(p, self._origin(p), self.now.get(p), goal) for p, goal in self._goals.items()]
         moves.sort(key=lambda move: top_down(move.path))
         steps = [m for m in moves if not same(m.start, m.goal) and split(m.path)[1] != TEMPORARY]
@@ -340,7 +340,7 @@ class Planner:
         )
         record = Restored(commands, deltas, takes_back, forced, to, tuple(sorted(self._left)))
         intent = Intent(to, (*moves, *self._folders_to_open(moves)), forced)
-        return Undo(shown, intent, record if commands or deltas or takes_back else None, copies)
+        return PreparedUndo(shown, intent, record if commands or deltas or takes_back else None, copies)
 
     def _worth_copying(self, replaced: dict[str, Entry]) -> Iterator[tuple[str, Entry]]:
         # What an earlier command destroyed beyond recall may have come back into a file, by way of /tmp.

@@ -158,5 +158,5 @@ def _explained(path: str) -> Iterator[None]:
         yield
     except OSError as error:
         raise CockpitError(
-            f"Undo stopped at {spell(path)}: {error.strerror}. Mend that and run it again to finish."
+            f"Undo stopped at {spell(path)}: {error.strerror}. Fix that and run it again to finish."
         ) from error
