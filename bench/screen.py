@@ -1,12 +1,13 @@
 """The screen's speed and size: the real `cockpit` command in a real pseudo-terminal, on the `local` sandbox.
 
 A first frame has come when the four panes' titles have. Key to paint runs from writing a letter to reading
-it back, for 50 letters that the screen shows nowhere else. Memory is the resident size of Cockpit's own
-process; CPU counts its children too. The idle session has a real SDK loaded, which is most of its size.
+it back, for 50 letters that the screen shows nowhere else. Memory is the resident size of the screen
+and the service together; CPU counts their children too. The idle session has a real SDK loaded.
 """
 
 import asyncio
 import json
+import os
 import random
 import re
 import socket
@@ -15,6 +16,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -23,6 +25,7 @@ from msgspec.structs import replace
 
 from bench.figure import Figure
 from tests.support.histories import build_history
+from tests.support.services import eventually, is_gone
 from tests.support.terminal import COCKPIT, Terminal
 from tests.support.ui import save_histories
 
@@ -45,6 +48,38 @@ class Typing(NamedTuple):
         return f"{self.median * 1000:.1f} ms (p95 {self.p95 * 1000:.0f})"
 
 
+def services() -> list[psutil.Process]:
+    """Those of this run, which has a data folder of its own. They are no children of their screen."""
+    return [
+        process
+        for process in psutil.process_iter(["cmdline", "environ"])
+        if "cockpit.service.daemon" in (process.info["cmdline"] or ())
+        and (process.info["environ"] or {}).get("COCKPIT_HOME") == os.environ["COCKPIT_HOME"]
+    ]
+
+
+def end(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.terminate()
+    eventually(lambda: all(map(is_gone, processes)))
+
+
+class Screen(Terminal):
+    """Takes the service that it has started along, which would otherwise load the next measurement."""
+
+    def __init__(self, *arguments: object, **options: object) -> None:
+        self._others = services()
+        super().__init__(*arguments, **options)
+
+    def processes(self) -> list[psutil.Process]:
+        return [psutil.Process(self.process.pid), *(each for each in services() if each not in self._others)]
+
+    def __exit__(self, *details: object) -> None:
+        super().__exit__(*details)
+        end([each for each in services() if each not in self._others])
+
+
 class Scene:
     """Scratch folders, scripts and stored sessions to open Cockpit on."""
 
@@ -54,12 +89,12 @@ class Scene:
         self.workspace = folder / "workspace"
         self.workspace.mkdir()
 
-    def terminal(self, *argv: str, **env: str) -> Terminal:
+    def terminal(self, *argv: str, **env: str) -> Screen:
         """Every program gets a bytecode cache, as it has when installed, whatever this shell says."""
         cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
-        return Terminal(argv, size=SIZE, cwd=self.workspace, env=cache | env)
+        return Screen(argv, size=SIZE, cwd=self.workspace, env=cache | env)
 
-    def cockpit(self, *arguments: str, turns: list[dict] | None = None, delay: float = 0) -> Terminal:
+    def cockpit(self, *arguments: str, turns: list[dict] | None = None, delay: float = 0) -> Screen:
         script = self.folder / "script.json"
         script.write_text(json.dumps({"version": 1, "delay": delay, "turns": turns or []}))
         options = [
@@ -74,7 +109,7 @@ class Scene:
         ]
         return self.terminal(COCKPIT, *arguments, *options)
 
-    def with_a_key(self, api: str = "anthropic") -> Terminal:
+    def with_a_key(self, api: str = "anthropic") -> Screen:
         """As most people start it. The address is a listener of our own, to which nothing is ever sent."""
         address = f"http://127.0.0.1:{self._listener.getsockname()[1]}"
         keys = {f"{name.upper()}_API_KEY": "not-a-real-key" * (name == api) for name in APIS}
@@ -86,7 +121,7 @@ class Scene:
         return asyncio.run(save_histories(history))[0]
 
 
-def arrival(terminal: Terminal, texts: tuple[str, ...], start: int = 0) -> float:
+def arrival(terminal: Screen, texts: tuple[str, ...], start: int = 0) -> float:
     """When all these had been written. It reads raw bytes, as emulating the screen would cost time."""
     deadline = time.perf_counter() + 120
     while any(terminal.received.find(text.encode(), start) < 0 for text in texts):
@@ -96,23 +131,23 @@ def arrival(terminal: Terminal, texts: tuple[str, ...], start: int = 0) -> float
     return time.perf_counter()
 
 
-def drain(terminal: Terminal, seconds: float) -> None:
+def drain(terminal: Screen, seconds: float) -> None:
     end = time.perf_counter() + seconds
     while (left := end - time.perf_counter()) > 0:
         terminal.read(left)
 
 
-def memory(terminal: Terminal, field: str) -> float:
-    status = Path(f"/proc/{terminal.process.pid}/status").read_text()
-    return int(re.findall(rf"{field}:\s+(\d+)", status)[0]) / 1024
+def memory(terminal: Screen, field: str) -> float:
+    status = "".join(Path(f"/proc/{process.pid}/status").read_text() for process in terminal.processes())
+    return sum(map(int, re.findall(rf"{field}:\s+(\d+)", status))) / 1024
 
 
-def cpu_seconds(terminal: Terminal) -> float:
-    process = psutil.Process(terminal.process.pid)
-    return sum(sum(each.cpu_times()[:4]) for each in (process, *process.children(recursive=True)))
+def cpu_seconds(terminal: Screen) -> float:
+    everyone = {each for top in terminal.processes() for each in (top, *top.children(recursive=True))}
+    return sum(sum(each.cpu_times()[:4]) for each in everyone)
 
 
-def start_times(openings: dict[str, tuple[Callable[[], Terminal], tuple[str, ...]]]) -> dict[str, float]:
+def start_times(openings: dict[str, tuple[Callable[[], Screen], tuple[str, ...]]]) -> dict[str, float]:
     """Medians of starts that take turns, after one round to warm the caches."""
     times: dict[str, list[float]] = {name: [] for name in openings}
     for _ in range(STARTS + 1):
@@ -122,7 +157,7 @@ def start_times(openings: dict[str, tuple[Callable[[], Terminal], tuple[str, ...
     return {name: statistics.median(taken[1:]) for name, taken in times.items()}
 
 
-def type_letters(terminal: Terminal) -> Typing:
+def type_letters(terminal: Screen) -> Typing:
     pauses, taken = random.Random(0), []
     for letter in LETTERS:
         drain(terminal, pauses.uniform(0.05, 0.15))
@@ -132,14 +167,14 @@ def type_letters(terminal: Terminal) -> Typing:
     return Typing(statistics.median(taken), statistics.quantiles(taken, n=20)[-1], memory(terminal, "VmHWM"))
 
 
-def typing_at_rest(terminal: Terminal) -> Typing:
+def typing_at_rest(terminal: Screen) -> Typing:
     with terminal:
         arrival(terminal, ("idle",))
         drain(terminal, 2)
         return type_letters(terminal)
 
 
-def typing_under_load(terminal: Terminal, begun: str) -> Typing:
+def typing_under_load(terminal: Screen, begun: str) -> Typing:
     with terminal:
         arrival(terminal, (begun,))
         drain(terminal, 2)
@@ -152,7 +187,7 @@ def typing_under_load(terminal: Terminal, begun: str) -> Typing:
         return typing
 
 
-def eight_busy_agents(scene: Scene) -> Terminal:
+def eight_busy_agents(scene: Scene) -> Screen:
     """Each streams 50 words a second between commands, with no pause for a model to think."""
     words = "The total is rounded **twice**, so I will read `ledger.py` again and then run the tests. " * 2
     commands = ("seq 200", "echo more >> notes.txt", "ls -l /usr/bin | head -50")
@@ -160,7 +195,7 @@ def eight_busy_agents(scene: Scene) -> Terminal:
     return scene.cockpit("run", *(f"busy agent {n}" for n in range(8)), turns=turns, delay=0.02)
 
 
-def floods(scene: Scene) -> Terminal:
+def floods(scene: Scene) -> Screen:
     """One gigabyte after another, so that the typing falls wholly within them."""
     command = "yes 'flood: a line of output, about as long as one from a test run or a compiler' | head -c 1G"
     return scene.cockpit("run", "make noise", turns=[{"calls": [{"command": command}]}] * 100)
@@ -185,7 +220,7 @@ def first_frame(scene: Scene) -> list[Figure]:
     times = start_times(
         {"bare": (lambda: scene.terminal(*bare), TITLES), "cockpit": (scene.with_a_key, TITLES)}
     )
-    return [ratio("First frame, against a bare Textual app", times["cockpit"], times["bare"], 1.5)]
+    return [ratio("First frame, against a bare Textual app", times["cockpit"], times["bare"], 1.25)]
 
 
 def long_sessions(scene: Scene) -> list[Figure]:
@@ -205,6 +240,19 @@ def long_sessions(scene: Scene) -> list[Figure]:
         )
         for verb in ("replay", "resume")
     ]
+
+
+def attaching(scene: Scene) -> list[Figure]:
+    """Each session is kept live by a screen of its own."""
+    with ExitStack() as live:
+        openings = {}
+        for commands in (0, 10_000):
+            (folder := scene.folder / f"live-{commands}").mkdir()
+            id = scene.stored(commands)
+            arrival(live.enter_context(scene.cockpit("resume", id, "--workspace", str(folder))), ("idle",))
+            openings[str(commands)] = (lambda id=id: scene.terminal(COCKPIT, "attach", id), (LAST_WORDS,))
+        times = start_times(openings)
+    return [ratio("Attaching to 10,000 commands, against none", times["10000"], times["0"], 2)]
 
 
 def key_to_paint(scene: Scene) -> list[Figure]:
@@ -235,12 +283,12 @@ def at_rest(scene: Scene) -> list[Figure]:
     readings = {api: idle(scene, api) for api in APIS}
     sizes = ", ".join(f"{size:.0f} MB with {api}" for api, (size, _) in readings.items())
     return [
-        Figure("Memory when idle", max(size for size, _ in readings.values()), "MB", 140, sizes),
+        Figure("Memory when idle", max(size for size, _ in readings.values()), "MB", 160, sizes),
         Figure(
             "CPU when idle",
             max(cpu for _, cpu in readings.values()),
             "%",
-            2,
+            1,
             f"of a core, over {IDLE_SECONDS} s",
         ),
     ]
@@ -253,5 +301,7 @@ def measure() -> list[Figure]:
     ):
         scene = Scene(Path(folder).resolve(), listener)
         return [
-            figure for part in (first_frame, long_sessions, key_to_paint, at_rest) for figure in part(scene)
+            figure
+            for part in (first_frame, long_sessions, attaching, key_to_paint, at_rest)
+            for figure in part(scene)
         ]

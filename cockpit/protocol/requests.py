@@ -110,6 +110,8 @@ class Batch(msgspec.Struct, frozen=True):
     events: list[Event]
     is_latest: bool
     """No more had happened yet."""
+    machine: str = ""
+    """The host name, if it is another machine's session."""
 
 
 class Follow(AboutSession, Stream[Batch], frozen=True):

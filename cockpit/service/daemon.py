@@ -50,7 +50,8 @@ class Service(LocalClient):
                 self._chores.start(self.call(r.Close(id)))
         await asyncio.gather(*(self.call(r.Close(id)) for id in self.sessions), return_exceptions=True)
         await self._chores.finish()
-        await (await self.hub()).wait_for_closing()
+        if self._hub:
+            await self._hub.wait_for_closing()
         with suppress(TimeoutError):
             await asyncio.wait_for(self._connections.finish(), _LAST_WORDS_SECONDS)
         await self._connections.cancel()

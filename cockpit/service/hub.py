@@ -18,7 +18,7 @@ from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.protocol.values import UndoPlan
 from cockpit.service import forks, workspaces
 from cockpit.service.session import Session, check_mode, title_of
-from cockpit.service.stored import refuse_if_imported, settings_of
+from cockpit.service.stored import refuse_if_imported, settings_of, unknown_settings
 from cockpit.state import SessionState, fold
 from cockpit.store import Store
 from cockpit.supervisor import audit_log, undo
@@ -216,12 +216,14 @@ def _check_can_go_on(state: SessionState, settings: Settings) -> None:
 
 
 def _go_on_with(journal: Journal, settings: Settings) -> None:
-    stored = msgspec.to_builtins(settings)
+    stored, unknown = msgspec.to_builtins(settings), unknown_settings(journal.state)
     journal.emit(
         ev.SessionResumed(
             settings.workspace, settings.model or "", settings.mode, budget_of(settings), stored
         )
     )
+    if unknown:
+        journal.notice(f"It goes on without settings that this version does not have: {', '.join(unknown)}.")
 
 
 @asynccontextmanager

@@ -31,13 +31,15 @@ class MachineClient:
         self._store = LocalClient()
         self._own: RemoteClient | None = None
         """The service that this client has started."""
-        self._services: dict[str, RemoteClient] = {}
+        self._services: dict[tuple[str, object], RemoteClient] = {}
+        """By a session and its socket, since a session that is resumed moves to another service."""
         self._connecting: dict[str | None, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def call(self, request: r.Call[T]) -> T:
         if isinstance(request, r.Start | r.Resume | r.Fork):
             service = await self._own_service()
-            self._services[id := await service.call(request)] = service
+            id = await service.call(request)
+            self._services[id, sockets.identity(id)] = service
             return cast(T, id)
         if isinstance(request, r.ListLive):
             ids = sockets.session_ids()
@@ -75,19 +77,21 @@ class MachineClient:
 
     async def _service_of(self, id: str) -> RemoteClient | None:
         async with self._connecting[id]:
-            known = self._services.get(id)
-            if known and known.is_open and os.path.exists(sockets.folder() / id):
+            key = id, sockets.identity(id)
+            self._services = {other: each for other, each in self._services.items() if each.is_open}
+            if key[1] and (known := self._services.get(key)):
                 return known
             if (connection := sockets.connect(id)) is None:
                 return None
             try:
                 async with asyncio.timeout(_HELLO_SECONDS):
-                    self._services[id] = await _open(connection, f"the service of session {id}")
+                    service = await _open(connection, f"the service of session {id}")
             except ConnectionLost:
                 return None
             except TimeoutError:
                 raise CockpitError(f"The service of session {id} does not answer.") from None
-            return self._services[id]
+            self._services[key] = service
+            return service
 
     async def _own_service(self) -> RemoteClient:
         async with self._connecting[None]:

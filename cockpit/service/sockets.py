@@ -28,6 +28,14 @@ def session_ids() -> list[str]:
         return []
 
 
+def identity(session: str) -> tuple[int, int] | None:
+    try:
+        status = os.lstat(folder() / session)
+    except (OSError, ValueError):
+        return None
+    return status.st_ino, status.st_ctime_ns
+
+
 def listen(session: str) -> socket.socket:
     """For the holder of that session, so whatever has the name is stale."""
     folder().mkdir(mode=0o700, parents=True, exist_ok=True)

@@ -15,12 +15,16 @@ def refuse_if_imported(state: SessionState) -> None:
         )
 
 
+def unknown_settings(state: SessionState) -> list[str]:
+    return [key for key in state.settings if key not in Settings.__struct_fields__]
+
+
 def settings_of(state: SessionState) -> Settings:
     """As the session was last run, with the mode and the model that it ended on."""
     refuse_if_imported(state)
     if not state.started:
         raise UsageError("That session ended before anything was recorded. Start a new one.")
-    known = {key: value for key, value in state.settings.items() if key in Settings.__struct_fields__}
+    known = {key: value for key, value in state.settings.items() if key not in unknown_settings(state)}
     try:
         settings = msgspec.convert(known, Settings)
     except msgspec.ValidationError as error:

@@ -12,6 +12,8 @@ from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from typing import TypeVar, cast
 
+from msgspec.structs import replace
+
 from cockpit.protocol import requests as r
 from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError, ConnectionLost, UsageError
@@ -71,9 +73,10 @@ class ViaClient:
         return await (self._remote or await self._connect()).call(request)
 
     async def stream(self, request: r.Stream[T]) -> AsyncGenerator[T, None]:
-        async with aclosing((await self._connect()).stream(request)) as replies:
+        remote = await self._connect()
+        async with aclosing(remote.stream(request)) as replies:
             async for reply in replies:
-                yield reply
+                yield replace(reply, machine=remote.host) if isinstance(reply, r.Batch) else reply
 
     async def close(self) -> None:
         await self._chores.cancel()

@@ -42,6 +42,7 @@ class Hello(_Frame, frozen=True):
     protocol: int
     version: str
     pid: int
+    host: str = ""
     refusal: str = ""
 
 
@@ -94,15 +95,19 @@ def _send(writer: asyncio.StreamWriter, frame: _Frame) -> None:
         writer.write(_encode(frame) + b"\n")
 
 
+def _hello(refusal: str = "") -> Hello:
+    return Hello(PROTOCOL, __version__, os.getpid(), os.uname().nodename, refusal)
+
+
 def refuse(writer: asyncio.StreamWriter, why: str) -> None:
-    _send(writer, Hello(PROTOCOL, __version__, os.getpid(), why))
+    _send(writer, _hello(why))
     writer.close()
 
 
 async def serve(reader: asyncio.StreamReader, writer: asyncio.StreamWriter, client: Client) -> None:
     """Until the other side hangs up. What it has asked for is still carried out."""
     server = _Server(writer, client)
-    _send(writer, Hello(PROTOCOL, __version__, os.getpid()))
+    _send(writer, _hello())
     try:
         with suppress(OSError):
             while line := await reader.readline():
@@ -174,7 +179,10 @@ class _Server:
 class RemoteClient:
     who = ""
 
-    def __init__(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, name: str) -> None:
+    def __init__(
+        self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, name: str, host: str
+    ) -> None:
+        self.host = host
         self._writer = writer
         self._why_lost = f"The connection to {name} was lost."
         self._ids = itertools.count(1)
@@ -203,7 +211,7 @@ class RemoteClient:
             if isinstance(error, OSError | ValueError):
                 raise ConnectionLost(f"There is no sensible answer from {name}: {error}.") from error
             raise
-        return cls(reader, writer, name)
+        return cls(reader, writer, name, hello.host)
 
     @property
     def is_open(self) -> bool:

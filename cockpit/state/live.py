@@ -40,10 +40,10 @@ async def follow(
                     if failures > 1:
                         on_trouble("")
                     last, failures = events[-1] if events else last, 0
-                    yield Batch(events, batch.is_latest)
+                    yield Batch(events, batch.is_latest, batch.machine)
             return
         except ConnectionLost as error:
-            if last is None and not request.after:
+            if last is None:
                 raise
             # A service that ends drops its connections too, and then the first retry finds the store.
             if (failures := failures + 1) == 2:
@@ -102,6 +102,7 @@ class LiveSession:
         batches = follow(client, Follow(id, attach=True), session._report_trouble)
         try:
             async for batch in batches:
+                session.state.machine = batch.machine
                 for event in batch.events:
                     apply(session.state, event)
                 if batch.is_latest:

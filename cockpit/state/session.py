@@ -30,6 +30,8 @@ class SessionState:
     pause: ev.SessionPaused | None = None
     retry: ev.RetryScheduled | None = None
     closed: bool = False
+    machine: str = ""
+    """No event: the host name, where a front end has reached it on another machine."""
     unreachable: bool = False
     """No event: a front end has lost its connection, so this may be out of date."""
     check: ev.CheckFinished | None = None
@@ -75,6 +77,10 @@ class SessionState:
     @property
     def id(self) -> str:
         return self.started.session if self.started else ""
+
+    @property
+    def place(self) -> str:
+        return f"{self.machine}:{self.workspace}" if self.machine else self.workspace
 
     @property
     def busy(self) -> bool:

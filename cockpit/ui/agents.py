@@ -66,7 +66,10 @@ class Agents:
     async def attach(self, id: str) -> LiveSession:
         """A session that has been resumed takes the place of the one that had ended."""
         session = await LiveSession.attach(self.client, id)
-        if known := self.find(id):
+        if (known := self.find(id)) and not known.state.closed:
+            await session.detach()
+            return known
+        if known:
             self.sessions[self.sessions.index(known)] = session
             self._unsubscribe[id]()
             await known.detach()

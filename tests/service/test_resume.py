@@ -205,8 +205,16 @@ async def test_what_was_taken_back_after_a_forks_moment_stays_taken_back(hub, st
     assert "The person undid the file changes of these commands:\n- touch a" in notes
 
 
-async def test_settings_from_a_later_version_are_refused_clearly(hub):
+async def test_an_unknown_stored_setting_is_named_and_locks_nothing_away(hub, tmp_path, workspace):
+    id, launch = fresh_id(), scripted_launch(tmp_path, message="")
+    await hub.store.add(id, [ev.SessionStarted(id, "", str(workspace), "m", settings={"new": 1}, seq=1)], {})
+    assert (await hub.plan_undo(id, None)).steps == ()
+    resumed = await hub.resume(id, launch)
+    assert any("does not have: new." in getattr(event, "text", "") for event in resumed.state.log)
+
+
+async def test_a_stored_setting_of_another_type_is_refused_clearly(hub):
     id = fresh_id()
-    await hub.store.add(id, [ev.SessionStarted(id, "", "/w", "m", settings={"new": 1}, seq=1, at=1.0)], {})
-    with pytest.raises(CockpitError, match=r"`new`\. Upgrade Cockpit"):
+    await hub.store.add(id, [ev.SessionStarted(id, "", "/w", "m", settings={"hide": 1}, seq=1, at=1.0)], {})
+    with pytest.raises(CockpitError, match=r"hide`\. Upgrade Cockpit"):
         await stored_settings(hub, id)

@@ -69,7 +69,7 @@ def test_two_machines_share_one_inbox_with_diffs_search_and_undo(ssh, tmp_path):
     for name in ("north", "south"):
         detach(tmp_path / name, f"sed -i s/mine/{name}ern/ notes.txt", **on(tmp_path, name))
     with Terminal([COCKPIT, "attach", "--via", ssh("north"), "--via", ssh("south")]) as screen:
-        screen.see("2 waiting", "+ northern", "of 4 GB")
+        screen.see("2 waiting", "+ northern", "of 4 GB", f"{socket.gethostname().partition('.')[0][:15]}")
         screen.press("f2")
         screen.see("Inbox", "Work on north", "Work on south")
         screen.until(lambda: "Nothing waits" in screen.text or screen.press("ctrl+y"), "both approvals")

@@ -80,7 +80,10 @@ def _row(state: SessionState, confinement: Content, right: Content, width: int) 
 def _place(state: SessionState, widths: _Widths) -> Content:
     if not state.workspace:
         return BLANK
-    folder = one_line(_shortened(from_home(state.workspace), widths.folder), widths.folder, ACCENT)
+    path = state.workspace if state.machine else from_home(state.workspace)
+    folder = one_line(_shortened(path, widths.folder), widths.folder, ACCENT)
+    if state.machine:
+        folder = one_line(f"{state.machine.partition('.')[0]}:", 20, f"bold {ACCENT}") + folder
     if not state.branch:
         return folder
     name = f"detached at {state.branch}" if state.detached else state.branch

@@ -47,7 +47,7 @@ def _age(item: Waiting) -> Content:
 
 _COLUMNS: list[Column[Waiting]] = [
     Column("Agent", lambda item: line(name_of(item.session.state)), 10, grow=2),
-    Column("Workspace", lambda item: path_cell(item.session.state.workspace), 10, grow=2, keep_end=True),
+    Column("Workspace", lambda item: path_cell(item.session.state.place), 10, grow=2, keep_end=True),
     Column("Waits with", _wish, 16, grow=5),
     Column("For", _age, 6, right=True),
 ]
@@ -106,7 +106,7 @@ class InboxScreen(ListPage[Waiting, None]):
             return
         state, record = item.session.state, item.subject
         self._shown.border_title = line(name_of(state))
-        self._whose.update(Content.assemble(("In ", MUTED), path_cell(state.workspace, "")))
+        self._whose.update(Content.assemble(("In ", MUTED), path_cell(state.place, "")))
         paused = isinstance(record, ev.SessionPaused)
         self._card.display, self._pause.display = not paused, paused
         if isinstance(record, ev.SessionPaused):

@@ -42,7 +42,7 @@ _COLUMNS: list[Column[LiveSession]] = [
     Column("Agent", lambda session: line(name_of(session.state)), 12, grow=3),
     Column("State", lambda session: activity_of(session.state).label, 10),
     Column("On", lambda session: line(_doing(session.state), MUTED), 8, grow=3, from_width=110),
-    Column("Workspace", lambda session: path_cell(session.state.workspace), 10, grow=3, keep_end=True),
+    Column("Workspace", lambda session: path_cell(session.state.place), 10, grow=3, keep_end=True),
     Column(
         "Commands", lambda session: Content(f"{len(session.state.commands):,}"), 8, right=True, from_width=96
     ),
