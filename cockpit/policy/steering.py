@@ -52,7 +52,7 @@ def _pattern(glob: str) -> str:
 
 
 # Git's data may lie outside the workspace, in a folder such as `../main.git`.
-_GIT_FOLDER = r"(?:\.git|(?:\.\./)+[^/]+\.git|(?:\.\./)+\.bare)/(?:(?:modules|worktrees)/.+/)?"
+_GIT_FOLDER = r"(?:\.git|\.bare|(?:\.\./)+[^/]+\.git)/(?:(?:modules|worktrees)/.+/)?"
 _IN_GIT = {
     HOOK: rf"{_GIT_FOLDER}hooks/(?!.*\.sample\Z).+",
     GIT_CONFIG: rf"{_GIT_FOLDER}config(?:\.worktree)?",

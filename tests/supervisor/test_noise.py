@@ -13,6 +13,7 @@ from cockpit.protocol import ops
 from cockpit.store.audit import audit_record
 from tests.support.programs import needs
 from tests.support.sessions import waiting
+from tests.support.workspaces import GIT
 
 pytestmark = needs("git", "strace")
 
@@ -88,3 +89,16 @@ async def test_in_auto_mode_a_hook_is_a_finding_and_harmless_config_is_none(run,
     session = await run(commands, mode="auto")
     assert [[f.kind for f in command.findings] for command in session.state.commands] == [["steers_host"], []]
     assert "origin" in (workspace / ".git/config").read_text() and not session.state.pause
+
+
+async def test_dropping_a_submodule_or_saving_a_name_in_a_bare_repository_is_no_finding(run, workspace):
+    set_up = f"""
+        git init -q ../lib; touch ../lib/a; git -C ../lib add a; {GIT} -C ../lib commit -qm a
+        git clone -q --bare ../lib .bare; echo 'gitdir: ./.bare' >.git; git worktree add -q w -b w
+        git -C w -c protocol.file.allow=always submodule -q add "$PWD/../lib" lib
+    """
+    subprocess.run(["bash", "-ec", set_up], cwd=workspace, check=True)
+    commands = ["git -C w config user.name A", "git -C w submodule deinit -f lib", "git config core.pager x"]
+    session = await run(commands, mode="auto")
+    assert [[f.kind for f in c.findings] for c in session.state.commands] == [[], [], ["steers_host"]]
+    assert "name = A" in (workspace / ".bare/config").read_text() and not (workspace / "w/lib/.git").exists()

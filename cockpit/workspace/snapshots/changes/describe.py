@@ -108,6 +108,13 @@ class _Groups:
         path = delta.path
         if is_git_internal(path):
             return ("git", git_root(path)) if self._is_bookkeeping(delta, preexisting) else None
+        if (
+            delta.after
+            and delta.after.is_file
+            and is_git_config(path)
+            and self._is_bookkeeping(delta, preexisting)
+        ):
+            return "git", f"{path.rpartition('/')[0]}/"
         root = self._build.root(delta, preexisting=preexisting)
         # A folder such as `.github` stays in sight, whatever marker it is given.
         if root and (Steering().why(path[len(root) :]) or not Steering().why(path)):

@@ -32,7 +32,10 @@ def is_harmless_config_change(workspace: Path, old: bytes | None, new: bytes) ->
         return False
     # In their order, since the last of two settings wins.
     before, after = ([each for each in settings if not is_harmless(*each)] for settings in (before, after))
-    return before == after or (old is None and all(_NEW_REPOSITORY.fullmatch(each.key) for each in after))
+    if old is None:
+        return all(_NEW_REPOSITORY.fullmatch(each.key) for each in after)
+    # `git submodule deinit` unsets the work tree.
+    return after in (before, [each for each in before if each.key != "core.worktree"])
 
 
 def steering_change(change: Change, steering: Steering) -> str:
@@ -40,6 +43,8 @@ def steering_change(change: Change, steering: Steering) -> str:
     if change.kind == "folder" or (change.change == "deleted" and not change.preexisting):
         return ""
     if change.meanwhile and not change.doubt:
+        return ""
+    if change.change == "deleted" and change.path.endswith("/.git"):  # As by `git submodule deinit`.
         return ""
     why = steering.why(change.path, is_link=change.kind == "symlink")
     if why == GIT_CONFIG and change.group == "git" and is_git_config(change.path):
