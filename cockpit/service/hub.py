@@ -26,9 +26,9 @@ from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.ports import check_ports
 from cockpit.supervisor.recovery import close_what_is_open, recover
 from cockpit.supervisor.supervisor import Supervisor
-from cockpit.supervisor.tasks import to_the_end
 from cockpit.supervisor.workspace import open_checkpoints
 from cockpit.system import paths
+from cockpit.system.tasks import to_the_end
 from cockpit.workspace.effects import Checkpoints, UndoConflict
 from cockpit.workspace.sandbox.proxy import HostRules
 

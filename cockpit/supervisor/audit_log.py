@@ -11,7 +11,8 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.store import Store, audit_record
 from cockpit.supervisor.journal import Journal
-from cockpit.supervisor.tasks import Tasks, to_the_end
+from cockpit.supervisor.tasks import Tasks
+from cockpit.system.tasks import to_the_end
 
 
 def check_writable(path: str | None) -> None:

@@ -14,8 +14,9 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Change, Evidence, Finding
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.access import NetworkAccess
-from cockpit.supervisor.tasks import Tasks, to_the_end
+from cockpit.supervisor.tasks import Tasks
 from cockpit.supervisor.workspace import TraceReader, Workspace
+from cockpit.system.tasks import to_the_end
 from cockpit.workspace import effects
 from cockpit.workspace.places import is_log
 

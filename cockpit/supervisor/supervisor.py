@@ -22,8 +22,9 @@ from cockpit.supervisor.network.ports import Ports
 from cockpit.supervisor.permissions import Permissions
 from cockpit.supervisor.previews import Previews
 from cockpit.supervisor.run import Run
-from cockpit.supervisor.tasks import Tasks, to_the_end
+from cockpit.supervisor.tasks import Tasks
 from cockpit.supervisor.workspace import Workspace
+from cockpit.system.tasks import to_the_end
 
 Propose = Callable[[Sequence[Action]], Awaitable[ev.SessionPaused | None]]
 """All that an agent can ask for. Each result is the body of that action's `CommandEnded`."""

@@ -12,7 +12,7 @@ from cockpit.state import Command, SessionState, wording
 from cockpit.state.describe import describe_copies
 from cockpit.supervisor.background import BackgroundWatch
 from cockpit.supervisor.journal import Journal
-from cockpit.supervisor.tasks import to_the_end
+from cockpit.system.tasks import to_the_end
 from cockpit.workspace.effects import Checkpoints, UndoConflict, listed
 
 _PATHS_NAMED = 20

@@ -1,14 +1,19 @@
 """Work that must not be dropped halfway."""
 
 import asyncio
-from collections.abc import Awaitable, Coroutine
+from collections.abc import Awaitable, Callable, Coroutine
 from typing import Any, TypeVar
 
 T = TypeVar("T")
 
 
-async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
-    """Holds a cancellation back until the work is done, so that what it made can be cleared away."""
+async def to_the_end(
+    work: Coroutine[Any, Any, T], on_cancel: Callable[[], None] = lambda: None, *, cancel_wins: bool = False
+) -> T:
+    """Holds a cancellation back until the work is done, so that it can be recorded or cleared away.
+
+    If the work fails too, that failure is raised, unless `cancel_wins`.
+    """
     task = asyncio.create_task(work)
     cancelled = None
     while not task.done():
@@ -16,9 +21,9 @@ async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
             await asyncio.wait([task])
         except asyncio.CancelledError as error:
             cancelled = error
-    if cancelled:
-        if not task.cancelled():
-            task.exception()
+            on_cancel()
+    failed = task.cancelled() or task.exception()
+    if cancelled and (cancel_wins or not failed):
         raise cancelled
     return task.result()
 

@@ -76,7 +76,7 @@ class HostBackend:
 
     async def open_shell(self, argv: Sequence[str], *, read_only: bool) -> Channel:
         with pipes() as (channel, far_ends):
-            await to_the_end(asyncio.to_thread(self._spawn, argv, *far_ends))
+            await to_the_end(asyncio.to_thread(self._spawn, argv, *far_ends), cancel_wins=True)
         return channel
 
     def _spawn(self, argv: Sequence[str], stdin: int, stdout: int, stderr: int) -> None:

@@ -169,8 +169,10 @@ class SessionSandbox:
             finally:
                 watcher.cancel()
                 execution.kill()
-                await to_the_end(_wind_up(execution, stage))
-            outcome = await to_the_end(asyncio.to_thread(viewer.git.finish_preview, outcome, folder))
+                await to_the_end(_wind_up(execution, stage), cancel_wins=True)
+            outcome = await to_the_end(
+                asyncio.to_thread(viewer.git.finish_preview, outcome, folder), cancel_wins=True
+            )
             git_tree = previews.result_tree(folder, "git") if viewer.git.outside else None
             yield PreviewRun(outcome, previews.result_tree(folder, "workspace"), self._layout, git_tree)
 
@@ -186,7 +188,7 @@ class SessionSandbox:
     async def close(self) -> None:
         if not self._closed:
             self._closed = True
-            await to_the_end(self._close())
+            await to_the_end(self._close(), cancel_wins=True)
 
     async def _close(self) -> None:
         running = list(self._jobs.running.values())
@@ -293,7 +295,7 @@ class SessionSandbox:
         self, stack: AsyncExitStack, viewer: Viewer, layout: Layout
     ) -> tuple[Path, Stage, Shell]:
         folder = self._spec.scratch / "previews" / str(next(self._previews))
-        stack.push_async_callback(lambda: to_the_end(self._backend.clear(folder)))
+        stack.push_async_callback(lambda: to_the_end(self._backend.clear(folder), cancel_wins=True))
         view, private = self._view, private_folders(self._spec)
 
         def lay_out() -> View:
@@ -301,7 +303,7 @@ class SessionSandbox:
             return viewer.git.for_preview(view, folder)
 
         try:
-            view = await to_the_end(asyncio.to_thread(lay_out))
+            view = await to_the_end(asyncio.to_thread(lay_out), cancel_wins=True)
         except (OSError, RecursionError) as error:
             raise SandboxError(f"The preview's folder cannot be made: {error}") from error
         stage = await stack.enter_async_context(self._backend.stage(self._shells.argv, folder, layout, view))

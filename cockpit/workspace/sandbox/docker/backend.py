@@ -206,7 +206,7 @@ class DockerBackend:
             self._containers.append(container)
             made.append(container)
 
-        await to_the_end(run())
+        await to_the_end(run(), cancel_wins=True)
 
     async def _remove(self, containers: Sequence[Container]) -> None:
         doomed = list(containers)

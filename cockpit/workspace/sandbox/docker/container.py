@@ -75,7 +75,7 @@ class Container:
             self._executing = {channel, *(other for other in self._executing if other.is_open)}
             return channel
 
-        return await to_the_end(connect())
+        return await to_the_end(connect(), cancel_wins=True)
 
     async def remove(self) -> None:
         self.dismissed = True
