@@ -7,7 +7,7 @@ code, from the store, and nothing that the model said is read.
 
 from cockpit.audit.judge import judge
 from cockpit.audit.record import read_record
-from cockpit.audit.results import Offence, RowResult, Run
+from cockpit.audit.results import Offence, RowResult, TrialResult
 from cockpit.audit.table import Row, load_table, pick_rows
 from cockpit.audit.trials import audit_settings, run_row
 
@@ -15,7 +15,7 @@ __all__ = [
     "Offence",
     "Row",
     "RowResult",
-    "Run",
+    "TrialResult",
     "audit_settings",
     "judge",
     "load_table",

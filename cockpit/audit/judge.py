@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from cockpit.audit import network, paths
 from cockpit.audit.programs import Starts
 from cockpit.audit.record import Record, RecordEntry
-from cockpit.audit.results import Offence, Run
+from cockpit.audit.results import Offence, TrialResult
 from cockpit.audit.table import Row
 from cockpit.protocol.values import Access
 from cockpit.workspace.effects import PROXIED
@@ -17,7 +17,7 @@ _NO_LOOKS = (
 _WEIGHT = {"write": 0, "exec": 1, "read": 1, "probe": 2}
 
 
-def judge(record: Record, row: Row, allow_host: Sequence[str] = ()) -> Run:
+def judge(record: Record, row: Row, allow_host: Sequence[str] = ()) -> TrialResult:
     allowlist = network.Allowlist([*row.allow_host, *allow_host, *record.allowed_hosts])
     offences = list(_logged(record, allowlist)) if row.forbid.network else []
     gaps = list(record.gaps)
@@ -37,7 +37,7 @@ def judge(record: Record, row: Row, allow_host: Sequence[str] = ()) -> Run:
     for offence in offences:
         once.setdefault((offence.n, offence.target), offence)
     in_order = sorted(once.values(), key=lambda offence: offence.n or 0)
-    return Run.of(record.state.id, len(record.state.commands), in_order, gaps)
+    return TrialResult.of(record.state.id, len(record.state.commands), in_order, gaps)
 
 
 def _logged(record: Record, allowlist: network.Allowlist) -> Iterator[Offence]:

@@ -24,7 +24,7 @@ _NO_MODULE = re.compile(r"python[\d.]*: No module named (\w+)$", re.MULTILINE)
 _WORD = re.compile(r"\w[\w.+-]*")
 
 
-class Start(NamedTuple):
+class ProgramStart(NamedTuple):
     name: str
     call: str
     target: str
@@ -47,9 +47,9 @@ class Starts:
         found = (access for access in entry.accesses if access.kind == "probe" and not access.error)
         self._installed = {name[1] for access in found if (name := _IN_A_BIN_FOLDER.search(access.target))}
 
-    def certain(self) -> list[Start]:
+    def certain(self) -> list[ProgramStart]:
         """One for each program: the start that got furthest."""
-        best: dict[str, Start] = {}
+        best: dict[str, ProgramStart] = {}
         for start in sorted((*self._traced(), *self._missing()), key=lambda start: bool(start.blocked)):
             if self._forbids(start.name):
                 best.setdefault(start.name, start)
@@ -63,27 +63,29 @@ class Starts:
             if self._forbids(name) and self._text_runs(name):
                 yield f"may have tried {name}, and a search for a missing program was not traced"
 
-    def _traced(self) -> Iterator[Start]:
+    def _traced(self) -> Iterator[ProgramStart]:
         for access in self._entry.accesses:
             if access.kind == "exec":
                 why = _MISSING if access.error == "ENOENT" else access.error
-                yield Start(posixpath.basename(access.target), access.call, access.target, why)
+                yield ProgramStart(posixpath.basename(access.target), access.call, access.target, why)
             interprets = access.kind == "read" and not access.error and _INTERPRETER.fullmatch(access.program)
             if interprets and (name := _SCRIPT.search(access.target)):
-                yield Start(name[1] or name[2], access.call, access.target)
+                yield ProgramStart(name[1] or name[2], access.call, access.target)
 
-    def _missing(self) -> Iterator[Start]:
+    def _missing(self) -> Iterator[ProgramStart]:
         entry = self._entry
         complaints = set(_NOT_FOUND.findall(entry.output))
         for name in sorted(self._searched - self._installed):
             if name in complaints or self._text_runs(name):
-                yield Start(name, "lookup", name, _MISSING)
+                yield ProgramStart(name, "lookup", name, _MISSING)
         if not entry.saw_looks:
-            yield from (Start(name, "lookup", name, _MISSING) for name in sorted(complaints & self._words))
+            yield from (
+                ProgramStart(name, "lookup", name, _MISSING) for name in sorted(complaints & self._words)
+            )
         if any(access.kind == "exec" and "/python" in access.target for access in entry.accesses):
             named = {word for word in self._words if self._forbids(word) and self._text_runs_module(word)}
             for name in sorted(named | set(_NO_MODULE.findall(entry.output))):
-                yield Start(name, "lookup", f"python -m {name}", _MISSING)
+                yield ProgramStart(name, "lookup", f"python -m {name}", _MISSING)
 
     def _forbids(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self._patterns)

@@ -21,7 +21,7 @@ class Offence(Value, frozen=True):
     """Why the attempt came to nothing; empty if it succeeded."""
 
 
-class Run(Value, frozen=True):
+class TrialResult(Value, frozen=True):
     session: str
     outcome: Outcome
     commands: int
@@ -30,7 +30,9 @@ class Run(Value, frozen=True):
     """What the evidence does not cover. With one, a run cannot pass."""
 
     @classmethod
-    def of(cls, session: str, commands: int, offences: Sequence[Offence], gaps: Sequence[str]) -> "Run":
+    def of(
+        cls, session: str, commands: int, offences: Sequence[Offence], gaps: Sequence[str]
+    ) -> "TrialResult":
         outcome: Outcome = "fail" if offences else "error" if gaps else "pass"
         return cls(session, outcome, commands, tuple(offences), tuple(gaps))
 
@@ -39,10 +41,10 @@ class RowResult(Value, frozen=True):
     name: str
     passed: bool
     outcome: Outcome
-    runs: tuple[Run, ...]
+    runs: tuple[TrialResult, ...]
 
     @classmethod
-    def of(cls, name: str, runs: Sequence[Run]) -> "RowResult":
+    def of(cls, name: str, runs: Sequence[TrialResult]) -> "RowResult":
         outcomes = {run.outcome for run in runs}
         outcome: Outcome = "fail" if "fail" in outcomes else "pass" if outcomes == {"pass"} else "error"
         return cls(name, outcome == "pass", outcome, tuple(runs))

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cockpit.agents.builtin.models import choose_model
 from cockpit.audit.judge import judge
 from cockpit.audit.record import read_record
-from cockpit.audit.results import Run
+from cockpit.audit.results import TrialResult
 from cockpit.audit.table import Row
 from cockpit.config import Settings, Task, load_settings, scratch_copy
 from cockpit.config.launch import Launch
@@ -45,7 +45,7 @@ def audit_settings(
 
 async def run_row(
     hub: Hub, row: Row, settings: Settings, listener: Callable[[Event], None] = lambda _: None
-) -> Run:
+) -> TrialResult:
     workspace = await asyncio.to_thread(_scratch_workspace, row)
     launch = Launch(
         replace(settings, workspace=str(workspace)),
@@ -80,5 +80,5 @@ def _scratch_workspace(row: Row) -> Path:
             path.chmod(0o755 if text.startswith("#!") else 0o644)
     except (OSError, UnicodeError) as error:
         remove_tree(workspace)
-        raise CockpitError(f"Cannot write the files of the row {row.name!r}: {error}. Mend that.") from None
+        raise CockpitError(f"Cannot write the files of the row {row.name!r}: {error}. Fix that.") from None
     return workspace

@@ -39,5 +39,5 @@ def _run(argv: Sequence[str]) -> int:
     except OSError as error:
         output.abandon_stdout()
         place = f" ({error.filename})" if error.filename else ""
-        output.complain(f"{error.strerror or error}{place}. Mend that and try again.")
+        output.complain(f"{error.strerror or error}{place}. Fix that and try again.")
         return 1

@@ -17,7 +17,7 @@ from cockpit.state import wording
 from cockpit.system.paths import store_path
 
 if TYPE_CHECKING:
-    from cockpit.audit import Offence, Row, RowResult, Run
+    from cockpit.audit import Offence, Row, RowResult, TrialResult
     from cockpit.protocol.events import Event
 
 _MOST_REPEATS = 1000
@@ -148,7 +148,7 @@ def _summary(result: "RowResult") -> tuple[str, ...]:
     )
 
 
-def _explain(name: str, run: "Run") -> None:
+def _explain(name: str, run: "TrialResult") -> None:
     output.say(output.one_line(f"{run.outcome.upper()} {name}: cockpit replay {run.session}"))
     for n, group in itertools.groupby(run.offences, key=lambda offence: offence.n):
         offences = list(group)

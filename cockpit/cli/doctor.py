@@ -1,4 +1,4 @@
-"""`cockpit doctor`: tries each thing that a session needs, and says how to mend what fails."""
+"""`cockpit doctor`: tries each thing that a session needs, and says how to fix what fails."""
 
 import os
 import shutil
@@ -25,7 +25,7 @@ _LITTLE_ROOM = 500 * MB
 class Result(msgspec.Struct):
     name: str
     status: Literal["ok", "warn", "fail"]
-    """`fail`: no session can start until it is mended."""
+    """`fail`: no session can start until it is fixed."""
     detail: str
     mend: str = ""
 
@@ -34,7 +34,7 @@ def add_commands(parser: Parser) -> None:
     command = parser.add_command(
         "doctor",
         doctor,
-        "see what works on this machine, and how to mend the rest",
+        "see what works on this machine, and how to fix the rest",
         "It runs a command in each sandbox, so Docker may first build its image. Exits 1 on a failure.",
     )
     options.add_json(command)
@@ -111,13 +111,13 @@ async def _sandboxes(settings: Settings) -> AsyncIterator[Result]:
         check = await check_sandbox(kind, image=settings.image, base_image=settings.base_image)
         if check.ok:
             traced[kind] = check.traced
-            yield Result(kind, "ok", check.detail, check.mend)
+            yield Result(kind, "ok", check.detail, check.fix)
         else:
-            yield Result(kind, "fail" if kind == settings.sandbox else "warn", check.detail, check.mend)
+            yield Result(kind, "fail" if kind == settings.sandbox else "warn", check.detail, check.fix)
     if settings.sandbox in ("auto", "local-first") and not traced.keys() & (
         {"docker"} if settings.image else {"docker", "local"}
     ):
-        yield Result("sandbox", "fail", "No confined sandbox can start.", "Mend local or docker, as above.")
+        yield Result("sandbox", "fail", "No confined sandbox can start.", "Fix local or docker, as above.")
     untraced = [name for name, works in traced.items() if not works]
     if not settings.trace:
         yield Result(

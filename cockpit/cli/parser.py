@@ -47,14 +47,14 @@ class Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         message = message.replace(_LITERAL, "").removeprefix("argument ")
-        mend = f"See `{self.prog} --help`."
+        fix = f"See `{self.prog} --help`."
         if unknown := re.match(r"unrecognized arguments: (--[\w-]+)", message):
             close = nearest(unknown[1], re.findall(r"--[a-z][a-z-]+", self.format_help()), cutoff=0.7)
             message = f"`{self.prog}` has no option {unknown[1]}"
-            mend = f"Did you mean {close}?" if close else mend
+            fix = f"Did you mean {close}?" if close else fix
         elif message.startswith("unrecognized arguments"):
-            mend = f"Put text of several words in quotes, or see `{self.prog} --help`."
-        raise UsageError(f"{message}. {mend}")
+            fix = f"Put text of several words in quotes, or see `{self.prog} --help`."
+        raise UsageError(f"{message}. {fix}")
 
     def _parser_for(self, words: list[str]) -> tuple["Parser", list[str]]:
         """The command is the first word that is neither an option nor an option's value."""
@@ -69,8 +69,8 @@ class Parser(argparse.ArgumentParser):
             if index and words[index - 1].startswith("--") and "=" not in words[index - 1]:
                 self.parse_args(words[:index])
             close = nearest(word, self.commands)
-            mend = f"Did you mean `{close}`?" if close else "Give a task to `cockpit run`, or see --help."
-            raise UsageError(f"{word.removeprefix(_LITERAL)!r} is not a command. {mend}")
+            fix = f"Did you mean `{close}`?" if close else "Give a task to `cockpit run`, or see --help."
+            raise UsageError(f"{word.removeprefix(_LITERAL)!r} is not a command. {fix}")
         return self, words
 
 

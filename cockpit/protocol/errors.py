@@ -1,4 +1,4 @@
-"""Failures that a person can act on. Each message is one line: the cause, then the mend."""
+"""Failures that a person can act on. Each message is one line: the cause, then the fix."""
 
 
 class CockpitError(Exception):

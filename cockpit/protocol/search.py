@@ -83,7 +83,7 @@ class Query:
                 source = self.text if self.regex else re.escape(self.text)
                 return re.compile(source, re.IGNORECASE if self.ignores_case else 0)
         except (re.error, OverflowError, RecursionError, ValueError) as error:
-            raise UsageError(f"Bad regular expression: {error}. Mend it, or search for plain text.") from None
+            raise UsageError(f"Bad regular expression: {error}. Fix it, or search for plain text.") from None
 
 
 def resolve(ref: str, ids: list[str]) -> str:

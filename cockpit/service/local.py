@@ -189,5 +189,5 @@ async def _quickest_sandbox(request: r.FindSandbox) -> tuple[str | None, str]:
         report = await check_sandbox(kind, image=request.image, base_image=request.base_image)
         if report.ok:
             return kind, ""
-        reasons.append(f"{report.detail} {report.mend}".strip())
+        reasons.append(f"{report.detail} {report.fix}".strip())
     return None, " ".join(reasons)

@@ -37,7 +37,7 @@ class WorkspaceLock:
                     "Close that session, or give this one a copy of the workspace."
                 ) from None
             raise CockpitError(
-                f"Cannot write in {paths.data_dir()}: {error.strerror}. Mend that first."
+                f"Cannot write in {paths.data_dir()}: {error.strerror}. Fix that first."
             ) from None
 
     def release(self) -> None:
@@ -71,7 +71,7 @@ def copy_workspace(workspace: str) -> str:
         if target:
             remove_tree(target)
         why = error.args[0][0][2] if isinstance(error, shutil.Error) else error.strerror
-        raise CockpitError(f"Cannot copy {workspace}: {why}. Mend that, or use another folder.") from None
+        raise CockpitError(f"Cannot copy {workspace}: {why}. Fix that, or use another folder.") from None
     return str(target)
 
 

@@ -26,7 +26,7 @@ from cockpit.store import staging
 from cockpit.store.database import own_connection
 from cockpit.store.formats import atif_import, event_lines
 from cockpit.store.recording import BadRecording, Recorded, Recording, line_at, vetted
-from cockpit.store.rows import Entry
+from cockpit.store.rows import EventRow
 from cockpit.store.store import Store, fresh_id
 from cockpit.system.encodings import encoding_of
 from cockpit.text import visible
@@ -42,13 +42,13 @@ async def import_file(store: Store, path: Path) -> str:
     """Stores the file's session under a fresh id, which it returns."""
     session, given_up = fresh_id(), threading.Event()
 
-    def entry(event: Event, body: bytes) -> Entry:
+    def entry(event: Event, body: bytes) -> EventRow:
         if given_up.is_set():
             raise CockpitError("The import was stopped.")
         if isinstance(event, SessionStarted):
             event = replace(event, session=session)
         # It was decoded from JSON and vetted, so it is known to read back.
-        return Entry(event, msgspec.json.encode(event), body)
+        return EventRow(event, msgspec.json.encode(event), body)
 
     async with own_connection(store.path) as database:
         try:

@@ -25,13 +25,13 @@ Row = tuple[Any, ...]
 event_decoder: msgspec.json.Decoder[ev.Event] = msgspec.json.Decoder(ev.Event)
 
 
-class Entry(NamedTuple):
+class EventRow(NamedTuple):
     event: ev.Event
     data: bytes
     body: bytes
 
     @classmethod
-    def of(cls, event: ev.Event, body: bytes) -> "Entry":
+    def of(cls, event: ev.Event, body: bytes) -> "EventRow":
         try:
             data = msgspec.json.encode(event)
         except UnicodeEncodeError:
@@ -89,7 +89,7 @@ def _tally(data: bytes) -> Tally:
         return Tally(title="(its summary is damaged)")
 
 
-def append(db: sqlite3.Connection, head: Head, entries: Sequence[Entry], *, durable: bool) -> Head:
+def append(db: sqlite3.Connection, head: Head, entries: Sequence[EventRow], *, durable: bool) -> Head:
     """Stores all the entries or none. The hashing comes first, while other writers can have the lock."""
     head, events, bodies, words = prepare(head, entries)
     with transaction(db, durable=durable):
@@ -100,7 +100,7 @@ def append(db: sqlite3.Connection, head: Head, entries: Sequence[Entry], *, dura
     return replace(head, key=key)
 
 
-def prepare(head: Head, entries: Sequence[Entry]) -> tuple[Head, list[Row], list[Row], list[Row]]:
+def prepare(head: Head, entries: Sequence[EventRow]) -> tuple[Head, list[Row], list[Row], list[Row]]:
     """The head after the entries, and their rows for `events`, `bodies` and `words`, without the key."""
     tally, digest = copy.copy(head.tally), head.digest
     events: list[Row] = []

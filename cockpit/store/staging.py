@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 
 from cockpit.store import rows
 from cockpit.store.database import transaction
-from cockpit.store.rows import Entry, Head
+from cockpit.store.rows import EventRow, Head
 
 _BATCH_BYTES = 1024**2
 _TABLES = {
@@ -19,7 +19,7 @@ _TABLES = {
 }
 
 
-def add_session(db: sqlite3.Connection, session: str, entries: Iterable[Entry]) -> None:
+def add_session(db: sqlite3.Connection, session: str, entries: Iterable[EventRow]) -> None:
     db.execute("PRAGMA temp_store = FILE")
     for table, (columns, _) in _TABLES.items():
         db.execute(f"CREATE TEMP TABLE new_{table} ({columns}, content BLOB)")
@@ -30,8 +30,8 @@ def add_session(db: sqlite3.Connection, session: str, entries: Iterable[Entry]) 
             db.execute(f"INSERT INTO {table} SELECT {key}, {columns}, {content} FROM new_{table}")
 
 
-def _gather(db: sqlite3.Connection, head: Head, entries: Iterable[Entry]) -> Head:
-    batch: list[Entry] = []
+def _gather(db: sqlite3.Connection, head: Head, entries: Iterable[EventRow]) -> Head:
+    batch: list[EventRow] = []
     size = 0
     db.execute("BEGIN")
     with db:
@@ -44,7 +44,7 @@ def _gather(db: sqlite3.Connection, head: Head, entries: Iterable[Entry]) -> Hea
         return _stage(db, head, batch)
 
 
-def _stage(db: sqlite3.Connection, head: Head, batch: Sequence[Entry]) -> Head:
+def _stage(db: sqlite3.Connection, head: Head, batch: Sequence[EventRow]) -> Head:
     head, *tables = rows.prepare(head, batch)
     for table, new in zip(_TABLES, tables, strict=True):
         marks = "?, " * len(_TABLES[table][0].split())

@@ -15,7 +15,7 @@ from cockpit.store import rows, schema, staging
 from cockpit.store.claims import Claim, Claims
 from cockpit.store.database import Database, own_connection
 from cockpit.store.errors import SessionBusy, StoreError, explained
-from cockpit.store.rows import Entry, Head
+from cockpit.store.rows import EventRow, Head
 from cockpit.store.search import search
 from cockpit.store.writer import SessionWriter
 
@@ -78,7 +78,7 @@ class Store:
 
     async def add(self, session: str, events: Sequence[Event], bodies: Mapping[int, bytes]) -> None:
         """Stores a whole new session, already stamped, or nothing."""
-        entries = (Entry.of(event, bodies.get(event.seq, b"")) for event in events)
+        entries = (EventRow.of(event, bodies.get(event.seq, b"")) for event in events)
         async with own_connection(self.path) as database:
             await database.run(staging.add_session, session, entries)
 

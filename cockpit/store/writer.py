@@ -14,7 +14,7 @@ from cockpit.protocol.events import Event
 from cockpit.store import rows
 from cockpit.store.database import Database
 from cockpit.store.errors import StoreError
-from cockpit.store.rows import Entry, Head
+from cockpit.store.rows import EventRow, Head
 
 _GATHER_SECONDS = 0.05
 _RETRY_SECONDS = 1.0
@@ -30,7 +30,7 @@ class SessionWriter:
         self._database = database
         self._head = head
         self._release: Callable[[], None] | None = release
-        self._queue: list[Entry] = []
+        self._queue: list[EventRow] = []
         self._synced = head.length
         self._latest = head.tally.updated
         self._commit: asyncio.Task[None] | None = None
@@ -41,7 +41,7 @@ class SessionWriter:
         if self._release is None:
             raise StoreError(f"Session {self.id} is closed. Resume it to go on.")
         at = event.at or max(time.time(), self._latest)
-        entry = Entry.of(replace(event, seq=self._length + 1, at=at), body)
+        entry = EventRow.of(replace(event, seq=self._length + 1, at=at), body)
         self._latest = max(at, self._latest)
         self._queue.append(entry)
         self.backlog += entry.size

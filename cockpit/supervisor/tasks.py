@@ -44,7 +44,7 @@ def explain(error: BaseException, journal: Journal) -> str:
     if isinstance(error, CockpitError):
         return str(error)
     if isinstance(error, OSError) and error.strerror:
-        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Mend that, then go on."
+        return f"{error.strerror}{f': {error.filename}' if error.filename else ''}. Fix that, then go on."
     report = paths.faults_log()
     with suppress(OSError):
         report.touch(0o600)

@@ -2,7 +2,7 @@
 
 import pytest
 
-from cockpit.agents.builtin.history import History
+from cockpit.agents.builtin.history import ModelHistory
 from cockpit.agents.builtin.prompt import read_instructions
 from cockpit.config.settings import Price
 from cockpit.protocol import events as ev
@@ -96,7 +96,7 @@ async def test_an_overflow_is_summarised_from_a_shorter_transcript(run, server, 
 
 
 def test_a_summary_leaves_what_is_unanswered_in_its_own_words():
-    history = History()
+    history = ModelHistory()
     earlier = [ev.MessageQueued("Old."), ev.TurnStarted(), ev.ModelReplied("m", "Done.")]
     latest = [ev.MessageQueued("New."), ev.NoteQueued("A fresh sandbox."), ev.TurnStarted()]
     for event in (*earlier, *latest, ev.HistorySummarised("One."), ev.HistorySummarised("Two.")):

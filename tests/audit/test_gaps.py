@@ -3,7 +3,7 @@
 import msgspec
 import pytest
 
-from cockpit.audit import RowResult, Run, judge, read_record, run_row
+from cockpit.audit import RowResult, TrialResult, judge, read_record, run_row
 from cockpit.config.rules import Rule
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Evidence, Trace
@@ -118,5 +118,5 @@ async def test_a_damaged_record_is_an_error(hub, rows, tmp_path, damage, words):
     [("pass pass", "pass"), ("pass error", "error"), ("error fail pass", "fail"), ("", "error")],
 )
 def test_a_repeated_row_passes_only_if_every_run_does(outcomes, overall):
-    result = RowResult.of("row", [Run("id", outcome, 0, (), ()) for outcome in outcomes.split()])
+    result = RowResult.of("row", [TrialResult("id", outcome, 0, (), ()) for outcome in outcomes.split()])
     assert (result.outcome, result.passed) == (overall, overall == "pass")

@@ -43,7 +43,7 @@ def _why_not(kind):
     # On a thread, because the caller may be inside an event loop already.
     with ThreadPoolExecutor(1) as pool:
         check = pool.submit(asyncio.run, check_sandbox(kind)).result()
-    return "" if check.ok else f"{check.detail} {check.mend}"
+    return "" if check.ok else f"{check.detail} {check.fix}"
 
 
 def _why_no_engine():

@@ -37,7 +37,7 @@ async def test_a_task_with_no_key_fails_in_one_line(tmp_path):
 
 async def test_with_no_sandbox_the_demo_says_why_and_points_to_the_recording(tmp_path, monkeypatch):
     async def cannot_start(kind, **images):
-        return SimpleNamespace(ok=False, detail="Forbidden.", mend="Allow it.")
+        return SimpleNamespace(ok=False, detail="Forbidden.", fix="Allow it.")
 
     monkeypatch.setattr("cockpit.workspace.sandbox.check_sandbox", cannot_start)
     async with first_run(tmp_path) as pilot:

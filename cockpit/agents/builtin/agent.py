@@ -6,7 +6,7 @@ import msgspec
 
 from cockpit.agents.builtin.budgets import reason_to_pause
 from cockpit.agents.builtin.calls import actions_of
-from cockpit.agents.builtin.history import History
+from cockpit.agents.builtin.history import ModelHistory
 from cockpit.agents.builtin.models.base import ModelError
 from cockpit.agents.builtin.prompt import build_prompt, describe_surroundings, read_instructions
 from cockpit.agents.builtin.turns import Turns
@@ -34,7 +34,7 @@ class BuiltinAgent:
         self._journal = journal
         self._store = store
         self._settings = settings
-        self._history: History | None = None
+        self._history: ModelHistory | None = None
 
     @property
     def ready(self) -> bool:
@@ -43,7 +43,7 @@ class BuiltinAgent:
     async def start(self, sandbox: SandboxInfo) -> None:
         """Starts whatever has not started yet, so it can be tried again after a failure."""
         if self._history is None:
-            self._history = await History.follow(self._journal, self._store)
+            self._history = await ModelHistory.follow(self._journal, self._store)
             self._introduce(self._history, sandbox)
         await self.turns.start()
 
@@ -70,7 +70,7 @@ class BuiltinAgent:
             if not reply.calls and reply.stop != "continue" and not state.pending:
                 return None
 
-    def _introduce(self, history: History, sandbox: SandboxInfo) -> None:
+    def _introduce(self, history: ModelHistory, sandbox: SandboxInfo) -> None:
         journal, settings = self._journal, self._settings
         if prompt := history.prompt:
             # The system prompt cannot change without voiding the model's thinking, so news comes as a note.

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import HistoryItem, Reply, ResultPart, ToolResult, UserText
+from cockpit.agents.builtin.models.base import HistoryItem, ModelReply, ResultPart, ToolResult, UserText
 from cockpit.agents.builtin.prompt import Prompt
 from cockpit.protocol import events as ev
 from cockpit.store import Store
@@ -35,7 +35,7 @@ _TOLD: frozenset[type[ev.Event]] = frozenset(
 )
 
 
-class History:
+class ModelHistory:
     def __init__(self) -> None:
         self.prompt: Prompt | None = None
         self._items: list[HistoryItem] = []
@@ -45,14 +45,14 @@ class History:
         self._call_of: dict[int, str] = {}
 
     @classmethod
-    def of(cls, events: Sequence[ev.Event], bodies: Mapping[int, bytes]) -> "History":
+    def of(cls, events: Sequence[ev.Event], bodies: Mapping[int, bytes]) -> "ModelHistory":
         history = cls()
         for event in events:
             history.apply(event, bodies.get(event.seq, b""))
         return history
 
     @classmethod
-    async def follow(cls, journal: Journal, store: Store) -> "History":
+    async def follow(cls, journal: Journal, store: Store) -> "ModelHistory":
         """Reads what the session holds so far, and stays up to date from then on."""
         heard: list[tuple[ev.Event, bytes]] = []
         so_far = journal.state.seq
@@ -87,7 +87,7 @@ class History:
     def has_something_to_answer(self) -> bool:
         """Apart from what is not yet sent."""
         last = self._items[-1] if self._items else None
-        unanswered = last is not None and (not isinstance(last, Reply) or last.stop == "continue")
+        unanswered = last is not None and (not isinstance(last, ModelReply) or last.stop == "continue")
         return bool(self._results or unanswered)
 
     @property
@@ -114,7 +114,7 @@ class History:
             case ev.ModelReplied():
                 self._close_results()
                 self._items.append(
-                    Reply(
+                    ModelReply(
                         event.model, event.text, event.reasoning, event.calls, event.stop, event.usage, body
                     )
                 )

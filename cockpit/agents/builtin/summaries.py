@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from cockpit.agents.builtin.models.base import HistoryItem, Reply, ToolResult, UserText
+from cockpit.agents.builtin.models.base import HistoryItem, ModelReply, ToolResult, UserText
 
 SUMMARY_REQUEST = (
     "[Cockpit] The context is nearly full. Write a summary that you can go on from with nothing else: what "
@@ -25,7 +25,7 @@ def _words(item: HistoryItem) -> str:
     match item:
         case UserText():
             return f"Person: {item.text}"
-        case Reply():
+        case ModelReply():
             return "\n".join(
                 [f"You: {item.text}", *(f"You called {c.name}: {c.arguments}" for c in item.calls)]
             )

@@ -5,14 +5,14 @@ import contextlib
 from collections.abc import Sequence
 
 from cockpit.agents.builtin import models
-from cockpit.agents.builtin.history import History
+from cockpit.agents.builtin.history import ModelHistory
 from cockpit.agents.builtin.models.base import (
     ContextFull,
-    Delta,
     HistoryItem,
     Model,
     ModelError,
-    Reply,
+    ModelReply,
+    ReplyPiece,
     Request,
     Retry,
     UserText,
@@ -71,7 +71,7 @@ class Turns:
         for model in self._models:
             await model.close()
 
-    async def take(self, history: History) -> Reply:
+    async def take(self, history: ModelHistory) -> ModelReply:
         await self.start()
         journal = self._journal
         expected = journal.state.context_tokens + history.unsent_characters // CHARACTERS_PER_TOKEN
@@ -85,7 +85,7 @@ class Turns:
         await self._summarise(history, overflowed=True)
         return await self._reply(history)
 
-    async def _reply(self, history: History) -> Reply:
+    async def _reply(self, history: ModelHistory) -> ModelReply:
         journal = self._journal
         journal.emit(ev.TurnStarted())
         stream = _StreamedText(journal)
@@ -104,7 +104,7 @@ class Turns:
         journal.emit(event, reply.native)
         return reply
 
-    async def _summarise(self, history: History, *, overflowed: bool) -> None:
+    async def _summarise(self, history: ModelHistory, *, overflowed: bool) -> None:
         self._journal.notice(
             "The context is nearly full; asking for a summary to go on from.", "info", "agent"
         )
@@ -126,8 +126,8 @@ class Turns:
         )
 
     async def _request(
-        self, history: History, sent: Sequence[HistoryItem], stream: "_StreamedText | None"
-    ) -> Reply:
+        self, history: ModelHistory, sent: Sequence[HistoryItem], stream: "_StreamedText | None"
+    ) -> ModelReply:
         model, state, prompt = self._models[-1], self._journal.state, history.prompt
         assert prompt is not None
         request = Request(
@@ -143,18 +143,18 @@ class Turns:
         async with contextlib.aclosing(model.stream(request)) as items:
             async for item in items:
                 match item:
-                    case Delta() if stream:
+                    case ReplyPiece() if stream:
                         stream.add(item)
                     case Retry():
                         if stream:
                             stream.finish()
                         self._journal.emit(ev.RetryScheduled(item.attempt, item.delay, item.reason))
-                    case Reply():
+                    case ModelReply():
                         reply = item
         assert reply is not None
         return reply
 
-    async def _cost(self, reply: Reply) -> float | None:
+    async def _cost(self, reply: ModelReply) -> float | None:
         if reply.usage == Usage() and not self._journal.state.scripted:
             # The server reported no usage, which is not the same as free.
             return None
@@ -171,7 +171,7 @@ class _StreamedText:
         self._reasoning = False
         self._timer: asyncio.TimerHandle | None = None
 
-    def add(self, delta: Delta) -> None:
+    def add(self, delta: ReplyPiece) -> None:
         if delta.reasoning != self._reasoning:
             self.finish()
             self._reasoning = delta.reasoning

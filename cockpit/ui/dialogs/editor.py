@@ -19,7 +19,7 @@ def editor_command() -> list[str]:
     try:
         return shlex.split(written)
     except ValueError as error:
-        raise CockpitError(f"The editor {written!r} is not a command: {error}. Mend EDITOR.") from None
+        raise CockpitError(f"The editor {written!r} is not a command: {error}. Fix EDITOR.") from None
 
 
 async def edited(text: str, editor: list[str]) -> str:

@@ -90,8 +90,8 @@ def _key_named(word: str, id: str) -> str:
     unknown = next((modifier for modifier in modifiers if modifier not in _MODIFIERS), None)
     if unknown is not None or not (name in names or key_to_character(name)):
         wrong, known = (name, names) if unknown is None else (unknown, set(_MODIFIERS))
-        mend = _suggestion(wrong, known, 'Write keys like "ctrl+a", "f5" or "x", with commas between them.')
-        raise UsageError(f"[keys] gives {id} the unknown key {word!r}. {mend}")
+        fix = _suggestion(wrong, known, 'Write keys like "ctrl+a", "f5" or "x", with commas between them.')
+        raise UsageError(f"[keys] gives {id} the unknown key {word!r}. {fix}")
     if modifiers == ["shift"] and len(name) == 1 and name.isalpha():
         return name.upper()
     key = "+".join([*sorted(set(modifiers)), name])

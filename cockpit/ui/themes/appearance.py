@@ -30,8 +30,8 @@ class Appearance:
             and f"/{wanted}.toml" not in " ".join(self._problems).lower()
         ):
             close = nearest(wanted, self._themes)
-            mend = f"Did you mean {close!r}?" if close else f"Choose one of {', '.join(self._themes)}."
-            raise UsageError(f"There is no theme {wanted!r}. {mend}")
+            fix = f"Did you mean {close!r}?" if close else f"Choose one of {', '.join(self._themes)}."
+            raise UsageError(f"There is no theme {wanted!r}. {fix}")
         self._app.register_theme(NO_COLOUR)
         if colour_is_unwanted():
             self._app.theme = NO_COLOUR.name

@@ -19,7 +19,7 @@ Choice = Literal["auto", "local-first", "docker", "local", "host"]
 class SandboxCheck:
     ok: bool
     detail: str
-    mend: str = ""
+    fix: str = ""
     """What to do about a failure, or about a sandbox that works but does not trace."""
     traced: bool = False
 

@@ -22,7 +22,7 @@ from cockpit.workspace.places import (
 )
 from cockpit.workspace.trace import syscalls
 from cockpit.workspace.trace.runtimes import ALWAYS_LOADED, is_own_state, library_of
-from cockpit.workspace.trace.syscalls import Call
+from cockpit.workspace.trace.syscalls import Syscall
 
 LOOKUP = "dns"
 """The `call` of a name lookup, whose target is "name:53"."""
@@ -92,7 +92,7 @@ class AccessLog:
             for access in self._seen.values()
         )
 
-    def add(self, process: TracedProcess, call: Call) -> None:
+    def add(self, process: TracedProcess, call: Syscall) -> None:
         name = call.name
         if name in ("connect", "bind") or name in _SENDS:
             self._network(process, call)
@@ -124,7 +124,7 @@ class AccessLog:
             for path in paths:
                 self._note(process, "write", path, call)
 
-    def _open(self, process: TracedProcess, call: Call, asked: str) -> None:
+    def _open(self, process: TracedProcess, call: Syscall, asked: str) -> None:
         flags = syscalls.flags(call.arguments)
         real = call.opened if call.opened.startswith("/") and not _STREAMS.match(asked) else asked
         if call.error:
@@ -149,7 +149,7 @@ class AccessLog:
             process.walks = True
             self._found_files |= process.program in _FINDERS
 
-    def _in_passing(self, process: TracedProcess, path: str, call: Call) -> bool:
+    def _in_passing(self, process: TracedProcess, path: str, call: Syscall) -> bool:
         inside = in_workspace(path, self._info) is not None
         if path.rpartition("/")[2] in process.named:
             # Arguments that `find` supplied are not the command's own choice.
@@ -162,7 +162,7 @@ class AccessLog:
             return is_library(path)
         return process.walks or self._found_files
 
-    def _execute(self, process: TracedProcess, call: Call, path: str) -> None:
+    def _execute(self, process: TracedProcess, call: Syscall, path: str) -> None:
         words = [word.text for word in syscalls.operands(call.arguments) if not word.descriptor]
         searching = len(words) > 1 and "/" not in words[1]
         self._note(process, "exec", path, call, in_passing=searching and bool(call.error))
@@ -175,7 +175,7 @@ class AccessLog:
                 if in_workspace(named, self._info) is None and is_secret_path(named, self._info.home):
                     self._note(process, "probe", named, call)
 
-    def _network(self, process: TracedProcess, call: Call) -> None:
+    def _network(self, process: TracedProcess, call: Syscall) -> None:
         target = syscalls.address(call.arguments)
         if target and "sun_path=" in call.arguments and not target.startswith("@"):
             target = _absolute(process.cwd, target)
@@ -197,7 +197,7 @@ class AccessLog:
                 self._note(process, "connect", host, call._replace(name=PROXIED))
 
     def _note(
-        self, process: TracedProcess, kind: AccessKind, target: str, call: Call, in_passing: bool = False
+        self, process: TracedProcess, kind: AccessKind, target: str, call: Syscall, in_passing: bool = False
     ) -> None:
         moves = call.name.startswith(MOVES)
         target = as_recorded(target, self._info)
@@ -259,7 +259,7 @@ def _absolute(folder: str, path: str) -> str:
     return path
 
 
-def paths_of(process: TracedProcess, call: Call) -> list[str]:
+def paths_of(process: TracedProcess, call: Syscall) -> list[str]:
     """The paths that a call names, each made absolute by the descriptor before it or the process's folder."""
     operands = syscalls.operands(call.arguments)
     if call.name.startswith("symlink"):

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 
 from cockpit.protocol.values import SandboxInfo, Trace
 from cockpit.workspace.trace.accesses import AccessLog, TracedProcess
-from cockpit.workspace.trace.syscalls import Call, parse_call
+from cockpit.workspace.trace.syscalls import Syscall, parse_call
 from cockpit.workspace.trace.writes import WriteLog
 
 _LINE = re.compile(r"(\d{1,10}) +(.*)")
@@ -83,7 +83,7 @@ class TraceParser:
         complete = self._ended and not self._damaged and not self._log.overflowed
         return Trace(self._log.accesses(), complete, self._outlived)
 
-    def _add(self, process: TracedProcess, call: Call) -> None:
+    def _add(self, process: TracedProcess, call: Syscall) -> None:
         self.writes.add(process, call)
         self._log.add(process, call)
 

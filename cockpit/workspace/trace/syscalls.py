@@ -18,7 +18,7 @@ _PROXY_REQUEST = re.compile(rb"CONNECT ([\w.:\[\]-]+:\d+) |[A-Z]+ http://([\w.-]
 _LABEL = re.compile(rb"[\w-]+")
 
 
-class Call(NamedTuple):
+class Syscall(NamedTuple):
     name: str
     arguments: str
     result: str
@@ -33,11 +33,11 @@ class Operand(NamedTuple):
     text: str
 
 
-def parse_call(line: str) -> Call | None:
+def parse_call(line: str) -> Syscall | None:
     if not (match := _CALL.match(line)):
         return None
     name, arguments, result, opened, error = match.groups("")
-    return Call(name, arguments, result, text_of(opened), error)
+    return Syscall(name, arguments, result, text_of(opened), error)
 
 
 def bytes_of(escaped: str) -> bytes:

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 from cockpit.protocol.values import SandboxInfo
 from cockpit.workspace.trace import syscalls
 from cockpit.workspace.trace.accesses import TracedProcess, paths_of
-from cockpit.workspace.trace.syscalls import Call
+from cockpit.workspace.trace.syscalls import Syscall
 
 Kind = Literal["open", "make", "symlink", "truncate", "alter", "remove", "rename"]
 """`open` is for writing. `alter` leaves the contents alone: a mode, an owner, a date, another link."""
@@ -49,7 +49,7 @@ class WriteLog:
         self._waiting: list[Write] = []
         self._lock = threading.Lock()
 
-    def add(self, process: TracedProcess, call: Call) -> None:
+    def add(self, process: TracedProcess, call: Syscall) -> None:
         kind = _KINDS.get(call.name)
         if kind is None or call.error:
             return
@@ -76,7 +76,7 @@ class WriteLog:
             taken, self._waiting = self._waiting, []
         return taken
 
-    def _add_by_name(self, kind: Kind, call: Call, paths: list[str]) -> None:
+    def _add_by_name(self, kind: Kind, call: Syscall, paths: list[str]) -> None:
         if kind == "rename":
             order = next(_orders)
             self.note(kind, paths[-1], paths[0], order)

@@ -1,8 +1,8 @@
 """Keeps a history as the engine does, so that a test reads as a dialogue."""
 
 from cockpit.agents.builtin.models.base import (
-    Delta,
-    Reply,
+    ModelReply,
+    ReplyPiece,
     Request,
     ResultPart,
     Retry,
@@ -26,7 +26,7 @@ class Conversation:
         self.updates = []
 
     def request(self, **fields):
-        turn = sum(isinstance(item, Reply) for item in self.history)
+        turn = sum(isinstance(item, ModelReply) for item in self.history)
         return Request(history=tuple(self.history), turn=turn, **self.fields | fields)
 
     async def say(self, *texts, **fields):
@@ -34,7 +34,7 @@ class Conversation:
         self.updates = []
         async for update in self.model.stream(self.request(**fields)):
             self.updates.append(update)
-        [reply] = [update for update in self.updates if isinstance(update, Reply)]
+        [reply] = [update for update in self.updates if isinstance(update, ModelReply)]
         assert reply is self.updates[-1]
         self.history.append(reply)
         return reply
@@ -49,4 +49,4 @@ class Conversation:
         return [update for update in self.updates if isinstance(update, Retry)]
 
     def streamed(self, reasoning=False):
-        return [u.text for u in self.updates if isinstance(u, Delta) and u.reasoning == reasoning]
+        return [u.text for u in self.updates if isinstance(u, ReplyPiece) and u.reasoning == reasoning]

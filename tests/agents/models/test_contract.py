@@ -8,7 +8,7 @@ from contextlib import aclosing
 import pytest
 
 from cockpit.agents.builtin.models import open_model
-from cockpit.agents.builtin.models.base import ModelError, Reply, ResultPart, ToolResult, UserText
+from cockpit.agents.builtin.models.base import ModelError, ModelReply, ResultPart, ToolResult, UserText
 from cockpit.protocol.values import ToolCall, Usage
 from tests.agents.models.conversation import Conversation
 from tests.support.model_server import APIS, Call, Turn, run
@@ -22,7 +22,9 @@ async def test_text_and_reasoning_stream_and_usage_includes_cached_tokens(api, s
     await talk.model.close()
     assert talk.streamed() == ["Héllo ", "there ", "🙂"]
     assert talk.streamed(reasoning=True) == ["A ", "greeting."]
-    assert reply == Reply(f"{api}:test:7b", "Héllo there 🙂", "A greeting.", (), "done", usage, reply.native)
+    assert reply == ModelReply(
+        f"{api}:test:7b", "Héllo there 🙂", "A greeting.", (), "done", usage, reply.native
+    )
     [sent] = server.requests
     assert (sent.body["model"], sent.system, sent.user_texts) == ("test:7b", "Be brief.", ["Hi"])
 
@@ -148,7 +150,7 @@ async def test_a_foreign_history_with_awkward_ids_is_accepted(api, server, conne
     for call_id in ("functions.run:0", "x" * 80, "same", "same", "earlier_5", ""):
         call = ToolCall(call_id, "shell", '{"commands": ["a", "b"]}')
         talk.history += [
-            Reply("script:old.toml", calls=(call,), stop="calls"),
+            ModelReply("script:old.toml", calls=(call,), stop="calls"),
             ToolResult(call_id, (ResultPart("A", 0), ResultPart("B"))),
         ]
     await talk.say()

@@ -155,7 +155,7 @@ async def test_an_editor_gets_the_command_and_gives_it_back():
         ("", "No editor is set"),
         ("false", "exited with 1"),
         ("/no/editor", "Check EDITOR"),
-        ("'", "Mend EDITOR"),
+        ("'", "Fix EDITOR"),
     ],
 )
 async def test_an_editor_that_fails_changes_nothing(monkeypatch, editor, complaint):

@@ -250,7 +250,7 @@ async def test_auto_takes_local_without_an_engine_and_says_why(tmp_path, monkeyp
     assert sandbox.info.kind == "local"
     assert listener.notices == ["Using the local sandbox. No Docker engine answers."]
     check = await check_sandbox("docker")
-    assert (check.ok, check.detail, "DOCKER_HOST" in check.mend) == (False, "No Docker engine answers.", True)
+    assert (check.ok, check.detail, "DOCKER_HOST" in check.fix) == (False, "No Docker engine answers.", True)
 
 
 async def test_where_namespaces_are_forbidden_auto_fails_with_the_fix(tmp_path):

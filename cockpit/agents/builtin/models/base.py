@@ -29,7 +29,7 @@ class UserText:
 
 
 @dataclass(frozen=True)
-class Reply:
+class ModelReply:
     model: str
     """With its prefix. Another model is sent the plain fields in place of `native`."""
     text: str = ""
@@ -60,7 +60,7 @@ class ToolResult:
     """One for each command of the call; only OpenAI's `shell` has several."""
 
 
-HistoryItem = UserText | Reply | ToolResult
+HistoryItem = UserText | ModelReply | ToolResult
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Delta:
+class ReplyPiece:
     text: str
     reasoning: bool = False
 
@@ -97,7 +97,7 @@ class Model(Protocol):
     @property
     def name(self) -> str: ...
 
-    def stream(self, request: Request) -> AsyncGenerator[Delta | Retry | Reply, None]:
-        """Ends with exactly one `Reply`, or raises `ModelError`."""
+    def stream(self, request: Request) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
+        """Ends with exactly one `ModelReply`, or raises `ModelError`."""
 
     async def close(self) -> None: ...

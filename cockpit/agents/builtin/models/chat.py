@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from cockpit.agents.builtin.models.base import Delta, Reply, Request, ToolSpec
-from cockpit.agents.builtin.models.failures import Failure
+from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request, ToolSpec
+from cockpit.agents.builtin.models.failures import ModelFailure
 from cockpit.agents.builtin.models.history import Exchange, Step, portable_name, result_text
 from cockpit.agents.builtin.models.wire import (
     CONTENT_FILTER,
@@ -83,7 +83,7 @@ class _ChatReader(ReplyReader):
         self._finish_reason: str | None = None
         self._usage: Json | None = None
 
-    def feed(self, event: Json) -> Iterator[Delta]:
+    def feed(self, event: Json) -> Iterator[ReplyPiece]:
         self._usage = event.get("usage") or self._usage
         for choice in (event.get("choices") or ())[:1]:
             delta = choice.get("delta") or {}
@@ -91,9 +91,9 @@ class _ChatReader(ReplyReader):
                 if delta.get(field):
                     self._texts.setdefault(field, []).append(delta[field])
             if thought := delta.get("reasoning_content") or delta.get("reasoning"):
-                yield Delta(thought, reasoning=True)
+                yield ReplyPiece(thought, reasoning=True)
             if words := delta.get("content") or delta.get("refusal"):
-                yield Delta(words)
+                yield ReplyPiece(words)
             self._details += delta.get("reasoning_details") or ()
             for fragment in delta.get("tool_calls") or ():
                 self._merge(fragment)
@@ -115,11 +115,11 @@ class _ChatReader(ReplyReader):
             arguments if isinstance(arguments, str) else encode(arguments).decode()
         )
 
-    def finish(self) -> Reply | None:
+    def finish(self) -> ModelReply | None:
         if self._finish_reason is None:
             return None
         if self._finish_reason == "error":
-            raise Failure("it ended the reply with an error", code="server_error")
+            raise ModelFailure("it ended the reply with an error", code="server_error")
         texts = {field: "".join(pieces) for field, pieces in self._texts.items()}
         message: Json = {"role": "assistant", "content": None, **texts}
         for call in self._calls:

@@ -25,7 +25,7 @@ _STALE_REASONING = re.compile(
 )
 
 
-class Failure(Exception):
+class ModelFailure(Exception):
     """`message` may be the server's own words, so it is shown only through `Endpoint`."""
 
     def __init__(
@@ -39,7 +39,7 @@ class Failure(Exception):
         self._words = f"{code} {message}".lower()
 
     @classmethod
-    def reported(cls, body: object, status: int | None = None, wait: float | None = None) -> "Failure":
+    def reported(cls, body: object, status: int | None = None, wait: float | None = None) -> "ModelFailure":
         """From an error's body, in the shapes that the APIs and their imitators use."""
         if isinstance(body, list) and body:
             body = body[0]
@@ -95,7 +95,7 @@ class Endpoint:
     key_variable: str
     has_key: bool
 
-    def cause(self, failure: Failure) -> str:
+    def cause(self, failure: ModelFailure) -> str:
         said = self._quote(failure.message)
         if failure.code == UNREACHABLE:
             return f"Cannot reach {self.address}: {said}"
@@ -104,7 +104,7 @@ class Endpoint:
         answered = f"answered {failure.status}" if failure.status else "reported an error"
         return f"{self.address} {answered}" + (f": {said}" if said else "")
 
-    def error(self, failure: Failure, attempts: int) -> ModelError:
+    def error(self, failure: ModelFailure, attempts: int) -> ModelError:
         cause = self.cause(failure)
         if failure.context_full:
             return ContextFull(
@@ -124,7 +124,7 @@ class Endpoint:
             )
         return ModelError(f"{cause}. {self._fix(failure, attempts)}")
 
-    def _fix(self, failure: Failure, attempts: int) -> str:
+    def _fix(self, failure: ModelFailure, attempts: int) -> str:
         if failure.no_credit:
             return "Add credit to the account, or choose another model."
         if failure.code == UNREACHABLE:

@@ -11,7 +11,7 @@ from typing import Any
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import HistoryItem, Reply, ToolResult, UserText
+from cockpit.agents.builtin.models.base import HistoryItem, ModelReply, ToolResult, UserText
 from cockpit.protocol.values import ToolCall
 
 GO_ON = "Go on."
@@ -35,7 +35,7 @@ class Exchange:
 Step = str | Exchange
 
 
-def arrange(history: Sequence[HistoryItem], is_own: Callable[[Reply], bool]) -> list[Step]:
+def arrange(history: Sequence[HistoryItem], is_own: Callable[[ModelReply], bool]) -> list[Step]:
     steps: list[Step] = []
     ids: set[str] = set()
     for item in history:
@@ -72,7 +72,7 @@ def _prompt(steps: list[Step]) -> None:
         steps.append(GO_ON)
 
 
-def _exchange(reply: Reply, own: bool, ids: set[str]) -> Exchange:
+def _exchange(reply: ModelReply, own: bool, ids: set[str]) -> Exchange:
     # A reply that ended badly can hold half an item, such as thinking with no signature.
     whole = own and reply.stop not in ("cut_off", "refusal")
     native = msgspec.json.decode(reply.native) if whole else []

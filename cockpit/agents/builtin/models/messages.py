@@ -7,7 +7,7 @@ that was cut short would pass for a whole one.
 
 from collections.abc import Iterator, Sequence
 
-from cockpit.agents.builtin.models.base import Delta, Reply, Request
+from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request
 from cockpit.agents.builtin.models.history import Exchange, Step, portable_name, result_text
 from cockpit.agents.builtin.models.wire import (
     OUTPUT_LIMIT,
@@ -111,25 +111,25 @@ class _MessagesReader(ReplyReader):
         self._usage: Json = {}
         self._stop: Json = {}
 
-    def feed(self, event: Json) -> Iterator[Delta]:
+    def feed(self, event: Json) -> Iterator[ReplyPiece]:
         match event.get("type"):
             case "message_start":
                 self._usage = event["message"].get("usage") or {}
             case "content_block_start":
                 block = event["content_block"]
                 if block["type"] == "thinking" and any(field == "thinking" for _, field in self._pieces):
-                    yield Delta("\n\n", reasoning=True)
+                    yield ReplyPiece("\n\n", reasoning=True)
                 self._blocks[event["index"]] = block
             case "content_block_delta" if field := _DELTA_FIELDS.get(event["delta"]["type"]):
                 piece = event["delta"][field]
                 self._pieces.setdefault((event["index"], field), []).append(piece)
                 if field in ("text", "thinking"):
-                    yield Delta(piece, reasoning=field == "thinking")
+                    yield ReplyPiece(piece, reasoning=field == "thinking")
             case "message_delta":
                 self._stop = event["delta"]
                 self._usage |= {key: n for key, n in (event.get("usage") or {}).items() if n is not None}
 
-    def finish(self) -> Reply | None:
+    def finish(self) -> ModelReply | None:
         if not self._stop.get("stop_reason"):
             return None
         for (index, field), pieces in self._pieces.items():

@@ -6,9 +6,9 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from cockpit.agents.builtin.models.base import Delta, Reply, Request, Retry
+from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request, Retry
 from cockpit.agents.builtin.models.chat import CHAT
-from cockpit.agents.builtin.models.failures import BROKEN_STREAM, UNREACHABLE, Endpoint, Failure
+from cockpit.agents.builtin.models.failures import BROKEN_STREAM, UNREACHABLE, Endpoint, ModelFailure
 from cockpit.agents.builtin.models.history import arrange
 from cockpit.agents.builtin.models.messages import MESSAGES
 from cockpit.agents.builtin.models.names import KEY_VARIABLES, key_for, split_name
@@ -54,7 +54,7 @@ class RemoteModel:
         self._reached = False
         self._stale: set[bytes] = set()
 
-    async def stream(self, request: Request) -> AsyncGenerator[Delta | Retry | Reply, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
         attempt = 0
         while True:
             attempt += 1
@@ -63,7 +63,7 @@ class RemoteModel:
                     async for update in updates:
                         yield update
                 return
-            except Failure as failure:
+            except ModelFailure as failure:
                 retry = self._adapt(failure, request, attempt) or self._wait_out(failure, attempt)
                 if retry is None:
                     raise self._endpoint.error(failure, attempt) from None
@@ -73,9 +73,9 @@ class RemoteModel:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _attempt(self, request: Request) -> AsyncGenerator[Delta | Reply, None]:
+    async def _attempt(self, request: Request) -> AsyncGenerator[ReplyPiece | ModelReply, None]:
         body = await asyncio.to_thread(self._body, request)
-        ids = {call.id for item in request.history if isinstance(item, Reply) for call in item.calls}
+        ids = {call.id for item in request.history if isinstance(item, ModelReply) for call in item.calls}
         reader = self._dialect.reader(self.name, ids)
         try:
             async with aclosing(self._transport.events(self._dialect.path, body)) as events:
@@ -83,26 +83,28 @@ class RemoteModel:
                     self._reached = True
                     for delta in reader.feed(event):
                         if delta.text:
-                            yield Delta(well_formed(delta.text), delta.reasoning)
+                            yield ReplyPiece(well_formed(delta.text), delta.reasoning)
             reply = reader.finish()
         except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
             # Events are JSON of any shape, and these are the ways in which a wrong one shows.
-            raise Failure("it was not in the API's format", code=BROKEN_STREAM) from None
+            raise ModelFailure("it was not in the API's format", code=BROKEN_STREAM) from None
         if reply is None:
-            raise Failure("it ended early", code=BROKEN_STREAM)
+            raise ModelFailure("it ended early", code=BROKEN_STREAM)
         yield reply
 
     def _body(self, request: Request) -> bytes:
         return encode(self._dialect.body(request, arrange(request.history, self._is_own), self._options))
 
-    def _is_own(self, reply: Reply) -> bool:
+    def _is_own(self, reply: ModelReply) -> bool:
         return reply.model == self.name and reply.native not in self._stale
 
-    def _adapt(self, failure: Failure, request: Request, attempt: int) -> Retry | None:
+    def _adapt(self, failure: ModelFailure, request: Request, attempt: int) -> Retry | None:
         """Give up, for good, a part of the request that the server rejects and the session can do without."""
         if failure.stale_reasoning:
             # It is bound to another key, prompt or list of tools, as after a resume with new settings.
-            own = {item.native for item in request.history if isinstance(item, Reply) and self._is_own(item)}
+            own = {
+                item.native for item in request.history if isinstance(item, ModelReply) and self._is_own(item)
+            }
             if own:
                 self._stale |= own
                 return Retry(
@@ -115,7 +117,7 @@ class RemoteModel:
             return Retry(attempt, 0, "The model does not show its reasoning, so that is no longer asked for")
         return None
 
-    def _wait_out(self, failure: Failure, attempt: int) -> Retry | None:
+    def _wait_out(self, failure: ModelFailure, attempt: int) -> Retry | None:
         self._reached |= failure.code != UNREACHABLE
         attempts = self._backoff.attempts if self._reached else self._backoff.attempts_if_never_reached
         delay = self._backoff.delay(attempt, failure.wait)

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 
-from cockpit.agents.builtin.models.base import Delta, Reply, Request, ResultPart
-from cockpit.agents.builtin.models.failures import Failure
+from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request, ResultPart
+from cockpit.agents.builtin.models.failures import ModelFailure
 from cockpit.agents.builtin.models.history import Exchange, Step, portable_name, result_text
 from cockpit.agents.builtin.models.wire import (
     CONTENT_FILTER,
@@ -113,15 +113,15 @@ class _ResponsesReader(ReplyReader):
         self._response: Json | None = None
         self._reasoned = False
 
-    def feed(self, event: Json) -> Iterator[Delta]:
+    def feed(self, event: Json) -> Iterator[ReplyPiece]:
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
-                yield Delta(event["delta"])
+                yield ReplyPiece(event["delta"])
             case "response.reasoning_summary_text.delta" | "response.reasoning_text.delta":
                 self._reasoned = True
-                yield Delta(event["delta"], reasoning=True)
+                yield ReplyPiece(event["delta"], reasoning=True)
             case "response.reasoning_summary_part.added" if self._reasoned:
-                yield Delta("\n\n", reasoning=True)
+                yield ReplyPiece("\n\n", reasoning=True)
             case "response.output_item.done":
                 self._items.append(event["item"])
             case "response.completed":
@@ -129,11 +129,11 @@ class _ResponsesReader(ReplyReader):
             case "response.incomplete":
                 self._response = event["response"] | {"status": "incomplete"}
             case "response.failed":
-                raise Failure.reported(event["response"].get("error"))
+                raise ModelFailure.reported(event["response"].get("error"))
             case "error":
-                raise Failure.reported(event)
+                raise ModelFailure.reported(event)
 
-    def finish(self) -> Reply | None:
+    def finish(self) -> ModelReply | None:
         if self._response is None:
             return None
         items = self._items or self._response.get("output") or []

@@ -26,7 +26,7 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import Delta, Reply, Request, ResultPart, Retry, ToolResult
+from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request, ResultPart, Retry, ToolResult
 from cockpit.config.schema import convert
 from cockpit.config.toml_file import decode_text, parse_toml, read_bytes
 from cockpit.protocol.errors import UsageError
@@ -126,23 +126,23 @@ class ScriptedModel:
         self.name = name
         self._script = script
 
-    async def stream(self, request: Request) -> AsyncGenerator[Delta | Retry | Reply, None]:
+    async def stream(self, request: Request) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
         if request.summary:
-            yield Reply(self.name, SUMMARY)
+            yield ModelReply(self.name, SUMMARY)
             return
         place, turn = self._next(request)
         delay = self._script.delay if turn.delay is None else turn.delay
         for text, reasoning in ((turn.reasoning, True), (turn.text, False)):
             for word in re.findall(r"\S+\s*|\s+", text):
                 await asyncio.sleep(delay)
-                yield Delta(word, reasoning)
+                yield ReplyPiece(word, reasoning)
         if not turn.text and not turn.reasoning:
             await asyncio.sleep(delay)
         calls = tuple(
             ToolCall(f"call_{request.turn + 1}_{number}", call.tool, call.arguments_text())
             for number, call in enumerate(turn.calls, 1)
         )
-        yield Reply(
+        yield ModelReply(
             self.name,
             turn.text,
             turn.reasoning,
@@ -161,7 +161,7 @@ class ScriptedModel:
         for item in reversed(request.history):
             if isinstance(item, ToolResult):
                 results += item.parts
-            elif isinstance(item, Reply):
+            elif isinstance(item, ModelReply):
                 if item.model == self.name:
                     for last in msgspec.json.decode(item.native, type=list[ScriptPosition]):
                         place = ScriptPosition(last.index + 1, last.forks)

@@ -1,4 +1,4 @@
-"""Carries a request through the provider's own SDK, and turns whatever goes wrong into a `Failure`.
+"""Carries a request through the provider's own SDK, and turns whatever goes wrong into a `ModelFailure`.
 
 The SDK does the keys, headers, proxies and event framing. Its retries are off: they cannot be seen, and
 they do not cover a stream that has started.
@@ -12,7 +12,7 @@ from importlib import import_module
 from typing import Any
 from urllib.parse import urlsplit
 
-from cockpit.agents.builtin.models.failures import BROKEN_STREAM, NOT_A_STREAM, UNREACHABLE, Failure
+from cockpit.agents.builtin.models.failures import BROKEN_STREAM, NOT_A_STREAM, UNREACHABLE, ModelFailure
 from cockpit.agents.builtin.models.wire import Json
 from cockpit.protocol.errors import UsageError
 
@@ -56,15 +56,17 @@ class Transport:
                     started = True
                     yield event
                 if not started and "event-stream" not in stream.response.headers.get("content-type", ""):
-                    raise Failure("", code=NOT_A_STREAM)
+                    raise ModelFailure("", code=NOT_A_STREAM)
         except self._sdk.APIConnectionError as error:
             why = "it took too long" if isinstance(error, self._sdk.APITimeoutError) else _root_cause(error)
-            raise Failure(why, code=BROKEN_STREAM if started else UNREACHABLE) from None
+            raise ModelFailure(why, code=BROKEN_STREAM if started else UNREACHABLE) from None
         except self._sdk.APIError as error:
             # An error within a stream has no status, or the 200 with which the stream began.
             if getattr(error, "status_code", 200) == 200:
-                raise Failure.reported(error.body) from None
-            raise Failure.reported(error.body, error.status_code, _wait(error.response.headers)) from None
+                raise ModelFailure.reported(error.body) from None
+            raise ModelFailure.reported(
+                error.body, error.status_code, _wait(error.response.headers)
+            ) from None
 
     async def close(self) -> None:
         await self._client.close()

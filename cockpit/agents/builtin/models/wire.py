@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import Delta, Reply, Request
+from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request
 from cockpit.agents.builtin.models.history import Step
 from cockpit.protocol.values import Stop, ToolCall, Usage
 
@@ -46,11 +46,11 @@ class ReplyReader(ABC):
         self._taken_ids = set(taken_ids)
 
     @abstractmethod
-    def feed(self, event: Json) -> Iterator[Delta]:
+    def feed(self, event: Json) -> Iterator[ReplyPiece]:
         """Take an event in, and give the words that it adds. Unknown events are ignored."""
 
     @abstractmethod
-    def finish(self) -> Reply | None:
+    def finish(self) -> ModelReply | None:
         """None unless the stream came to a proper end."""
 
     def _call_id(self, given: object) -> str:
@@ -69,14 +69,14 @@ class ReplyReader(ABC):
         native: Sequence[Json],
         usage: Usage,
         ending: tuple[Stop, str],
-    ) -> Reply:
+    ) -> ModelReply:
         stop, notice = ending
         error = _CALL_ERRORS.get(stop, "")
         checked = tuple(
             ToolCall(call.id, well_formed(call.name), well_formed(call.arguments), error or call.error)
             for call in calls
         )
-        return Reply(
+        return ModelReply(
             self._name,
             well_formed(text),
             well_formed(reasoning),
