@@ -126,7 +126,7 @@ async def test_tasks_on_one_workspace_run_apart(tmp_path):
     async with open_cockpit(Live((launch, replace(launch, title="twin")))) as pilot:
         sessions = pilot.app.agents.sessions
         await until(pilot, lambda: len(sessions) == 2 and all(s.state.replies == 2 for s in sessions))
-        assert [Path(s.settings.workspace, "notes.txt").read_text() for s in sessions] == ["mine\nx\n"] * 2
+        assert [Path(s.state.workspace, "notes.txt").read_text() for s in sessions] == ["mine\nx\n"] * 2
 
 
 async def test_refusing_the_copy_at_the_start_ends_the_app_with_the_reason(tmp_path):

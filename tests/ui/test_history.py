@@ -7,6 +7,7 @@ import pytest
 from cockpit.config import Settings
 from cockpit.protocol import events as ev
 from cockpit.service.hub import Hub
+from cockpit.service.local import LocalClient
 from cockpit.state import fold
 from cockpit.store import Store, export
 from cockpit.system.paths import store_path
@@ -107,7 +108,8 @@ async def test_a_recording_plays_with_its_reason_and_stores_nothing(tmp_path):
         with open(tmp_path / "demo.jsonl", "wb") as file:
             await export(store, await store_history(store, two_acts()), "events", file)
     async with open_cockpit(
-        Recorded(tmp_path / "demo.jsonl", "No [sandbox] can start.", Settings())
+        Recorded(tmp_path / "demo.jsonl", "No [sandbox] can start.", Settings()),
+        client=LocalClient(tmp_path / "own.db"),
     ) as pilot:
         await see(pilot, "No [sandbox] can start.", "playing")
         await pilot.press("end")

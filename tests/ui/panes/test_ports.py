@@ -8,6 +8,11 @@ from tests.support.ui import until
 from tests.ui.panes.harness import see_in, supervising
 
 
+def fetch(url):
+    with build_opener(ProxyHandler({})).open(url) as page:
+        return page.read()
+
+
 async def test_a_key_publishes_a_listening_port_and_withdraws_it(tmp_path):
     port = free_port()
     serve = f"python3 -m http.server --bind 127.0.0.1 {port} &"
@@ -17,10 +22,7 @@ async def test_a_key_publishes_a_listening_port_and_withdraws_it(tmp_path):
         await see_in(pilot, "sandbox", f"publish :{port}")
         await pilot.press("p")
         await see_in(pilot, "sandbox", f":{port} → localhost:{port}", f"withdraw :{port}")
-        with await asyncio.to_thread(
-            build_opener(ProxyHandler({})).open, f"http://localhost:{port}/page"
-        ) as page:
-            assert page.read() == b"hello"
+        assert await asyncio.to_thread(fetch, f"http://localhost:{port}/page") == b"hello"
         await pilot.press("p")
         await until(pilot, lambda: not pilot.state.published)
         await see_in(pilot, "sandbox", f":{port} not published")
