@@ -3,13 +3,14 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec import Struct
+
+from cockpit.config.globs import is_valid_glob
 from cockpit.config.ports import port_mapping
 from cockpit.config.schema import convert, name_of
-from cockpit.config.secrets import is_valid_glob
 from cockpit.config.settings import Settings
 from cockpit.config.toml_file import parse_toml, read_bytes
 from cockpit.config.trust import is_trusted
@@ -36,8 +37,7 @@ _FORMS = {
 }
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Struct, frozen=True):
     origin: str
     values: dict[str, Any]
     trusted: bool = True

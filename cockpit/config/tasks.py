@@ -6,7 +6,6 @@ never followed as symlinks, so that a task from elsewhere cannot point at the pe
 
 import os
 import re
-from dataclasses import dataclass, field
 from pathlib import Path, PurePosixPath
 from typing import Literal
 
@@ -23,8 +22,7 @@ from cockpit.system.paths import shipped
 TASK_FILE = "task.toml"
 
 
-@dataclass(frozen=True)
-class ScriptedDecision:
+class ScriptedDecision(msgspec.Struct, frozen=True):
     """Stands in for the person when the demo runs without a terminal."""
 
     command: str
@@ -33,20 +31,19 @@ class ScriptedDecision:
     reason: str = ""
 
 
-@dataclass(frozen=True)
-class Task:
+class Task(msgspec.Struct, frozen=True):
     name: str
     """Empty for a task that was typed as a sentence."""
     instruction: str
-    settings: Layer = field(default_factory=lambda: Layer("the task", {}))
+    settings: Layer = msgspec.field(default_factory=lambda: Layer("the task", {}))
     workspace: Path | None = None
     """The original, which a session never works in: see `scratch_copy`."""
     check: str = ""
     script: Path | None = None
     decisions: tuple[ScriptedDecision, ...] = ()
     summary: str = ""
-    links: dict[str, str] = field(default_factory=dict)
-    home: dict[str, str] = field(default_factory=dict)
+    links: dict[str, str] = {}
+    home: dict[str, str] = {}
 
     @property
     def trusted(self) -> bool:

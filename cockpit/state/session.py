@@ -1,16 +1,16 @@
 """Everything that is known of a session at one moment."""
 
 import copy
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Budget, Grant, Mode, Sample, SandboxInfo, Status
 from cockpit.state.records import Command, Connection, Message
 
 
-@dataclass(slots=True)
-class SessionState:
+class SessionState(Struct):
     """Only `fold.apply` changes it. Its lists never shrink, and their items are immutable."""
 
     seq: int = 0

@@ -102,13 +102,15 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         # From Python 3.12 Textual starts tasks eagerly. The sessions and the panes rely on a new task
         # waiting until its maker has finished what it was doing.
         asyncio.get_running_loop().set_task_factory(None)
+        # Textual throws away what is drawn while the app mounts. This comes after that, and before any key.
+        self.call_later(self._open)
 
     async def connect(self) -> None:
         """Before the terminal is taken, which ssh may need for a password."""
         if isinstance(self._start, Attach):
             await self._launcher.attach(self._start.session)
 
-    async def on_mount(self) -> None:
+    async def _open(self) -> None:
         self.set_keymap(self.own_keys)
         await draw_first_screen(self._start, self, self.agents, self._navigation)
         self._appearance.report_problems()

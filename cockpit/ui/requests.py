@@ -13,18 +13,17 @@ if TYPE_CHECKING:
 
 
 @dataclass
-class ShowAgent(Message):
+class _AboutAgent(Message):
     session: LiveSession
 
 
-@dataclass
-class CloseAgent(Message):
-    session: LiveSession
+class ShowAgent(_AboutAgent): ...
 
 
-@dataclass
-class RenameAgent(Message):
-    session: LiveSession
+class CloseAgent(_AboutAgent): ...
+
+
+class RenameAgent(_AboutAgent): ...
 
 
 @dataclass

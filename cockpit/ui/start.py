@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cockpit.config.settings import Settings
 
@@ -12,8 +13,7 @@ if TYPE_CHECKING:
     from cockpit.config.launch import Launch
 
 
-@dataclass(frozen=True)
-class Live:
+class Live(Struct, frozen=True):
     """One agent for each launch. A later one whose workspace is taken works on a copy."""
 
     launches: tuple[Launch, ...]
@@ -25,8 +25,7 @@ class Live:
         return self.launches[0].settings
 
 
-@dataclass(frozen=True)
-class Resume:
+class Resume(Struct, frozen=True):
     session: str
     """An id, a unique prefix of one, or `last`."""
     launch: Launch
@@ -36,8 +35,7 @@ class Resume:
         return self.launch.settings
 
 
-@dataclass(frozen=True)
-class Fork:
+class Fork(Struct, frozen=True):
     session: str
     at: int
     launch: Launch
@@ -49,22 +47,19 @@ class Fork:
         return self.launch.settings
 
 
-@dataclass(frozen=True)
-class Attach:
+class Attach(Struct, frozen=True):
     session: str | None
     """None attaches to all that are live, and to those that start later."""
     settings: Settings
 
 
-@dataclass(frozen=True)
-class Replay:
+class Replay(Struct, frozen=True):
     session: str | None
     """None opens the browser."""
     settings: Settings
 
 
-@dataclass(frozen=True)
-class Recorded:
+class Recorded(Struct, frozen=True):
     """Plays an events export. The client should have a store of its own for it."""
 
     path: Path

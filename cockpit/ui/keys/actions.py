@@ -6,10 +6,11 @@ the `[keys]` table and docs/keys.md are all read from them.
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
+from msgspec import Struct
+from msgspec.structs import replace
 from textual.actions import parse as parse_action
 from textual.binding import Binding
 from textual.dom import DOMNode
@@ -41,8 +42,7 @@ def palette_only(id: str, action: str, description: str, tooltip: str = "") -> B
     return Binding(id, action, description, show=False, tooltip=tooltip, id=id)
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     id: str
     binding: Binding
     keys: tuple[str, ...]

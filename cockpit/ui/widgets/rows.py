@@ -1,9 +1,9 @@
 """A table of one-line rows with a cursor. It draws only the rows in view, however many there are."""
 
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import dataclass
 from typing import ClassVar, Generic, TypeVar
 
+from msgspec import Struct
 from textual import events
 from textual.content import Content
 from textual.geometry import Region, Size
@@ -16,8 +16,7 @@ T = TypeVar("T")
 _GAP = 2
 
 
-@dataclass(frozen=True)
-class Column(Generic[T]):
+class Column(Struct, Generic[T], frozen=True):
     title: str
     cell: Callable[[T], Content]
     width: int = 0
