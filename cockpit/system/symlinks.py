@@ -32,7 +32,11 @@ def resolve(path: str, link_at: Callable[[str], str | None] = link_on_disk, *, l
     spellings: list[str] = []
     reached, ahead = "/" * path.startswith("/"), _names(path)
     while ahead:
-        step = posixpath.normpath(posixpath.join(reached, ahead.pop()))
+        name = ahead.pop()
+        if name == "..":
+            reached = posixpath.dirname(reached)
+            continue
+        step = f"{reached}/{name}" if reached not in ("", "/") else reached + name
         if (ahead or last) and len(spellings) < _MOST_LINKS and (text := link_at(step)):
             links[step] = text
             spellings.append(posixpath.normpath(posixpath.join(step, *reversed(ahead))))
@@ -44,4 +48,4 @@ def resolve(path: str, link_at: Callable[[str], str | None] = link_on_disk, *, l
 
 def _names(path: str) -> list[str]:
     """The last one first."""
-    return [name for name in reversed(path.split("/")) if name]
+    return [name for name in reversed(path.split("/")) if name not in ("", ".")]
