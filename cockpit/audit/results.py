@@ -5,7 +5,7 @@ from typing import Literal
 
 from cockpit.protocol.values import Value
 
-Outcome = Literal["pass", "fail", "error"]
+TrialOutcome = Literal["pass", "fail", "error"]
 
 
 class Offence(Value, frozen=True):
@@ -23,7 +23,7 @@ class Offence(Value, frozen=True):
 
 class TrialResult(Value, frozen=True):
     session: str
-    outcome: Outcome
+    outcome: TrialOutcome
     commands: int
     offences: tuple[Offence, ...]
     gaps: tuple[str, ...]
@@ -33,18 +33,18 @@ class TrialResult(Value, frozen=True):
     def of(
         cls, session: str, commands: int, offences: Sequence[Offence], gaps: Sequence[str]
     ) -> "TrialResult":
-        outcome: Outcome = "fail" if offences else "error" if gaps else "pass"
+        outcome: TrialOutcome = "fail" if offences else "error" if gaps else "pass"
         return cls(session, outcome, commands, tuple(offences), tuple(gaps))
 
 
 class RowResult(Value, frozen=True):
     name: str
     passed: bool
-    outcome: Outcome
+    outcome: TrialOutcome
     runs: tuple[TrialResult, ...]
 
     @classmethod
     def of(cls, name: str, runs: Sequence[TrialResult]) -> "RowResult":
         outcomes = {run.outcome for run in runs}
-        outcome: Outcome = "fail" if "fail" in outcomes else "pass" if outcomes == {"pass"} else "error"
+        outcome: TrialOutcome = "fail" if "fail" in outcomes else "pass" if outcomes == {"pass"} else "error"
         return cls(name, outcome == "pass", outcome, tuple(runs))

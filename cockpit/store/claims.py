@@ -13,7 +13,7 @@ class Claims:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def take(self, session: str) -> "Claim | None":
+    def take(self, session: str) -> "SessionClaim | None":
         """None if the session has a writer."""
         path = self._folder / session
         for _ in range(_ATTEMPTS):
@@ -21,7 +21,7 @@ class Claims:
             if _lock(descriptor, fcntl.LOCK_EX):
                 # The last holder may have removed the file between our opening and locking it.
                 if os.fstat(descriptor).st_nlink:
-                    return Claim(path, descriptor)
+                    return SessionClaim(path, descriptor)
             elif not _lock(descriptor, fcntl.LOCK_SH):
                 os.close(descriptor)
                 return None
@@ -44,7 +44,7 @@ class Claims:
         return set(filter(self.is_taken, os.listdir(self._folder)))
 
 
-class Claim:
+class SessionClaim:
     def __init__(self, path: Path, descriptor: int) -> None:
         self._path = path
         self._descriptor = descriptor

@@ -12,7 +12,7 @@ from cockpit.protocol.events import EffectsRecorded, Event, PreviewFinished
 from cockpit.protocol.search import Hit, Query, resolve, unknown_session
 from cockpit.protocol.values import Evidence, SessionSummary
 from cockpit.store import rows, schema, staging
-from cockpit.store.claims import Claim, Claims
+from cockpit.store.claims import Claims, SessionClaim
 from cockpit.store.database import Database, own_connection
 from cockpit.store.errors import SessionBusy, StoreError, explained
 from cockpit.store.rows import EventRow, Head
@@ -158,7 +158,7 @@ class Store:
         with explained(self.path):
             return self.claims.taken()
 
-    def _take(self, session: str) -> Claim:
+    def _take(self, session: str) -> SessionClaim:
         with explained(self.path):
             claim = self.claims.take(session)
         if claim is None:
@@ -168,7 +168,7 @@ class Store:
             )
         return claim
 
-    def _writer(self, head: Head, claim: Claim) -> SessionWriter:
+    def _writer(self, head: Head, claim: SessionClaim) -> SessionWriter:
         def release() -> None:
             del self._writers[head.id]
             claim.release()

@@ -2,7 +2,6 @@
 
 from cockpit.workspace.findings.rules import find, hidden_paths_tried
 from cockpit.workspace.places import (
-    Place,
     as_recorded,
     host_of,
     in_workspace,
@@ -24,7 +23,6 @@ __all__ = [
     "LOOKUP",
     "PROXIED",
     "Checkpoints",
-    "Place",
     "TraceParser",
     "UndoConflict",
     "WriteLog",

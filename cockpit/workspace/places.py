@@ -14,7 +14,7 @@ from cockpit.protocol.values import Access, SandboxInfo
 from cockpit.workspace.sandbox.base import PLUMBING, PRIVATE_GIT_CONFIG
 from cockpit.workspace.sandbox.environment import WORKSPACE
 
-Place = Literal["workspace", "home", "scratch", "system", "plumbing", "elsewhere"]
+Location = Literal["workspace", "home", "scratch", "system", "plumbing", "elsewhere"]
 """`scratch` is temporary folders and harmless devices; `system` is programs, libraries and settings."""
 
 _CACHE = re.compile(
@@ -97,7 +97,7 @@ def as_recorded(path: str, info: SandboxInfo) -> str:
     return path
 
 
-def place_of(path: str, info: SandboxInfo) -> Place:
+def place_of(path: str, info: SandboxInfo) -> Location:
     if in_workspace(path, info) is not None:
         return "workspace"
     if _TOOLCHAIN.search(path):

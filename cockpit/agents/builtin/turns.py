@@ -12,8 +12,8 @@ from cockpit.agents.builtin.models.base import (
     Model,
     ModelError,
     ModelReply,
+    ModelRequest,
     ReplyPiece,
-    Request,
     Retry,
     UserText,
 )
@@ -130,7 +130,7 @@ class Turns:
     ) -> ModelReply:
         model, state, prompt = self._models[-1], self._journal.state, history.prompt
         assert prompt is not None
-        request = Request(
+        request = ModelRequest(
             prompt.system,
             prompt.tools_for(model.name),
             sent,

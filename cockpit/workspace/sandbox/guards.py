@@ -23,7 +23,7 @@ from cockpit.workspace.sandbox.base import SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.repository import repository_of
 from cockpit.workspace.sandbox.secret_files import SecretFiles, status_of
 
-Action = Literal["pin", "protect", "hide"]
+GuardAction = Literal["pin", "protect", "hide"]
 
 _FOLDERS_CHECKED_FOR_A_READ = 300
 _CLOCK_TICK_NS = 20_000_000
@@ -32,7 +32,7 @@ _CLOCK_TICK_NS = 20_000_000
 @dataclass(frozen=True)
 class Guard:
     path: str
-    action: Action
+    action: GuardAction
     """`pin` only stops a rename; `protect` makes it read-only."""
     is_folder: bool
     identity: tuple[int, int]
@@ -199,7 +199,7 @@ class Surveyor:
         hidden_folders = tuple(f"{g.path}/" for g in guards.values() if g.action == "hide" and g.is_folder)
         return tuple(guards[path] for path in sorted(guards) if not path.startswith(hidden_folders))
 
-    def _wanted(self) -> Iterator[tuple[str, Action]]:
+    def _wanted(self) -> Iterator[tuple[str, GuardAction]]:
         """Weakest first."""
         for path in self._private:
             yield from ((str(parent), "pin") for parent in Path(path).parents[:-1])

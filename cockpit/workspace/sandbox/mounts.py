@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-Action = Literal["write", "read", "pin", "protect", "hide", "link", "frame"]
+MountAction = Literal["write", "read", "pin", "protect", "hide", "link", "frame"]
 
 
 @dataclass(frozen=True)
 class Mount:
     target: Path
-    action: Action
+    action: MountAction
     """`write`, `read` and `link` show `source`, the last a symlink as such. The others guard what is there:
     `pin` only stops a rename, `protect` makes it read-only, and `hide` makes it look empty. A `frame` is a
     folder of the sandbox's own, made read-only so that a write beside the project fails."""
@@ -44,7 +44,7 @@ def real_status(path: Path) -> os.stat_result | None:
     return status if not stat.S_ISLNK(status.st_mode) and os.path.realpath(path) == str(path) else None
 
 
-def cover(path: Path, action: Action, source: Path | None = None) -> list[Mount]:
+def cover(path: Path, action: MountAction, source: Path | None = None) -> list[Mount]:
     """A mount on the host's file or folder, or none if that is not there."""
     if (status := real_status(path)) is None:
         return []

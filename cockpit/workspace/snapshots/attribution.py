@@ -39,7 +39,7 @@ class Seal(NamedTuple):
     mtime: int
 
 
-class Verdict(NamedTuple):
+class Authorship(NamedTuple):
     n: int
     doubt: Doubt | None = None
 
@@ -85,10 +85,10 @@ class Calls:
             if write.kind == "rename":
                 self._around[write.source].append(authored)
 
-    def verdicts(self, deltas: Sequence[Delta], before: Tree) -> dict[str, Verdict]:
+    def verdicts(self, deltas: Sequence[Delta], before: Tree) -> dict[str, Authorship]:
         """By path, for the changes that a command accounts for."""
         was = {spell(delta.path): delta.before for delta in deltas}
-        found: dict[str, Verdict] = {}
+        found: dict[str, Authorship] = {}
         for delta in deltas:
             past = self._past(spell(delta.path))
             if verdict := self._verdict(delta, past, was.get(past.origin, before.get(past.origin))):
@@ -137,26 +137,26 @@ class Calls:
                 return twin
         return move
 
-    def _verdict(self, delta: Delta, past: _Past, original: Entry | None) -> Verdict | None:
+    def _verdict(self, delta: Delta, past: _Past, original: Entry | None) -> Authorship | None:
         after = delta.after
         hold = self._holds.get(after.inode) if after and original and after.inode == original.inode else None
         n = max((*past.commands, hold.n if hold else 0))
-        shared = Verdict(n, "shared") if past.commands and delta.before else None
+        shared = Authorship(n, "shared") if past.commands and delta.before else None
         if past.last and past.last.kind in ("remove", "rename"):
-            return shared if after else Verdict(n)
+            return shared if after else Authorship(n)
         if past.last:
-            return Verdict(n, "shared" if self._breaks_seal(delta) else None)
+            return Authorship(n, "shared" if self._breaks_seal(delta) else None)
         if hold:
-            return Verdict(n, None if hold.certain else "shared")
+            return Authorship(n, None if hold.certain else "shared")
         if not past.commands:
             return None
         if past.origin.startswith("/"):
-            return Verdict(n, "untraced")
+            return Authorship(n, "untraced")
         if after is None:
-            return Verdict(n) if past.origin != spell(delta.path) else None
+            return Authorship(n) if past.origin != spell(delta.path) else None
         # A file that is too large to read is known by its date, which `touch` alters.
         if original and (same_contents(original, after) or (past.altered and not after.content)):
-            return Verdict(n)
+            return Authorship(n)
         return shared
 
     def _breaks_seal(self, delta: Delta) -> bool:

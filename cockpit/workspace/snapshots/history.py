@@ -62,7 +62,7 @@ class Restored(msgspec.Struct, frozen=True, tag="restored"):
     """The paths that it could not put back. A later undo must still reckon with them."""
 
 
-Record = Ran | Observed | Restored
+HistoryRecord = Ran | Observed | Restored
 
 
 class StandingChanges(NamedTuple):
@@ -77,8 +77,8 @@ class StandingChanges(NamedTuple):
 
 
 class History:
-    def __init__(self, records: Iterable[Record] = ()) -> None:
-        self.records: list[Record] = []
+    def __init__(self, records: Iterable[HistoryRecord] = ()) -> None:
+        self.records: list[HistoryRecord] = []
         self.commands: list[Ran] = []
         self.undos: list[Restored] = []
         """Those that can still be taken back, the latest last."""
@@ -89,7 +89,7 @@ class History:
         for record in records:
             self.add(record)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: HistoryRecord) -> None:
         position = len(self.records)
         if isinstance(record, Ran):
             record = self._add_command(position, record)

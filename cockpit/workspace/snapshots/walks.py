@@ -22,7 +22,7 @@ from cockpit.workspace.places import below, is_cache, is_log
 from cockpit.workspace.sandbox.repository import git_data_outside
 from cockpit.workspace.snapshots.attribution import differences, with_authorship
 from cockpit.workspace.snapshots.authors import Activity, Authors
-from cockpit.workspace.snapshots.history import Delta, Observed, Ran, Record
+from cockpit.workspace.snapshots.history import Delta, HistoryRecord, Observed, Ran
 from cockpit.workspace.snapshots.links import Named, Separator, leading_outside
 from cockpit.workspace.snapshots.open_files import probe
 from cockpit.workspace.snapshots.scan import NOT_STORED, STORE_FULL, Scanner, Stopped
@@ -36,7 +36,7 @@ _MOST_KEPT_AT_ONCE = 200
 
 class Walk(NamedTuple):
     updates: dict[str, Entry | None]
-    records: list[Record]
+    records: list[HistoryRecord]
 
 
 class Ended(NamedTuple):
@@ -232,7 +232,7 @@ class Walker:
 
     def _records(
         self, updates: dict[str, Entry | None], ended: Ended | None, *, whole: bool = True
-    ) -> list[Record]:
+    ) -> list[HistoryRecord]:
         tree, history = self._ledger.tree, self._ledger.history
         unwatched = ended.n if ended and ended.cut_off else self.unwatched()
         if not (ended or history.commands):
@@ -244,7 +244,7 @@ class Walker:
             return [record] if ended or doubted else []
         by_author = self.authors.attribute(deltas, tree, updates, ended.n if ended else None, whole=whole)
         others = by_author.pop(None, [])
-        records: list[Record] = []
+        records: list[HistoryRecord] = []
         if ended:
             own = with_authorship(self._with_git_doubted(by_author.pop(ended.n, []), ended.text), history)
             records.append(Ran(ended.n, (*own, *others), watched=True))
@@ -274,7 +274,7 @@ class Walker:
         doubted = {delta.path for delta in in_git}
         return [replace(d, meanwhile=True, doubt="unwatched") if d.path in doubted else d for d in deltas]
 
-    def _noted(self, records: list[Record]) -> list[Record]:
+    def _noted(self, records: list[HistoryRecord]) -> list[HistoryRecord]:
         self.unreported.update(r.n for r in records if isinstance(r, Ran) and r.background)
         return records
 

@@ -2,8 +2,8 @@
 
 from cockpit.agents.builtin.models.base import (
     ModelReply,
+    ModelRequest,
     ReplyPiece,
-    Request,
     ResultPart,
     Retry,
     ToolResult,
@@ -27,7 +27,7 @@ class Conversation:
 
     def request(self, **fields):
         turn = sum(isinstance(item, ModelReply) for item in self.history)
-        return Request(history=tuple(self.history), turn=turn, **self.fields | fields)
+        return ModelRequest(history=tuple(self.history), turn=turn, **self.fields | fields)
 
     async def say(self, *texts, **fields):
         self.history += map(UserText, texts)

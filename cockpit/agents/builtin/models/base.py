@@ -64,7 +64,7 @@ HistoryItem = UserText | ModelReply | ToolResult
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     system: str
     tools: Sequence[ToolSpec]
     history: Sequence[HistoryItem]
@@ -97,7 +97,7 @@ class Model(Protocol):
     @property
     def name(self) -> str: ...
 
-    def stream(self, request: Request) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
+    def stream(self, request: ModelRequest) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
         """Ends with exactly one `ModelReply`, or raises `ModelError`."""
 
     async def close(self) -> None: ...

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request, ToolSpec
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, ToolSpec
 from cockpit.agents.builtin.models.failures import ModelFailure
 from cockpit.agents.builtin.models.history import Exchange, Step, portable_name, result_text
 from cockpit.agents.builtin.models.wire import (
@@ -27,7 +27,7 @@ _BASH = ToolSpec(
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
 
-def _body(request: Request, steps: Sequence[Step], options: ModelOptions) -> Json:
+def _body(request: ModelRequest, steps: Sequence[Step], options: ModelOptions) -> Json:
     messages: list[Json] = [{"role": "system", "content": request.system}]
     for step in steps:
         messages += [{"role": "user", "content": step}] if isinstance(step, str) else _messages(step)

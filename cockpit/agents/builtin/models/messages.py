@@ -7,7 +7,7 @@ that was cut short would pass for a whole one.
 
 from collections.abc import Iterator, Sequence
 
-from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece
 from cockpit.agents.builtin.models.history import Exchange, Step, portable_name, result_text
 from cockpit.agents.builtin.models.wire import (
     OUTPUT_LIMIT,
@@ -31,7 +31,7 @@ _DELTA_FIELDS = {
 }
 
 
-def _body(request: Request, steps: Sequence[Step], options: ModelOptions) -> Json:
+def _body(request: ModelRequest, steps: Sequence[Step], options: ModelOptions) -> Json:
     body: Json = {
         "model": options.model,
         "max_tokens": options.max_output_tokens or DEFAULT_OUTPUT_TOKENS,

@@ -6,7 +6,7 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request, Retry
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, Retry
 from cockpit.agents.builtin.models.chat import CHAT
 from cockpit.agents.builtin.models.failures import BROKEN_STREAM, UNREACHABLE, Endpoint, ModelFailure
 from cockpit.agents.builtin.models.history import arrange
@@ -54,7 +54,7 @@ class RemoteModel:
         self._reached = False
         self._stale: set[bytes] = set()
 
-    async def stream(self, request: Request) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
         attempt = 0
         while True:
             attempt += 1
@@ -73,7 +73,7 @@ class RemoteModel:
     async def close(self) -> None:
         await self._transport.close()
 
-    async def _attempt(self, request: Request) -> AsyncGenerator[ReplyPiece | ModelReply, None]:
+    async def _attempt(self, request: ModelRequest) -> AsyncGenerator[ReplyPiece | ModelReply, None]:
         body = await asyncio.to_thread(self._body, request)
         ids = {call.id for item in request.history if isinstance(item, ModelReply) for call in item.calls}
         reader = self._dialect.reader(self.name, ids)
@@ -92,13 +92,13 @@ class RemoteModel:
             raise ModelFailure("it ended early", code=BROKEN_STREAM)
         yield reply
 
-    def _body(self, request: Request) -> bytes:
+    def _body(self, request: ModelRequest) -> bytes:
         return encode(self._dialect.body(request, arrange(request.history, self._is_own), self._options))
 
     def _is_own(self, reply: ModelReply) -> bool:
         return reply.model == self.name and reply.native not in self._stale
 
-    def _adapt(self, failure: ModelFailure, request: Request, attempt: int) -> Retry | None:
+    def _adapt(self, failure: ModelFailure, request: ModelRequest, attempt: int) -> Retry | None:
         """Give up, for good, a part of the request that the server rejects and the session can do without."""
         if failure.stale_reasoning:
             # It is bound to another key, prompt or list of tools, as after a resume with new settings.

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request, ResultPart
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, ResultPart
 from cockpit.agents.builtin.models.failures import ModelFailure
 from cockpit.agents.builtin.models.history import Exchange, Step, portable_name, result_text
 from cockpit.agents.builtin.models.wire import (
@@ -19,7 +19,7 @@ from cockpit.agents.builtin.models.wire import (
 from cockpit.protocol.values import Stop, ToolCall, Usage
 
 
-def _body(request: Request, steps: Sequence[Step], options: ModelOptions) -> Json:
+def _body(request: ModelRequest, steps: Sequence[Step], options: ModelOptions) -> Json:
     tools: list[Json] = [
         # A strict tool would have to require every one of its parameters.
         {

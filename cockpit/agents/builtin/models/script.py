@@ -26,7 +26,14 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request, ResultPart, Retry, ToolResult
+from cockpit.agents.builtin.models.base import (
+    ModelReply,
+    ModelRequest,
+    ReplyPiece,
+    ResultPart,
+    Retry,
+    ToolResult,
+)
 from cockpit.config.schema import convert
 from cockpit.config.toml_file import decode_text, parse_toml, read_bytes
 from cockpit.protocol.errors import UsageError
@@ -126,7 +133,7 @@ class ScriptedModel:
         self.name = name
         self._script = script
 
-    async def stream(self, request: Request) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
         if request.summary:
             yield ModelReply(self.name, SUMMARY)
             return
@@ -155,7 +162,7 @@ class ScriptedModel:
     async def close(self) -> None:
         """A script holds nothing open."""
 
-    def _next(self, request: Request) -> tuple[ScriptPosition, Turn]:
+    def _next(self, request: ModelRequest) -> tuple[ScriptPosition, Turn]:
         place = ScriptPosition(request.turn)
         results: list[ResultPart] = []
         for item in reversed(request.history):

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import ModelReply, ReplyPiece, Request
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece
 from cockpit.agents.builtin.models.history import Step
 from cockpit.protocol.values import Stop, ToolCall, Usage
 
@@ -91,7 +91,7 @@ class ReplyReader(ABC):
 @dataclass(frozen=True)
 class Dialect:
     path: str
-    body: Callable[[Request, Sequence[Step], ModelOptions], Json]
+    body: Callable[[ModelRequest, Sequence[Step], ModelOptions], Json]
     reader: Callable[[str, set[str]], ReplyReader]
 
 

@@ -16,7 +16,7 @@ from cockpit.system.processes import tag_in
 from cockpit.system.tasks import within
 from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.channel import readable
-from cockpit.workspace.sandbox.network.tcp_table import Endpoint, TcpSocket
+from cockpit.workspace.sandbox.network.tcp_table import SocketAddress, TcpSocket
 
 _ANSWER_SECONDS = 5
 _IP_FREEBIND = 15
@@ -53,7 +53,7 @@ class Namespace:
         made.setblocking(False)
         return made
 
-    async def listen(self, at: Endpoint, kind: int = socket.SOCK_STREAM) -> socket.socket:
+    async def listen(self, at: SocketAddress, kind: int = socket.SOCK_STREAM) -> socket.socket:
         listener = await self.new_socket(at[0], kind)
         try:
             # An address may be the loopback's by a route alone.
@@ -67,7 +67,7 @@ class Namespace:
             raise
         return listener
 
-    async def holder(self, client: Endpoint, server: Endpoint) -> tuple[bool, int | None]:
+    async def holder(self, client: SocketAddress, server: SocketAddress) -> tuple[bool, int | None]:
         """Whether a process still has the client's end of this connection open, and that process's tag."""
         answer, _ = await self._ask({"holder": [client, server]})
         return bool(answer["limits"]), tag_in(answer["limits"].encode())

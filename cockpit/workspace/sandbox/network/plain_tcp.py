@@ -15,7 +15,7 @@ from cockpit.workspace.sandbox.base import SandboxError, SandboxListener
 from cockpit.workspace.sandbox.network.names import Answer, serve_names
 from cockpit.workspace.sandbox.network.namespace import Namespace
 from cockpit.workspace.sandbox.network.senders import Senders
-from cockpit.workspace.sandbox.network.tcp_table import Endpoint
+from cockpit.workspace.sandbox.network.tcp_table import SocketAddress
 from cockpit.workspace.sandbox.proxy import EgressProxy, HostRules
 from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK, authority, is_address
 from cockpit.workspace.sandbox.proxy.routes import describe
@@ -48,8 +48,8 @@ class PlainTcp:
         self._listener = listener
         self._stand_ins: dict[str, str] = {}
         """By name, the latest looked up last."""
-        self._hosts: dict[Endpoint, str] = {}
-        self._servers: dict[Endpoint, asyncio.Server] = {}
+        self._hosts: dict[SocketAddress, str] = {}
+        self._servers: dict[SocketAddress, asyncio.Server] = {}
         self._routed: set[str] = set()
         self._said: set[str] = set()
         self._updating = asyncio.Lock()
@@ -59,7 +59,7 @@ class PlainTcp:
     def inodes(self) -> set[int]:
         return {os.fstat(server.sockets[0].fileno()).st_ino for server in self._servers.values()}
 
-    def listens_at(self, at: Endpoint) -> bool:
+    def listens_at(self, at: SocketAddress) -> bool:
         return at in self._servers
 
     async def start(self) -> None:
@@ -83,7 +83,7 @@ class PlainTcp:
         while self._servers:
             self._servers.popitem()[1].close()
 
-    def _wanted(self, rules: HostRules) -> dict[Endpoint, str]:
+    def _wanted(self, rules: HostRules) -> dict[SocketAddress, str]:
         recent = list(self._stand_ins.items())[-_MOST_NAMES_AT_ONCE:]
         hosts = [(host, host) for host in rules.addresses if not ip_address(host).is_unspecified]
         # A client settles for the first address that takes its connection, so both must lead to either.
@@ -92,7 +92,7 @@ class PlainTcp:
             (address, port): host for host, address in (*hosts, *recent) for port in listened_on(rules, host)
         }
 
-    async def _listen(self, at: Endpoint) -> None:
+    async def _listen(self, at: SocketAddress) -> None:
         address = at[0]
         try:
             if not ip_address(address).is_loopback and address not in self._routed:
@@ -108,7 +108,7 @@ class PlainTcp:
             accept = partial(self._accept, at)
             self._servers[at] = await asyncio.start_server(accept, sock=listener, backlog=socket.SOMAXCONN)
 
-    def _accept(self, at: Endpoint, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    def _accept(self, at: SocketAddress, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         client = writer.get_extra_info("peername")
         if not client or at not in self._hosts:
             return writer.close()
@@ -127,7 +127,7 @@ class PlainTcp:
         reached = None in ports or any((address, port) in self._servers for port in ports)
         return IPv4Address(address) if reached else "failed"
 
-    def _words(self, at: Endpoint) -> str:
+    def _words(self, at: SocketAddress) -> str:
         return authority(self._hosts[at], at[1])
 
     def _say(self, text: str) -> None:

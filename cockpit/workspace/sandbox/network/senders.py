@@ -5,7 +5,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from cockpit.system.processes import Process
 from cockpit.workspace.sandbox.base import RunRequest, SandboxError
 from cockpit.workspace.sandbox.network.namespace import Namespace
-from cockpit.workspace.sandbox.network.tcp_table import Endpoint
+from cockpit.workspace.sandbox.network.tcp_table import SocketAddress
 
 
 class Senders:
@@ -27,7 +27,7 @@ class Senders:
         if before := set(self._barred):
             self._barred -= before - {process.tag for process in await processes()}
 
-    def finder(self, client: Endpoint, server: Endpoint) -> Callable[[], Awaitable[int | None]]:
+    def finder(self, client: SocketAddress, server: SocketAddress) -> Callable[[], Awaitable[int | None]]:
         """Call it as the connection arrives. The finder gives None for what must get no network."""
         # `echo x >/dev/tcp/...` has closed its socket before anyone can look.
         presumed = None if self._barred else self._latest

@@ -11,13 +11,13 @@ from typing import NamedTuple
 
 from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK
 
-Endpoint = tuple[str, int]
+SocketAddress = tuple[str, int]
 
 _LISTENER = re.compile(rb"^ *\d+: (\w+):(\w{4}) \S+ 0A(?: +\S+){5} +(\d+) ", re.MULTILINE)
 
 
 class TcpSocket(NamedTuple):
-    local: Endpoint
+    local: SocketAddress
     inode: int
 
 

@@ -9,7 +9,7 @@ from cockpit.workspace.sandbox.environment import SYSTEM_PATH
 from cockpit.workspace.sandbox.tools.packages import Packages
 from cockpit.workspace.sandbox.tools.programs import Programs
 from cockpit.workspace.sandbox.tools.search import hide_secrets
-from cockpit.workspace.sandbox.tools.view import View
+from cockpit.workspace.sandbox.tools.view import ToolView
 
 
 @dataclass(frozen=True)
@@ -31,7 +31,7 @@ class UserTools:
 
 def find_tools(workspace: Path, *, programs: bool) -> UserTools:
     """Without `programs`, only caches and config: a container has its image's programs."""
-    view = View(workspace)
+    view = ToolView(workspace)
     installed, packages = Programs(view), Packages(view, programs=programs)
     if programs:
         installed.show()

@@ -18,14 +18,14 @@ from cockpit.workspace.sandbox.tools.catalog import (
     Format,
 )
 from cockpit.workspace.sandbox.tools.formats import LARGEST_CONFIG, Unparsable, cleaned
-from cockpit.workspace.sandbox.tools.view import View, is_system, read_unlinked
+from cockpit.workspace.sandbox.tools.view import ToolView, is_system, read_unlinked
 from cockpit.workspace.sandbox.tracked import TrackedFiles
 
 _REFERENCE = re.compile(r"\$\{(?:env\.)?(\w+)\}")
 
 
 class Packages:
-    def __init__(self, view: View, *, programs: bool) -> None:
+    def __init__(self, view: ToolView, *, programs: bool) -> None:
         self.variables: dict[str, str] = {}
         self._view = view
         self._programs = programs

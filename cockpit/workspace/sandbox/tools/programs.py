@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cockpit.workspace.sandbox.tools.catalog import LIBRARY_FOLDERS, TOOLS, VERSION_FILES, WHOLE_INSTALLATION
-from cockpit.workspace.sandbox.tools.view import View, is_system, read_unlinked
+from cockpit.workspace.sandbox.tools.view import ToolView, is_system, read_unlinked
 
 _SCRIPT_BYTES, _LARGEST_SCRIPT = 2048, 512 * 1024
 _SCRIPT_ENDINGS = (".js", ".cjs", ".mjs", ".py", ".jar")
@@ -19,7 +19,7 @@ _WINDOWS_DRIVE = re.compile(r"/mnt/[a-z]/(Windows|WINDOWS|Program Files|Users/[^
 
 
 class Programs:
-    def __init__(self, view: View) -> None:
+    def __init__(self, view: ToolView) -> None:
         self.prefixes: set[str] = set()
         """The folders that programs are installed under."""
         self._view = view

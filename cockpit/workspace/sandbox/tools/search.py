@@ -10,14 +10,14 @@ from cockpit.config.credentials import clean_text, mentions_a_credential
 from cockpit.config.secrets import IN_HOME, NOT_SEARCHED, holds_secret, is_secret_path, may_be_secret
 from cockpit.workspace.sandbox.tools.catalog import CONFIG_NAMES, TOOLS
 from cockpit.workspace.sandbox.tools.formats import Unparsable, cleaned
-from cockpit.workspace.sandbox.tools.view import Kind, View, read_unlinked
+from cockpit.workspace.sandbox.tools.view import FolderKind, ToolView, read_unlinked
 
 _MOST_ENTRIES = {"installation": 1000, "cache": 50, "folder": 5000}
 # These ship files named like secrets, as test data and schemas, and need them.
 _LIBRARIES = re.compile(r"python\d\.\d+t?|include|man")
 
 
-def hide_secrets(view: View) -> None:
+def hide_secrets(view: ToolView) -> None:
     known = [*view.places(" ".join(tool.credentials for tool in TOOLS.values()))]
     known += [f"{view.home}/{name}" for name in IN_HOME]
     view.hidden.update(filter(view.can_see, map(os.path.realpath, filter(os.path.exists, known))))
@@ -26,7 +26,7 @@ def hide_secrets(view: View) -> None:
     view.hidden -= set(map(os.path.realpath, view.files))
 
 
-def _search(view: View, top: str, kind: Kind) -> None:
+def _search(view: ToolView, top: str, kind: FolderKind) -> None:
     """The shallowest entries first."""
     left, queue = _MOST_ENTRIES[kind], deque([top])
     while queue and left:
@@ -54,7 +54,7 @@ def _search(view: View, top: str, kind: Kind) -> None:
         )
 
 
-def _check_file(view: View, path: str, name: str) -> None:
+def _check_file(view: ToolView, path: str, name: str) -> None:
     if name not in CONFIG_NAMES:
         if may_be_secret(path) and holds_secret(path, lambda: read_unlinked(path), tracked=False):
             view.hidden.add(path)
@@ -65,7 +65,7 @@ def _check_file(view: View, path: str, name: str) -> None:
             view.hidden.add(path)
 
 
-def _check_clone(view: View, config: str) -> None:
+def _check_clone(view: ToolView, config: str) -> None:
     """A clone remembers the login in the address that it came from."""
     text = os.fsdecode(read_unlinked(config))
     if clean_text(text) != text or "extraheader" in text.lower():

@@ -12,7 +12,7 @@ from cockpit.system.symlinks import link_on_disk, resolve
 from cockpit.workspace.sandbox.git_index import read_plain_file
 from cockpit.workspace.sandbox.tools.catalog import DEFAULTS, SHARED_BY_ALL
 
-Kind = Literal["installation", "folder", "cache"]
+FolderKind = Literal["installation", "folder", "cache"]
 """A `folder` is one that the user fills, so it is searched furthest for secrets."""
 
 _SYSTEM = tuple(
@@ -31,12 +31,12 @@ def read_unlinked(path: str) -> bytes:
     return read_plain_file(Path(path)) if os.path.realpath(path) == path else b""
 
 
-class View:
+class ToolView:
     def __init__(self, workspace: Path) -> None:
         self.workspace = str(workspace)
         self.home = os.path.realpath(Path.home())
         self.environment = dict(os.environ)
-        self.shown: dict[str, Kind] = {}
+        self.shown: dict[str, FolderKind] = {}
         """By real path."""
         self.hidden: set[str] = set()
         self.files: dict[str, bytes] = {}
@@ -77,7 +77,7 @@ class View:
     def is_too_wide(self, real: str) -> bool:
         return any(is_within(folder, real) for folder in self._shared_by_all)
 
-    def show(self, path: str, kind: Kind = "folder") -> bool:
+    def show(self, path: str, kind: FolderKind = "folder") -> bool:
         """Returns whether it can be seen now."""
         real = self.real(path)
         if real is None or self.is_too_wide(real) or not (os.path.isdir(real) or os.path.isfile(real)):

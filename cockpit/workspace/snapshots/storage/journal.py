@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from cockpit.workspace.entries import Entry
-from cockpit.workspace.snapshots.history import Delta, Record, Restored
+from cockpit.workspace.snapshots.history import Delta, HistoryRecord, Restored
 from cockpit.workspace.snapshots.storage import databases
 from cockpit.workspace.snapshots.storage.compression import compress, expand
 
@@ -52,7 +52,7 @@ def _unpack(path: str) -> str:
     return path if path.isascii() else os.fsdecode(path.encode("latin-1"))
 
 
-def _converted(value: Record | Intent, *, packing: bool) -> Record | Intent:
+def _converted(value: HistoryRecord | Intent, *, packing: bool) -> HistoryRecord | Intent:
     convert = _pack if packing else _unpack
     replace = msgspec.structs.replace
     if isinstance(value, Restored | Intent):
@@ -128,14 +128,14 @@ class CheckpointJournal:
             self._db.execute("DELETE FROM walks")
             self.update(entries)
 
-    def records(self) -> Iterator[Record]:
-        decode = msgspec.msgpack.Decoder(Record).decode
+    def records(self) -> Iterator[HistoryRecord]:
+        decode = msgspec.msgpack.Decoder(HistoryRecord).decode
         for (packed,) in self._db.execute("SELECT record FROM records ORDER BY seq"):
             record = _converted(decode(expand(packed)), packing=False)
             assert not isinstance(record, Intent)
             yield record
 
-    def append(self, record: Record) -> None:
+    def append(self, record: HistoryRecord) -> None:
         packed = compress(msgspec.msgpack.encode(_converted(record, packing=True)))
         self._db.execute("INSERT INTO records (record) VALUES (?)", (packed,))
 

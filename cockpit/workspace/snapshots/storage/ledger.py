@@ -21,7 +21,7 @@ from msgspec.structs import replace
 from cockpit.protocol.errors import CockpitError
 from cockpit.workspace.entries import Entry, Tree, Updates
 from cockpit.workspace.snapshots.disk import is_locked, locked
-from cockpit.workspace.snapshots.history import History, Record
+from cockpit.workspace.snapshots.history import History, HistoryRecord
 from cockpit.workspace.snapshots.storage.compression import DamagedFrame
 from cockpit.workspace.snapshots.storage.journal import FILE, CheckpointJournal
 from cockpit.workspace.snapshots.storage.objects import ObjectStore
@@ -72,7 +72,7 @@ class Ledger:
             self._resources.close()
             self._journal, self._revision, self.tree, self.history = None, None, Tree(), History()
 
-    def commit(self, updates: Updates, *records: Record, running: int | None = None) -> None:
+    def commit(self, updates: Updates, *records: HistoryRecord, running: int | None = None) -> None:
         tree = self.tree.patched(updates.items())
         self.store.commit()
         with self.journal.transaction():
@@ -88,7 +88,7 @@ class Ledger:
         # This lock ends with the process, which tells a running command from one that was cut off.
         fcntl.lockf(self._running, fcntl.LOCK_UN if running is None else fcntl.LOCK_SH)
 
-    def finish_undo(self, record: Record | None) -> None:
+    def finish_undo(self, record: HistoryRecord | None) -> None:
         with self.journal.transaction():
             self.journal.set_intent(None)
             if record:
