@@ -228,7 +228,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
                 "Quitting stops this work, unless you leave it running. Either way you can come back.\n"
             )
             self._quit_question = StopOrLeave(
-                Content("\n").join([choice, *working, *(Content("\n") + d for d in draft)])
+                "Quit?", Content("\n").join([choice, *working, *(Content("\n") + d for d in draft)])
             )
             self.push_screen(
                 self._quit_question, lambda stops: None if stops is None else self._quit(stops=stops)

@@ -76,4 +76,4 @@ class AllowAlways(Decision):
         except CockpitError as error:
             self._remark.refuse(str(error))
         else:
-            self.action_close()
+            self.finish()

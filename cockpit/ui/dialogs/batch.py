@@ -74,4 +74,4 @@ class DecideBatch(Reader):
                 self._session.submit(
                     ops.ApproveCommand(now.n, ops.Shown(shown.text)) if approve else ops.DenyCommand(now.n)
                 )
-        self.action_close()
+        self.finish()

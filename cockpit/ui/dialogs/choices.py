@@ -2,23 +2,24 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.widgets import OptionList
-from textual.widgets.option_list import Option
 
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.values import Grant, Mode
-from cockpit.ui.dialogs.dialog import Dialog, Remark
-from cockpit.ui.text import literal
+from cockpit.ui.dialogs.dialog import PaneDialog, Remark
+from cockpit.ui.text import MUTED, literal, one_line
+from cockpit.ui.widgets.rows import Column, Rows
 
 if TYPE_CHECKING:
     from cockpit.state.live import LiveSession
 
+T = TypeVar("T")
+_WIDEST_PATTERN = 40
 MODES: dict[Mode, str] = {
     "manual": "every command asks",
     "guarded": "reads run unasked",
@@ -27,52 +28,50 @@ MODES: dict[Mode, str] = {
 }
 
 
-class Choices(OptionList):
+class Choices(Rows[T], can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("down,j", "cursor_down", "Next choice", False, id="dialog.next_choice"),
-        Binding("up,k", "cursor_up", "Previous choice", False, id="dialog.previous_choice"),
-        # Textual's own paging fails on a list that is empty or not yet laid out.
-        Binding("pageup,home", "first", "First choice", False, id="dialog.first_choice"),
-        Binding("pagedown,end", "last", "Last choice", False, id="dialog.last_choice"),
-        Binding("enter", "select", "Choose", id="dialog.choose"),
+        Binding("down,j", "step(1)", "Next choice", False, id="dialog.next_choice"),
+        Binding("up,k", "step(-1)", "Previous choice", False, id="dialog.previous_choice"),
+        Binding("pageup,home", "go(0)", "First choice", False, id="dialog.first_choice"),
+        Binding("pagedown,end", "go(-1)", "Last choice", False, id="dialog.last_choice"),
+        Binding("enter", "screen.choose", "Choose", id="dialog.choose"),
     ]
 
-    def __init__(self, *options: Option, choosable: bool = True) -> None:
-        super().__init__(*options)
-        self._choosable = choosable
+    def action_go(self, index: int) -> None:
+        self.move_to(index % max(len(self.items), 1))
 
-    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self._choosable or action != "select"
+    def action_step(self, rows: int) -> None:
+        self.action_go(self.cursor + rows)
 
 
-class SwitchMode(Dialog):
+class SwitchMode(PaneDialog):
     def __init__(self, session: LiveSession) -> None:
         super().__init__("Mode")
         self._session = session
+        self._choices = Choices([Column("", self._describe, grow=1)])
+
+    def _describe(self, mode: Mode) -> Content:
+        mark = "● " if mode == self._session.state.mode else "  "
+        return Content.assemble(mark, (f"{mode:9}", "bold"), MODES[mode])
 
     def parts(self) -> ComposeResult:
         state = self._session.state
-        on_host = self._session.state.settings.get("sandbox") == "host"
-        choices = Choices(
-            *(
-                Option(
-                    Content.assemble("● " if mode == state.mode else "  ", (f"{mode:9}", "bold"), meaning),
-                    disabled=on_host and mode in ("effects", "auto"),
-                )
-                for mode, meaning in MODES.items()
-            )
-        )
-        choices.highlighted = list(MODES).index(state.mode)
-        yield choices
-        yield Remark("Deny rules hold in every mode." + " The last two need a sandbox." * on_host)
+        on_host = state.settings.get("sandbox") == "host"
+        self._choices.show(list(MODES)[: 2 if on_host else None])
+        self._choices.move_to(list(MODES).index(state.mode))
+        yield self._choices
+        yield Remark("Deny rules hold in every mode." + " Effects and auto need a sandbox." * on_host)
 
-    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
-        if (mode := list(MODES)[event.option_index]) != self._session.state.mode:
+    def action_choose(self) -> None:
+        if (mode := self._choices.selected) and mode != self._session.state.mode:
             self._session.submit(ops.SetMode(mode))
-        self.action_close()
+        self.finish()
+
+    def on_rows_chosen(self) -> None:
+        self.action_choose()
 
 
-class Grants(Dialog):
+class Grants(PaneDialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("x,delete", "revoke", "Revoke", id="grants.revoke", tooltip="Revoke the selected grant")
     ]
@@ -80,8 +79,8 @@ class Grants(Dialog):
     def __init__(self, session: LiveSession) -> None:
         super().__init__("Grants")
         self._session = session
-        self._listed: tuple[Grant, ...] = ()
-        self._choices, self._remark = Choices(choosable=False), Remark("")
+        self._choices = Choices([Column("", _describe, grow=1)], identity=lambda grant: grant)
+        self._remark = Remark("")
 
     def parts(self) -> ComposeResult:
         yield self._choices
@@ -99,24 +98,32 @@ class Grants(Dialog):
             self.call_later(self._list)
 
     def _list(self) -> None:
-        self._listed, place = self._session.state.grants, self._choices.highlighted or 0
-        self._choices.set_options(map(_describe, self._listed))
-        self._choices.highlighted = min(place, len(self._listed) - 1) if self._listed else None
-        self._remark.advise(
-            "These run, or connect, without asking you."
-            if self._listed
-            else "Nothing is granted. Choose “always” on a waiting command or connection to add a grant."
-        )
-        self.refresh_bindings()
+        self._choices.show(self._session.state.grants)
+        self.on_rows_moved()
+
+    def on_rows_moved(self) -> None:
+        advice = "These run, or connect, without asking you."
+        if (grant := self._choices.selected) is None:
+            self._remark.advise(
+                "Nothing is granted. Choose “always” on a waiting command or connection to add a grant."
+            )
+        elif (whole := literal(grant.pattern, exact=True)).plain != _pattern(grant).plain:
+            self._remark.update(Content.assemble(whole, "\n\n", (advice, MUTED)))
+        else:
+            self._remark.advise(advice)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "revoke" or bool(self._listed)
+        return action != "choose" and (action != "revoke" or bool(self._choices.items))
 
     def action_revoke(self) -> None:
-        if (index := self._choices.highlighted) is not None:
-            self._session.submit(ops.RevokeGrant(self._listed[index]))
+        if grant := self._choices.selected:
+            self._session.submit(ops.RevokeGrant(grant))
+
+
+def _pattern(grant: Grant) -> Content:
+    return one_line(grant.pattern, _WIDEST_PATTERN, "bold", exact=True)
 
 
 def _describe(grant: Grant) -> Content:
     lasting = "for good" if grant.scope == "always" else "this session"
-    return Content.assemble(f"{lasting:14}{grant.kind:9}", literal(grant.pattern, "bold", exact=True))
+    return Content.assemble(f"{lasting:14}{grant.kind:9}", _pattern(grant))

@@ -186,7 +186,7 @@ class CommandDetails(Reader):
             self._session.submit(
                 ops.ApproveCommand(command.n, command.shown) if approve else ops.DenyCommand(command.n)
             )
-            self.action_close()
+            self.finish()
 
     async def action_copy(self) -> None:
         command, tab = self._command, self._tabbed.tab

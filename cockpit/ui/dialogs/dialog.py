@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.content import Content
-from textual.screen import ModalScreen
+from textual.screen import Screen
 from textual.widgets import Static
 
 from cockpit.state import Command
@@ -23,21 +23,25 @@ from cockpit.ui.widgets.sources import Position, Source, rows_from
 if TYPE_CHECKING:
     from cockpit.state.live import LiveSession
 
+Result = TypeVar("Result")
 EXCERPT_ROWS = 6
 WIDEST = 84
 
 
-class Dialog(ModalScreen[None]):
+class Dialog(Screen[Result | None]):
+    """It has no keys. A `PaneDialog` has its own for closing, and a question takes those of a `Page`."""
+
     SCOPED_CSS = False
     DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
-    BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("escape", "close", "Close", id="dialog.close", tooltip="Close the dialog", priority=True)
-    ]
 
-    def __init__(self, heading: str) -> None:
-        super().__init__()
+    def __init__(self, heading: str, **options: Any) -> None:
+        super().__init__(**options)
         self.frame = Vertical(id="dialog")
         self.frame.border_title = literal(heading)
+
+    @property
+    def is_modal(self) -> bool:
+        return True
 
     def compose(self) -> ComposeResult:
         with self.frame:
@@ -47,10 +51,19 @@ class Dialog(ModalScreen[None]):
     def parts(self) -> ComposeResult:
         return ()
 
-    def action_close(self) -> None:
+    def finish(self, result: Result | None = None) -> None:
         """A second press can arrive before the first has taken the dialog away."""
         if self.app.screen is self:
-            self.dismiss()
+            self.dismiss(result)
+
+
+class PaneDialog(Dialog[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "close", "Close", id="dialog.close", tooltip="Close the dialog", priority=True)
+    ]
+
+    def action_close(self) -> None:
+        self.finish()
 
 
 class Remark(Static):
@@ -66,7 +79,7 @@ class Remark(Static):
         self.update(literal(why[:500], BAD))
 
 
-class Reader(Dialog):
+class Reader(PaneDialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "rows(1)", "Scroll down", False, id="dialog.down"),
         Binding("up,k", "rows(-1)", "Scroll up", False, id="dialog.up"),
@@ -115,7 +128,7 @@ class _Excerpt(GuardedView):
         return rows
 
 
-class Decision(Dialog):
+class Decision(PaneDialog):
     """Shows the command that it decides, under the same guard as the Commands pane."""
 
     def __init__(self, heading: str, session: LiveSession, command: Command) -> None:
@@ -128,6 +141,6 @@ class Decision(Dialog):
         now = self.session.state.command(self.command.n)
         if now.ended or now.decision:
             self.notify(f"#{now.n} no longer waits for a decision.", severity="warning")
-            self.action_close()
+            self.finish()
             return False
         return self.app.screen is self and self.excerpt.guard.admits(subject(self.session.id, self.command))

@@ -12,7 +12,7 @@ from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
 from cockpit.text import visible
-from cockpit.ui.dialogs.dialog import Dialog, Remark
+from cockpit.ui.dialogs.dialog import PaneDialog, Remark
 from cockpit.ui.dialogs.editor import edit_outside
 
 if TYPE_CHECKING:
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 LONGEST_EDITED_HERE = 50_000
 
 
-class EditCommand(Dialog):
+class EditCommand(PaneDialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "save", "Save", id="edit.save", tooltip="Save the edited command", priority=True),
         Binding("ctrl+j,shift+enter", "new_line", "New line", id="edit.new_line", priority=True),
@@ -82,4 +82,4 @@ class EditCommand(Dialog):
         else:
             if text != self._shown:
                 self._session.submit(ops.EditCommand(self._command.n, text))
-            self.action_close()
+            self.finish()

@@ -13,7 +13,7 @@ from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
 from cockpit.text import visible
-from cockpit.ui.dialogs.dialog import Decision, Dialog, Remark
+from cockpit.ui.dialogs.dialog import Decision, PaneDialog, Remark
 
 if TYPE_CHECKING:
     from cockpit.state.live import LiveSession
@@ -39,10 +39,10 @@ class DenyWithReason(Decision):
     def _deny(self) -> None:
         if self.has_been_seen():
             self.session.submit(ops.DenyCommand(self.command.n, self._reason.value.strip()))
-            self.action_close()
+            self.finish()
 
 
-class SwitchModel(Dialog):
+class SwitchModel(PaneDialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "switch", "Switch", id="model.switch", tooltip="Switch to this model", priority=True)
     ]
@@ -70,4 +70,4 @@ class SwitchModel(Dialog):
         except CockpitError as error:
             self._remark.refuse(str(error))
         else:
-            self.action_close()
+            self.finish()

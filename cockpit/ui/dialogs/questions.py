@@ -5,26 +5,19 @@ from typing import ClassVar, NamedTuple, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 from textual.content import Content
 from textual.widgets import Input, Static
 
 from cockpit.protocol.errors import CockpitError
+from cockpit.ui.dialogs.dialog import Dialog, Remark
 from cockpit.ui.screens.base import LineInput, ListPage, Page, has_every_word
-from cockpit.ui.text import literal
-from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.text import MUTED, literal
 from cockpit.ui.widgets.rows import Column, Rows
 
 T = TypeVar("T")
 
 
-def frame(title: str) -> Vertical:
-    box = Vertical(classes="frame")
-    box.border_title = literal(title)
-    return box
-
-
-class Picker(ListPage[T, T]):
+class Picker(Dialog[T], ListPage[T, T]):
     """With `words`, which gives an item's text, the list is filtered as the person types."""
 
     def __init__(
@@ -38,18 +31,16 @@ class Picker(ListPage[T, T]):
         start_at: int = 0,
         on_move: Callable[[T], None] | None = None,
     ) -> None:
-        super().__init__(Rows(columns, empty="Nothing matches."), classes="dialog")
-        self._heading, self._items, self._intro = title, items, intro
+        super().__init__(title, rows=Rows(columns, empty="Nothing matches."))
+        self._items, self._intro = items, intro
         self._words, self._start_at, self._on_move = words, start_at, on_move
 
-    def compose(self) -> ComposeResult:
-        with frame(self._heading):
-            if self._intro:
-                yield Static(self._intro, classes="words")
-            if self._words:
-                yield LineInput(placeholder="Type to filter")
-            yield self.rows
-        yield KeyBar()
+    def parts(self) -> ComposeResult:
+        if self._intro:
+            yield Static(self._intro, classes="words")
+        if self._words:
+            yield LineInput(placeholder="Type to filter")
+        yield self.rows
 
     def on_mount(self) -> None:
         self.rows.show(self._items)
@@ -79,27 +70,26 @@ def choice(title: str, intro: Content, answers: Sequence[str]) -> Picker[str]:
     return Picker(title, answers, [Column("", literal, grow=1)], intro=intro)
 
 
-class Confirmation(Page[bool]):
+class Confirmation(Dialog[bool], Page[bool]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y,enter", "answer(True)", "Yes", id="app.yes"),
         Binding("n", "answer(False)", "No", id="app.no"),
     ]
+    ANSWERS = "yes or no?"
 
     def __init__(self, title: str, words: Content) -> None:
-        super().__init__(classes="dialog")
-        self._heading, self._words = title, words
+        super().__init__(title)
+        self.frame.border_subtitle = self.ANSWERS
+        self._words = words
 
-    def compose(self) -> ComposeResult:
-        with frame(self._heading) as box:
-            yield Static(self._words, classes="words")
-        box.border_subtitle = "yes or no?"
-        yield KeyBar()
+    def parts(self) -> ComposeResult:
+        yield Static(self._words)
 
-    def action_answer(self, yes: bool) -> None:
-        self.finish(yes)
+    def action_answer(self, answer: bool | None) -> None:
+        self.finish(answer)
 
 
-class StopOrLeave(Page[bool]):
+class StopOrLeave(Confirmation):
     """Gives whether to stop the agents that are working, or None to stay."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -109,19 +99,7 @@ class StopOrLeave(Page[bool]):
         ),
         Binding("n", "answer(None)", "Stay", tooltip="No", id="app.no"),
     ]
-
-    def __init__(self, words: Content) -> None:
-        super().__init__(classes="dialog")
-        self._words = words
-
-    def compose(self) -> ComposeResult:
-        with frame("Quit?") as box:
-            yield Static(self._words, classes="words")
-        box.border_subtitle = "stop, leave running, or stay?"
-        yield KeyBar()
-
-    def action_answer(self, stops: bool | None) -> None:
-        self.finish(stops)
+    ANSWERS = "stop, leave running, or stay?"
 
 
 class Field(NamedTuple):
@@ -130,31 +108,23 @@ class Field(NamedTuple):
     hint: str = ""
 
 
-class Form(Page[T]):
+class Form(Dialog[T], Page[T]):
     """`accept` turns the values into the result. If it refuses them, they stay, with its reason."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "submit", "Done", tooltip="Accept what is typed", id="app.submit"),
         Binding("tab", "app.focus_next", "Next field", id="app.next_field"),
     ]
-    DEFAULT_CSS = """
-    Form .label { height: 2; padding: 1 2 0 2; color: $text-muted; }
-    Form #refusal { height: auto; padding: 0 2; color: $error; }
-    Form .frame Input, Form .frame Input:focus { margin: 0 2; padding: 0; }
-    Form .frame Input:focus { border-bottom: solid $border; }
-    """
 
     def __init__(self, title: str, fields: Sequence[Field], accept: Callable[..., Awaitable[T]]) -> None:
-        super().__init__(classes="dialog")
-        self._heading, self._fields, self._accept = title, fields, accept
+        super().__init__(title)
+        self._fields, self._accept = fields, accept
 
-    def compose(self) -> ComposeResult:
-        with frame(self._heading):
-            for field in self._fields:
-                yield Static(literal(field.label), classes="label")
-                yield LineInput(literal(field.value).plain, placeholder=field.hint)
-            yield Static(id="refusal")
-        yield KeyBar()
+    def parts(self) -> ComposeResult:
+        for field in self._fields:
+            yield Static(literal(field.label, MUTED))
+            yield LineInput(literal(field.value).plain, placeholder=field.hint)
+        yield Remark("")
 
     async def action_submit(self) -> None:
         typed = (box.value for box in self.query(Input))
@@ -166,4 +136,4 @@ class Form(Page[T]):
         try:
             self.finish(await self._accept(*values))
         except CockpitError as error:
-            self.query_one("#refusal", Static).update(literal(str(error)))
+            self.query_one(Remark).refuse(str(error))

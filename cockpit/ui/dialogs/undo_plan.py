@@ -93,7 +93,7 @@ class ConfirmUndo(Reader):
     def action_apply(self, force: bool = False) -> None:
         if self.view.guard.admits("plan"):
             self._session.submit(ops.Undo(self._to, force, shown=self._plan))
-            self.action_close()
+            self.finish()
 
     def action_force(self) -> None:
         self.action_apply(force=True)

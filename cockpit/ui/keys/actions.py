@@ -22,7 +22,7 @@ _PLACES = {
     "Panes": "Any pane",
     "Page": "Any other screen",
     "ListPage": "Any list",
-    "Dialog": "Any dialog",
+    "PaneDialog": "Any dialog",
     "Reader": "Any dialog that scrolls",
     "Picker": "Choices",
 }
@@ -122,5 +122,5 @@ def working_keys(screen: Screen[Any]) -> list[tuple[DOMNode, Action]]:
 
 def place_of(owner: type[DOMNode]) -> str:
     """Where a class's keys work, in words: `CommandsPane` is "Commands"."""
-    name = re.sub("(Screen|Pane)$", "", owner.__name__)
+    name = re.sub("(Screen|Pane|Dialog)$", "", owner.__name__)
     return _PLACES.get(owner.__name__) or re.sub("(?<=.)(?=[A-Z])", " ", name).capitalize()

@@ -31,9 +31,7 @@ _ID = Column[Offer]("", lambda offer: Content.styled(offer[1].id, MUTED), 24, fr
 
 
 class ActionList(Picker[Offer]):
-    DEFAULT_CSS = """
-    ActionList.dialog .frame { width: 112; }
-    """
+    DEFAULT_CSS = "ActionList #dialog { width: 112; }"
 
 
 def help_for(screen: Screen[Any]) -> ActionList:

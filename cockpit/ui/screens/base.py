@@ -1,15 +1,23 @@
 """What the screens have in common: a way back, and the keys of a list."""
 
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, TypeVar
 
 from textual.binding import Binding, BindingType
+from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Input
 
+from cockpit.ui.text import literal
 from cockpit.ui.widgets.rows import Rows
 
 T = TypeVar("T")
 Result = TypeVar("Result")
+
+
+def frame(title: str) -> Vertical:
+    box = Vertical(classes="frame")
+    box.border_title = literal(title)
+    return box
 
 
 class LineInput(Input):
@@ -36,16 +44,9 @@ class Page(Screen[Result | None]):
         height: 2; padding: 0 2; border: none; border-bottom: solid $border-blurred;
         background: transparent; background-tint: transparent;
     }
-    Page.dialog { align: center middle; background: $background 60%; }
-    Page.dialog .frame { width: 76; max-width: 100%; height: auto; max-height: 100%; background: $surface; }
-    Page.dialog Rows { background: $surface; }
     Page KeyBar { background: $background; }
     Page .words { height: auto; padding: 1 2; }
     """
-
-    @property
-    def is_modal(self) -> bool:
-        return self.has_class("dialog")
 
     def action_back(self) -> None:
         self.finish(None)
@@ -55,7 +56,7 @@ class Page(Screen[Result | None]):
         if self.app.screen is not self:
             return
         # The first screen of the stack is Textual's own blank one.
-        if len(self.app.screen_stack) <= 2 and not self.is_modal:
+        if len(self.app.screen_stack) <= 2:
             self.app.exit()
         else:
             self.dismiss(result)
@@ -73,8 +74,8 @@ class ListPage(Page[Result], Generic[T, Result]):
         Binding("pagedown", "turn(1)", "Next page", show=False, id="list.page_down"),
     ]
 
-    def __init__(self, rows: Rows[T], **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, rows: Rows[T]) -> None:
+        super().__init__()
         self.rows = rows
         self.typed = ""
 

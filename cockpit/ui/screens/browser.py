@@ -13,9 +13,8 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import ListSessions
 from cockpit.state import wording
 from cockpit.ui.agents import Agents
-from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.requests import ForkSession, ReplaySession, ResumeSession
-from cockpit.ui.screens.base import LineInput, ListPage, has_every_word
+from cockpit.ui.screens.base import LineInput, ListPage, frame, has_every_word
 from cockpit.ui.text import ACCENT, BAD, MUTED
 from cockpit.ui.widgets.cells import cost_cell, line, model_cell, path_cell, time_cell
 from cockpit.ui.widgets.key_bar import KeyBar

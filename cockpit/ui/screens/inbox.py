@@ -18,10 +18,9 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.state import Command, Connection, wording
 from cockpit.ui.agents import Agents, Waiting, name_of
-from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.feeds.sources import LiveFeed
 from cockpit.ui.requests import ShowAgent
-from cockpit.ui.screens.base import ListPage
+from cockpit.ui.screens.base import ListPage, frame
 from cockpit.ui.text import MUTED, WARNING, literal
 from cockpit.ui.widgets.card import Card
 from cockpit.ui.widgets.cells import line, path_cell

@@ -10,9 +10,8 @@ from textual.content import Content
 
 from cockpit.state import SessionState, wording
 from cockpit.ui.agents import Agents, name_of
-from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.requests import CloseAgent, RenameAgent, ShowAgent
-from cockpit.ui.screens.base import ListPage
+from cockpit.ui.screens.base import ListPage, frame
 from cockpit.ui.text import MUTED
 from cockpit.ui.widgets.activity import activity_of
 from cockpit.ui.widgets.cells import cost_cell, line, path_cell

@@ -11,9 +11,8 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import Search
 from cockpit.protocol.search import Hit, Query
 from cockpit.state import wording
-from cockpit.ui.dialogs.questions import frame
 from cockpit.ui.requests import JumpTo
-from cockpit.ui.screens.base import LineInput, ListPage
+from cockpit.ui.screens.base import LineInput, ListPage, frame
 from cockpit.ui.text import MUTED, WARNING
 from cockpit.ui.widgets.cells import line, time_cell
 from cockpit.ui.widgets.key_bar import KeyBar

@@ -7,8 +7,7 @@ from textual.content import Content
 from textual.message import Message
 from textual.widgets import Static
 
-from cockpit.ui.dialogs.questions import frame
-from cockpit.ui.screens.base import ListPage
+from cockpit.ui.screens.base import ListPage, frame
 from cockpit.ui.text import MUTED
 from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
