@@ -7,7 +7,7 @@ from textual.app import App
 
 from cockpit.ui.keys.actions import place_of, spell
 from cockpit.ui.keys.prose import HOLD
-from cockpit.ui.keys.rebinding import Entry, catalogue
+from cockpit.ui.keys.rebinding import DeclaredAction, catalogue
 
 PAGE = Path(__file__).parent.parent / "docs" / "keys.md"
 
@@ -68,17 +68,17 @@ file is reported and skipped.
 """
 
 
-def _place(entry: Entry) -> str:
+def _place(entry: DeclaredAction) -> str:
     return place_of(entry.owner)
 
 
-def _rank(entry: Entry) -> tuple[int, str]:
+def _rank(entry: DeclaredAction) -> tuple[int, str]:
     module = entry.owner.__module__
     layer = 1 if ".panes" in module else 3 if ".dialogs" in module else 2
     return (0 if issubclass(entry.owner, App) else layer, _place(entry))
 
 
-def _row(entry: Entry) -> str:
+def _row(entry: DeclaredAction) -> str:
     keys = " ".join(f"`{spell(key)}`" for key in entry.action.keys).replace("|", "\\|")
     return f"| {keys or 'palette'} | {entry.action.meaning} | `{entry.action.id}` |\n"
 

@@ -47,9 +47,9 @@ def add_commands(parser: Parser) -> None:
 
 def resume(args: Args) -> int:
     if options.is_attended(args):
-        from cockpit.ui.start import Resume
+        from cockpit.ui.start import Resumed
 
-        return show(args, Resume(*run_async(_prepare_for_the_screen(args))))
+        return show(args, Resumed(*run_async(_prepare_for_the_screen(args))))
 
     from cockpit.cli.headless import run_headless
 
@@ -63,10 +63,10 @@ def resume(args: Args) -> int:
 
 def fork(args: Args) -> int:
     if options.is_attended(args):
-        from cockpit.ui.start import Fork
+        from cockpit.ui.start import Forked
 
         id, launch = run_async(_prepare_for_the_screen(args))
-        return show(args, Fork(id, args.at, launch, args.restore))
+        return show(args, Forked(id, args.at, launch, args.restore))
 
     from cockpit.cli.headless import run_headless
 

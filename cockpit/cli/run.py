@@ -18,7 +18,7 @@ from cockpit.protocol.errors import UsageError
 
 if TYPE_CHECKING:
     from cockpit.protocol.client import Client
-    from cockpit.ui.start import Start
+    from cockpit.ui.start import Startup
 
 RECORDING = Path(__file__).with_name("demo.jsonl")
 
@@ -101,7 +101,7 @@ def tasks(args: Args) -> int:
     return 0
 
 
-def show(args: Args, start: "Start", client: "Client | None" = None) -> int:
+def show(args: Args, start: "Startup", client: "Client | None" = None) -> int:
     from cockpit import ui
 
     return ui.run(client or new_client(), start, options.settings_options(args), options.config_file(args))
@@ -142,7 +142,7 @@ def _play_recording(args: Args, settings: Settings, why_not: str) -> int:
     from cockpit.cli.printing import print_session
     from cockpit.config.task_launch import DEFAULT_DEMO
     from cockpit.service.local import LocalClient
-    from cockpit.ui.start import Recorded
+    from cockpit.ui.start import RecordedDemo
 
     async def play(client: "Client") -> int:
         try:
@@ -155,6 +155,6 @@ def _play_recording(args: Args, settings: Settings, why_not: str) -> int:
     with tempfile.TemporaryDirectory(prefix="cockpit-recording-") as folder:
         client = LocalClient(Path(folder) / "recording.db")
         if options.is_attended(args):
-            return show(args, Recorded(RECORDING, why, settings), client)
+            return show(args, RecordedDemo(RECORDING, why, settings), client)
         output.complain(why)
         return run_async(play(client))

@@ -6,11 +6,14 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from cockpit.protocol.client import Client
-from cockpit.ui.start import Start
+from cockpit.ui.start import Startup
 
 
 def run(
-    client: Client, start: Start, options: Mapping[str, object] | None = None, config_file: Path | None = None
+    client: Client,
+    start: Startup,
+    options: Mapping[str, object] | None = None,
+    config_file: Path | None = None,
 ) -> int:
     """Holds the terminal until the person quits, and gives the exit code. A failed start raises.
 

@@ -27,7 +27,7 @@ from cockpit.ui.screens.inbox import InboxScreen
 from cockpit.ui.screens.live import LiveScreen
 from cockpit.ui.screens.overview import OverviewScreen
 from cockpit.ui.screens.welcome import Way, WelcomeScreen
-from cockpit.ui.start import Attach, Start
+from cockpit.ui.start import Attach, Startup
 from cockpit.ui.terminal import TerminalDriver
 from cockpit.ui.text import literal, one_line
 from cockpit.ui.themes.appearance import Appearance
@@ -77,7 +77,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
     def __init__(
         self,
         client: Client,
-        start: Start,
+        start: Startup,
         options: Mapping[str, object] = {},
         config_file: Path | None = None,
     ) -> None:

@@ -1,4 +1,4 @@
-"""From a `Start` to its first screen. What the first frame does not need is imported where it is used."""
+"""From a `Startup` to its first screen. What the first frame does not need is imported where it is used."""
 
 import os
 from typing import Any, assert_never
@@ -13,17 +13,17 @@ from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.screens.browser import BrowserScreen
 from cockpit.ui.screens.welcome import WelcomeScreen
-from cockpit.ui.start import Attach, Fork, Live, Recorded, Replay, Resume, Start
+from cockpit.ui.start import Attach, Forked, Live, RecordedDemo, Replay, Resumed, Startup
 
 
-async def draw_first_screen(start: Start, app: App[Any], agents: Agents, navigation: Navigation) -> None:
+async def draw_first_screen(start: Startup, app: App[Any], agents: Agents, navigation: Navigation) -> None:
     """What can be drawn with no store, sandbox or model."""
     match start:
         case Live() if _lacks_a_model(start):
             await app.push_screen(WelcomeScreen())
         case Live():
             await navigation.expect_agent(start.settings, start.launches[0].title)
-        case Resume() | Fork():
+        case Resumed() | Forked():
             await navigation.expect_agent(start.settings)
             for notice in start.launch.notices:
                 app.notify(visible(notice), severity="warning", timeout=15, markup=False)
@@ -34,7 +34,7 @@ async def draw_first_screen(start: Start, app: App[Any], agents: Agents, navigat
 
 
 async def carry_out(
-    start: Start, app: App[Any], agents: Agents, navigation: Navigation, launcher: Launcher
+    start: Startup, app: App[Any], agents: Agents, navigation: Navigation, launcher: Launcher
 ) -> None:
     match start:
         case Live():
@@ -42,9 +42,9 @@ async def carry_out(
                 return
             if not _lacks_a_model(start):
                 await launcher.start_all(start.launches)
-        case Resume():
+        case Resumed():
             await launcher.resume(start.session, start.launch)
-        case Fork():
+        case Forked():
             await launcher.fork(start.session, start.at, start.launch, start.restore)
             if not agents.sessions:
                 app.exit()
@@ -54,7 +54,7 @@ async def carry_out(
         case Replay():
             if start.session is not None:
                 await navigation.replay(await agents.client.call(requests.Resolve(start.session)))
-        case Recorded():
+        case RecordedDemo():
             await _play_recording(start, app, agents.client)
         case _:
             assert_never(start)
@@ -66,7 +66,7 @@ def _lacks_a_model(start: Live) -> bool:
     return not (has_key or start.settings.model or any(launch.message for launch in start.launches))
 
 
-async def _play_recording(start: Recorded, app: App[Any], client: Client) -> None:
+async def _play_recording(start: RecordedDemo, app: App[Any], client: Client) -> None:
     from cockpit.ui.screens.replay import ReplayScreen, load_replay
 
     feed = await load_replay(client, await client.call(requests.Import(str(start.path))))

@@ -25,7 +25,7 @@ class Live(Struct, frozen=True):
         return self.launches[0].settings
 
 
-class Resume(Struct, frozen=True):
+class Resumed(Struct, frozen=True):
     session: str
     """An id, a unique prefix of one, or `last`."""
     launch: Launch
@@ -35,7 +35,7 @@ class Resume(Struct, frozen=True):
         return self.launch.settings
 
 
-class Fork(Struct, frozen=True):
+class Forked(Struct, frozen=True):
     session: str
     at: int
     launch: Launch
@@ -59,7 +59,7 @@ class Replay(Struct, frozen=True):
     settings: Settings
 
 
-class Recorded(Struct, frozen=True):
+class RecordedDemo(Struct, frozen=True):
     """Plays an events export. The client should have a store of its own for it."""
 
     path: Path
@@ -68,4 +68,4 @@ class Recorded(Struct, frozen=True):
     settings: Settings
 
 
-Start = Live | Resume | Fork | Attach | Replay | Recorded
+Startup = Live | Resumed | Forked | Attach | Replay | RecordedDemo

@@ -60,7 +60,7 @@ async def type_text(pilot, text, *, after=None):
 
 @contextlib.asynccontextmanager
 async def open_cockpit(start, options=None, *, size=(120, 36), client=None):
-    """The whole app on a `Start`, as a Pilot. Its sessions are closed afterwards."""
+    """The whole app on a `Startup`, as a Pilot. Its sessions are closed afterwards."""
     app = CockpitApp(client or LocalClient(), start, options or {})
     try:
         await app.connect()

@@ -11,7 +11,7 @@ from cockpit.service.local import LocalClient
 from cockpit.state import fold
 from cockpit.store import Store, export
 from cockpit.system.paths import store_path
-from cockpit.ui.start import Fork, Live, Recorded, Replay
+from cockpit.ui.start import Forked, Live, RecordedDemo, Replay
 from tests.support.histories import START, History, build_history, store_history
 from tests.support.ui import (
     open_cockpit,
@@ -108,7 +108,7 @@ async def test_a_recording_plays_with_its_reason_and_stores_nothing(tmp_path):
         with open(tmp_path / "demo.jsonl", "wb") as file:
             await export(store, await store_history(store, two_acts()), "events", file)
     async with open_cockpit(
-        Recorded(tmp_path / "demo.jsonl", "No [sandbox] can start.", Settings()),
+        RecordedDemo(tmp_path / "demo.jsonl", "No [sandbox] can start.", Settings()),
         client=LocalClient(tmp_path / "own.db"),
     ) as pilot:
         await see(pilot, "No [sandbox] can start.", "playing")
@@ -192,7 +192,7 @@ async def test_a_fork_from_a_replay_offers_to_put_the_workspace_back(past, tmp_p
 
 async def test_a_fork_never_offers_to_overwrite_what_the_person_changed_since(past, tmp_path):
     (tmp_path / "alpha/notes.txt").write_text("written afresh\n")
-    async with open_cockpit(Fork("last", 2, past)) as pilot:
+    async with open_cockpit(Forked("last", 2, past)) as pilot:
         await see(pilot, "cannot be put back", "notes.txt")
         assert "Put the workspace back" not in screen_text(pilot.app)
         await pilot.press("down", "enter")

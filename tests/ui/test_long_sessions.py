@@ -3,7 +3,7 @@
 import cProfile
 
 from cockpit.protocol.requests import Settle
-from cockpit.ui.start import Resume
+from cockpit.ui.start import Resumed
 from tests.support.histories import build_history
 from tests.support.ui import open_cockpit, save_histories, scripted_launch, see, type_text
 
@@ -13,7 +13,7 @@ SENTENCE = "fifty characters of a message, typed into the box."
 async def cost_of_typing(tmp_path, commands):
     (id,) = await save_histories(build_history(commands, lines=20))
     launch = scripted_launch(tmp_path, f"with-{commands}", message="")
-    async with open_cockpit(Resume(id, launch)) as pilot:
+    async with open_cockpit(Resumed(id, launch)) as pilot:
         await see(pilot, "idle", "The tests pass now")
         await pilot.app.agents.client.call(Settle(id))
         assert len(pilot.app.agents.current.state.commands) == commands

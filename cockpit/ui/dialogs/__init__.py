@@ -50,15 +50,15 @@ def grants(over: Widget, session: LiveSession) -> None:
 
 
 def edit(over: Widget, session: LiveSession, command: Command) -> None:
-    from cockpit.ui.dialogs.edit_command import EditCommand
+    from cockpit.ui.dialogs.edit_command import EditCommandDialog
 
-    over.app.push_screen(EditCommand(session, command))
+    over.app.push_screen(EditCommandDialog(session, command))
 
 
 def allow_always(over: Widget, session: LiveSession, command: Command) -> None:
-    from cockpit.ui.dialogs.always import AllowAlways
+    from cockpit.ui.dialogs.always import AllowAlwaysDialog
 
-    over.app.push_screen(AllowAlways(session, command))
+    over.app.push_screen(AllowAlwaysDialog(session, command))
 
 
 def decide_batch(over: Widget, session: LiveSession, commands: Sequence[Command]) -> None:

@@ -23,7 +23,7 @@ ADVICE = (
 )
 
 
-class AllowAlways(Decision):
+class AllowAlwaysDialog(Decision):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
             "enter",

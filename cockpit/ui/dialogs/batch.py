@@ -11,11 +11,11 @@ from textual.content import Content
 
 from cockpit.protocol import ops
 from cockpit.state import Command, wording
-from cockpit.ui.dialogs.dialog import Reader, Remark
+from cockpit.ui.dialogs.dialog import Remark, ScrollingDialog
 from cockpit.ui.widgets.excerpt import FullText
 from cockpit.ui.widgets.facts import can_be_decided, command_facts, fact_rows
 from cockpit.ui.widgets.guard import GuardedView
-from cockpit.ui.widgets.sources import Chain, Listing, Position, heading
+from cockpit.ui.widgets.sources import Chain, Listing, RowPosition, heading
 
 if TYPE_CHECKING:
     from cockpit.state.live import LiveSession
@@ -25,7 +25,7 @@ class _Checklist(GuardedView):
     def __init__(self) -> None:
         super().__init__()
         self.read_through = False
-        self._unseen = Position()
+        self._unseen = RowPosition()
 
     def draw(self, width: int, height: int) -> list[Content]:
         rows = super().draw(width, height)
@@ -38,7 +38,7 @@ class _Checklist(GuardedView):
         return rows
 
 
-class DecideBatch(Reader):
+class DecideBatch(ScrollingDialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "decide(True)", "Approve all", id="batch.approve"),
         Binding("n", "decide(False)", "Deny all", id="batch.deny"),

@@ -13,7 +13,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.values import Evidence
 from cockpit.state import Command
-from cockpit.ui.dialogs.dialog import Reader
+from cockpit.ui.dialogs.dialog import ScrollingDialog
 from cockpit.ui.dialogs.evidence import changes_view, trace_view
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.pane import hints, key_for
@@ -30,7 +30,7 @@ from cockpit.ui.widgets.facts import (
 )
 from cockpit.ui.widgets.guard import GuardedView, subject
 from cockpit.ui.widgets.output import Output, output_rows
-from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, heading, paragraphs, remark
 from cockpit.ui.widgets.timers import once
 from cockpit.ui.widgets.viewport import BUSY_FRAME
 from cockpit.ui.widgets.wrapping import BLANK
@@ -84,7 +84,7 @@ class _TabbedView(GuardedView):
                     return
 
 
-class CommandDetails(Reader):
+class CommandDetails(ScrollingDialog):
     DEFAULT_CLASSES = "full"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
@@ -139,7 +139,7 @@ class CommandDetails(Reader):
         self.frame.border_subtitle = hints(self, labels, self.app.size.width) if waits else None
         self.refresh_bindings()
 
-    def _source(self, command: Command) -> Source:
+    def _source(self, command: Command) -> RowSource:
         tab = self._tabbed.tab
         if tab == "Command":
             facts = Listing(command_facts(command, self._feed.state), fact_rows)
@@ -198,7 +198,7 @@ class CommandDetails(Reader):
             await clipboard.copy_diff(self, self._feed, command, preview=tab == "Preview")
 
 
-def _preview(command: Command, event: ev.PreviewFinished, evidence: Evidence) -> Source:
+def _preview(command: Command, event: ev.PreviewFinished, evidence: Evidence) -> RowSource:
     facts = [fact for fact in (*preview_facts(command), *finding_facts(event.findings)) if fact.text]
     printed = event.output.removesuffix("\n").split("\n")
     output = Chain(heading("It printed"), Listing(printed, output_rows)) if event.output else NOTHING

@@ -18,7 +18,7 @@ from cockpit.ui.text import BAD, MUTED, literal
 from cockpit.ui.widgets.excerpt import excerpt
 from cockpit.ui.widgets.guard import GuardedView, subject
 from cockpit.ui.widgets.key_bar import KeyBar
-from cockpit.ui.widgets.sources import Position, Source, rows_from
+from cockpit.ui.widgets.sources import RowPosition, RowSource, rows_from
 
 if TYPE_CHECKING:
     from cockpit.state.live import LiveSession
@@ -79,7 +79,7 @@ class Remark(Static):
         self.update(literal(why[:500], BAD))
 
 
-class Reader(PaneDialog):
+class ScrollingDialog(PaneDialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "rows(1)", "Scroll down", False, id="dialog.down"),
         Binding("up,k", "rows(-1)", "Scroll up", False, id="dialog.up"),
@@ -96,10 +96,10 @@ class Reader(PaneDialog):
     def parts(self) -> ComposeResult:
         yield self.view
 
-    def show_snugly(self, source: Source, *, footing: int = 1) -> None:
+    def show_snugly(self, source: RowSource, *, footing: int = 1) -> None:
         """Makes the frame no taller than the text needs, with `footing` rows below it."""
         width, height = self.app.size
-        rows = rows_from(source, Position(), min(width * 94 // 100, WIDEST) - 6)
+        rows = rows_from(source, RowPosition(), min(width * 94 // 100, WIDEST) - 6)
         self.frame.styles.height = min(len(list(islice(rows, height))) + footing + 2, height - 2)
         self.view.present(source, object())
 

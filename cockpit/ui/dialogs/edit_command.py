@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 LONGEST_EDITED_HERE = 50_000
 
 
-class EditCommand(PaneDialog):
+class EditCommandDialog(PaneDialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "save", "Save", id="edit.save", tooltip="Save the edited command", priority=True),
         Binding("ctrl+j,shift+enter", "new_line", "New line", id="edit.new_line", priority=True),

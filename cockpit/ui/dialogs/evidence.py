@@ -9,7 +9,7 @@ from cockpit.protocol.values import Access, AccessKind, Change, Trace
 from cockpit.state import fold_changes, wording
 from cockpit.ui.text import BAD, MUTED, WARNING, literal, one_line
 from cockpit.ui.widgets.diff import Diff, change_rows, folded_rows, path_text
-from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, heading, paragraphs, remark
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, heading, paragraphs, remark
 from cockpit.ui.widgets.wrapping import BLANK, Wrapped, dotted
 
 _SECTIONS: dict[AccessKind, str] = {
@@ -22,7 +22,7 @@ _SECTIONS: dict[AccessKind, str] = {
 }
 
 
-def changes_view(changes: Sequence[Change]) -> Source:
+def changes_view(changes: Sequence[Change]) -> RowSource:
     if not changes:
         return remark("No file changed.")
     content, folded = fold_changes(changes)
@@ -39,12 +39,12 @@ def changes_view(changes: Sequence[Change]) -> Source:
     return Chain(paragraphs(tally), Listing(ordered, change_rows), groups, paragraphs(BLANK), Diff(with_text))
 
 
-def trace_view(trace: Trace | None, *, with_noise: bool, noise_key: str) -> Source:
+def trace_view(trace: Trace | None, *, with_noise: bool, noise_key: str) -> RowSource:
     if trace is None:
         return remark("Not traced, so what it read, started or tried to reach is not known.", WARNING)
     shown = [access for access in trace.accesses if with_noise or not access.routine]
     folded = len(trace.accesses) - len(shown)
-    sections: list[Source] = []
+    sections: list[RowSource] = []
     for kind, title in _SECTIONS.items():
         if accesses := [access for access in shown if access.kind == kind]:
             sections += [heading(f"{title} ({len(accesses):,})"), Listing(accesses, _access_rows)]

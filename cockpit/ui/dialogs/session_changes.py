@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import ReadChanges
 from cockpit.protocol.values import Change
-from cockpit.ui.dialogs.dialog import Reader
+from cockpit.ui.dialogs.dialog import ScrollingDialog
 from cockpit.ui.dialogs.evidence import changes_view
 from cockpit.ui.text import WARNING
 from cockpit.ui.widgets.clipboard import copy
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from cockpit.state.live import LiveSession
 
 
-class SessionChanges(Reader):
+class SessionChanges(ScrollingDialog):
     DEFAULT_CLASSES = "full"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("c", "copy", "Copy", id="changes.copy", tooltip="Copy the session's diff")

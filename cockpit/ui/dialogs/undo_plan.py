@@ -16,11 +16,11 @@ from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
 from cockpit.state import wording
 from cockpit.state.changes import folded_steps
 from cockpit.state.describe import describe_copies
-from cockpit.ui.dialogs.dialog import Reader
+from cockpit.ui.dialogs.dialog import ScrollingDialog
 from cockpit.ui.text import BAD, GOOD, MUTED, WARNING, literal
 from cockpit.ui.widgets.diff import path_text
 from cockpit.ui.widgets.facts import command_line
-from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, heading, remark
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, heading, remark
 from cockpit.ui.widgets.wrapping import Wrapped
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ if TYPE_CHECKING:
 COMMANDS_LISTED = 5
 
 
-class ConfirmUndo(Reader):
+class ConfirmUndo(ScrollingDialog):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y,enter", "apply", "Apply", id="undo.apply", tooltip="Apply this undo"),
         Binding(
@@ -57,7 +57,7 @@ class ConfirmUndo(Reader):
         self.view.guard.aim("plan")
         self.refresh_bindings()
 
-    def _describe(self, plan: UndoPlan) -> Source:
+    def _describe(self, plan: UndoPlan) -> RowSource:
         does = "Brings back the changes of" if self._to is None else "Takes back"
         rest = plan.commands[COMMANDS_LISTED:]
         forcing = "Nothing is undone unless you force it. That saves these versions, then overwrites them."
@@ -99,7 +99,7 @@ class ConfirmUndo(Reader):
         self.action_apply(force=True)
 
 
-def _obstacles(title: str, obstacles: Sequence[UndoObstacle]) -> Source:
+def _obstacles(title: str, obstacles: Sequence[UndoObstacle]) -> RowSource:
     def rows(obstacle: UndoObstacle, width: int) -> Sequence[Content]:
         line = path_text(obstacle.path) + literal(f"  {' '.join(obstacle.why.split())}", MUTED)
         return Wrapped(line, width, literal("  ! ", f"bold {WARNING}"))

@@ -23,7 +23,7 @@ _PLACES = {
     "Page": "Any other screen",
     "ListPage": "Any list",
     "PaneDialog": "Any dialog",
-    "Reader": "Any dialog that scrolls",
+    "ScrollingDialog": "Any dialog that scrolls",
     "Picker": "Choices",
 }
 _MOVES = re.compile(
@@ -42,7 +42,7 @@ def palette_only(id: str, action: str, description: str, tooltip: str = "") -> B
     return Binding(id, action, description, show=False, tooltip=tooltip, id=id)
 
 
-class Action(Struct, frozen=True):
+class KeyAction(Struct, frozen=True):
     id: str
     binding: Binding
     keys: tuple[str, ...]
@@ -69,23 +69,23 @@ def abbreviate(key: str) -> str:
     return spell(key).replace("ctrl+", "^")
 
 
-def declared_by(owner: type[DOMNode]) -> list[Action]:
+def declared_by(owner: type[DOMNode]) -> list[KeyAction]:
     """The actions in this class's own BINDINGS, with their default keys."""
-    actions: dict[str, Action] = {}
+    actions: dict[str, KeyAction] = {}
     for binding in Binding.make_bindings(vars(owner).get("BINDINGS", ())):
         if binding.id:
-            known = actions.get(binding.id, Action(binding.id, binding, ()))
+            known = actions.get(binding.id, KeyAction(binding.id, binding, ()))
             keys = () if binding.key == binding.id else (binding.key,)
             actions[binding.id] = replace(known, keys=known.keys + keys)
     return list(actions.values())
 
 
 @cache
-def _inherited_by(owner: type[DOMNode]) -> list[Action]:
+def _inherited_by(owner: type[DOMNode]) -> list[KeyAction]:
     return [action for base in owner.__mro__ if issubclass(base, DOMNode) for action in declared_by(base)]
 
 
-def actions_of(node: DOMNode, keymap: Mapping[str, str]) -> Iterator[Action]:
+def actions_of(node: DOMNode, keymap: Mapping[str, str]) -> Iterator[KeyAction]:
     """Those that the node can carry out now, with the person's keys."""
     for action in _inherited_by(type(node)):
         if _is_possible(node, action.binding):
@@ -108,12 +108,12 @@ def _is_possible(node: DOMNode, binding: Binding) -> bool:
     return bool(target.check_action(name, parameters))
 
 
-def working_keys(screen: Screen[Any]) -> list[tuple[DOMNode, Action]]:
+def working_keys(screen: Screen[Any]) -> list[tuple[DOMNode, KeyAction]]:
     """The actions that a key would start right now: the screen's own, then from the focus outwards."""
-    actions: dict[str, tuple[DOMNode, Action]] = {}
+    actions: dict[str, tuple[DOMNode, KeyAction]] = {}
     for key, (node, binding, enabled, _) in screen.active_bindings.items():
         if enabled and binding.id and key != binding.id:
-            _, known = actions.get(binding.id, (node, Action(binding.id, binding, ())))
+            _, known = actions.get(binding.id, (node, KeyAction(binding.id, binding, ())))
             actions[binding.id] = (node, replace(known, keys=(*known.keys, key)))
     outwards = [screen, *(screen.focused or screen).ancestors_with_self]
     order = [(node, action.id) for node in outwards for action in _inherited_by(type(node))]

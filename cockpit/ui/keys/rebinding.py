@@ -16,7 +16,7 @@ from textual.widgets import TextArea
 import cockpit.ui
 from cockpit.config.schema import nearest
 from cockpit.protocol.errors import UsageError
-from cockpit.ui.keys.actions import Action, declared_by, spell
+from cockpit.ui.keys.actions import KeyAction, declared_by, spell
 from cockpit.ui.panes import Panes
 from cockpit.ui.screens.replay import ReplayScreen
 
@@ -29,17 +29,17 @@ _YIELDING = ("need.allow", "need.next", "need.dismiss", "sandbox.publish", "app.
 """Actions that came after people could give their keys to others. They give those keys up."""
 
 
-class Entry(NamedTuple):
+class DeclaredAction(NamedTuple):
     owner: type[DOMNode]
-    action: Action
+    action: KeyAction
 
 
-def catalogue() -> list[Entry]:
-    entries: list[Entry] = []
+def catalogue() -> list[DeclaredAction]:
+    entries: list[DeclaredAction] = []
     for found in pkgutil.walk_packages(cockpit.ui.__path__, "cockpit.ui."):
         for value in vars(importlib.import_module(found.name)).values():
             if isinstance(value, type) and issubclass(value, DOMNode) and value.__module__ == found.name:
-                entries += [Entry(value, action) for action in declared_by(value)]
+                entries += [DeclaredAction(value, action) for action in declared_by(value)]
     return entries
 
 
@@ -67,7 +67,7 @@ def checked_keymap(table: Mapping[str, str]) -> dict[str, str]:
     return {id: ",".join(keys) for id, keys in (_sharers(entries, keymap) | keymap).items()}
 
 
-def _sharers(entries: list[Entry], keymap: Mapping[str, object]) -> dict[str, tuple[str, ...]]:
+def _sharers(entries: list[DeclaredAction], keymap: Mapping[str, object]) -> dict[str, tuple[str, ...]]:
     """Textual takes a rebound action's old key from the others that share it, unless they are named too."""
     freed = {(owner, key) for owner, action in entries if action.id in keymap for key in action.keys}
     return {
@@ -111,7 +111,7 @@ def _types(key: str) -> bool:
     return key in ("enter", "backspace") or key_to_character(key) is not None
 
 
-def _refuse_typing_key(key: str, entry: Entry) -> None:
+def _refuse_typing_key(key: str, entry: DeclaredAction) -> None:
     """An action that outranks the message box must not have a key that is pressed in the course of typing."""
     action = entry.action
     outranks = action.binding.priority and not issubclass(entry.owner, TextArea | ReplayScreen)
@@ -124,7 +124,7 @@ def _refuse_typing_key(key: str, entry: Entry) -> None:
 
 
 def _refuse_clash(
-    key: str, entry: Entry, entries: list[Entry], keymap: Mapping[str, tuple[str, ...]]
+    key: str, entry: DeclaredAction, entries: list[DeclaredAction], keymap: Mapping[str, tuple[str, ...]]
 ) -> None:
     for other in entries:
         holds_key = key in keymap.get(other.action.id, other.action.keys)

@@ -19,10 +19,10 @@ from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.actions import palette_only
 from cockpit.ui.panes.message_box import MessageBox
 from cockpit.ui.panes.pane import Pane, hints, key_for
-from cockpit.ui.panes.transcript import Transcript
+from cockpit.ui.panes.transcript import MessageRows
 from cockpit.ui.text import WARNING, one_line
 from cockpit.ui.widgets.clipboard import copy
-from cockpit.ui.widgets.sources import Source, remark
+from cockpit.ui.widgets.sources import RowSource, remark
 from cockpit.ui.widgets.viewport import Viewport
 from cockpit.ui.widgets.wrapping import BLANK
 
@@ -113,7 +113,7 @@ class ConversationPane(Pane):
 
     def sync(self) -> None:
         state = self.state
-        source = Transcript(state) if state.messages else self._empty()
+        source = MessageRows(state) if state.messages else self._empty()
         self._view.present(source, (self.state.id, bool(state.messages)), follow=bool(state.messages))
         if not (offer := self._pause_offer()).is_same(self._offer):
             self._offer, self._banner.display = offer, bool(offer)
@@ -127,7 +127,7 @@ class ConversationPane(Pane):
             self._view.cursor = None
             self._view.redraw()
 
-    def _empty(self) -> Source:
+    def _empty(self) -> RowSource:
         if not self._box.display:
             return remark("Nothing has been said yet.")
         return remark(
@@ -185,7 +185,7 @@ class ConversationPane(Pane):
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:
         event.stop()
-        if n := Transcript(self.state).command_at(event.block, event.line):
+        if n := MessageRows(self.state).command_at(event.block, event.line):
             self.post_message(self.CommandPicked(n))
 
     def action_page(self, pages: int) -> None:

@@ -12,7 +12,7 @@ from textual.content import Content
 from cockpit.protocol import events as ev
 from cockpit.state import SessionState, describe
 from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal, one_line
-from cockpit.ui.widgets.bodies import Bodies
+from cockpit.ui.widgets.bodies import BodyCache
 from cockpit.ui.widgets.output import Output
 from cockpit.ui.widgets.wrapping import BLANK, Wrapped, clip
 
@@ -30,7 +30,7 @@ def _stamp(at: float, source: str, width: int) -> Content:
 
 
 class EventLines:
-    def __init__(self, state: SessionState, bodies: Bodies) -> None:
+    def __init__(self, state: SessionState, bodies: BodyCache) -> None:
         self._state, self._count, self._bodies = state, len(state.log), bodies
         self._outputs: dict[tuple[int, int], Output] = {}
 

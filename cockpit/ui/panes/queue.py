@@ -12,7 +12,7 @@ from cockpit.ui.widgets.diff import line_counts
 from cockpit.ui.widgets.facts import all_findings, command_line, standing
 from cockpit.ui.widgets.wrapping import BLANK, spread
 
-Place = tuple[int, int]
+QueuePlace = tuple[int, int]
 """A command's index, and 0 for the command itself or the count of a connection under it."""
 
 WIDE, VERY_WIDE = 60, 80
@@ -21,7 +21,7 @@ _NEEDS = {"network": "network", "secret": "a secret", "read": "to read", "write"
 
 
 class Queue:
-    def __init__(self, state: SessionState, selected: Place | None = None) -> None:
+    def __init__(self, state: SessionState, selected: QueuePlace | None = None) -> None:
         self._commands, self._count = state.commands, len(state.commands)
         self.selected = selected
         self._connections: dict[int, list[Connection]] = {}
@@ -35,17 +35,17 @@ class Queue:
     def lines(self, block: int) -> int:
         return 1 + len(self._connections.get(block, ()))
 
-    def record(self, place: Place) -> Command | Connection:
+    def record(self, place: QueuePlace) -> Command | Connection:
         block, line = place
         return self._connections[block][line - 1] if line else self._commands[block]
 
-    def place(self, record: Command | Connection) -> Place:
+    def place(self, record: Command | Connection) -> QueuePlace:
         if isinstance(record, Command):
             return record.n - 1, 0
         block = (record.request.n or self._count) - 1
         return block, 1 + self._connections[block].index(record)
 
-    def moved(self, place: Place, steps: int) -> Place:
+    def moved(self, place: QueuePlace, steps: int) -> QueuePlace:
         block, line = place
         if abs(steps) == 1 and 0 <= line + steps < self.lines(block):
             return block, line + steps

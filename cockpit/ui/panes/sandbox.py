@@ -16,7 +16,7 @@ from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.ports import Port, in_words, ports_of, summary
 from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
-from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Source, remark
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, remark
 from cockpit.ui.widgets.viewport import Viewport
 from cockpit.ui.widgets.wrapping import BLANK, dotted, spread
 
@@ -66,7 +66,7 @@ def _gauge_row(gauge: Gauge, width: int) -> list[Content]:
     return [spread(chart + literal(bars, style or ACCENT), reading, width)]
 
 
-def _about(info: SandboxInfo, *, in_full: bool) -> Source:
+def _about(info: SandboxInfo, *, in_full: bool) -> RowSource:
     held = f"Limits held by {info.enforcement}." if info.enforcement else ""
     lines = [
         held if info.limits else "No limits.",

@@ -8,7 +8,7 @@ from textual.content import Content
 from cockpit.state import Message, SessionState, wording
 from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal
 from cockpit.ui.widgets.facts import command_line, standing
-from cockpit.ui.widgets.markdown import Piece, piece_rows, pieces
+from cockpit.ui.widgets.markdown import MarkdownPiece, piece_rows, pieces
 from cockpit.ui.widgets.wrapping import BLANK, Wrapped
 
 _SPEAKERS = {"user": ("you", ACCENT), "agent": ("agent", "$text-accent"), "cockpit": ("cockpit", MUTED)}
@@ -22,11 +22,11 @@ class _Plain(NamedTuple):
     margin: Content = BLANK
 
 
-_Line = Content | Piece | _Plain | int
+_Line = Content | MarkdownPiece | _Plain | int
 """A number stands for that command."""
 
 
-class Transcript:
+class MessageRows:
     def __init__(self, state: SessionState) -> None:
         self._state = state
         self._count = len(state.messages)
@@ -48,7 +48,7 @@ class Transcript:
                 return (self._reference(n, width),)
             case Content() as content:
                 return Wrapped(content, width)
-            case Piece() as piece:
+            case MarkdownPiece() as piece:
                 return piece_rows(piece, width)
             case _Plain(text, style, margin):
                 return Wrapped(literal(text, style), width, margin, margin)

@@ -10,27 +10,27 @@ from textual.screen import Screen
 
 from cockpit.ui.agents import Agents
 from cockpit.ui.dialogs.questions import Picker
-from cockpit.ui.keys.actions import Action, actions_of, place_of, working_keys
+from cockpit.ui.keys.actions import KeyAction, actions_of, place_of, working_keys
 from cockpit.ui.text import ACCENT, MUTED
 from cockpit.ui.widgets.guard import SEEN_AFTER
 from cockpit.ui.widgets.rows import Column
 from cockpit.ui.widgets.timers import once
 
-Offer = tuple[DOMNode, Action]
+Reachable = tuple[DOMNode, KeyAction]
 
 _EVERYDAY_KEYS = {"up", "down", "pageup", "pagedown", "home", "end", "tab", "enter", "J", "K"}
 _DECISIONS = {
     *(f"{place}.{verb}" for place in ("command", "queue", "inbox", "batch") for verb in ("approve", "deny")),
     *("queue.allow_host", "queue.always", "reason.deny", "need.allow"),
 }
-_KEYS = Column[Offer](
+_KEYS = Column[Reachable](
     "", lambda offer: Content.styled(offer[1].spelled_keys, f"bold {ACCENT}"), 11, right=True
 )
-_MEANING = Column[Offer]("", lambda offer: Content(offer[1].meaning), grow=1)
-_ID = Column[Offer]("", lambda offer: Content.styled(offer[1].id, MUTED), 24, from_width=100)
+_MEANING = Column[Reachable]("", lambda offer: Content(offer[1].meaning), grow=1)
+_ID = Column[Reachable]("", lambda offer: Content.styled(offer[1].id, MUTED), 24, from_width=100)
 
 
-class ActionList(Picker[Offer]):
+class ActionList(Picker[Reachable]):
     DEFAULT_CSS = "ActionList #dialog { width: 112; }"
 
 
@@ -42,11 +42,11 @@ def help_for(screen: Screen[Any]) -> ActionList:
         for offer, place, above in zip(offers, places, ["", *places], strict=False)
         if place != above
     }
-    place = Column[Offer]("", lambda offer: Content.styled(headings.get(id(offer), ""), "bold"), 12)
+    place = Column[Reachable]("", lambda offer: Content.styled(headings.get(id(offer), ""), "bold"), 12)
     return ActionList("Keys that work here", offers, [place, _KEYS, _MEANING, _ID])
 
 
-def _is_everyday(offer: Offer) -> bool:
+def _is_everyday(offer: Reachable) -> bool:
     """Nobody opens the palette to move a cursor, so such actions come last."""
     return any(key.rpartition("+")[2] in _EVERYDAY_KEYS for key in offer[1].keys)
 
@@ -55,7 +55,7 @@ def palette_for(screen: Screen[Any], keymap: Mapping[str, str]) -> ActionList:
     """The actions of the other panes are there too."""
     nearest = (screen.focused or screen).ancestors_with_self
     others = [node for node in screen.query("*") if node.is_on_screen and node.visible]
-    offers: dict[str, Offer] = {}
+    offers: dict[str, Reachable] = {}
     for node in (*nearest, *others):
         for action in actions_of(node, keymap):
             offers.setdefault(action.id, (node, action))
@@ -67,7 +67,7 @@ def palette_for(screen: Screen[Any], keymap: Mapping[str, str]) -> ActionList:
     )
 
 
-def carrier(agents: Agents) -> Callable[[Offer | None], None]:
+def carrier(agents: Agents) -> Callable[[Reachable | None], None]:
     """Carries out the chosen action once the list has closed.
 
     The list covered the waiting command, so a decision first lets that be seen again, and is dropped if
@@ -80,13 +80,13 @@ def carrier(agents: Agents) -> Callable[[Offer | None], None]:
 
     known, shown = waiting(), agents.current
 
-    async def run(node: DOMNode, action: Action) -> None:
+    async def run(node: DOMNode, action: KeyAction) -> None:
         if action.id in _DECISIONS and (waiting() - known or agents.current is not shown):
             node.app.notify("Something new has come to wait. Have a look, then decide.")
         else:
             await node.app.run_action(action.binding.action, node)
 
-    def carry_out(offer: Offer | None) -> None:
+    def carry_out(offer: Reachable | None) -> None:
         if offer and offer[1].id in _DECISIONS:
             offer[0].call_after_refresh(once, offer[0], SEEN_AFTER * 1.5, partial(run, *offer))
         elif offer:

@@ -8,7 +8,7 @@ from cockpit.protocol.values import Status
 from cockpit.state import SessionState
 
 
-class Activity(NamedTuple):
+class AgentActivity(NamedTuple):
     sign: str
     word: str
     style: str
@@ -18,20 +18,22 @@ class Activity(NamedTuple):
         return Content.styled(f"{self.sign} {self.word}", self.style)
 
 
-_WAITING = Activity("?", "waiting", "bold $warning")
-_BY_STATUS: dict[Status, Activity] = {
-    "starting": Activity("◌", "starting", "$text-muted"),
-    "working": Activity("●", "working", "$primary"),
-    "idle": Activity("○", "idle", "$success"),
-    "stopped": Activity("■", "stopped", "$warning"),
-    "paused": Activity("‖", "paused", "bold $warning"),
-    "failed": Activity("✗", "failed", "$error"),
+_WAITING = AgentActivity("?", "waiting", "bold $warning")
+_BY_STATUS: dict[Status, AgentActivity] = {
+    "starting": AgentActivity("◌", "starting", "$text-muted"),
+    "working": AgentActivity("●", "working", "$primary"),
+    "idle": AgentActivity("○", "idle", "$success"),
+    "stopped": AgentActivity("■", "stopped", "$warning"),
+    "paused": AgentActivity("‖", "paused", "bold $warning"),
+    "failed": AgentActivity("✗", "failed", "$error"),
 }
 
 
-def activity_of(state: SessionState) -> Activity:
+def activity_of(state: SessionState) -> AgentActivity:
     if state.unreachable or (state.closed and state.status != "failed"):
         return (
-            Activity("✗", "lost", "$error") if state.unreachable else Activity("○", "closed", "$text-muted")
+            AgentActivity("✗", "lost", "$error")
+            if state.unreachable
+            else AgentActivity("○", "closed", "$text-muted")
         )
     return _WAITING if state.waiting or state.waiting_connections else _BY_STATUS[state.status]

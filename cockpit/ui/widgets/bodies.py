@@ -19,7 +19,7 @@ FEWEST_BODIES = 6
 T = TypeVar("T")
 
 
-class Bodies:
+class BodyCache:
     def __init__(self, feed: Feed, owner: Widget, loaded: Callable[[], None]) -> None:
         self.feed = feed
         self._owner, self._loaded = owner, loaded

@@ -22,7 +22,16 @@ from cockpit.ui.widgets.facts import (
 )
 from cockpit.ui.widgets.guard import GuardedView, subject
 from cockpit.ui.widgets.output import Output, output_rows
-from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, Position, Source, heading, remark, rows_from
+from cockpit.ui.widgets.sources import (
+    NOTHING,
+    Chain,
+    Listing,
+    RowPosition,
+    RowSource,
+    heading,
+    remark,
+    rows_from,
+)
 from cockpit.ui.widgets.wrapping import BLANK, clip, dotted
 
 MOST_DIFFED = 200
@@ -53,7 +62,7 @@ class Card(GuardedView):
         if self._feed and isinstance(self._record, Command) and not self._record.output:
             self.show(self._feed, self._record, live=self._live)
 
-    def _below(self, feed: Feed, command: Command) -> tuple[Source, Hashable]:
+    def _below(self, feed: Feed, command: Command) -> tuple[RowSource, Hashable]:
         if command.output or command.overflow:
             return Output(command, self.bodies(feed), _GUTTER), (command.n, "output")
         if command.effects and (changes := self._changes(feed, command.effects)).blocks():
@@ -66,7 +75,7 @@ class Card(GuardedView):
             return Chain(self._changes(feed, preview), output), preview.seq
         return NOTHING, command.n
 
-    def _changes(self, feed: Feed, event: ev.PreviewFinished | ev.EffectsRecorded) -> Source:
+    def _changes(self, feed: Feed, event: ev.PreviewFinished | ev.EffectsRecorded) -> RowSource:
         summary = event.changes
         total = summary.created + summary.modified + summary.deleted
         wants_diffs = summary.created + summary.modified > 0 and total <= MOST_DIFFED
@@ -109,7 +118,7 @@ class Card(GuardedView):
         """How many the diff or the output has a use for. Output may yet grow."""
         if isinstance(self._source, Output):
             return most
-        return len(list(islice(rows_from(self._source, Position(), width), most)))
+        return len(list(islice(rows_from(self._source, RowPosition(), width), most)))
 
     def _title(self, command: Command, moment: float) -> Content:
         _, words, style = standing(command)

@@ -23,7 +23,7 @@ RECENT_CONNECTIONS = 200
 TRACE_GAPS = {"complete": "", "cut_short": "trace cut short", "not_traced": "not traced"}
 
 
-class Standing(NamedTuple):
+class Badge(NamedTuple):
     sign: str
     words: str
     style: str
@@ -39,25 +39,25 @@ class Fact(NamedTuple):
 
 _CLAIMS: dict[Claim | None, str] = {"read": "(only reads)", "network": "(uses the network)"}
 _STANDINGS = {
-    "waiting": Standing("?", "waiting", f"bold {WARNING}"),
-    "running": Standing("▶", "running", ACCENT),
-    "denied": Standing("⊘", "denied", BAD),
-    "not_run": Standing("–", "not run", MUTED),
-    "killed": Standing("■", "killed", BAD),
-    "timed_out": Standing("■", "timed out", BAD),
-    "interrupted": Standing("■", "interrupted", BAD),
+    "waiting": Badge("?", "waiting", f"bold {WARNING}"),
+    "running": Badge("▶", "running", ACCENT),
+    "denied": Badge("⊘", "denied", BAD),
+    "not_run": Badge("–", "not run", MUTED),
+    "killed": Badge("■", "killed", BAD),
+    "timed_out": Badge("■", "timed out", BAD),
+    "interrupted": Badge("■", "interrupted", BAD),
 }
 
 
-def standing(command: Command) -> Standing:
+def standing(command: Command) -> Badge:
     if command.state == "queued":
         if command.decision:
-            return Standing("·", "approved" if command.decision.approved else "denied", MUTED)
-        return Standing("·", "previewing" if command.previewing else "queued", MUTED)
+            return Badge("·", "approved" if command.decision.approved else "denied", MUTED)
+        return Badge("·", "previewing" if command.previewing else "queued", MUTED)
     if command.state != "finished":
         return _STANDINGS[command.state]
     code = command.ended.exit_code if command.ended else None
-    return Standing("✗", f"exit {code}", BAD) if code else Standing("✓", "finished", GOOD)
+    return Badge("✗", f"exit {code}", BAD) if code else Badge("✓", "finished", GOOD)
 
 
 def can_be_decided(command: Command) -> bool:

@@ -22,7 +22,7 @@ def subject(session: str, record: Command | Connection) -> Hashable:
     return session, record.n, record.text, record.request.seq if record.request else 0
 
 
-class Guard:
+class DecisionGuard:
     """The clock starts at a paint, not at an event, and only while nothing covers the widget."""
 
     def __init__(self, widget: Widget) -> None:
@@ -73,7 +73,7 @@ class Guard:
 class GuardedView(Viewport):
     def __init__(self, *, id: str | None = None) -> None:
         super().__init__(id=id)
-        self.guard = Guard(self)
+        self.guard = DecisionGuard(self)
 
     def on_mount(self) -> None:
         self.app.screen_change_signal.subscribe(self, lambda _: self.guard.restart(), immediate=True)

@@ -5,7 +5,7 @@ from textual.binding import Binding
 from textual.content import Content
 from textual.widget import Widget
 
-from cockpit.ui.keys.actions import Action, abbreviate, working_keys
+from cockpit.ui.keys.actions import KeyAction, abbreviate, working_keys
 from cockpit.ui.keys.keyboard import KeyboardApp
 
 _ALWAYS = ("app.palette", "app.help")
@@ -20,7 +20,7 @@ class KeyBar(Widget):
 
     def __init__(self) -> None:
         super().__init__()
-        self._actions: list[Action] = []
+        self._actions: list[KeyAction] = []
         self._held: Binding | None = None
 
     def on_mount(self) -> None:
@@ -39,7 +39,7 @@ class KeyBar(Widget):
             self._actions = actions
             self.refresh()
 
-    def _placed(self) -> list[tuple[int, Action]]:
+    def _placed(self) -> list[tuple[int, KeyAction]]:
         """Each action that fits, with its column."""
         right = [action for action in self._actions if action.id in _ALWAYS]
         edge = self.size.width + _GAP - sum(_width(action) for action in right)
@@ -72,10 +72,10 @@ class KeyBar(Widget):
                 self.app.simulate_key(action.keys[0])
 
 
-def _label(action: Action) -> Content:
+def _label(action: KeyAction) -> Content:
     key = action.binding.key_display or abbreviate(action.keys[0])
     return Content.assemble((key, "bold $primary"), " ", action.binding.description.lower())
 
 
-def _width(action: Action) -> int:
+def _width(action: KeyAction) -> int:
     return _label(action).cell_length + _GAP

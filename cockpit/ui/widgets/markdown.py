@@ -27,22 +27,22 @@ _BAR = Content.styled("│ ", FAINT)
 _INLINE_STYLES = {"strong": "bold", "em": "italic", "s": "strike", "code_inline": ACCENT, "link": "underline"}
 
 
-class Piece(NamedTuple):
+class MarkdownPiece(NamedTuple):
     text: str
     language: str | None = None
     """Set for a line of code."""
 
 
 @lru_cache(64)
-def pieces(text: str) -> list[Piece]:
-    found: list[Piece] = []
+def pieces(text: str) -> list[MarkdownPiece]:
+    found: list[MarkdownPiece] = []
     prose: list[str] = []
     fence, language, length = "", "", 0
     for line in text.strip("\n").split("\n"):
         if fence:
             closes = line.strip().startswith(fence) and not line.strip().strip(fence[0])
             fence = "" if closes else fence
-            found += [] if closes else [Piece(line, language)]
+            found += [] if closes else [MarkdownPiece(line, language)]
             continue
         opening = _FENCE.match(line)
         starts_anew = prose and not prose[-1].strip() and line[:1].strip()
@@ -57,16 +57,16 @@ def pieces(text: str) -> list[Piece]:
     return found + _settled(prose)
 
 
-def _settled(lines: list[str]) -> list[Piece]:
+def _settled(lines: list[str]) -> list[MarkdownPiece]:
     text = "\n".join(lines)
     if not text.strip():
-        return [Piece("")] * bool(lines)
+        return [MarkdownPiece("")] * bool(lines)
     before, after = (not lines[0].strip()), (not lines[-1].strip())
-    return [*[Piece("")] * before, Piece(text.strip("\n")), *[Piece("")] * after]
+    return [*[MarkdownPiece("")] * before, MarkdownPiece(text.strip("\n")), *[MarkdownPiece("")] * after]
 
 
 @lru_cache(256)
-def piece_rows(piece: Piece, width: int) -> Sequence[Content]:
+def piece_rows(piece: MarkdownPiece, width: int) -> Sequence[Content]:
     if piece.language is not None:
         return Wrapped(code(piece.text, piece.language), width, _BAR, _BAR)
     if not piece.text or len(piece.text) > LONG_LINE:
@@ -98,7 +98,9 @@ def _block(node: SyntaxTreeNode, width: int) -> list[Content]:
             return [_BAR + row.stylize_before("italic") for row in _blocks(node.children, width - 2)]
         case "fence" | "code_block":
             lines = node.content.removesuffix("\n").split("\n")
-            return [row for line in lines for row in piece_rows(Piece(line, node.info.strip()), width)]
+            return [
+                row for line in lines for row in piece_rows(MarkdownPiece(line, node.info.strip()), width)
+            ]
         case "hr":
             return [Content.styled("─" * width, FAINT)]
         case "table":

@@ -11,7 +11,7 @@ from textual.content import Content
 
 from cockpit.state import Command, wording
 from cockpit.ui.text import WARNING, literal, output_line
-from cockpit.ui.widgets.bodies import Bodies
+from cockpit.ui.widgets.bodies import BodyCache
 from cockpit.ui.widgets.wrapping import BLANK, LONG_LINE, Wrapped
 
 MOST_JOINED = 64
@@ -28,7 +28,7 @@ def output_rows(line: str, width: int, prefix: Content = BLANK) -> Sequence[Cont
 class Output:
     """A block for each stored piece, and one for the passing tail of output that is past the cap."""
 
-    def __init__(self, command: Command, bodies: Bodies, prefix: Content = BLANK) -> None:
+    def __init__(self, command: Command, bodies: BodyCache, prefix: Content = BLANK) -> None:
         self._pieces, self._overflow = command.output, command.overflow
         self._bodies, self._prefix = bodies, prefix
         self._tail = command.overflow.tail.removesuffix("\n").split("\n") if command.overflow else []

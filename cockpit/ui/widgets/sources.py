@@ -13,7 +13,7 @@ from cockpit.ui.widgets.wrapping import BLANK, Wrapped
 T = TypeVar("T")
 
 
-class Source(Protocol):
+class RowSource(Protocol):
     def blocks(self) -> int: ...
 
     def lines(self, block: int) -> int: ...
@@ -22,34 +22,34 @@ class Source(Protocol):
         """At least one, and none wider than `width`."""
 
 
-class Position(NamedTuple):
+class RowPosition(NamedTuple):
     block: int = 0
     line: int = 0
     row: int = 0
 
 
-Row = tuple[Position, Content]
+DrawnRow = tuple[RowPosition, Content]
 
 
-def rows_from(source: Source, start: Position, width: int) -> Iterator[Row]:
+def rows_from(source: RowSource, start: RowPosition, width: int) -> Iterator[DrawnRow]:
     _, first_line, first_row = start
     for block in range(start.block, source.blocks()):
         for line in range(first_line, source.lines(block)):
             rows = source.rows(block, line, width)
             for row in range(min(first_row, len(rows) - 1), len(rows)):
-                yield Position(block, line, row), rows[row]
+                yield RowPosition(block, line, row), rows[row]
             first_row = 0
         first_line = first_row = 0
 
 
-def rows_before(source: Source, end: Position, width: int) -> Iterator[Row]:
+def rows_before(source: RowSource, end: RowPosition, width: int) -> Iterator[DrawnRow]:
     """Nearest first. `end` may lie past the last row."""
     for block in range(min(end.block, source.blocks() - 1), -1, -1):
         lines = source.lines(block)
         for line in reversed(range(min(lines, end.line + 1) if block == end.block else lines)):
             rows = source.rows(block, line, width)
             for row in reversed(range(min(len(rows), end.row) if (block, line) == end[:2] else len(rows))):
-                yield Position(block, line, row), rows[row]
+                yield RowPosition(block, line, row), rows[row]
 
 
 class Listing(Generic[T]):
@@ -69,7 +69,7 @@ class Listing(Generic[T]):
 
 
 class Chain:
-    def __init__(self, *sources: Source) -> None:
+    def __init__(self, *sources: RowSource) -> None:
         self._sources = sources
         self._starts = [0, *accumulate(source.blocks() for source in sources)]
 
@@ -85,15 +85,15 @@ class Chain:
         return self._sources[index].rows(block - self._starts[index], line, width)
 
 
-def paragraphs(*lines: Content) -> Source:
+def paragraphs(*lines: Content) -> RowSource:
     return Listing(lines, Wrapped)
 
 
-def remark(text: str, style: str = MUTED) -> Source:
+def remark(text: str, style: str = MUTED) -> RowSource:
     return Listing(text.split("\n"), lambda line, width: Wrapped(literal(line, style), width))
 
 
-def heading(text: str) -> Source:
+def heading(text: str) -> RowSource:
     return paragraphs(BLANK, literal(text, "bold"))
 
 

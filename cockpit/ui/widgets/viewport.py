@@ -12,9 +12,9 @@ from textual.content import Content
 from textual.message import Message
 
 from cockpit.ui.feeds.feed import Feed
-from cockpit.ui.widgets.bodies import Bodies
+from cockpit.ui.widgets.bodies import BodyCache
 from cockpit.ui.widgets.canvas import Canvas
-from cockpit.ui.widgets.sources import NOTHING, Position, Row, Source, rows_before, rows_from
+from cockpit.ui.widgets.sources import NOTHING, DrawnRow, RowPosition, RowSource, rows_before, rows_from
 from cockpit.ui.widgets.timers import once
 
 FRAME = 0.05
@@ -28,7 +28,7 @@ _CURSOR = "bold on $primary 20%"
 
 class Viewport(Canvas):
     class Picked(Message):
-        def __init__(self, view: "Viewport", position: Position, *, twice: bool) -> None:
+        def __init__(self, view: "Viewport", position: RowPosition, *, twice: bool) -> None:
             super().__init__()
             self.view, self.block, self.line, self.twice = view, position.block, position.line, twice
 
@@ -40,31 +40,31 @@ class Viewport(Canvas):
         self.cursor: tuple[int, int] | None = None
         """The block and line to mark."""
         self._source = NOTHING
-        self._next_source: Source | None = None
+        self._next_source: RowSource | None = None
         self._topic: Hashable = None
         self._follows = False
-        self._top: Position | None = Position()
+        self._top: RowPosition | None = RowPosition()
         """None keeps the end in view."""
-        self._seen: list[Row] = []
+        self._seen: list[DrawnRow] = []
         self._more = (False, False)
         self._room = 1
         self._head_rows = 0
-        self._bodies: Bodies | None = None
+        self._bodies: BodyCache | None = None
 
     @property
     def at_end(self) -> bool:
         return not self._more[1]
 
-    def bodies(self, feed: Feed) -> Bodies:
+    def bodies(self, feed: Feed) -> BodyCache:
         if self._bodies is None or self._bodies.feed is not feed:
-            self._bodies = Bodies(feed, self, self.bodies_loaded)
+            self._bodies = BodyCache(feed, self, self.bodies_loaded)
         return self._bodies
 
-    def present(self, source: Source, topic: Hashable, *, follow: bool = False) -> None:
+    def present(self, source: RowSource, topic: Hashable, *, follow: bool = False) -> None:
         """Keeps its place while the topic stays the same. With `follow` it starts and stays at the end."""
         if topic != self._topic:
             self._topic, self._follows, self._seen, self.cursor = topic, follow, [], None
-            self._top = None if follow else Position()
+            self._top = None if follow else RowPosition()
         elif self._fetching:
             # In a flood each new source wants newer bodies, so none would ever be complete.
             self._next_source = source
@@ -109,17 +109,17 @@ class Viewport(Canvas):
             rows[y] = rows[y].truncate(width - 1, pad=True) + _THUMB
         return head + rows
 
-    def _window(self, width: int) -> tuple[list[Row], tuple[bool, bool]]:
+    def _window(self, width: int) -> tuple[list[DrawnRow], tuple[bool, bool]]:
         """The rows in view, and whether there are more above and below them."""
         if self._top is not None:
             rows = list(islice(rows_from(self._source, self._top, width), self._room + 1))
             if len(rows) > self._room:
-                return rows[:-1], (self._top != Position(), True)
-        end = Position(self._source.blocks())
+                return rows[:-1], (self._top != RowPosition(), True)
+        end = RowPosition(self._source.blocks())
         rows = list(islice(rows_before(self._source, end, width), self._room + 1))
         return rows[: self._room][::-1], (len(rows) > self._room, False)
 
-    def _marked(self, row: Row, width: int) -> Content:
+    def _marked(self, row: DrawnRow, width: int) -> Content:
         position, content = row
         if position[:2] != self.cursor:
             return content
@@ -155,7 +155,7 @@ class Viewport(Canvas):
         self.scroll_rows(pages * max(self._room - 1, 1))
 
     def to_start(self) -> None:
-        self._top = Position()
+        self._top = RowPosition()
         self.redraw()
 
     def to_end(self) -> None:
@@ -164,7 +164,7 @@ class Viewport(Canvas):
 
     def mark(self, block: int, line: int = 0, *, margin: int = 0) -> None:
         """Puts the cursor on a line, and scrolls no more than is needed to show it."""
-        self.cursor, target = (block, line), Position(block, line)
+        self.cursor, target = (block, line), RowPosition(block, line)
         if not any(position == target for position, _ in self._seen):
             is_below = bool(self._seen) and target > self._seen[0][0] and not margin
             above = self._room - 1 if is_below else min(margin, self._room // 2)
@@ -192,5 +192,5 @@ class Viewport(Canvas):
             self.to_end()
         else:
             block, rest = divmod(self._source.blocks() * y, self._room)
-            self._top = Position(block, self._source.lines(block) * rest // self._room)
+            self._top = RowPosition(block, self._source.lines(block) * rest // self._room)
             self.redraw()

@@ -15,7 +15,7 @@ from cockpit.ui.widgets.diff import Diff
 from cockpit.ui.widgets.excerpt import excerpt
 from cockpit.ui.widgets.markdown import piece_rows, pieces
 from cockpit.ui.widgets.output import Output
-from cockpit.ui.widgets.sources import Position, rows_before, rows_from
+from cockpit.ui.widgets.sources import RowPosition, rows_before, rows_from
 from cockpit.ui.widgets.wrapping import LONG_LINE, Wrapped
 
 
@@ -121,26 +121,26 @@ def output_of(texts, gaps=None):
 @given(st.lists(st.text("ab\n", min_size=1, max_size=6), min_size=1, max_size=20))
 def test_output_reads_the_same_however_it_was_cut(texts):
     output, _ = output_of(texts)
-    forwards = plain(row for _, row in rows_from(output, Position(), 200))
-    backwards = plain(row for _, row in rows_before(output, Position(len(texts)), 200))
+    forwards = plain(row for _, row in rows_from(output, RowPosition(), 200))
+    backwards = plain(row for _, row in rows_before(output, RowPosition(len(texts)), 200))
     assert forwards == backwards[::-1] == "".join(texts).splitlines()
 
 
 def test_output_says_where_a_part_was_left_out():
     output, _ = output_of(["head\nhal", "f\ntail\n"], {1: 3 * 1024**2})
-    rows = plain(row for _, row in rows_from(output, Position(), 40))
+    rows = plain(row for _, row in rows_from(output, RowPosition(), 40))
     assert rows == ["head", "hal", "⋯ 3 MB left out", "f", "tail"]
 
 
 @pytest.mark.parametrize(("piece", "most"), [("line\n" * 5_000, 2), ("x" * 60_000, 2), ("\r50%", 128)])
 def test_the_end_of_a_flood_reads_only_its_last_pieces(piece, most):
     output, stored = output_of([piece] * 2_000)
-    next(rows_before(output, Position(2_000), 80))
+    next(rows_before(output, RowPosition(2_000), 80))
     assert len(stored.read) <= most
 
 
 def test_a_diff_without_context_keeps_every_change_and_marks_the_gaps():
     hunks = "--- a/f\n+++ b/f\n@@ -1,4 +1,4 @@\n same\n-a\n+b\n same\n-c\n@@ -9 +9 @@\n+d\n"
     diff = Diff([Change("f", "modified", diff=hunks)], context=False)
-    rows = [row.plain.strip() for _, row in rows_from(diff, Position(), 40)]
+    rows = [row.plain.strip() for _, row in rows_from(diff, RowPosition(), 40)]
     assert rows[1:] == ["- a", "+ b", "⋯", "- c", "⋯", "+ d"]
