@@ -21,7 +21,7 @@ _SPECIAL: dict[str, Callable[[Invocation, Part, str, Program], str]] = {
     "printenv": special.printenv,
     "which": special.which,
     "ps": special.ps,
-    "pwd": lambda call, *_: call.cwd,
+    "pwd": lambda call, *_: call.shell.cwd,
 }
 
 
@@ -32,9 +32,7 @@ def run_program(call: Invocation) -> str:
     folder, name = posixpath.split(written)
     installed = not folder or posixpath.normpath(folder) in _SYSTEM_FOLDERS
     name = name if installed else written
-    part = Part(
-        call.expander.source, (_spelling([name], arguments),), wrappers=call.wrappers, fed=bool(call.stdin)
-    )
+    part = Part(call.source, (_spelling([name], arguments),), wrappers=call.wrappers, fed=bool(call.stdin))
     call.interpreter.note(part)
     if not installed or " " in name or ANYTHING in name:
         return _stranger(call, part)
@@ -55,7 +53,7 @@ def _spelling(names: list[str], arguments: Arguments) -> tuple[str, ...]:
 
 def _stranger(call: Invocation, part: Part) -> str:
     """A program given by its path or by a variable. It asks, but what it most likely is may be denied."""
-    written, arguments, cwd = call.arguments[0].text, call.arguments[1:], call.cwd
+    written, arguments, cwd = call.arguments[0].text, call.arguments[1:], call.shell.cwd
     by_table(call, part, written, UNKNOWN, arguments)
     folder, name = posixpath.split(absolute(written, cwd))
     paths, program = call.interpreter.paths, program_named(name)

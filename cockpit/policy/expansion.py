@@ -1,13 +1,9 @@
-"""Expands words as bash would, as far as can be told without running anything.
-
-What a variable holds is not followed, so a command that uses one that it sets always asks. It is still
-tried with each value that it gives the variable, so that a denial holds: those never allow anything.
-"""
+"""Expands words as bash would, as far as can be told without running anything."""
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice, product
+from dataclasses import dataclass
+from itertools import islice
 from typing import Protocol
 
 from cockpit.config.secrets import is_secret_variable
@@ -24,13 +20,13 @@ from cockpit.policy.syntax import (
     Variable,
     Word,
 )
-from cockpit.policy.values import ANYTHING, NUMBER, Argument, Part, is_known, shown
+from cockpit.policy.values import ANYTHING, ITEM, NUMBER, Argument, Part, Shell, is_known
 from cockpit.policy.variables import steers_programs
 
 MAX_ALTERNATIVES = 256
-MAX_GUESS_LENGTH = 65_536
+MAX_VALUE = 65_536
 _GLOB = re.compile(r"[*?]|\[.[^\[\]]*\]")
-_BLANKS = re.compile(r"[ \t\n]+")
+_BLANKS = re.compile(f"[ \t\n{ITEM}]+")
 _NAME = re.compile(r"(?<![\w#])[A-Za-z_]\w*")
 _CHANGED_NAME = re.compile(r"\b([A-Za-z_]\w*+)\s*+(?:[-+*/%&|^<>]{0,2}=(?!=)|\+\+|--)|(?:\+\+|--)\s*+(\w+)")
 _NUMERIC = re.compile(rf"\s*-?[0-9{NUMBER}]*\s*")
@@ -41,35 +37,22 @@ _COUNTERS = {"?", "$", "#", "!", "RANDOM", "SECONDS", "LINENO", "UID", "EUID", "
 class Interpreter(Protocol):
     paths: Paths
     budget: Effort
-    assigned: dict[str, list[Argument]]
-    """Each variable that the command has set so far, in any branch, and its values, the latest first."""
-    spare_guesses: int
 
     def note(self, part: Part) -> None: ...
 
-    def run_script(self, script: Script, cwd: str, stdin: str = ANYTHING) -> str:
+    def run_script(self, script: Script, shell: Shell, stdin: str = ANYTHING) -> str:
         """Notes every part of a script that runs in a subshell, and gives what it prints."""
 
-    def run_text(self, text: str, cwd: str, source: Snippet, stdin: str) -> str: ...
+    def run_text(self, text: str, shell: Shell, source: Snippet, stdin: str) -> str: ...
 
 
 @dataclass(slots=True)
 class Expander:
-    """Expands the words of one command."""
+    """Expands the words of one command. Arithmetic can assign, so `shell` may change."""
 
     interpreter: Interpreter
-    cwd: str
+    shell: Shell
     source: Snippet
-    _choices: dict[str, list[Argument]] = field(default_factory=dict)
-    _guess: dict[str, Argument] = field(default_factory=dict)
-
-    def each_guess(self) -> Iterator[None]:
-        """One turn for each combination of values of the variables that the first turn uses."""
-        yield
-        for values in islice(product(*self._choices.values()), 1, 1 + self.interpreter.spare_guesses):
-            self.interpreter.spare_guesses -= self.interpreter.spare_guesses > 0
-            self._guess = dict(zip(self._choices, values, strict=False))
-            yield
 
     def arguments(self, word: Word) -> list[Argument]:
         if len(word) == 1 and isinstance(only := word[0], Text) and only.quoted:
@@ -87,43 +70,27 @@ class Expander:
     def text(self, word: Word) -> Argument:
         """The word as one value, as in an assignment or a heredoc."""
         values = [self._piece(piece) for piece in self._tilde(word)]
-        return Argument("".join(value.text for value in values), any(value.glob for value in values))
+        text = "".join(value.text for value in values)
+        text = text if word and isinstance(word[-1], Array) else text.replace(ITEM, " ")
+        return Argument(text, any(value.glob for value in values))
 
     def doubt(self, concern: str, *, evaluates: bool = False) -> None:
         self.interpreter.note(Part(self.source, concern=concern, evaluates=evaluates))
 
-    def remember(self, name: str, value: Argument) -> None:
-        value = value if len(value.text) <= MAX_GUESS_LENGTH else Argument(ANYTHING)
-        earlier = self.interpreter.assigned.get(name, [])[:MAX_ALTERNATIVES]
-        self.interpreter.assigned[name] = list(dict.fromkeys([value, *earlier]))
-
-    def lookup(self, name: str) -> Argument:
-        if is_secret_variable(name):
-            self.interpreter.note(Part(self.source, secret=f"${name}"))
-        known = {"HOME": self.interpreter.paths.place.home, "PWD": self.cwd, "IFS": " "}
-        inherited = Argument(known.get(name, NUMBER if name in _COUNTERS else ANYTHING))
-        if (values := self.interpreter.assigned.get(name)) is None:
-            return inherited
-        concern = f"it sets ${shown(name)} and uses it, and what variables hold is not followed"
-        self.interpreter.note(Part(self.source, concern=concern, plumbing=True))
-        self._choices.setdefault(name, [*values, inherited] if name in known else values)
-        return self._guess.get(name, values[0])
-
     def calculate(self, expression: str) -> None:
         """Bash evaluates a variable in arithmetic as more arithmetic, and runs `$(...)` in a subscript."""
         self.interpreter.budget.spend(len(expression) // 4)
-        values = [
-            self.lookup(name) for name in _NAME.findall(expression) if name in self.interpreter.assigned
-        ]
+        values = [self.shell.get(name) for name in set(_NAME.findall(expression))]
         if (
             not is_known(expression.replace(NUMBER, ""))
             or re.search(r"[$`]", expression)
-            or not all(_NUMERIC.fullmatch(value.text) for value in values)
+            or any(value and not _NUMERIC.fullmatch(value.text) for value in values)
         ):
             self.doubt("arithmetic on text that may not be a number can run commands", evaluates=True)
         for name in {before or after for before, after in _CHANGED_NAME.findall(expression)}:
             if steers_programs(name, NUMBER):
                 self.doubt(f"{name} changes what programs run")
+            self.shell = self.shell.set(name, Argument(NUMBER))
 
     def _fields(self, word: Word) -> list[Argument]:
         fields: list[Argument] = []
@@ -140,9 +107,9 @@ class Expander:
         for piece in self._tilde(word):
             value = self._piece(piece)
             inherited |= value.glob
-            quoted = isinstance(piece, Arithmetic | Array) or (piece.quoted and not _is_list(piece))
-            splits_unseen |= ANYTHING in value.text and not quoted
-            chunks = [value.text] if quoted else _BLANKS.split(value.text)
+            quoted = isinstance(piece, Arithmetic | Array) or piece.quoted
+            splits_unseen |= ANYTHING in value.text and (not quoted or _is_list(piece))
+            chunks = value.text.split(ITEM) if quoted else _BLANKS.split(value.text)
             self.interpreter.budget.spend(len(chunks))
             for index, chunk in enumerate(chunks):
                 if index:
@@ -159,7 +126,7 @@ class Expander:
             return word
         if not (found := re.match(r"(\w+=)?~([\w.+-]*)(?=/|$)", first.text)):
             return word
-        homes = {"": self.lookup("HOME").text, "+": self.cwd, "-": ANYTHING, "root": "/root"}
+        homes = {"": self._lookup("HOME").text, "+": self.shell.cwd, "-": ANYTHING, "root": "/root"}
         home = (found[1] or "") + homes.get(found[2], f"/home/{found[2]}")
         return (Text(home, True), Text(first.text[found.end() :], False), *word[1:])
 
@@ -171,7 +138,7 @@ class Expander:
             case Variable():
                 return self._variable(piece)
             case Substitution():
-                printed = self.interpreter.run_script(piece.script, self.cwd)
+                printed = self.interpreter.run_script(piece.script, self.shell)
                 return Argument("/dev/fd/63" if piece.as_file else printed.rstrip("\n"))
             case Arithmetic():
                 self.calculate(self.text(piece.expression).text)
@@ -180,10 +147,18 @@ class Expander:
                 items = [value for item in piece.items for value in self.arguments(item)]
                 if any(value.text.startswith("[") for value in items):
                     self.doubt("an array's subscript can run commands", evaluates=True)
-                return Argument(" ".join(item.text for item in items), any(item.glob for item in items))
+                return array_of(items)
+
+    def _lookup(self, name: str) -> Argument:
+        if value := self.shell.get(name):
+            return value if len(value.text) <= MAX_VALUE else Argument(ANYTHING)
+        if is_secret_variable(name):
+            self.interpreter.note(Part(self.source, secret=f"${name}"))
+        known = {"HOME": self.interpreter.paths.place.home, "PWD": self.shell.cwd, "IFS": " "}
+        return Argument(known.get(name, NUMBER if name in _COUNTERS else ANYTHING))
 
     def _variable(self, variable: Variable) -> Argument:
-        value = self.lookup(variable.name)
+        value = self._lookup(variable.name)
         modifier = self.text(variable.modifier).text
         if variable.sigil == "!" or re.match(r"(\[.*\])?(@|:?=)", modifier):
             self.doubt("it has an expansion that can assign or run commands", evaluates=True)
@@ -191,15 +166,32 @@ class Expander:
             self.calculate(modifier)
         if variable.sigil == "#":
             return Argument(NUMBER)
-        keeps_value = re.match(r":?[-?]|\[", modifier) or (modifier == "%/" and value.text != "/")
+        if value.text.startswith(ITEM):
+            return _items(value, modifier)
+        keeps_value = re.match(r":?[-?]", modifier) or (modifier == "%/" and value.text != "/")
         return value if not modifier or (keeps_value and value.text) else Argument(ANYTHING)
 
 
 def _is_list(piece: Piece) -> bool:
-    """`"$@"` and `"${a[@]}"` may be several words, though quoted."""
+    """`"$@"` and `"${a[@]}"` are several words, though quoted."""
     if not isinstance(piece, Variable):
         return False
-    return piece.name == "@" or any(isinstance(p, Text) and p.text.startswith("[") for p in piece.modifier)
+    return piece.name == "@" or any(isinstance(p, Text) and p.text.startswith("[@]") for p in piece.modifier)
+
+
+def array_of(items: list[Argument]) -> Argument:
+    return Argument(ITEM + "".join(item.text + ITEM for item in items), any(item.glob for item in items))
+
+
+def _items(array: Argument, subscript: str) -> Argument:
+    items = array.text.split(ITEM)[1:-1]
+    if items and subscript == "[@]":
+        return Argument(ITEM.join(items), array.glob)
+    # A listing may be empty, which would make the next item the first.
+    first_is_sure = len(items) == 1 or (items and is_known(items[0]))
+    return (
+        Argument(items[0], array.glob) if first_is_sure and subscript in ("", "[0]") else Argument(ANYTHING)
+    )
 
 
 _OPEN, _COMMA, _CLOSE = Text("{", False), Text(",", False), Text("}", False)

@@ -1,4 +1,4 @@
-"""Walks a script's tree and notes every part that could run, in every folder the shell could be in.
+"""Walks a script's tree and notes every part that could run, in every state the shell could be in.
 
 Both sides of each branch are taken. A node that is not understood is a part that asks, and the
 commands inside it are still noted, so that a deny holds there too.
@@ -6,19 +6,33 @@ commands inside it are still noted, so that a deny holds there too.
 
 from collections.abc import Iterable, Iterator
 from functools import cache
+from typing import NamedTuple
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from cockpit.policy.builtins import Flow, Folders, assign, merged, run_simple
+from cockpit.policy.builtins import assign, run_simple
 from cockpit.policy.expansion import Expander
 from cockpit.policy.outline import read_script
 from cockpit.policy.paths import Paths
 from cockpit.policy.redirects import open_redirects
 from cockpit.policy.syntax import Effort, Script, Simple, Snippet, check_nesting
-from cockpit.policy.values import ANYTHING, EVERYTHING, LISTED, MARKS, Argument, Part
+from cockpit.policy.values import ANYTHING, EVERYTHING, LISTED, MARKS, Argument, Part, Shell
 
-MAX_TURNS = 8
+MAX_SHELLS = 16
+MAX_ITERATIONS = 64
+
+Shells = tuple[Shell, ...]
+
+
+class Flow(NamedTuple):
+    succeeded: Shells
+    failed: Shells
+    printed: str = ANYTHING
+
+    @property
+    def either(self) -> Shells:
+        return _merged(self.succeeded + self.failed)
 
 
 @cache
@@ -32,7 +46,7 @@ def follow(command: str, paths: Paths, parts: list[Part]) -> None:
     script = read_script(command, interpreter.budget)
     if MARKS.search(command):
         script.problem = "it has a code point that is not a character"
-    interpreter.run_script(script, paths.place.cwd, stdin="")
+    interpreter.run_script(script, Shell(paths.place.cwd), stdin="")
 
 
 class _Interpreter:
@@ -40,19 +54,18 @@ class _Interpreter:
         self.paths = paths
         self.parts = parts
         self.budget = Effort()
-        self.assigned: dict[str, list[Argument]] = {}
-        self.spare_guesses = 500
+        self.iterations = 200
         self.depth = 0
 
     def note(self, part: Part) -> None:
         self.parts.append(part)
 
-    def run_text(self, text: str, cwd: str, source: Snippet, stdin: str) -> str:
-        return self.run_script(read_script(text, self.budget, self.depth, source), cwd, stdin)
+    def run_text(self, text: str, shell: Shell, source: Snippet, stdin: str) -> str:
+        return self.run_script(read_script(text, self.budget, self.depth, source), shell, stdin)
 
-    def run_script(self, script: Script, cwd: str, stdin: str = ANYTHING) -> str:
+    def run_script(self, script: Script, shell: Shell, stdin: str = ANYTHING) -> str:
         self.budget.spend(20 + len(script.outline))
-        return _Walk(self, script).run(cwd, stdin)
+        return _Walk(self, script).run(shell, stdin)
 
 
 class _Walk:
@@ -60,82 +73,82 @@ class _Walk:
         self.interpreter = interpreter
         self.script = script
         self.reached: set[int] = set()
-        self.jumps: list[str] = []
+        self.jumps: list[Shell] = []
 
-    def run(self, cwd: str, stdin: str) -> str:
+    def run(self, shell: Shell, stdin: str) -> str:
         script = self.script
         root = Parser(_language()).parse(script.outline.encode()).root_node
         problem = script.problem or ("bash would not accept its syntax" if root.has_error else "")
-        flow = Flow((cwd,), ()) if root.has_error else self.visit(root, (cwd,), stdin)
+        flow = Flow((shell,), ()) if root.has_error else self.visit(root, (shell,), stdin)
         if missed := [simple for at, simple in script.simples.items() if at not in self.reached]:
             problem = problem or "its syntax is not understood"
         if problem:
             self.interpreter.note(Part(script.source, concern=problem))
         for simple in missed:
             if simple.is_head:
-                self._head(simple, (cwd,))
+                for word in simple.words:
+                    self._expander(simple, shell).text(word)
             else:
-                flow = self._simple(simple, flow.either or (cwd,), ANYTHING)
+                flow = self._simple(simple, flow.either or (shell,), ANYTHING)
         return flow.printed
 
-    def visit(self, node: Node, folders: Folders, stdin: str) -> Flow:
+    def visit(self, node: Node, shells: Shells, stdin: str) -> Flow:
         if node.type == "command" and node.text == b"w":
-            return self._simple(self._at(node), folders, stdin)
+            return self._simple(self._at(node), shells, stdin)
         self.interpreter.depth += 1
         check_nesting(self.interpreter.depth)
-        flow = self._compound(node, folders, stdin)
+        flow = self._compound(node, shells, stdin)
         self.interpreter.depth -= 1
         return flow
 
-    def _compound(self, node: Node, folders: Folders, stdin: str) -> Flow:
+    def _compound(self, node: Node, shells: Shells, stdin: str) -> Flow:
         match node.type:
             case "program" | "compound_statement" | "do_group" | "else_clause":
-                return self._sequence(node.children, folders, stdin)
+                return self._sequence(node.children, shells, stdin)
             case "subshell":
-                return Flow(folders, folders, self._sequence(node.children, folders, stdin).printed)
+                return Flow(shells, shells, self._sequence(node.children, shells, stdin).printed)
             case "list" | "pipeline" | "redirected_statement" | "negated_command":
-                return self._chain(node, folders, stdin)
-            case "if_statement" | "elif_clause" | "case_statement" | "case_item":
-                return self._branches(node, folders, stdin)
-            case "for_statement" | "while_statement":
-                return self._loop(node, folders, stdin)
+                return self._chain(node, shells, stdin)
+            case "if_statement":
+                return self._if(node, shells, stdin)
+            case "for_statement":
+                return self._for(node, shells, stdin)
+            case "while_statement":
+                return self._repeat(node.children, shells, stdin)
+            case "case_statement":
+                return self._case(node, shells, stdin)
             case "function_definition":
-                return self._function(node, folders)
+                return self._function(node, shells)
         self.interpreter.note(Part(self.script.source, concern="its syntax is not understood"))
-        return Flow(folders, folders)
+        return Flow(shells, shells)
 
     def _at(self, node: Node) -> Simple:
         self.reached.add(node.start_byte)
         return self.script.simples[node.start_byte]
 
-    def _simple(self, simple: Simple, folders: Folders, stdin: str) -> Flow:
-        flows = [run_simple(simple, expander, stdin) for expander in self._tries(simple, folders)]
-        printed = dict.fromkeys(flow.printed for flow in flows)
-        self.jumps += [cwd for flow in flows if flow.jumps for cwd in flow.succeeded]
+    def _simple(self, simple: Simple, shells: Shells, stdin: str) -> Flow:
+        self.interpreter.budget.spend(sum(30 + len(shell.variables) for shell in shells))
+        outcomes = [run_simple(simple, shell, stdin, self.interpreter) for shell in shells]
+        self.jumps += [shell for outcome in outcomes if outcome.jumps for shell in outcome.succeeded]
         return Flow(
-            merged(cwd for flow in flows for cwd in flow.succeeded),
-            merged(cwd for flow in flows for cwd in flow.failed),
-            _agreed(printed) if len(folders) > 1 else "\n".join(printed),
+            _merged(shell for outcome in outcomes for shell in outcome.succeeded),
+            _merged(shell for outcome in outcomes for shell in outcome.failed),
+            _agreed(outcome.printed for outcome in outcomes),
         )
 
-    def _head(self, head: Simple, folders: Folders) -> None:
-        for expander in self._tries(head, folders):
-            for word in head.words:
-                expander.text(word)
-
-    def _sequence(self, nodes: list[Node], folders: Folders, stdin: str) -> Flow:
-        flow = Flow(folders, ())
+    def _sequence(self, nodes: list[Node], shells: Shells, stdin: str) -> Flow:
+        flow = Flow(shells, ())
         printed: list[str] = []
         for node in nodes:
             if node.is_named:
-                folders = flow.either or folders
-                flow = self.visit(node, folders, stdin if not printed else _rest_of(stdin))
+                shells = flow.either or shells
+                flow = self.visit(node, shells, stdin if not printed else _rest_of(stdin))
                 printed.append(flow.printed)
             elif node.type == "&":
-                flow = Flow(folders, ())
+                flow = Flow(shells, ())
         return flow._replace(printed=printed[0] if len(printed) == 1 else _mixed(printed))
 
-    def _chain(self, node: Node, folders: Folders, stdin: str) -> Flow:
+    def _chain(self, node: Node, shells: Shells, stdin: str) -> Flow:
         """Pipelines joined by `&&` and `||`. The grammar's own grouping of these is not always bash's."""
         pipelines: list[tuple[str, list[Node]]] = [("", [])]
         for leaf in _flattened(node):
@@ -143,69 +156,94 @@ class _Walk:
                 pipelines.append((leaf.type, []))
             else:
                 pipelines[-1][1].append(leaf)
-        flow, printed = Flow(folders, ()), []
+        flow, printed = Flow(shells, ()), []
         for operator, leaves in pipelines:
             entering = flow.failed if operator == "||" else flow.succeeded
-            result = self._pipeline(leaves, entering or folders, _rest_of(stdin) if operator else stdin)
+            result = self._pipeline(leaves, entering or shells, _rest_of(stdin) if operator else stdin)
             printed.append(result.printed)
             if operator == "||":
-                flow = Flow(merged(flow.succeeded + result.succeeded), result.failed)
+                flow = Flow(_merged(flow.succeeded + result.succeeded), result.failed)
             else:
-                flow = Flow(result.succeeded, merged(flow.failed + result.failed))
+                flow = Flow(result.succeeded, _merged(flow.failed + result.failed))
         return flow._replace(printed=printed[0] if len(printed) == 1 else _mixed(printed))
 
-    def _pipeline(self, leaves: list[Node], folders: Folders, stdin: str) -> Flow:
+    def _pipeline(self, leaves: list[Node], shells: Shells, stdin: str) -> Flow:
         stages = [
             index for index, leaf in enumerate(leaves) if leaf.is_named and leaf.type != "file_redirect"
         ]
-        flow = Flow(folders, folders, stdin)
+        flow = Flow(shells, shells, stdin)
         for index in stages:
             stdin = flow.printed
             for after in leaves[index + 1 : index + 2]:
                 if after.type == "file_redirect":
                     simple = self._at(after.children[-1])
                     stdin = _agreed(
-                        open_redirects(simple, each, stdin) for each in self._tries(simple, folders)
+                        open_redirects(simple, self._expander(simple, shell), stdin) for shell in shells
                     )
-            flow = self.visit(leaves[index], folders, stdin)
+            flow = self.visit(leaves[index], shells, stdin)
         if len(stages) > 1:
-            return Flow(folders, folders, flow.printed)
+            return Flow(shells, shells, flow.printed)
         negated = sum(leaf.type == "!" for leaf in leaves) % 2
         return Flow(flow.failed, flow.succeeded) if negated else flow
 
-    def _branches(self, node: Node, folders: Folders, stdin: str) -> Flow:
-        """Any of the commands in it may run, or not."""
-        for child in node.named_children:
-            if (
-                (head := self.script.simples.get(child.start_byte))
-                and head.is_head
-                and child.type != "case_item"
-            ):
-                self._head(self._at(child), folders)
-            else:
-                folders = merged(folders + self.visit(child, folders, _rest_of(stdin)).either)
-        return Flow(folders, folders)
+    def _if(self, node: Node, shells: Shells, stdin: str) -> Flow:
+        ends: Shells = ()
+        stdin = _rest_of(stdin)
+        clauses = [child for child in node.children if child.type.endswith("_clause")]
+        for clause in [node, *clauses]:
+            children = [child for child in clause.children if not child.type.endswith("_clause")]
+            then = next((index for index, child in enumerate(children) if child.type == "then"), 0)
+            test = self._sequence(children[:then], shells, stdin)
+            ends += self._sequence(children[then:], test.succeeded or shells, stdin).either
+            shells = test.failed or shells
+        ends = _merged(ends + shells)
+        return Flow(ends, ends)
 
-    def _loop(self, node: Node, folders: Folders, stdin: str) -> Flow:
-        """Goes round again while that brings a new folder, and once more if it sets a variable."""
-        body = list(node.named_children)
-        if node.type == "for_statement":
-            head = self._at(body.pop(0))
-            for expander in self._tries(head, folders):
-                values = [value for word in head.words[2:] for value in expander.arguments(word)]
-                for value in values or [Argument(ANYTHING)]:
-                    assign(expander.text(head.words[0]).text, value, expander)
-        for turn in range(MAX_TURNS):
-            before, assigned, jumps = folders, dict(self.interpreter.assigned), len(self.jumps)
-            test = self._sequence(body[:-1], folders, _rest_of(stdin))
-            flow = self.visit(body[-1], test.either or folders, _rest_of(stdin))
-            folders = merged((*folders, *test.either, *flow.either, *self.jumps[jumps:]))
-            folders = (_agreed(folders),) if turn > 1 else folders
-            if folders == before and (turn or assigned == self.interpreter.assigned):
+    def _for(self, node: Node, shells: Shells, stdin: str) -> Flow:
+        head = self._at(node.named_children[0])
+        ends, printed = shells, []
+        name = self._expander(head, shells[0]).text(head.words[0]).text
+        values = dict.fromkeys(
+            value
+            for shell in shells
+            for word in head.words[2:]
+            for value in self._expander(head, shell).arguments(word)
+        )
+        self.interpreter.iterations -= len(values)
+        too_many = len(values) > MAX_ITERATIONS or (len(values) > 1 and self.interpreter.iterations < 0)
+        for value in [Argument(ANYTHING)] if too_many or not values else values:
+            entering = _merged(assign(name, value, self._expander(head, shell)) for shell in ends)
+            flow = self._repeat(node.named_children[-1:], entering, stdin)
+            ends = flow.either
+            printed.append(flow.printed)
+        ends = _merged(ends + shells)
+        return Flow(ends, ends, _mixed(printed))
+
+    def _repeat(self, nodes: list[Node], shells: Shells, stdin: str) -> Flow:
+        """Follows a loop until it brings no new state, forgetting what keeps changing."""
+        for turn in range(MAX_ITERATIONS):
+            jumps = len(self.jumps)
+            test = self._sequence(nodes[:-1], shells, _rest_of(stdin))
+            flow = self.visit(nodes[-1], test.either or shells, _rest_of(stdin))
+            reached = _merged((*shells, *test.either, *flow.either, *self.jumps[jumps:]))
+            reached = (_widened(reached),) if turn > 1 else reached
+            if set(reached) == set(shells):
                 break
-        return Flow(folders, folders, _mixed([flow.printed]))
+            shells = reached
+        return Flow(shells, shells, _mixed([flow.printed]))
 
-    def _function(self, node: Node, folders: Folders) -> Flow:
+    def _case(self, node: Node, shells: Shells, stdin: str) -> Flow:
+        ends = shells
+        for child in node.named_children:
+            head = self._at(child)
+            for shell in shells:
+                for word in head.words:
+                    self._expander(head, shell).text(word)
+            if child.type == "case_item":
+                ends += self._sequence(child.named_children[1:], shells, _rest_of(stdin)).either
+        return Flow(_merged(ends), _merged(ends))
+
+    def _function(self, node: Node, shells: Shells) -> Flow:
         head = self._at(node.named_children[0])
         inside = [s for at, s in self.script.simples.items() if node.start_byte < at < node.end_byte]
         calls = sum(simple is not head and simple.words[:1] == head.words[:1] for simple in inside)
@@ -216,17 +254,13 @@ class _Walk:
         )
         for child in node.named_children[1:]:
             if child.type == "file_redirect":
-                self._simple(self._at(child.children[-1]), folders, ANYTHING)
+                self._simple(self._at(child.children[-1]), shells, ANYTHING)
             else:
-                self.visit(child, folders, ANYTHING)
-        return Flow(folders, folders)
+                self.visit(child, shells, ANYTHING)
+        return Flow(shells, shells)
 
-    def _tries(self, simple: Simple, folders: Folders) -> Iterator[Expander]:
-        for cwd in folders:
-            expander = Expander(self.interpreter, cwd, simple.source)
-            for _ in expander.each_guess():
-                self.interpreter.budget.spend(30)
-                yield expander
+    def _expander(self, simple: Simple, shell: Shell) -> Expander:
+        return Expander(self.interpreter, shell, simple.source)
 
 
 def _flattened(node: Node) -> Iterator[Node]:
@@ -237,6 +271,20 @@ def _flattened(node: Node) -> Iterator[Node]:
             pending += reversed(node.children)
         else:
             yield node
+
+
+def _merged(shells: Iterable[Shell]) -> Shells:
+    distinct = tuple(dict.fromkeys(shells))
+    return distinct if len(distinct) <= MAX_SHELLS else (_widened(distinct),)
+
+
+def _widened(shells: Shells) -> Shell:
+    """One state that stands for them all."""
+    shared = frozenset.intersection(*(shell.variables for shell in shells))
+    differing = {name for shell in shells for name, _ in shell.variables - shared}
+    return Shell(
+        _agreed(shell.cwd for shell in shells), shared | {(n, Argument(ANYTHING)) for n in differing}
+    )
 
 
 def _agreed(texts: Iterable[str]) -> str:

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from cockpit.policy.denials import denial_for, vital_folder
-from cockpit.policy.expansion import Expander, Interpreter
+from cockpit.policy.expansion import Interpreter
 from cockpit.policy.options import Options, parse_options
 from cockpit.policy.paths import Depth
 from cockpit.policy.programs import Program, flags
 from cockpit.policy.scripts import script_concern
-from cockpit.policy.syntax import check_nesting
+from cockpit.policy.syntax import Snippet, check_nesting
 from cockpit.policy.values import (
     ANYTHING,
     EVERYTHING,
@@ -20,6 +20,7 @@ from cockpit.policy.values import (
     Argument,
     Arguments,
     Part,
+    Shell,
     absolute,
     is_known,
     shown,
@@ -33,15 +34,13 @@ _HARMLESS_GIT_SETTING = re.compile(
 @dataclass(slots=True)
 class Invocation:
     arguments: Arguments
-    cwd: str
+    shell: Shell
     stdin: str
-    expander: Expander
+    source: Snippet
+    interpreter: Interpreter
     dispatch: Callable[["Invocation"], str]
+    environment: frozenset[tuple[str, Argument]] = frozenset()
     wrappers: tuple[tuple[tuple[str, ...], int], ...] = ()
-
-    @property
-    def interpreter(self) -> Interpreter:
-        return self.expander.interpreter
 
     def run(self, arguments: Arguments, own_words: int) -> str:
         """Follows a wrapper to its command."""
@@ -51,13 +50,14 @@ class Invocation:
         return self.dispatch(inner) if arguments else ""
 
     def run_text(self, script: str, parameters: Arguments = ()) -> str:
-        """Follows a script into another shell."""
-        for number, value in enumerate(parameters[:10]):
-            self.expander.remember(str(number), value)
-        return self.interpreter.run_text(script, self.cwd, self.expander.source, self.stdin and ANYTHING)
+        """Follows a script into another shell, which may or may not inherit the variables."""
+        variables = {name: Argument(ANYTHING) for name, _ in self.shell.variables} | dict(self.environment)
+        variables |= {str(number): value for number, value in enumerate(parameters[:10])}
+        shell = Shell(self.shell.cwd, frozenset(variables.items()))
+        return self.interpreter.run_text(script, shell, self.source, self.stdin and ANYTHING)
 
     def inspect(self, part: Part, values: Arguments | list[Argument], depth: Depth) -> None:
-        self.interpreter.paths.inspect(part, values, self.cwd, depth)
+        self.interpreter.paths.inspect(part, values, self.shell.cwd, depth)
 
     def selects_a_secret(self, pattern: str) -> bool:
         """Whether a pattern for names, as `find -name` takes, picks out secrets."""
@@ -66,11 +66,11 @@ class Invocation:
     def listing(self, part: Part, roots: Arguments) -> str:
         """What is known of the names under these roots."""
         paths = self.interpreter.paths
-        risky = any(paths.is_secret(root, self.cwd, "tree") for root in roots)
+        risky = any(paths.is_secret(root, self.shell.cwd, "tree") for root in roots)
         return ANYTHING if risky or (part.outside and not paths.place.confined) else LISTED
 
     def is_vital(self, roots: Arguments) -> bool:
-        return bool(vital_folder(roots, self.cwd, self.interpreter.paths.place))
+        return bool(vital_folder(roots, self.shell.cwd, self.interpreter.paths.place))
 
 
 def check_flags(call: Invocation, part: Part, name: str, program: Program, options: Options) -> None:
@@ -86,7 +86,7 @@ def check_flags(call: Invocation, part: Part, name: str, program: Program, optio
     call.inspect(part, options.values(flags(program.files)), "contents")
     for folder in options.values(flags(program.chdir)):
         call.inspect(part, [folder], "names")
-        call.cwd = absolute(folder.text, call.cwd)
+        call.shell = call.shell._replace(cwd=absolute(folder.text, call.shell.cwd))
 
 
 def by_table(call: Invocation, part: Part, name: str, program: Program, arguments: Arguments) -> str:
@@ -100,14 +100,14 @@ def by_table(call: Invocation, part: Part, name: str, program: Program, argument
     if program.script:
         options = _without_script(part, program, options)
     if program.script in ("sed", "yq") and options.resembling(flags(program.unsafe)):
-        call.interpreter.paths.note_writes(part, options.operands, call.cwd)
+        call.interpreter.paths.note_writes(part, options.operands, call.shell.cwd)
     part.concern = part.concern or _argument_concern(name, program, arguments, options)
     _inspect_reads(call, part, name, program, options)
     return _printed(call, part, name, program, options)
 
 
 def _note_write(call: Invocation, part: Part, name: str, program: Program, options: Options) -> None:
-    paths, cwd = call.interpreter.paths, call.cwd
+    paths, cwd = call.interpreter.paths, call.shell.cwd
     part.concern = f"{shown(name)} {program.does or program.denied}"
     part.destroys = program.destroys
     part.denial = denial_for(name, program, options, cwd, paths.place)

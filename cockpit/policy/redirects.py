@@ -24,7 +24,9 @@ def open_redirects(simple: Simple, expander: Expander, stdin: str) -> str:
         for target in expander.arguments(redirect.target):
             if not (operator.endswith("&") and _DESCRIPTOR.fullmatch(target.text)):
                 part = Part(redirect.source, plumbing=True)
-                _open(part, target, operator not in ("<", "<&"), expander.cwd, expander.interpreter.paths)
+                _open(
+                    part, target, operator not in ("<", "<&"), expander.shell.cwd, expander.interpreter.paths
+                )
                 expander.interpreter.note(part)
     return stdin
 

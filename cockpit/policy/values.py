@@ -19,7 +19,9 @@ LISTED = "\ufdd1"
 NUMBER = "\ufdd2"
 EVERYTHING = f"{ANYTHING}\ufdd3{ANYTHING}"
 """All the names in a system folder or a home. To whatever does not look for it, it is `ANYTHING`."""
-MARKS = re.compile("[\ufdd0-\ufdd3]")
+ITEM = "\ufdd4"
+"""Stands before, between and after the items of an array."""
+MARKS = re.compile("[\ufdd0-\ufdd4]")
 _PROCESS_LINK = re.compile(
     r"^/+proc/+[^/]+(/task/[^/]+)?/+(?:(root)|cwd|fd/\d+)(?=/)|^/dev/fd(/\d+)?(?=/\.\.)"
 )
@@ -66,6 +68,20 @@ def absolute(path: str, cwd: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
+class Shell(NamedTuple):
+    """One state that the shell could be in."""
+
+    cwd: str
+    variables: frozenset[tuple[str, Argument]] = frozenset()
+
+    def get(self, name: str) -> Argument | None:
+        return next((value for key, value in self.variables if key == name), None)
+
+    def set(self, name: str, value: Argument) -> "Shell":
+        others = {pair for pair in self.variables if pair[0] != name}
+        return Shell(self.cwd, frozenset({*others, (name, value)}))
+
+
 @dataclass(slots=True)
 class Part:
     """One thing that a command does, before any rule is applied. With nothing against it, it is a read."""
@@ -75,12 +91,12 @@ class Part:
     """Its words, for rules to match: as written, then by its plain name and without global options."""
     concern: str = ""
     """Why it is not a read."""
+    turned_by: str = ""
+    """The flag or script that turns a reader into something else."""
     evaluates: bool = False
     """The shell would take text in it for code, as it does in arithmetic."""
     destroys: bool = False
     """It deletes or discards something, which makes it the part to show first."""
-    turned_by: str = ""
-    """The flag or script that turns a reader into something else."""
     denial: str = ""
     """Why it is denied, whatever the rules say."""
     secret: str = ""

@@ -46,7 +46,7 @@ def _past_assignments(call: Invocation, part: Part, words: Arguments) -> Argumen
         if "=" not in word.text and word.text != "-":
             return words[index:]
         variable, _, value = word.text.partition("=")
-        call.expander.remember(variable, Argument(value, word.glob))
+        call.environment |= {(variable, Argument(value, word.glob))}
         if steers_programs(variable, value) or not is_known(variable):
             part.concern = f"{shown(variable)} changes what programs run"
     return ()

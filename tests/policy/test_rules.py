@@ -46,7 +46,7 @@ def test_an_allow_rule_covers_only_its_own_part_and_no_secret():
 def test_a_variable_gets_round_no_rule():
     policy = Policy([Rule("deny", "git push"), Rule("allow", "git"), Rule("allow", "cat")])
     commands = ("s=push; git $s", "for s in log push; do git $s; done", "s=log; git $s", "f=a; cat $f")
-    assert verdicts(policy, *commands) == verdicts(policy, *commands, place=HOST) == "deny deny ask ask"
+    assert verdicts(policy, *commands) == verdicts(policy, *commands, place=HOST) == "deny deny allow allow"
 
 
 def test_a_rule_holds_for_other_names_of_a_program_and_past_unknown_flags():
@@ -98,7 +98,7 @@ def test_on_the_host_a_path_cannot_leave_by_a_flag_or_a_process():
 
 def test_the_files_profile_overwrites_nothing_and_stays_in_the_workspace():
     policy = Policy(profile="files")
-    assert verdicts(policy, "mkdir -p a/b", "mv -n *.jpg a") == "allow allow"
+    assert verdicts(policy, "mkdir -p a/b", 'for f in *.jpg; do mv -n "$f" a; done') == "allow allow"
     commands = ('mv -n a "/tmp/b c"', "mv -n -t/tmp a", "cp -n --update=all a b", "cp -n a .git/hooks/b")
     assert verdicts(policy, *commands, place=HOST) == "ask ask ask ask"
 
