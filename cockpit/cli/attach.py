@@ -58,7 +58,7 @@ async def _print(args: Args) -> int:
         )
     for id, state, live in zip(ids, states, was_live, strict=True):
         if live and not state.closed:
-            raise CockpitError(f"{ended_abruptly(id)} To go on: cockpit resume {id}")
+            raise CockpitError(f"{ended_abruptly(state)} To go on: cockpit resume {id}")
     return 0
 
 

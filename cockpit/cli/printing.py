@@ -14,6 +14,7 @@ from cockpit.cli.output import complain
 from cockpit.cli.progress import Bodies, Progress
 from cockpit.protocol import events as ev
 from cockpit.protocol.client import Client
+from cockpit.protocol.errors import ConnectionLost
 from cockpit.protocol.requests import Follow, ReadBodies
 from cockpit.state import SessionState, apply
 from cockpit.state.live import follow
@@ -22,6 +23,7 @@ from cockpit.store import event_line
 Renderer = Callable[[Sequence[ev.Event]], Awaitable[bytes]]
 
 _BATCH_EVENTS = 32
+_RETRY_SECONDS = 1
 
 
 def renderer(session: str, bodies: Bodies, *, as_json: bool, among_others: bool = False) -> Renderer:
@@ -47,7 +49,11 @@ async def print_session(
     """Follows it to its end. With `this_run`, what came before its latest resume is left out."""
 
     async def bodies(seqs: list[int]) -> dict[int, bytes]:
-        return await client.call(ReadBodies(id, tuple(seqs)))
+        while True:
+            try:
+                return await client.call(ReadBodies(id, tuple(seqs)))
+            except ConnectionLost:
+                await asyncio.sleep(_RETRY_SECONDS)
 
     render, state = renderer(id, bodies, as_json=as_json, among_others=among_others), SessionState()
     held: list[ev.Event] = []

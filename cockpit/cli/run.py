@@ -1,5 +1,6 @@
 """Commands that start sessions: bare `cockpit`, `run` and `demo`; and `tasks`, which lists the samples."""
 
+import asyncio
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
@@ -21,6 +22,8 @@ if TYPE_CHECKING:
     from cockpit.ui.start import Startup
 
 RECORDING = Path(__file__).with_name("demo.jsonl")
+_START_SECONDS = 3
+"""How long `--detach` stays to see a start fail. One that builds an image is not waited for."""
 
 
 def add_commands(parser: Parser) -> None:
@@ -123,13 +126,19 @@ def _start(args: Args, launches: Sequence[Launch], *, offers_to_attach: bool = F
 
 
 async def _detach(launches: Sequence[Launch], *, as_json: bool) -> int:
+    from cockpit.state.live import failure_to_start
+
     async with open_client() as client:
+        ids = []
         for launch in await set_apart(client, launches):
             for notice in launch.notices:
                 output.complain(notice)
-            id = await client.call(requests.Start(replace(launch, attended=True).as_data()))
+            ids.append(id := await client.call(requests.Start(replace(launch, attended=True).as_data())))
             output.say_json({"session": id}) if as_json else output.say(id)
-    return 0
+        failures = await asyncio.gather(*(failure_to_start(client, id, _START_SECONDS) for id in ids))
+    for why in dict.fromkeys(filter(None, failures)):
+        output.complain(why)
+    return int(any(failures))
 
 
 async def _quickest_sandbox(settings: Settings) -> tuple[str | None, str]:

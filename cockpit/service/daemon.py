@@ -9,13 +9,16 @@ import os
 import signal
 import socket
 from contextlib import suppress
-from typing import TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar, cast
 
 from cockpit.protocol import requests as r
 from cockpit.protocol.errors import CockpitError
 from cockpit.service import sockets, wire
 from cockpit.service.local import LocalClient
 from cockpit.system.tasks import Chores
+
+if TYPE_CHECKING:
+    from cockpit.service.session import Session
 
 T = TypeVar("T")
 
@@ -33,7 +36,7 @@ class Service(LocalClient):
 
     async def run(self, starter: socket.socket) -> None:
         """Until its starter and its last session are gone, or it is told to end."""
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             asyncio.get_running_loop().add_signal_handler(number, setattr, self, "_stopping", True)
         streams = await asyncio.open_connection(sock=starter, limit=wire.LARGEST_REQUEST)
         serving = self._connections.start(wire.serve(*streams, self))
@@ -58,14 +61,17 @@ class Service(LocalClient):
         await self.close()
 
     async def call(self, request: r.Call[T]) -> T:
-        if isinstance(request, r.Close) and not request.unless_in_use:
-            self._withdraw(request.session)
         reply = await super().call(request)
         if isinstance(request, r.Start | r.Resume | r.Fork):
             await self._offer(cast(str, reply))
-        elif isinstance(request, r.Close) and reply:
-            self._withdraw(request.session)
         return reply
+
+    async def _close(self, session: "Session") -> None:
+        # The socket goes first: once the session is closed, the name may be its next holder's.
+        if server := self._servers.pop(session.id, None):
+            sockets.remove(session.id)
+            server.close()
+        await super()._close(session)
 
     def _unused(self, *, starter_may_attach: bool) -> set[str]:
         idle = (id for id, session in self.sessions.items() if session.is_idle and not self.attached[id])
@@ -80,11 +86,6 @@ class Service(LocalClient):
         self._servers[id] = await asyncio.start_server(
             self._accept, sock=listener, limit=wire.LARGEST_REQUEST
         )
-
-    def _withdraw(self, id: str) -> None:
-        if server := self._servers.pop(id, None):
-            sockets.remove(id)
-            server.close()
 
     def _accept(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         if why := sockets.why_refused(writer.get_extra_info("socket")):

@@ -140,13 +140,16 @@ class LocalClient:
                 session = await self._open(request.session)
                 if request.unless_in_use and (session.busy or self.attached[session.id] > 1):
                     return False
-                await (await self.hub()).close_session(session)
+                await self._close(session)
                 return True
             case r.Search() | r.Follow():
                 raise TypeError("A stream is not a call.")
             case _:
                 assert_never(request)
         return None
+
+    async def _close(self, session: Session) -> None:
+        await (await self.hub()).close_session(session)
 
     async def _open(self, id: str) -> Session:
         if session := self.sessions.get(id):

@@ -16,7 +16,7 @@ from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError, ConnectionLost
 from cockpit.service import sockets
 from cockpit.service.local import LocalClient
-from cockpit.service.wire import LARGEST_REPLY, RemoteClient
+from cockpit.service.wire import RemoteClient
 from cockpit.system import paths
 
 T = TypeVar("T")
@@ -42,10 +42,7 @@ class MachineClient:
             self._services[id, sockets.identity(id)] = service
             return cast(T, id)
         if isinstance(request, r.ListLive):
-            ids = sockets.session_ids()
-            # One that refuses is listed, so that attaching to it says why.
-            found = await asyncio.gather(*map(self._service_of, ids), return_exceptions=True)
-            return cast(T, [id for id, service in zip(ids, found, strict=True) if service])
+            return cast(T, sockets.session_ids())
         try:
             return await (await self._holder(request)).call(request)
         except CockpitError:
@@ -81,15 +78,15 @@ class MachineClient:
             self._services = {other: each for other, each in self._services.items() if each.is_open}
             if key[1] and (known := self._services.get(key)):
                 return known
-            if (connection := sockets.connect(id)) is None:
-                return None
             try:
+                if (connection := sockets.connect(id)) is None:
+                    return None
                 async with asyncio.timeout(_HELLO_SECONDS):
-                    service = await _open(connection, f"the service of session {id}")
+                    service = await RemoteClient.open(connection, f"the service of session {id}")
             except ConnectionLost:
                 return None
-            except TimeoutError:
-                raise CockpitError(f"The service of session {id} does not answer.") from None
+            except (TimeoutError, BlockingIOError):
+                raise CockpitError(f"The service of session {id} does not answer. Is it stopped?") from None
             self._services[key] = service
             return service
 
@@ -97,16 +94,13 @@ class MachineClient:
         async with self._connecting[None]:
             if not (self._own and self._own.is_open):
                 try:
-                    self._own = await _open(await asyncio.to_thread(_start_service), "Cockpit's service")
+                    connection = await asyncio.to_thread(_start_service)
+                    self._own = await RemoteClient.open(connection, "Cockpit's service")
                 except ConnectionLost:
                     raise CockpitError(
                         f"Cockpit's service did not start. See {paths.faults_log()}."
                     ) from None
             return self._own
-
-
-async def _open(connection: socket.socket, name: str) -> RemoteClient:
-    return await RemoteClient.open(*await asyncio.open_connection(sock=connection, limit=LARGEST_REPLY), name)
 
 
 def _start_service() -> socket.socket:

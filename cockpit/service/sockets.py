@@ -21,11 +21,20 @@ def folder() -> Path:
 
 
 def session_ids() -> list[str]:
-    """A service that was killed leaves its sockets behind, so some of these may not answer."""
+    """A service that was killed leaves its sockets behind. One that is slow or refuses still counts."""
     try:
-        return sorted(name for name in os.listdir(folder()) if name.isalnum())
+        return sorted(filter(_is_served, os.listdir(folder())))
     except FileNotFoundError:
         return []
+
+
+def _is_served(session: str) -> bool:
+    try:
+        if connection := connect(session):
+            connection.close()
+    except BlockingIOError:
+        return True
+    return connection is not None
 
 
 def identity(session: str) -> tuple[int, int] | None:
@@ -51,7 +60,7 @@ def remove(session: str) -> None:
 
 
 def connect(session: str) -> socket.socket | None:
-    """None if no service has that session."""
+    """None if no service has that session. Raises BlockingIOError if it has long taken no connection."""
     if not session.isalnum():
         return None
     connection = socket.socket(socket.AF_UNIX)
@@ -59,8 +68,10 @@ def connect(session: str) -> socket.socket | None:
     try:
         with _address(session) as address:
             connection.connect(address)
-    except OSError:
+    except OSError as error:
         connection.close()
+        if isinstance(error, BlockingIOError):
+            raise
         return None
     return connection
 

@@ -20,13 +20,14 @@ from cockpit.protocol.errors import CockpitError, ConnectionLost, UsageError
 from cockpit.protocol.search import Hit, resolve
 from cockpit.protocol.values import SessionSummary
 from cockpit.service import wire
-from cockpit.system.tasks import Chores
+from cockpit.system.tasks import Chores, to_the_end, within
 
 T = TypeVar("T")
 
 _PING_SECONDS = 10
 _ANSWER_SECONDS = 30
 _EXIT_SECONDS = 2
+_LONGEST_PAUSE = 10
 
 
 async def serve_stdio(client: Client) -> None:
@@ -53,7 +54,7 @@ async def serve_stdio(client: Client) -> None:
 
 
 class ViaClient:
-    """One machine. Once the connection is lost, the next `Follow` makes a new one, and all else fails."""
+    """One machine. While the connection is lost, requests fail, and it keeps trying to make a new one."""
 
     who = ""
 
@@ -65,15 +66,16 @@ class ViaClient:
         if not words:
             raise UsageError('--via needs a command, such as "ssh HOST".')
         self._argv, self._name = [*words, "cockpit", "serve", "--stdio"], f"`{command}`"
-        self._remote: wire.RemoteClient | None = None
-        self._connecting = asyncio.Lock()
+        self._latest: wire.RemoteClient | CockpitError | None = None
+        self._has_tried = asyncio.Event()
         self._chores = Chores()
+        self._keeping: asyncio.Task[None] | None = None
 
     async def call(self, request: r.Call[T]) -> T:
-        return await (self._remote or await self._connect()).call(request)
+        return await (await self._remote()).call(request)
 
     async def stream(self, request: r.Stream[T]) -> AsyncGenerator[T, None]:
-        remote = await self._connect()
+        remote = await self._remote()
         async with aclosing(remote.stream(request)) as replies:
             async for reply in replies:
                 yield replace(reply, machine=remote.host) if isinstance(reply, r.Batch) else reply
@@ -81,54 +83,81 @@ class ViaClient:
     async def close(self) -> None:
         await self._chores.cancel()
 
-    async def _connect(self) -> wire.RemoteClient:
-        async with self._connecting:
-            if not (self._remote and self._remote.is_open):
-                connected: asyncio.Future[wire.RemoteClient] = asyncio.get_running_loop().create_future()
-                self._chores.start(self._run(connected, is_first=self._remote is None))
-                self._remote = await asyncio.shield(connected)
-            return self._remote
+    async def _remote(self) -> wire.RemoteClient:
+        self._keeping = self._keeping or self._chores.start(self._keep_connected())
+        await self._has_tried.wait()
+        if isinstance(self._latest, wire.RemoteClient):
+            return self._latest
+        assert self._latest
+        raise self._latest.with_traceback(None)
 
-    async def _run(self, connected: asyncio.Future[wire.RemoteClient], *, is_first: bool) -> None:
+    async def _keep_connected(self) -> None:
+        pause = 0
+        while True:
+            try:
+                await self._connect(is_first=self._latest is None)
+                pause = 1
+            except CockpitError as error:
+                if self._latest is None:
+                    self._latest = error
+                    return self._has_tried.set()
+                self._latest, pause = error, min(pause + 1, _LONGEST_PAUSE)
+            await asyncio.sleep(pause)
+
+    async def _connect(self, *, is_first: bool) -> None:
         """The life of one connection. Only the first may ask for a password: later the screen is up."""
-        pipe = asyncio.subprocess.PIPE
+        ours, theirs = socket.socketpair()
         try:
-            process = await asyncio.create_subprocess_exec(
-                *self._argv,
-                stdin=pipe,
-                stdout=pipe,
-                stderr=pipe,
-                limit=wire.LARGEST_REPLY,
-                start_new_session=not is_first,
-            )
+            with theirs:
+                process = await asyncio.create_subprocess_exec(
+                    *self._argv,
+                    stdin=theirs.fileno(),
+                    stdout=theirs.fileno(),
+                    stderr=asyncio.subprocess.PIPE,
+                    start_new_session=not is_first,
+                )
         except OSError as error:
-            return connected.set_exception(UsageError(f"Cannot run {self._name}: {error.strerror}."))
-        assert process.stdin and process.stdout and process.stderr
+            ours.close()
+            raise UsageError(f"Cannot run {self._name}: {error.strerror}.") from None
+        assert process.stderr
         said = bytearray()
         hearing = asyncio.create_task(_keep_tail(process.stderr, said))
-        remote, failure = None, CockpitError()
         try:
             async with asyncio.timeout(None if is_first else _ANSWER_SECONDS):
-                remote = await wire.RemoteClient.open(process.stdout, process.stdin, self._name)
-            connected.set_result(remote)
-            # A link that has silently died must not pass for an agent that has nothing to say.
-            while True:
-                await asyncio.sleep(_PING_SECONDS)
-                await asyncio.wait_for(remote.call(r.ListLive()), _ANSWER_SECONDS)
-        except (CockpitError, TimeoutError) as error:
-            failure = error if isinstance(error, CockpitError) else ConnectionLost(f"{self._name} is silent.")
-        finally:
-            if remote:
-                await remote.close()
+                remote = await wire.RemoteClient.open(ours, self._name)
+            self._latest = remote
+            self._has_tried.set()
+            await _watch(remote)
+        except TimeoutError:
+            raise ConnectionLost(f"{self._name} is silent.") from None
+        except ConnectionLost as error:
             await asyncio.wait([hearing], timeout=_EXIT_SECONDS)
-            hearing.cancel()
-            with suppress(ProcessLookupError):
-                process.kill()
-        if not connected.done():
             last = said.decode(errors="replace").strip().rpartition("\n")[2]
             advice = f"It said: {last}" if last else "Check that `cockpit` is on the PATH there."
-            is_lost = isinstance(failure, ConnectionLost)
-            connected.set_exception(ConnectionLost(f"{failure} {advice}") if is_lost else failure)
+            raise ConnectionLost(f"{error} {advice}") from None
+        finally:
+            await to_the_end(_end(process))
+            hearing.cancel()
+
+
+async def _watch(remote: wire.RemoteClient) -> None:
+    """Until it is lost. A link that has silently died must not pass for an agent with nothing to say."""
+    try:
+        with suppress(CockpitError, TimeoutError):
+            while await remote.stays_open(_PING_SECONDS):
+                await within(_ANSWER_SECONDS, remote.call(r.ListLive()))
+    finally:
+        await remote.close()
+
+
+async def _end(process: asyncio.subprocess.Process) -> None:
+    """Its input is closed, so it has a moment to leave by itself."""
+    try:
+        await within(_EXIT_SECONDS, process.wait())
+    except TimeoutError:
+        with suppress(ProcessLookupError, TimeoutError):
+            process.kill()
+            await within(_EXIT_SECONDS, process.wait())
 
 
 async def _keep_tail(stream: asyncio.StreamReader, tail: bytearray) -> None:
@@ -145,6 +174,7 @@ class Machines:
         self._here = here
         self._listed = list(others)
         self._homes: dict[str, Client] = {}
+        self._reached: set[Client] = set()
 
     async def call(self, request: r.Call[T]) -> T:
         if isinstance(request, r.ListLive):
@@ -182,7 +212,15 @@ class Machines:
         """One machine after the other, so that their password prompts do not mix."""
         found: dict[str, T] = {}
         for machine in self._listed:
-            for item in await machine.call(request):
+            try:
+                items = await machine.call(request)
+            except CockpitError:
+                # A machine that has dropped out must not hide what begins to wait on the others.
+                if machine in self._reached and isinstance(request, r.ListLive):
+                    continue
+                raise
+            self._reached.add(machine)
+            for item in items:
                 id = item.id if isinstance(item, SessionSummary) else str(item)
                 self._homes.setdefault(id, machine)
                 found.setdefault(id, item)

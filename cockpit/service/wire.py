@@ -8,6 +8,8 @@ import asyncio
 import itertools
 import json
 import os
+import re
+import socket
 import traceback
 from collections.abc import AsyncGenerator
 from contextlib import aclosing, suppress
@@ -27,11 +29,12 @@ T = TypeVar("T")
 PROTOCOL = 1
 """Goes up when two versions could no longer understand each other."""
 LARGEST_REQUEST = 16 * 1024**2
-LARGEST_REPLY = 512 * 1024**2
+_LARGEST_REPLY = 512 * 1024**2
 _MOST_REQUESTS = 1000
 _REPLIES_AHEAD = 32
 _ERRORS = {kind.__name__: kind for kind in (UsageError, WorkspaceBusy, ConnectionLost)}
-_HELLO = b'{"type":"hello","protocol":'
+_HELLO = re.compile(rb'{"type":"hello","protocol":.*\n')
+_MOST_CHATTER = 1024**2
 
 
 class _Frame(msgspec.Struct, frozen=True, tag=snake_case):
@@ -190,15 +193,19 @@ class RemoteClient:
         self._reading = asyncio.create_task(self._read(reader))
 
     @classmethod
-    async def open(
-        cls, reader: asyncio.StreamReader, writer: asyncio.StreamWriter, name: str
-    ) -> "RemoteClient":
+    async def open(cls, connection: socket.socket, name: str) -> "RemoteClient":
         """Passes over whatever comes before the greeting, such as a login's banner."""
+        reader, writer = await asyncio.open_connection(sock=connection, limit=_LARGEST_REPLY)
         try:
-            while _HELLO not in (line := await reader.readline()):
-                if not line:
+            heard = b""
+            # In pieces, as chatter need not have lines. Nothing follows the greeting unasked.
+            while not (greeting := _HELLO.search(heard)):
+                if len(heard) > _MOST_CHATTER:
+                    raise CockpitError(f"{name} prints and prints, but not Cockpit's greeting.")
+                if not (more := await reader.read(1 << 16)):
                     raise ConnectionLost(f"There is no answer from {name}.")
-            hello = _decoder(Hello).decode(line[line.index(_HELLO) :])
+                heard += more
+            hello = _decoder(Hello).decode(greeting[0])
             if hello.refusal:
                 raise CockpitError(hello.refusal)
             if hello.protocol != PROTOCOL:
@@ -216,6 +223,10 @@ class RemoteClient:
     @property
     def is_open(self) -> bool:
         return not self._reading.done()
+
+    async def stays_open(self, seconds: float) -> bool:
+        await asyncio.wait([self._reading], timeout=seconds)
+        return self.is_open
 
     async def call(self, request: Call[T]) -> T:
         id = self._ask(request)

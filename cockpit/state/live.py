@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 
 from cockpit.protocol import events as ev
 from cockpit.protocol import requests
@@ -61,6 +61,17 @@ async def events_so_far(client: Client, session: str) -> list[ev.Event]:
     return events
 
 
+async def failure_to_start(client: Client, session: str, seconds: float) -> str:
+    """Empty if it has started, or is still starting after that long."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds), aclosing(client.stream(Follow(session))) as batches:
+            async for batch in batches:
+                for event in batch.events:
+                    if isinstance(event, ev.StatusChanged) and event.status != "starting":
+                        return event.detail if event.status == "failed" else ""
+    return ""
+
+
 async def attachable(client: Client, ref: str | None) -> list[str]:
     """The session that `ref` names, or all that are live. Raises why there is none."""
     live = await client.call(requests.ListLive())
@@ -82,8 +93,10 @@ def why_not_live(summary: SessionSummary) -> str:
     )
 
 
-def ended_abruptly(session: str) -> str:
-    return f"The service that ran session {session} has died, and its sandbox with it."
+def ended_abruptly(state: SessionState) -> str:
+    on_host = state.settings.get("sandbox") == "host"
+    rest = "but what it had started on the host may still run" if on_host else "and its sandbox with it"
+    return f"The process that ran session {state.id} has died, {rest}."
 
 
 class LiveSession:
@@ -151,7 +164,7 @@ class LiveSession:
         self._tell(ev.NoticeRaised("cockpit", text, "error" if why else "warning"))
 
     async def _follow(self, batches: AsyncGenerator[Batch, None]) -> None:
-        why = ended_abruptly(self.id)
+        why = ""
         try:
             async with aclosing(batches):
                 async for batch in batches:
@@ -163,7 +176,7 @@ class LiveSession:
         except CockpitError as error:
             why = str(error)
         if not self.state.closed:
-            self._give_up(why)
+            self._give_up(why or ended_abruptly(self.state))
 
     def _give_up(self, why: str) -> None:
         state, now = self.state, time.time()

@@ -64,18 +64,33 @@ class Launcher:
 
     async def attach(self, ref: str | None) -> None:
         """To that session, or to all. The one that has waited longest is to be shown."""
-        for id in await attachable(self._client, ref):
-            await self._agents.attach(id)
+        refusals = await self._attach_to_each(await attachable(self._client, ref))
+        if not self._agents.sessions:
+            raise next(iter(refusals.values()))
         for waiting in self._agents.waiting()[:1]:
             self._agents.show(waiting.session)
 
     async def attach_to_newcomers(self) -> None:
+        told: set[str] = set()
         while True:
             await asyncio.sleep(_LOOK_FOR_NEWCOMERS)
             with suppress(CockpitError):
-                for id in await self._client.call(requests.ListLive()):
-                    if not self._agents.find(id):
-                        await self._agents.attach(id)
+                refusals = await self._attach_to_each(await self._client.call(requests.ListLive()))
+                for id in refusals.keys() - told:
+                    told.add(id)
+                    why = literal(f"Cannot attach to session {id}. {refusals[id]}").plain
+                    self._app.notify(why, severity="error", timeout=12, markup=False)
+
+    async def _attach_to_each(self, ids: list[str]) -> dict[str, CockpitError]:
+        """One service that is stopped, or of another version, must not keep the person from the rest."""
+        refusals = {}
+        for id in ids:
+            try:
+                if not self._agents.find(id):
+                    await self._agents.attach(id)
+            except CockpitError as error:
+                refusals[id] = error
+        return refusals
 
     async def offer_to_attach(self, workspace: str) -> bool:
         for id in await self._client.call(requests.ListLive()):

@@ -7,6 +7,7 @@ import sys
 
 import pytest
 
+from cockpit.cli import main, run
 from cockpit.service import sockets
 from cockpit.system.paths import data_dir, user_config_file
 from tests.support.services import Watcher, cockpit, connect, detach, eventually, is_gone, service_at
@@ -36,7 +37,7 @@ def test_a_detached_session_waits_takes_answers_and_ends_with_its_service(tmp_pa
     assert "Those are mine" in json.dumps([e for e in watcher.events if e["type"] == "command_ended"])
     assert sorted(os.listdir(tmp_path / "work")) == ["made", "notes.txt"]
     eventually(lambda: is_gone(service))
-    assert (sockets.session_ids(), data_dir().joinpath("faults.log").read_text()) == ([], "")
+    assert (os.listdir(sockets.folder()), data_dir().joinpath("faults.log").read_text()) == ([], "")
     assert refused(cockpit("approve", id, 2), "is not running")
 
 
@@ -52,6 +53,15 @@ def test_each_session_has_its_own_terminals_variables_and_can_be_undone_and_stop
     assert cockpit("stop", ids["a"]).returncode == 0
     assert (os.listdir(tmp_path / "a"), sockets.session_ids()) == (["notes.txt"], [ids["b"]])
     assert cockpit("resume", ids["a"], "--headless").returncode == 0
+
+
+def test_a_detached_start_that_fails_says_why(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(run, "_START_SECONDS", 60)
+    monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/no-engine")
+    model = write_script(tmp_path / "script.json", "ls")
+    (folder := tmp_path / "work").mkdir()
+    code = main(["run", "Go", "--detach", "--sandbox=docker", f"--model={model}", f"--workspace={folder}"])
+    assert (code, "docker" in capsys.readouterr().err.lower()) == (1, True)
 
 
 def test_a_killed_service_takes_its_sandbox_along_and_the_session_resumes(tmp_path):

@@ -1,5 +1,6 @@
 """Other machines: a real sshd on the loopback, and a real container."""
 
+import asyncio
 import getpass
 import os
 import shlex
@@ -13,6 +14,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from cockpit.cli.lifetime import open_client
+from cockpit.protocol import ops, requests
+from cockpit.protocol.errors import ConnectionLost
 from tests.support.listeners import free_port
 from tests.support.programs import needs
 from tests.support.sandboxes import DOCKER, require
@@ -107,12 +111,40 @@ def test_a_dropped_link_is_made_again_and_each_event_comes_once(ssh, tmp_path):
     [
         ("no-such-program", 2, "Cannot run `no-such-program`"),
         ("env PATH=/nowhere", 1, "No such file or directory"),
+        ("sh -c yes", 1, "prints and prints"),
         ("ssh 'open", 2, "No closing quotation"),
     ],
 )
 def test_a_command_that_leads_nowhere_is_named(via, code, words):
     result = cockpit("attach", "--json", "--via", via)
     assert (result.returncode, words in result.stderr, result.stderr.count("\n")) == (code, True, 1), result
+
+
+async def test_a_machine_that_drops_out_hides_no_other_and_comes_back(tmp_path):
+    ids = [detach(tmp_path / name, "rm notes.txt", **on(tmp_path, name)) for name in "ab"]
+    gate = f'test ! -e "$0/down" && PATH={Path(COCKPIT).parent}:$PATH COCKPIT_HOME="$0" exec "$@"'
+    via = [shlex.join(["sh", "-c", gate, f"{tmp_path}/{name}-home"]) for name in "ab"]
+
+    async def until_live(expected):
+        async with asyncio.timeout(60):
+            while await client.call(requests.ListLive()) != expected:
+                await asyncio.sleep(0.05)
+
+    try:
+        async with open_client(via) as client:
+            await until_live(ids)
+            (tmp_path / "a-home/down").touch()
+            for link in psutil.Process().children():
+                if "--stdio" in link.cmdline() and link.environ()["COCKPIT_HOME"].endswith("a-home"):
+                    link.kill()
+            await until_live(ids[1:])
+            with pytest.raises(ConnectionLost):
+                await client.call(requests.Submit(ids[0], ops.ApproveCommand(1)))
+            (tmp_path / "a-home/down").unlink()
+            await until_live(ids)
+    finally:
+        for home in tmp_path.glob("*-home"):
+            end_services(home)
 
 
 @needs("docker")

@@ -31,8 +31,7 @@ async def connected(served, who="", chatter=b""):
     theirs.sendall(chatter)
     serving = asyncio.create_task(wire.serve(*await asyncio.open_connection(sock=theirs), served))
     try:
-        streams = await asyncio.open_connection(sock=ours, limit=wire.LARGEST_REPLY)
-        async with aclosing_client(await wire.RemoteClient.open(*streams, "it")) as client:
+        async with aclosing_client(await wire.RemoteClient.open(ours, "it")) as client:
             client.who = who
             yield client
     finally:
