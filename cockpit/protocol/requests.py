@@ -102,6 +102,12 @@ class ReadSettings(AboutSession, Call[Data], frozen=True):
     """As the session was last run, with the mode and the model that it ended on."""
 
 
+class PlanResume(AboutSession, Call[Data], frozen=True):
+    """The launch to go on with, under the config of the machine that has the session's folder."""
+
+    config_file: str | None = None
+
+
 class ReadBodies(AboutSession, Call[dict[int, bytes]], frozen=True):
     seqs: tuple[int, ...]
 
@@ -170,6 +176,7 @@ Request = (
     | Fork
     | Describe
     | ReadSettings
+    | PlanResume
     | ReadBodies
     | Follow
     | Submit

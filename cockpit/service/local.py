@@ -25,6 +25,7 @@ from cockpit.state.live import why_not_live
 from cockpit.system import paths
 
 if TYPE_CHECKING:
+    from cockpit.config.settings import Settings
     from cockpit.service.hub import Hub
     from cockpit.service.session import Session
     from cockpit.store import Store
@@ -98,8 +99,12 @@ class LocalClient:
             case r.ReadBodies():
                 return await (await self.store()).bodies(request.session, request.seqs)
             case r.ReadSettings():
-                events = await (await self.store()).events_of(request.session, *_SETTINGS_EVENTS)
-                return msgspec.to_builtins(settings_of(fold(events)))
+                return msgspec.to_builtins(await self._settings(request.session))
+            case r.PlanResume():
+                from cockpit.config.task_launch import continuation
+
+                file = Path(request.config_file) if request.config_file else None
+                return continuation(await self._settings(request.session), {}, config_file=file).as_data()
             case r.Verify():
                 from cockpit.store import verify
 
@@ -147,6 +152,9 @@ class LocalClient:
             case _:
                 assert_never(request)
         return None
+
+    async def _settings(self, id: str) -> Settings:
+        return settings_of(fold(await (await self.store()).events_of(id, *_SETTINGS_EVENTS)))
 
     async def _close(self, session: Session) -> None:
         await (await self.hub()).close_session(session)

@@ -43,6 +43,9 @@ class MachineClient:
             return cast(T, id)
         if isinstance(request, r.ListLive):
             return cast(T, sockets.session_ids())
+        if isinstance(request, r.PlanResume):
+            # With this terminal's config, and not that of a service which still has the session.
+            return cast(T, await self._store.call(request))
         try:
             return await (await self._holder(request)).call(request)
         except CockpitError:

@@ -72,6 +72,8 @@ class ViaClient:
         self._keeping: asyncio.Task[None] | None = None
 
     async def call(self, request: r.Call[T]) -> T:
+        if isinstance(request, r.PlanResume):
+            request = cast(r.Call[T], replace(request, config_file=None))
         return await (await self._remote()).call(request)
 
     async def stream(self, request: r.Stream[T]) -> AsyncGenerator[T, None]:

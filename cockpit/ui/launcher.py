@@ -19,7 +19,7 @@ from textual.content import Content
 from cockpit.config import Settings, load_settings
 from cockpit.config.arranging import on_a_copy, set_apart, stored_settings
 from cockpit.config.launch import Launch
-from cockpit.config.task_launch import continuation, demo_launch
+from cockpit.config.task_launch import demo_launch
 from cockpit.protocol import ops, requests
 from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.state import fold
@@ -250,8 +250,8 @@ class Launcher:
         return await on_a_copy(self._client, launch)
 
     async def _continuation(self, id: str) -> Launch:
-        stored = await stored_settings(self._client, id)
-        return continuation(stored, {}, config_file=self._config_file)
+        file = str(self._config_file) if self._config_file else None
+        return Launch.from_data(await self._client.call(requests.PlanResume(id, file)))
 
     def _shared_options(self) -> dict[str, object]:
         return {name: value for name, value in self._options.items() if name not in _PER_AGENT}

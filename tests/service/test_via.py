@@ -158,17 +158,21 @@ def test_a_session_in_a_container_is_reached_with_docker_exec(kind, tmp_path):
     code = (PROJECT, sysconfig.get_path("purelib"))
     mounts = [f"{tmp_path}/cockpit:/usr/local/bin/cockpit", *(f"{at}:{at}" for at in (*code, tmp_path))]
     options = [f"--volume={mount}:ro" for mount in mounts] + [f"--env=PYTHONPATH={code[0]}:{code[1]}"]
-    run = ["docker", "run", "--detach", "--rm", "--network=none", "--workdir=/srv", *options, image]
+    run = ["docker", "run", "--detach", "--rm", "--network=none", "--workdir=/srv/there", *options, image]
     name = subprocess.check_output([*run, "sleep", "300"], text=True).strip()
     inside = ["docker", "exec", "-i", name]
     try:
         if subprocess.call([*inside, "which", f"python3.{sys.version_info.minor}"]):
             pytest.skip("the image has another Python, which cannot load these packages")
         start = ["cockpit", "run", "Go on", "--detach", "--sandbox=host", f"--model={model}"]
-        subprocess.run([*inside, *start], check=True, capture_output=True)
+        id = subprocess.check_output([*inside, *start], text=True).strip()
         with Terminal([COCKPIT, "attach", "--via", shlex.join(inside)]) as screen:
             screen.see("touch made", "waiting for you")
             screen.until(lambda: "Done." in screen.text or screen.press("ctrl+y"), "the approval")
+            subprocess.run([*inside, "cockpit", "stop", id], check=True)
+            screen.see("^g resume")
+            screen.press("ctrl+g")
+            screen.until(lambda: "idle" in screen.text, "the resume, in a folder that only the container has")
         assert subprocess.check_output([*inside, "ls"], text=True) == "made\n"
     finally:
         subprocess.run(["docker", "kill", name], capture_output=True)
