@@ -3,6 +3,7 @@
 A command's module imports the heavy layers inside its handler, so that each command pays for its own.
 """
 
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -19,13 +20,15 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
-    from cockpit.cli import output
-    from cockpit.cli.commands import build_parser
+    # What is imported lasts to the end, so looking for garbage in it would only delay the start.
+    gc.disable()
+    from cockpit.cli import commands, output
 
+    gc.enable()
     output.prepare_streams()
     try:
         try:
-            args = build_parser().parse(argv)
+            args = commands.parse(argv)
             code: int = args.handler(args)
             return code
         finally:

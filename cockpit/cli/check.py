@@ -14,6 +14,7 @@ from cockpit.cli.parser import Args, Parser, text
 from cockpit.config import Settings, load_settings
 from cockpit.config.grants import load_grants
 from cockpit.config.layers import absolute
+from cockpit.config.secrets import Secrets
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Judgement
 
@@ -69,7 +70,6 @@ def policy_for(settings: Settings) -> "Policy":
 
 
 def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
-    from cockpit.config.secrets import Secrets
     from cockpit.policy import Place, verdict_in_mode
     from cockpit.policy.steering import Steering
     from cockpit.workspace.sandbox.environment import WORKSPACE

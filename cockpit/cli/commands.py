@@ -1,22 +1,26 @@
 """The list of commands. Each module adds its own through `add_commands`."""
 
-from cockpit import __version__
-from cockpit.cli import (
-    attach,
-    audit,
-    check,
-    completion,
-    configuration,
-    doctor,
-    history,
-    prune,
-    resume,
-    run,
-    undo,
-)
-from cockpit.cli.parser import Parser
+from collections.abc import Sequence
+from contextlib import suppress
+from importlib import import_module
 
-MODULES = (run, attach, resume, undo, history, prune, check, audit, configuration, doctor, completion)
+from cockpit import __version__
+from cockpit.cli import options, run
+from cockpit.cli.parser import Args, Parser
+from cockpit.protocol.errors import UsageError
+
+_MODULES = "run attach resume undo history prune check audit configuration doctor completion"
+
+
+def parse(argv: Sequence[str]) -> Args:
+    """Bare `cockpit` does not wait for the other commands to load."""
+    bare = Parser(add_help=False)
+    options.add_session_options(bare)
+    with suppress(UsageError):
+        args, others = bare.parse_known_args(argv, Args(handler=run.bare))
+        if not others and "--" not in argv:
+            return args
+    return build_parser().parse(argv)
 
 
 def build_parser() -> Parser:
@@ -28,6 +32,6 @@ def build_parser() -> Parser:
         epilog="Exit codes: 0 done, 1 failed, 2 bad usage or config, 3 a budget ran out, 130 interrupted.",
     )
     parser.add_argument("--version", action="version", version=f"cockpit {__version__}")
-    for module in MODULES:
-        module.add_commands(parser)
+    for name in _MODULES.split():
+        import_module(f"cockpit.cli.{name}").add_commands(parser)
     return parser
