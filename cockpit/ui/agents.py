@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.client import Client
@@ -19,8 +20,7 @@ _ROUTINE = (ev.TextStreamed, ev.OutputReceived, ev.OutputOverflowed, ev.Resource
 _SETTLING_TIME = 0.05
 
 
-@dataclass(frozen=True)
-class Waiting:
+class Waiting(Struct, frozen=True):
     session: LiveSession
     subject: Command | Connection | ev.SessionPaused
     request: ev.Event

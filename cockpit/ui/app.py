@@ -1,10 +1,16 @@
-"""The app: the keys that work anywhere, and the wiring between the screens and what they ask for."""
+"""The app: the keys that work anywhere, and the wiring between the screens and what they ask for.
+
+What the first frame does not need is imported where it is used.
+"""
+
+from __future__ import annotations
 
 import asyncio
 import time
 from collections.abc import Awaitable, Callable, Mapping
+from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.content import Content
@@ -15,18 +21,11 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.ui import requests
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.attention import Attention
-from cockpit.ui.dialogs.questions import Confirmation, StopOrLeave
 from cockpit.ui.keys.actions import palette_only
 from cockpit.ui.keys.keyboard import KeyboardApp
-from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.opening import carry_out, draw_first_screen
-from cockpit.ui.screens.actions import ActionList, carrier, help_for, palette_for
-from cockpit.ui.screens.browser import BrowserScreen
-from cockpit.ui.screens.inbox import InboxScreen
 from cockpit.ui.screens.live import LiveScreen
-from cockpit.ui.screens.overview import OverviewScreen
-from cockpit.ui.screens.welcome import Way, WelcomeScreen
 from cockpit.ui.start import Attach, Startup
 from cockpit.ui.terminal import TerminalDriver
 from cockpit.ui.text import literal, one_line
@@ -34,6 +33,10 @@ from cockpit.ui.themes.appearance import Appearance
 from cockpit.ui.themes.files import colour_is_unwanted
 from cockpit.ui.widgets.activity import activity_of
 from cockpit.ui.widgets.guard import GuardedView
+
+if TYPE_CHECKING:
+    from cockpit.ui.launcher import Launcher
+    from cockpit.ui.screens.welcome import WelcomeScreen
 
 _SECOND_PRESS = 2.0
 
@@ -89,7 +92,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self.agents = Agents(client, self._agents_changed)
         self._start = start
         self._navigation = Navigation(self, self.agents)
-        self._launcher = Launcher(self, self.agents, self._navigation, options, config_file)
+        self._options, self._config_file = options, config_file
         self._attention = Attention(self.agents, self.bell, self._set_window_title)
         self._appearance = Appearance(self, start.settings.theme)
         self._appearance.put_on()
@@ -97,6 +100,12 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._quit_question: Screen[Any] | None = None
         self._under_way: list[object] = []
         self._interrupted_at = -_SECOND_PRESS
+
+    @cached_property
+    def _launcher(self) -> Launcher:
+        from cockpit.ui.launcher import Launcher
+
+        return Launcher(self, self.agents, self._navigation, self._options, self._config_file)
 
     def on_load(self) -> None:
         # From Python 3.12 Textual starts tasks eagerly. The sessions and the panes rely on a new task
@@ -156,18 +165,20 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         screen = self.screen
+        if action == getattr(screen, "OPENED_BY", None):
+            return False
         if action in ("rename_agent", "close_agent", "replay_agent", "fork_agent"):
             return isinstance(screen, LiveScreen) and self.agents.current is not None
         return {
             "next_agent": isinstance(screen, LiveScreen) and len(self.agents.sessions) > 1,
-            "inbox": bool(self.agents.sessions) and not isinstance(screen, InboxScreen),
-            "overview": bool(self.agents.sessions) and not isinstance(screen, OverviewScreen),
-            "browse": not isinstance(screen, BrowserScreen),
-            "palette": not isinstance(screen, ActionList),
+            "inbox": bool(self.agents.sessions),
+            "overview": bool(self.agents.sessions),
             "choose_theme": not colour_is_unwanted(),
         }.get(action, True)
 
     def action_inbox(self) -> None:
+        from cockpit.ui.screens.inbox import InboxScreen
+
         self._navigation.open(InboxScreen(self.agents))
 
     def action_search_all(self) -> None:
@@ -176,9 +187,13 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._navigation.open(SearchScreen(self.agents.client))
 
     def action_overview(self) -> None:
+        from cockpit.ui.screens.overview import OverviewScreen
+
         self._navigation.open(OverviewScreen(self.agents))
 
     def action_browse(self) -> None:
+        from cockpit.ui.screens.browser import BrowserScreen
+
         self._navigation.open(BrowserScreen(self.agents))
 
     def action_new_agent(self) -> None:
@@ -206,15 +221,21 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._attempt(self._appearance.choose)
 
     async def action_help(self) -> None:
+        from cockpit.ui.screens.actions import ActionList, carrier, help_for
+
         if isinstance(self.screen, ActionList):
             self.screen.finish(None)
         else:
             await self.push_screen(help_for(self.screen), carrier(self.agents))
 
     async def action_palette(self) -> None:
+        from cockpit.ui.screens.actions import carrier, palette_for
+
         await self.push_screen(palette_for(self.screen, self.own_keys), carrier(self.agents))
 
     async def action_quit(self) -> None:
+        from cockpit.ui.dialogs.questions import Confirmation, StopOrLeave
+
         working = [
             Content("  ") + activity_of(session.state).label + "  " + one_line(name_of(session.state), 52)
             for session in self.agents.sessions
@@ -270,6 +291,8 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._attempt(self._navigation.jump_to, request.hit)
 
     def on_welcome_screen_chosen(self, request: WelcomeScreen.Chosen) -> None:
+        from cockpit.ui.screens.welcome import Way
+
         match request.way:
             case Way.DEMO:
                 self._attempt(self._launcher.start_demo, self._start.settings)

@@ -10,9 +10,7 @@ from textual.screen import Screen
 from cockpit.config import Settings
 from cockpit.state import SessionState
 from cockpit.ui.agents import Agents
-from cockpit.ui.screens.inbox import InboxScreen
 from cockpit.ui.screens.live import LiveScreen
-from cockpit.ui.screens.overview import OverviewScreen
 
 if TYPE_CHECKING:
     from cockpit.protocol.search import Hit
@@ -56,6 +54,8 @@ class Navigation:
             live = await self.show_agent(self._agents.current, in_front=False)
             live.panes.drop_draft(session)
         else:
+            from cockpit.ui.screens.overview import OverviewScreen
+
             self._live = None
             self._clear_down_to(None)
             await self._app.push_screen(OverviewScreen(self._agents))
@@ -85,8 +85,8 @@ class Navigation:
 
     def sync(self) -> None:
         for screen in self._app.screen_stack:
-            if isinstance(screen, LiveScreen | InboxScreen | OverviewScreen) and screen.is_mounted:
-                screen.sync()
+            if screen.is_mounted and (sync := getattr(screen, "sync", None)):
+                sync()
 
     def _clear_down_to(self, kept: Screen[Any] | None) -> None:
         while len(self._app.screen_stack) > 1 and (top := self._app.screen) is not kept:

@@ -1,7 +1,9 @@
 """From a `Startup` to its first screen. What the first frame does not need is imported where it is used."""
 
+from __future__ import annotations
+
 import os
-from typing import Any, assert_never
+from typing import TYPE_CHECKING, Any, assert_never
 
 from textual.app import App
 
@@ -9,17 +11,19 @@ from cockpit.protocol import requests
 from cockpit.protocol.client import Client
 from cockpit.text import visible
 from cockpit.ui.agents import Agents
-from cockpit.ui.launcher import Launcher
 from cockpit.ui.navigation import Navigation
-from cockpit.ui.screens.browser import BrowserScreen
-from cockpit.ui.screens.welcome import WelcomeScreen
 from cockpit.ui.start import Attach, Forked, Live, RecordedDemo, Replay, Resumed, Startup
+
+if TYPE_CHECKING:
+    from cockpit.ui.launcher import Launcher
 
 
 async def draw_first_screen(start: Startup, app: App[Any], agents: Agents, navigation: Navigation) -> None:
     """What can be drawn with no store, sandbox or model."""
     match start:
         case Live() if _lacks_a_model(start):
+            from cockpit.ui.screens.welcome import WelcomeScreen
+
             await app.push_screen(WelcomeScreen())
         case Live():
             await navigation.expect_agent(start.settings, start.launches[0].title)
@@ -30,6 +34,8 @@ async def draw_first_screen(start: Startup, app: App[Any], agents: Agents, navig
         case Attach():
             await navigation.show_agent(agents.current or agents.sessions[0])
         case Replay(session=None):
+            from cockpit.ui.screens.browser import BrowserScreen
+
             await app.push_screen(BrowserScreen(agents))
 
 

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import AsyncGenerator
 from contextlib import aclosing
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from cockpit.protocol.requests import ReadBodies, Search
 from cockpit.state import SessionState
@@ -16,8 +18,7 @@ if TYPE_CHECKING:
     from cockpit.ui.feeds.playback import Playback
 
 
-@dataclass
-class LiveFeed:
+class LiveFeed(Struct):
     state: SessionState
     client: Client | None = None
     """None until the session exists."""
@@ -32,8 +33,7 @@ class LiveFeed:
                     yield hit
 
 
-@dataclass
-class ReplayFeed:
+class ReplayFeed(Struct):
     """Gives nothing from beyond the playhead."""
 
     client: Client

@@ -11,10 +11,10 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Hashable, Mapping
-from dataclasses import dataclass
 from math import inf
 from typing import Any, Protocol, runtime_checkable
 
+from msgspec import Struct
 from textual import events
 from textual.app import App
 from textual.binding import Binding, Keymap
@@ -49,8 +49,7 @@ class Aims(Protocol):
         """What this widget's keys act on, where that can change by itself."""
 
 
-@dataclass
-class _Held:
+class _Held(Struct):
     event: events.Key
     binding: Binding | None
     """None for a key that has nothing to act on just now."""

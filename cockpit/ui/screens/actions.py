@@ -31,6 +31,7 @@ _ID = Column[Reachable]("", lambda offer: Content.styled(offer[1].id, MUTED), 24
 
 
 class ActionList(Picker[Reachable]):
+    OPENED_BY = "palette"
     DEFAULT_CSS = "ActionList #dialog { width: 112; }"
 
 

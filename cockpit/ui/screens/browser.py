@@ -55,6 +55,7 @@ _COLUMNS: list[Column[SessionSummary]] = [
 
 
 class BrowserScreen(ListPage["SessionSummary", None]):
+    OPENED_BY = "browse"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
             "enter",

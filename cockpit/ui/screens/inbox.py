@@ -53,6 +53,7 @@ _COLUMNS: list[Column[Waiting]] = [
 
 
 class InboxScreen(ListPage[Waiting, None]):
+    OPENED_BY = "inbox"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("y", "decide(True)", "Approve", tooltip="Approve what the card shows", id="inbox.approve"),
         Binding("n", "decide(False)", "Deny", tooltip="Deny what the card shows", id="inbox.deny"),

@@ -52,6 +52,7 @@ _COLUMNS: list[Column[LiveSession]] = [
 
 
 class OverviewScreen(ListPage["LiveSession", None]):
+    OPENED_BY = "overview"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("n", "app.new_agent", "New", tooltip="Start another agent", id="overview.new"),
         Binding("r", "rename", "Rename", tooltip="Rename the selected agent", id="overview.rename"),

@@ -7,10 +7,8 @@ from textual.app import App
 from cockpit.config.preferences import remember_theme, remembered_theme
 from cockpit.config.schema import nearest
 from cockpit.protocol.errors import UsageError
-from cockpit.ui.dialogs.questions import Picker
 from cockpit.ui.text import MUTED, literal
 from cockpit.ui.themes.files import DEFAULT, NO_COLOUR, ThemeFile, colour_is_unwanted, load_themes
-from cockpit.ui.widgets.rows import Column
 
 
 class Appearance:
@@ -46,6 +44,9 @@ class Appearance:
 
     async def choose(self) -> None:
         """Each theme is worn as the cursor passes it. The files are read afresh, in case of an edit."""
+        from cockpit.ui.dialogs.questions import Picker
+        from cockpit.ui.widgets.rows import Column
+
         self._read_files()
         self.report_problems()
         names = list(self._themes)

@@ -5,7 +5,6 @@ A theme is named after its file, and one in the user's folder takes the place of
 
 import os
 import re
-from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
@@ -98,10 +97,9 @@ NO_COLOUR = Theme(
 )
 
 
-@dataclass
-class Themes:
-    files: dict[str, ThemeFile] = field(default_factory=dict)
-    problems: list[str] = field(default_factory=list)
+class Themes(msgspec.Struct):
+    files: dict[str, ThemeFile] = {}
+    problems: list[str] = []
 
 
 def load_themes() -> Themes:
