@@ -1,4 +1,3 @@
-import asyncio
 import os
 import subprocess
 import sys
@@ -71,13 +70,12 @@ async def test_a_stop_ends_the_stream(start):
     assert (session.state.status, session.state.messages[-1].status) == ("stopped", "cut_short")
 
 
-async def test_the_model_cannot_raise_the_timeout_but_the_person_can(hub, start, workspace):
-    waits = {"command": "until [ -e go ]; do sleep 0.05; done", "timeout": 500}
-    session = await start([waits], [waits], mode="auto", timeout=0.5)
+async def test_the_model_cannot_raise_the_timeout_but_the_person_can(hub, start):
+    turns = ([{"command": command, "timeout": 500}] for command in ("sleep 60", "sleep 0.8"))
+    session = await start(*turns, mode="auto", timeout=0.5)
+    # A command is logged as started before its clock runs, so this cannot come too late.
     await until(session, lambda state: state.running and state.running.n == 2)
     session.submit(ops.ExtendTimeout(2, 60))
-    await asyncio.sleep(0.8)
-    (workspace / "go").touch()
     await session.settled()
     assert [command.state for command in session.state.commands] == ["timed_out", "finished"]
     assert "the limit was 500 ms" in await told(hub, session, 1)

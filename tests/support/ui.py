@@ -9,6 +9,7 @@ from textual.keys import _character_to_key
 
 from cockpit.config import Settings
 from cockpit.config.launch import Launch
+from cockpit.protocol import ops
 from cockpit.service.local import LocalClient
 from cockpit.store import Store
 from cockpit.system.paths import store_path
@@ -45,6 +46,14 @@ async def see(pilot, *texts):
 
 async def see_no(pilot, text):
     await until(pilot, lambda: text not in screen_text(pilot.app), f"{text!r} to go")
+
+
+async def catch_up(pilot, session):
+    """Until the state shows all that the keys so far have asked for. A session takes its ops in order."""
+    await pilot.pause()
+    title = f"caught up with {session.state.seq}"
+    session.submit(ops.Rename(title))
+    await until(pilot, lambda: session.state.title == title)
 
 
 async def type_text(pilot, text, *, after=None):

@@ -1,6 +1,5 @@
 """Prose decides nothing, wherever it is typed, and a key that stands alone still does."""
 
-import asyncio
 import time
 
 import pytest
@@ -15,7 +14,7 @@ from cockpit.ui.keys.prose import HOLD, Rhythm, Role
 from cockpit.ui.keys.rebinding import catalogue
 from cockpit.ui.panes.message_box import MessageBox
 from cockpit.ui.start import Live
-from tests.support.ui import card_is_seen, open_cockpit, scripted_launch, see, see_no, until
+from tests.support.ui import card_is_seen, catch_up, open_cockpit, scripted_launch, see, see_no, until
 
 REAL_RHYTHM = True
 SENTENCES = (
@@ -52,9 +51,9 @@ def test_a_sentence_waits_longer_for_a_slow_typist():
 
 def test_only_what_moves_the_view_is_spared_the_wait():
     verbs = {e.action.binding.action.partition("(")[0] for e in catalogue() if only_moves(e.action.binding)}
-    scrolling = {"move", "rows", "page", "scroll_card", "turn", "start", "end", "first", "last", "follow"}
+    scrolling = {"move", "rows", "page", "scroll_card", "turn", "start", "end", "first", "go", "follow"}
     playing = {"toggle_play", "step", "command", "finding", "speed", "skip_idle", "search"}
-    assert verbs == scrolling | playing | {"cursor_up", "cursor_down"}
+    assert verbs == scrolling | playing
 
 
 def send(app, text, gap=0.0):
@@ -133,9 +132,12 @@ async def test_a_held_key_decides_only_what_was_on_show_at_the_press(tmp_path):
         await until(pilot, lambda: session.state.waiting)
         await pilot.press("tab")
         await card_is_seen(pilot)
+        held = []
+        app.held_signal.subscribe(app, held.append, immediate=True)
         send(app, "y")
         app.post_message(events.Key("escape", None))
-        await asyncio.sleep(HOLD + 0.1)
+        await until(pilot, lambda: held[-1:] == [None], "the key to be let go")
+        await catch_up(pilot, session)
         assert session.state.command(1).state == "waiting"
 
         send(app, "y")

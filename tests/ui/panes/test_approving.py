@@ -1,11 +1,11 @@
 """Decisions by key, through the real engine and sandbox."""
 
-import asyncio
+import subprocess
 
 from cockpit.config.grants import load_grants
 from cockpit.ui.panes.message_box import MessageBox
 from tests.support.programs import needs
-from tests.support.ui import see, see_no, type_text, until
+from tests.support.ui import catch_up, see, see_no, type_text, until
 from tests.ui.panes.harness import (
     SMALL,
     StoredFeed,
@@ -29,7 +29,7 @@ async def is_held_back(pilot, clock, n):
     await see(pilot, f"#{n} waiting")
     clock.now += 0.39
     await pilot.press("ctrl+y")
-    await pilot.pause(0.05)
+    await catch_up(pilot, pilot.session)
     assert pilot.state.command(n).decision is None
     clock.now += 0.02
     await pilot.press("ctrl+y")
@@ -140,7 +140,7 @@ async def test_the_riskiest_part_of_a_long_command_is_in_view(tmp_path):
 
 
 async def test_denied_and_stopped_commands_say_so_everywhere(tmp_path):
-    counting = "for i in $(seq 2000); do echo $i > t; sleep 0.02; done"
+    counting = "exec 9> lock; flock 9; for i in $(seq 2000); do echo $i > t; sleep 0.02; done"
     options = {"files": FILES, "mode": "manual", "size": (200, 70)}
     async with supervising(tmp_path, "rm a.txt", counting, **options) as pilot:
         await answer(pilot, 1, "ctrl+n")
@@ -151,12 +151,13 @@ async def test_denied_and_stopped_commands_say_so_everywhere(tmp_path):
         assert "denied" in queue[1] and "killed" in queue[2]
         await see_in(pilot, "log", "#1 denied", "#2 killed")
         assert "denied" in (await told(pilot, 1)).lower() and "killed" in (await told(pilot, 2)).lower()
+        # The lock is free only once every process of the command has gone.
+        await until(pilot, lambda: subprocess.call(["flock", "-n", pilot.workspace / "lock", "true"]) == 0)
         counted = (pilot.workspace / "t").read_text()
-        await asyncio.sleep(0.1)
-        assert (pilot.workspace / "t").read_text() == counted and (pilot.workspace / "a.txt").exists()
         await see(pilot, "Stopped.", "^g go on")
         await pilot.press("ctrl+g")
         await see(pilot, "Done.")
+        assert (pilot.workspace / "t").read_text() == counted and (pilot.workspace / "a.txt").exists()
 
 
 async def test_the_agent_is_told_the_reason_for_a_denial(tmp_path):

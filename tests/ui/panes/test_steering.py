@@ -86,6 +86,7 @@ async def test_undo_shows_its_plan_never_overwrites_unasked_and_can_be_taken_bac
         await pilot.press("y")
         assert not b.exists()
         await pilot.press("F")
+        await until(pilot, lambda: pilot.state.command(1).undone)
         await see(pilot, "undone")
         assert (a.read_text(), b.read_text()) == ("a\n", "b\n")
 
