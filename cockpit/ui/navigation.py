@@ -39,9 +39,11 @@ class Navigation:
     async def show_agent(self, session: LiveSession, *, in_front: bool = True) -> LiveScreen:
         self._agents.show(session)
         live = await self._live_screen(session.state)
-        live.show(session)
-        if in_front:
-            self._clear_down_to(live)
+        # A start can come to its end just as the app is taking its widgets down.
+        if self._app.is_running:
+            live.show(session)
+            if in_front:
+                self._clear_down_to(live)
         return live
 
     def has_draft(self, session: LiveSession | None = None) -> bool:
