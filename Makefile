@@ -18,10 +18,13 @@ help:
 demo: .venv/installed
 	@$(BIN)/cockpit demo $(ARGS)
 
+# Tests start Cockpit hundreds of times. Where Python writes no bytecode, each start would compile it all.
 test: .venv/installed-dev
+	@$(BIN)/python -m compileall -q cockpit
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 real: .venv/installed-dev
+	@$(BIN)/python -m compileall -q cockpit
 	$(BIN)/python -m pytest real --verbose $(ARGS)
 
 lint: .venv/installed-dev

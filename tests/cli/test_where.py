@@ -26,7 +26,7 @@ def screen(monkeypatch, cockpit):
         opened = []
         with monkeypatch.context() as patch:
             patch.setattr(options, "has_terminal", lambda: True)
-            patch.setattr(ui, "run", lambda start, *_: opened.append(start) or 0)
+            patch.setattr(ui, "run", lambda _client, start, *_: opened.append(start) or 0)
             cockpit(*arguments)
         return opened[0]
 

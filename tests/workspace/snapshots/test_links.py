@@ -101,7 +101,7 @@ def test_where_names_cannot_be_swapped_the_copy_is_renamed_into_place(ws, monkey
 @pytest.mark.parametrize("elsewhere", [False, True])
 def test_a_kill_leaves_the_file_whole_and_no_litter(tmp_path, moment, elsewhere):
     work = f"""
-        from cockpit.workspace.effects import links
+        from cockpit.workspace.snapshots import links
         def die(event, arguments):
             if event == {moment!r}:
                 os.kill(os.getpid(), 9)
