@@ -102,11 +102,12 @@ class Agents:
     def ways_back(self) -> list[str]:
         """How to get back to each session in which something was said."""
         return [
-            f"{title} is still open. To come back: cockpit attach {id}"
+            f"{title} is still open. To come back{there}: cockpit attach {id}"
             if id in self._left_running
-            else f"To go on with {title}: cockpit resume {id}"
+            else f"To go on with {title}{there}: cockpit resume {id}"
             for id, state in self._driven.items()
             for title in [f"“{' '.join(visible(name_of(state)).split())}”"]
+            for there in [f", on {' '.join(visible(state.machine).split())}" if state.machine else ""]
             if state.messages
         ]
 

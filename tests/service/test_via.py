@@ -173,6 +173,8 @@ def test_a_session_in_a_container_is_reached_with_docker_exec(kind, tmp_path):
             screen.see("^g resume")
             screen.press("ctrl+g")
             screen.until(lambda: "idle" in screen.text, "the resume, in a folder that only the container has")
+            screen.press("ctrl+q")
+            assert (screen.wait(), f", on {name[:12]}: cockpit".encode() in screen.received) == (0, True)
         assert subprocess.check_output([*inside, "ls"], text=True) == "made\n"
     finally:
         subprocess.run(["docker", "kill", name], capture_output=True)
