@@ -3,15 +3,13 @@
 Each step runs in a worker. It raises `CockpitError` if it fails, and does nothing if the person backs out.
 """
 
-from __future__ import annotations
-
 import asyncio
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual.app import App
 from textual.content import Content
@@ -23,15 +21,12 @@ from cockpit.config.task_launch import demo_launch
 from cockpit.protocol import ops, requests
 from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.state import fold
-from cockpit.state.live import attachable, events_so_far
+from cockpit.state.live import LiveSession, attachable, events_so_far
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.dialogs.forking import IN_PLACE, KEEP, PUT_BACK, fork_point, place_offer, restore_offer
 from cockpit.ui.dialogs.questions import Confirmation, Field, Form
 from cockpit.ui.navigation import Navigation
 from cockpit.ui.text import literal, one_line
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 _STILL_EXPECTED = 5.0
 """Seconds. After a longer wait the person has turned to something else, so the screen must not jump."""

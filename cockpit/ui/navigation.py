@@ -1,20 +1,16 @@
 """The stack of screens. While any agent is open the live screen is at the bottom."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual.app import App
 from textual.screen import Screen
 
 from cockpit.config import Settings
+from cockpit.protocol.search import Hit
 from cockpit.state import SessionState
+from cockpit.state.live import LiveSession
 from cockpit.ui.agents import Agents
 from cockpit.ui.screens.live import LiveScreen
-
-if TYPE_CHECKING:
-    from cockpit.protocol.search import Hit
-    from cockpit.state.live import LiveSession
 
 
 class Navigation:

@@ -1,15 +1,11 @@
 """What a screen asks of the app, so that no screen needs to know another."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 from textual.message import Message
 
-if TYPE_CHECKING:
-    from cockpit.protocol.search import Hit
-    from cockpit.state.live import LiveSession
+from cockpit.protocol.search import Hit
+from cockpit.state.live import LiveSession
 
 
 @dataclass

@@ -1,8 +1,6 @@
 """Approves a command and adds rules that allow its like. The rules start narrow, and can be edited."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar, Literal
+from typing import ClassVar, Literal
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -11,11 +9,9 @@ from textual.widgets import TextArea
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
+from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Decision, Remark
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 ADVICE = (
     "One rule a line: a program and its first arguments, with * as a wildcard. "

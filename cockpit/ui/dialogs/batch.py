@@ -1,9 +1,7 @@
 """One decision for parallel calls. They can be approved only once every row of each has been on screen."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -11,14 +9,12 @@ from textual.content import Content
 
 from cockpit.protocol import ops
 from cockpit.state import Command, wording
+from cockpit.state.live import LiveSession
 from cockpit.ui.dialogs.dialog import Remark, ScrollingDialog
 from cockpit.ui.widgets.excerpt import FullText
 from cockpit.ui.widgets.facts import can_be_decided, command_facts, fact_rows
 from cockpit.ui.widgets.guard import GuardedView
 from cockpit.ui.widgets.sources import Chain, Listing, RowPosition, heading
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 
 class _Checklist(GuardedView):

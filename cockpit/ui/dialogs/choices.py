@@ -1,8 +1,6 @@
 """Dialogs that are a list: the approval mode, and the grants."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar, TypeVar
+from typing import ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -11,12 +9,10 @@ from textual.content import Content
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.values import Grant, Mode
+from cockpit.state.live import LiveSession
 from cockpit.ui.dialogs.dialog import PaneDialog, Remark
 from cockpit.ui.text import MUTED, literal, one_line
 from cockpit.ui.widgets.rows import Column, Rows
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 T = TypeVar("T")
 _WIDEST_PATTERN = 40

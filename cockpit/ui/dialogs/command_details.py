@@ -1,9 +1,7 @@
 """All that is known of one command, a tab at a time. It keeps up with a command that is still going."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
@@ -13,6 +11,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.values import Evidence
 from cockpit.state import Command
+from cockpit.state.live import LiveSession
 from cockpit.ui.dialogs.dialog import ScrollingDialog
 from cockpit.ui.dialogs.evidence import changes_view, trace_view
 from cockpit.ui.feeds.feed import Feed
@@ -34,9 +33,6 @@ from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, headi
 from cockpit.ui.widgets.timers import once
 from cockpit.ui.widgets.viewport import BUSY_FRAME
 from cockpit.ui.widgets.wrapping import BLANK
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 EXCERPT_ROWS = 4
 _GAP = paragraphs(BLANK)

@@ -1,10 +1,8 @@
 """The frame of every dialog, and the kinds of dialog that scroll or that are about one command."""
 
-from __future__ import annotations
-
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -14,14 +12,12 @@ from textual.screen import Screen
 from textual.widgets import Static
 
 from cockpit.state import Command
+from cockpit.state.live import LiveSession
 from cockpit.ui.text import BAD, MUTED, literal
 from cockpit.ui.widgets.excerpt import excerpt
 from cockpit.ui.widgets.guard import GuardedView, subject
 from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.sources import RowPosition, RowSource, rows_from
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 Result = TypeVar("Result")
 EXCERPT_ROWS = 6

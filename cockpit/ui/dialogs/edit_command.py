@@ -1,8 +1,6 @@
 """Edits the waiting command. Saving approves nothing: the new text is judged, shown, and waits."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -11,12 +9,10 @@ from textual.widgets import TextArea
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
+from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import PaneDialog, Remark
 from cockpit.ui.dialogs.editor import edit_outside
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 LONGEST_EDITED_HERE = 50_000
 

@@ -1,8 +1,6 @@
 """Dialogs that ask for one line."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
@@ -12,11 +10,9 @@ from textual.widgets import Input
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
+from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Decision, PaneDialog, Remark
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 
 class DenyWithReason(Decision):

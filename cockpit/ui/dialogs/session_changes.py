@@ -1,9 +1,7 @@
 """Everything that the session's commands changed, as one diff."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual import work
 from textual.binding import Binding, BindingType
@@ -11,15 +9,13 @@ from textual.binding import Binding, BindingType
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import ReadChanges
 from cockpit.protocol.values import Change
+from cockpit.state.live import LiveSession
 from cockpit.ui.dialogs.dialog import ScrollingDialog
 from cockpit.ui.dialogs.evidence import changes_view
 from cockpit.ui.text import WARNING
 from cockpit.ui.widgets.clipboard import copy
 from cockpit.ui.widgets.diff import as_patch
 from cockpit.ui.widgets.sources import remark
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 
 class SessionChanges(ScrollingDialog):

@@ -1,9 +1,7 @@
 """Shows what an undo would do before it does it. The engine applies only the plan that was shown."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual import work
 from textual.binding import Binding, BindingType
@@ -16,15 +14,13 @@ from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
 from cockpit.state import wording
 from cockpit.state.changes import folded_steps
 from cockpit.state.describe import describe_copies
+from cockpit.state.live import LiveSession
 from cockpit.ui.dialogs.dialog import ScrollingDialog
 from cockpit.ui.text import BAD, GOOD, MUTED, WARNING, literal
 from cockpit.ui.widgets.diff import path_text
 from cockpit.ui.widgets.facts import command_line
 from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, heading, remark
 from cockpit.ui.widgets.wrapping import Wrapped
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 COMMANDS_LISTED = 5
 

@@ -3,10 +3,8 @@
 Every decision goes through a guard, so nothing is decided that has not been on screen.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -15,6 +13,7 @@ from textual.content import Content
 from cockpit.protocol import ops
 from cockpit.protocol.values import Scope
 from cockpit.state import Command, Connection
+from cockpit.state.live import LiveSession
 from cockpit.ui import dialogs
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.pane import Pane
@@ -28,9 +27,6 @@ from cockpit.ui.widgets.guard import subject
 from cockpit.ui.widgets.sources import remark
 from cockpit.ui.widgets.viewport import Viewport
 from cockpit.ui.widgets.wrapping import BLANK, dotted
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 MORE_TIME = 120
 

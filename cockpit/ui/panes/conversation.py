@@ -1,9 +1,7 @@
 """The Conversation pane: the transcript, the offer to go on after a pause, and the message box."""
 
-from __future__ import annotations
-
 from bisect import bisect_right
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -14,6 +12,7 @@ from textual.widgets import Static
 
 from cockpit.protocol.ops import SendMessage
 from cockpit.state import SessionState
+from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.actions import palette_only
@@ -25,9 +24,6 @@ from cockpit.ui.widgets.clipboard import copy
 from cockpit.ui.widgets.sources import RowSource, remark
 from cockpit.ui.widgets.viewport import Viewport
 from cockpit.ui.widgets.wrapping import BLANK
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 LONGEST_BANNER = 200
 

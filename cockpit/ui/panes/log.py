@@ -1,12 +1,10 @@
 """The Log pane. While there is a search it lists the hits, from everything that the session stored."""
 
-from __future__ import annotations
-
 import asyncio
 import time
 from bisect import bisect_right
 from contextlib import aclosing
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual import work
 from textual.app import ComposeResult
@@ -18,6 +16,8 @@ from textual.widgets import Input
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.search import Hit
+from cockpit.state.live import LiveSession
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.log_lines import EventLines, hit_row
 from cockpit.ui.panes.pane import Pane
@@ -25,10 +25,6 @@ from cockpit.ui.text import MUTED, WARNING, literal
 from cockpit.ui.widgets.sources import Listing, remark
 from cockpit.ui.widgets.viewport import FRAME, Viewport
 from cockpit.ui.widgets.wrapping import BLANK
-
-if TYPE_CHECKING:
-    from cockpit.protocol.search import Hit
-    from cockpit.state.live import LiveSession
 
 MOST_HITS = 2_000
 TYPING_PAUSE = 0.08

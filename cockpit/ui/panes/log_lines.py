@@ -1,23 +1,18 @@
 """The lines of the Log pane: a session's events with their output, or the hits of a search."""
 
-from __future__ import annotations
-
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from textual.content import Content
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.search import Hit
 from cockpit.state import SessionState, describe
 from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal, one_line
 from cockpit.ui.widgets.bodies import BodyCache
 from cockpit.ui.widgets.output import Output
 from cockpit.ui.widgets.wrapping import BLANK, Wrapped, clip
-
-if TYPE_CHECKING:
-    from cockpit.protocol.search import Hit
 
 WIDE = 56
 MOST_ROWS = 3

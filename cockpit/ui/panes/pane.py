@@ -1,9 +1,5 @@
 """What the four panes share: a session to draw, and a border that names it and its keys."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from textual import events
 from textual.binding import Binding
 from textual.content import Content
@@ -13,14 +9,12 @@ from textual.widget import Widget
 
 from cockpit.protocol.ops import Op
 from cockpit.state import SessionState
+from cockpit.state.live import LiveSession
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.actions import abbreviate
 from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.text import MUTED
 from cockpit.ui.widgets.wrapping import BLANK
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 
 def key_for(node: DOMNode, id: str) -> str:

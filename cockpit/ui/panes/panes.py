@@ -4,12 +4,10 @@ Events only mark the panes as stale; they are redrawn at most once a frame. Noth
 unless the person pressed a key or clicked.
 """
 
-from __future__ import annotations
-
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -21,6 +19,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.state import Command, describe, wording
 from cockpit.state.describe import describe_allowing
+from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui import dialogs
 from cockpit.ui.feeds.feed import Feed
@@ -36,9 +35,6 @@ from cockpit.ui.panes.selection import awaited
 from cockpit.ui.requests import ResumeSession
 from cockpit.ui.widgets.timers import once
 from cockpit.ui.widgets.viewport import BUSY_FRAME, FRAME
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 VERY_WIDE, WIDE, TALL, CRAMPED, SHORT = 160, 130, 36, 30, 21
 LONGEST_NOTICE = 500

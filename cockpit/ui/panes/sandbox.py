@@ -1,9 +1,7 @@
 """The Sandbox pane: what it uses against its limits, what holds them, its background jobs and its ports."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Sequence
-from typing import TYPE_CHECKING, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -12,6 +10,7 @@ from textual.content import Content
 from cockpit.protocol.ops import KillBackgroundJob, PublishPort, WithdrawPort
 from cockpit.protocol.values import BackgroundJob, Sample, SandboxInfo
 from cockpit.state import wording
+from cockpit.state.live import LiveSession
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.ports import Port, in_words, ports_of, summary
@@ -19,9 +18,6 @@ from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
 from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, remark
 from cockpit.ui.widgets.viewport import Viewport
 from cockpit.ui.widgets.wrapping import BLANK, dotted, spread
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 BARS = "▁▂▃▄▅▆▇█"
 READING_WIDTH = 15

@@ -1,8 +1,6 @@
 """Past sessions, newest first, filtered as the person types."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
@@ -11,6 +9,7 @@ from textual.widgets import Static
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import ListSessions
+from cockpit.protocol.values import SessionSummary
 from cockpit.state import wording
 from cockpit.ui.agents import Agents
 from cockpit.ui.requests import ForkSession, ReplaySession, ResumeSession
@@ -19,9 +18,6 @@ from cockpit.ui.text import ACCENT, BAD, MUTED
 from cockpit.ui.widgets.cells import cost_cell, line, model_cell, path_cell, time_cell
 from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
-
-if TYPE_CHECKING:
-    from cockpit.protocol.values import SessionSummary
 
 
 def _outcome(summary: SessionSummary) -> Content:

@@ -1,9 +1,5 @@
 """The main screen: the four panes on the agent that is shown, under a tab for each when there are several."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
-
 from textual import events
 from textual.app import ComposeResult
 from textual.content import Content
@@ -11,6 +7,7 @@ from textual.screen import Screen
 from textual.widget import Widget
 
 from cockpit.state import SessionState
+from cockpit.state.live import LiveSession
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.feeds.sources import LiveFeed
 from cockpit.ui.panes import Panes
@@ -19,9 +16,6 @@ from cockpit.ui.requests import ShowAgent
 from cockpit.ui.text import MUTED, WARNING, one_line
 from cockpit.ui.widgets.activity import activity_of
 from cockpit.ui.widgets.key_bar import KeyBar
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 _WIDEST_NAME = 28
 _AROUND_A_NAME = 4

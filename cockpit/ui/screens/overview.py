@@ -1,14 +1,13 @@
 """Every agent of this cockpit at a glance."""
 
-from __future__ import annotations
-
-from typing import TYPE_CHECKING, ClassVar
+from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from cockpit.state import SessionState, wording
+from cockpit.state.live import LiveSession
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.requests import CloseAgent, RenameAgent, ShowAgent
 from cockpit.ui.screens.base import ListPage, frame
@@ -17,9 +16,6 @@ from cockpit.ui.widgets.activity import activity_of
 from cockpit.ui.widgets.cells import cost_cell, line, path_cell
 from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
-
-if TYPE_CHECKING:
-    from cockpit.state.live import LiveSession
 
 
 def _cpu(session: LiveSession) -> Content:
