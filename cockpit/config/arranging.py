@@ -15,9 +15,9 @@ async def stored_settings(client: Client, session: str) -> Settings:
     return msgspec.convert(await client.call(requests.ReadSettings(session)), Settings)
 
 
-async def on_a_copy(client: Client, launch: Launch) -> Launch:
+async def on_a_copy(client: Client, launch: Launch, parent: str | None = None) -> Launch:
     original = launch.settings.workspace
-    copy = await client.call(requests.CopyWorkspace(original))
+    copy = await client.call(requests.CopyWorkspace(original, parent))
     notice = f"Another agent has {original}, so this one works on a copy: {copy}"
     settings = msgspec.structs.replace(launch.settings, workspace=copy)
     return replace(launch, settings=settings, notices=(*launch.notices, notice))

@@ -78,6 +78,8 @@ class FindSandbox(BaseRequest, Call[tuple[str | None, str]], frozen=True):
 
 class CopyWorkspace(BaseRequest, Call[str], frozen=True):
     workspace: str
+    session: str | None = None
+    """On the machine that has this one."""
 
 
 class Start(BaseRequest, Call[str], frozen=True):

@@ -156,17 +156,19 @@ class Launcher:
                 )
                 session.submit(ops.SendMessage(launch.message))
         else:
-            await self._open(launch or await self._continuation(id), partial(requests.Resume, id))
+            await self._open(launch or await self._continuation(id), partial(requests.Resume, id), id)
 
     async def fork(self, ref: str, at: int, launch: Launch, restore: bool | None) -> None:
         id = await self._client.call(requests.Resolve(ref))
-        here = (s for s in self._agents.sessions if s.state.workspace == launch.settings.workspace)
+        parent = self._agents.find(id)
+        folder = parent.state.machine if parent else "", launch.settings.workspace
+        here = (s for s in self._agents.sessions if (s.state.machine, s.state.workspace) == folder)
         holder = next((session for session in here if not session.state.closed), None)
         place = await self._app.push_screen_wait(place_offer(holder.state)) if holder else IN_PLACE
         if place is None:
             return
         if place != IN_PLACE:
-            launch, holder, restore = await self._on_a_copy(launch), None, False
+            launch, holder, restore = await self._on_a_copy(launch, id), None, False
         if restore is None:
             plan = await self._client.call(requests.PlanUndo(id, at))
             answer = await self._app.push_screen_wait(restore_offer(at, plan)) if plan.steps else KEEP
@@ -178,7 +180,7 @@ class Launcher:
         if restore:
             await self._show(await self._client.call(requests.Fork(id, at, launch.as_data(), restore=True)))
         else:
-            await self._open(launch, partial(requests.Fork, id, at))
+            await self._open(launch, partial(requests.Fork, id, at), id)
 
     async def choose_fork(self, id: str, near: int | None) -> None:
         launch = await self._continuation(id)
@@ -214,7 +216,12 @@ class Launcher:
             finally:
                 await session.detach()
 
-    async def _open(self, launch: Launch, opening: Callable[[requests.Data], requests.Call[str]]) -> None:
+    async def _open(
+        self,
+        launch: Launch,
+        opening: Callable[[requests.Data], requests.Call[str]],
+        parent: str | None = None,
+    ) -> None:
         try:
             id = await self._client.call(opening(launch.as_data()))
         except WorkspaceBusy:
@@ -228,7 +235,7 @@ class Launcher:
                     return
                 raise
             agreed = time.monotonic()
-            id = await self._client.call(opening((await self._on_a_copy(launch)).as_data()))
+            id = await self._client.call(opening((await self._on_a_copy(launch, parent)).as_data()))
             if self._agents.sessions and time.monotonic() - agreed > _STILL_EXPECTED:
                 await self._agents.attach(id)
                 self._app.notify("The copy is made, and its agent has started in a tab of its own.")
@@ -240,9 +247,9 @@ class Launcher:
         await self._navigation.show_agent(session)
         return session
 
-    async def _on_a_copy(self, launch: Launch) -> Launch:
+    async def _on_a_copy(self, launch: Launch, parent: str | None = None) -> Launch:
         self._app.notify("Copying the workspace…", timeout=2)
-        return await on_a_copy(self._client, launch)
+        return await on_a_copy(self._client, launch, parent)
 
     async def _continuation(self, id: str) -> Launch:
         file = str(self._config_file) if self._config_file else None
