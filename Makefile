@@ -3,6 +3,8 @@
 new_enough = $(shell $(1) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $(1))
 PYTHON ?= $(firstword $(foreach name,python3 python3.14 python3.13 python3.12 python3.11,$(call new_enough,$(name))))
 BIN := .venv/bin
+# One more than there are cores, since many tests wait for a process or a container.
+WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
 .PHONY: help demo test real lint bench screenshots
@@ -21,7 +23,7 @@ demo: .venv/installed
 # Tests start Cockpit hundreds of times. Where Python writes no bytecode, each start would compile it all.
 test: .venv/installed-dev
 	@$(BIN)/python -m compileall -q cockpit
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 8 --dist worksteal $(ARGS)
+	$(BIN)/python -m pytest --numprocesses $(WORKERS) --maxprocesses 8 --dist worksteal $(ARGS)
 
 real: .venv/installed-dev
 	@$(BIN)/python -m compileall -q cockpit
