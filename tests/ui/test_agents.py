@@ -149,6 +149,7 @@ async def test_quitting_asks_while_work_is_in_flight_and_the_palette_can_decide(
         await pilot.press("ctrl+q")
         await see(pilot, "Quit?", "waiting  alpha")
         await pilot.press("n")
+        await see_no(pilot, "Quit?")
         await run_from_palette(pilot, "command.approve")
         await see(pilot, "Done.", "idle")
         assert not (tmp_path / "alpha/notes.txt").exists()
