@@ -8,7 +8,7 @@ from cockpit.agents.builtin.budgets import reason_to_pause
 from cockpit.agents.builtin.calls import actions_of
 from cockpit.agents.builtin.history import ModelHistory
 from cockpit.agents.builtin.models.base import ModelError
-from cockpit.agents.builtin.prompt import build_prompt, describe_surroundings, read_instructions
+from cockpit.agents.builtin.prompt import Prompt, build_prompt, describe_surroundings, read_instructions
 from cockpit.agents.builtin.turns import Turns
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
@@ -34,23 +34,25 @@ class BuiltinAgent:
         self._journal = journal
         self._store = store
         self._settings = settings
+        self._is_introduced = False
         self._history: ModelHistory | None = None
+        """Read when it is first needed: in a long session that would delay the screen."""
 
     @property
     def ready(self) -> bool:
-        return self._history is not None and self.turns.ready
+        return self._is_introduced and self.turns.ready
 
     async def start(self, sandbox: SandboxInfo) -> None:
         """Starts whatever has not started yet, so it can be tried again after a failure."""
-        if self._history is None:
-            self._history = await ModelHistory.follow(self._journal, self._store)
-            self._introduce(self._history, sandbox)
+        if not self._is_introduced:
+            self._introduce(await self._stored_prompt(), sandbox)
+            self._is_introduced = True
         await self.turns.start()
 
     async def work(self, propose: Propose) -> ev.SessionPaused | None:
         """Returns why it paused, or None when it has finished."""
-        journal, state, history = self._journal, self._journal.state, self._history
-        assert history is not None
+        journal, state = self._journal, self._journal.state
+        history = self._history = self._history or await ModelHistory.follow(journal, self._store)
         commands_seen = len(state.commands)
         if not (state.pending or history.has_something_to_answer):
             journal.emit(ev.NoteQueued("The person asks you to go on."))
@@ -70,9 +72,16 @@ class BuiltinAgent:
             if not reply.calls and reply.stop != "continue" and not state.pending:
                 return None
 
-    def _introduce(self, history: ModelHistory, sandbox: SandboxInfo) -> None:
+    async def _stored_prompt(self) -> Prompt | None:
+        writer = self._journal.writer
+        await writer.flush()
+        if not (fixed := await self._store.events_of(writer.id, ev.PromptFixed)):
+            return None
+        return msgspec.json.decode(await self._store.body(writer.id, fixed[-1].seq), type=Prompt)
+
+    def _introduce(self, prompt: Prompt | None, sandbox: SandboxInfo) -> None:
         journal, settings = self._journal, self._settings
-        if prompt := history.prompt:
+        if prompt:
             # The system prompt cannot change without voiding the model's thinking, so news comes as a note.
             surroundings = describe_surroundings(settings, sandbox)
             news = "" if surroundings in prompt.system else f" From now on:\n{surroundings}"
