@@ -35,9 +35,13 @@ class BranchWatch:
 
     async def follow(self) -> None:
         due = asyncio.Event()
-        unsubscribe = self._journal.subscribe(
-            lambda event: due.set() if isinstance(event, ev.CommandEnded | ev.UndoApplied) else None
-        )
+
+        def hear(event: ev.Event) -> None:
+            started = isinstance(event, ev.CommandEnded) and self._journal.state.command(event.n).started
+            if isinstance(event, ev.UndoApplied) or (started and not started.read_only):
+                due.set()
+
+        unsubscribe = self._journal.subscribe(hear)
         try:
             while True:
                 due.clear()

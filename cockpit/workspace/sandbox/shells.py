@@ -14,7 +14,7 @@ from cockpit.workspace.sandbox.shell import START_SECONDS, SUPERVISOR_ARGUMENTS,
 from cockpit.workspace.sandbox.strace import strace_options
 
 # Long enough for a small command to be over, so that starting its successor does not slow it.
-_REFILL_SECONDS = 0.05
+_REFILL_SECONDS = 0.1
 
 
 class Shells:

@@ -71,7 +71,8 @@ class Viewer:
             *filesystem.shared,
             *filesystem.caches,
         )
-        return any(map(path.is_relative_to, tops))
+        # As text, which is ten times as quick as `is_relative_to`. This runs often before each command.
+        return f"{path}/".startswith(tuple(f"{str(top).rstrip('/')}/" for top in tops))
 
     def can_allow(self, need: Need) -> bool:
         path = Path(need.target)
