@@ -12,7 +12,7 @@ from cockpit.ui.agents import Agents
 from cockpit.ui.dialogs.questions import Picker
 from cockpit.ui.keys.actions import KeyAction, actions_of, place_of, working_keys
 from cockpit.ui.text import ACCENT, MUTED
-from cockpit.ui.widgets.guard import SEEN_AFTER, GuardedView
+from cockpit.ui.widgets import guard
 from cockpit.ui.widgets.rows import Column
 from cockpit.ui.widgets.timers import once
 
@@ -84,15 +84,17 @@ def carrier(agents: Agents) -> Callable[[Reachable | None], None]:
     async def run(node: DOMNode, action: KeyAction, patience: int = 0) -> None:
         if action.id in _DECISIONS and (waiting() - known or agents.current is not shown):
             node.app.notify("Something new has come to wait. Have a look, then decide.")
-        elif patience and not any(view.guard.ready for view in node.app.screen.query(GuardedView)):
+        elif patience and not any(view.guard.ready for view in node.app.screen.query(guard.GuardedView)):
             # On a busy machine the repaint, from which the guard counts, comes late.
-            once(node, SEEN_AFTER / 4, partial(run, node, action, patience - 1))
+            once(node, guard.SEEN_AFTER / 4, partial(run, node, action, patience - 1))
         else:
             await node.app.run_action(action.binding.action, node)
 
     def carry_out(offer: Reachable | None) -> None:
         if offer and offer[1].id in _DECISIONS:
-            offer[0].call_after_refresh(once, offer[0], SEEN_AFTER * 1.5, partial(run, *offer, patience=20))
+            offer[0].call_after_refresh(
+                once, offer[0], guard.SEEN_AFTER * 1.5, partial(run, *offer, patience=20)
+            )
         elif offer:
             offer[0].call_later(run, *offer)
 
