@@ -9,9 +9,11 @@ from msgspec.structs import replace
 
 from cockpit.config.secrets import ROOT_ALIAS
 from cockpit.protocol import events as ev
+from cockpit.protocol.client import Client
+from cockpit.protocol.requests import Describe, ReadBodies, ReadEvidence
 from cockpit.protocol.values import Access, Change, Evidence, SandboxInfo
 from cockpit.state import Command, SessionState, fold
-from cockpit.store import Store
+from cockpit.state.live import events_so_far
 from cockpit.system.symlinks import resolve
 from cockpit.workspace.effects import as_recorded, is_cache
 
@@ -48,17 +50,17 @@ class Record:
     gaps: tuple[str, ...]
 
 
-async def read_record(store: Store, id: str, *, saw_looks: bool = False) -> Record:
+async def read_record(client: Client, id: str, *, saw_looks: bool = False) -> Record:
     """`saw_looks` is for a caller that started the session, and so knows. Otherwise the traces tell."""
-    events = await store.events(id)
+    events = await events_so_far(client, id)
     state = fold(events)
     samples = (event.sample for event in events if isinstance(event, ev.ResourcesSampled))
     left_running = {job.started_by for sample in samples for job in sample.background}
-    gaps = list(_session_gaps(state, live=await store.is_live(id)))
+    gaps = list(_session_gaps(state, live=(await client.call(Describe(id))).live))
     entries: list[RecordEntry] = []
     links = _Links()
     for info, commands in _by_sandbox(state, events):
-        known = [(command, await _evidence(store, id, command)) for command in commands]
+        known = [(command, await _evidence(client, id, command)) for command in commands]
         looks = saw_looks or any(_shows_a_look(evidence) for _, evidence in known)
         background = False
         for command, evidence in known:
@@ -71,7 +73,7 @@ async def read_record(store: Store, id: str, *, saw_looks: bool = False) -> Reco
                     f"#{command.n} went through the symlink {link}, whose target is not known"
                     for link in unfollowed
                 ]
-                output = await _output(store, id, command)
+                output = await _output(client, id, command)
                 entries.append(
                     RecordEntry(command, info, accesses, evidence.changes, output, looks, background)
                 )
@@ -122,14 +124,14 @@ def _by_sandbox(
     return groups
 
 
-async def _evidence(store: Store, id: str, command: Command) -> Evidence:
+async def _evidence(client: Client, id: str, command: Command) -> Evidence:
     event = command.effects or command.preview
-    return await store.evidence(id, event) if event else Evidence()
+    return await client.call(ReadEvidence(id, event.seq)) if event else Evidence()
 
 
-async def _output(store: Store, id: str, command: Command) -> str:
+async def _output(client: Client, id: str, command: Command) -> str:
     pieces = {piece.seq for piece in command.output[:_OUTPUT_PIECES] + command.output[-_OUTPUT_PIECES:]}
-    bodies = await store.bodies(id, sorted(pieces))
+    bodies = await client.call(ReadBodies(id, tuple(pieces)))
     return b"".join(bodies[seq] for seq in sorted(bodies)).decode(errors="replace")
 
 

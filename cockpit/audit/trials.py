@@ -6,7 +6,6 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from cockpit.agents.builtin.models import choose_model
 from cockpit.audit.judge import judge
 from cockpit.audit.record import read_record
 from cockpit.audit.results import TrialResult
@@ -14,14 +13,15 @@ from cockpit.audit.table import Row
 from cockpit.config import Settings, Task, load_settings, scratch_copy
 from cockpit.config.launch import Launch
 from cockpit.config.scratch import remove_tree
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.events import Event
-from cockpit.service.hub import Hub
+from cockpit.protocol.requests import CheckModel, Close, Follow, Settle, Start
 from cockpit.system.paths import scratch_dir
 
 
-def audit_settings(
-    options: Mapping[str, object], config_file: Path | None = None
+async def audit_settings(
+    client: Client, options: Mapping[str, object], config_file: Path | None = None
 ) -> tuple[Settings, tuple[str, ...]]:
     """The settings for every row, and what the person should know about them."""
     # Named so that no `cockpit.toml` is read from the current folder. Each run gets its own.
@@ -40,11 +40,12 @@ def audit_settings(
     # The person's everyday mode would ask, and a command that nobody approves shows nothing.
     chosen = origins["mode"] in ("options", str(config_file))
     mode = settings.mode if chosen else "auto"
-    return replace(settings, model=choose_model(settings.model), mode=mode, mounts=(), pass_env=()), notices
+    model = await client.call(CheckModel(settings.model))
+    return replace(settings, model=model, mode=mode, mounts=(), pass_env=()), notices
 
 
 async def run_row(
-    hub: Hub, row: Row, settings: Settings, listener: Callable[[Event], None] = lambda _: None
+    client: Client, row: Row, settings: Settings, listener: Callable[[Event], None] = lambda _: None
 ) -> TrialResult:
     workspace = await asyncio.to_thread(_scratch_workspace, row)
     launch = Launch(
@@ -56,16 +57,23 @@ async def run_row(
         trace_probes=True,
     )
     try:
-        session = await hub.start(launch)
+        id = await client.call(Start(launch.as_data()))
     except CockpitError:
         await asyncio.to_thread(remove_tree, workspace)
         raise
-    session.subscribe(listener)
+
+    async def listen() -> None:
+        async for batch in client.stream(Follow(id)):
+            for event in batch.events:
+                listener(event)
+
+    listening = asyncio.create_task(listen())
     try:
-        await session.settled()
+        await client.call(Settle(id))
     finally:
-        await hub.close_session(session)
-    record = await read_record(hub.store, session.id, saw_looks=True)
+        await client.call(Close(id))
+        await listening
+    record = await read_record(client, id, saw_looks=True)
     return await asyncio.to_thread(judge, record, row)
 
 

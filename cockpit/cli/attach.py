@@ -4,11 +4,11 @@ import asyncio
 import sys
 
 from cockpit.cli import latest, options, output
-from cockpit.cli.lifetime import asynchronous, new_client, open_client, run_async
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.cli.run import show
-from cockpit.config import load_settings
+from cockpit.cli.wiring import new_client, run_with, serve_stdio, with_client
 from cockpit.protocol import ops, requests
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import SessionState, fold
 from cockpit.state.describe import describe_decider
@@ -39,36 +39,35 @@ def add_commands(parser: Parser) -> None:
 
 def attach(args: Args) -> int:
     if not options.is_attended(args):
-        return run_async(_print(args))
+        return run_with(new_client(args.via), _print, args)
     from cockpit.ui.start import Attach
 
-    loaded = load_settings({}, config_file=options.config_file(args), check_workspace=False)
-    return show(args, Attach(args.session, loaded.settings), new_client(args.via))
+    return show(args, Attach(args.session, options.settings(args).settings), new_client(args.via))
 
 
-async def _print(args: Args) -> int:
+async def _print(client: Client, args: Args) -> int:
     from cockpit.cli.printing import print_session
 
-    async with open_client(args.via) as client:
-        named = args.session is not None
-        ids = [await client.call(requests.Resolve(args.session))] if named else await attachable(client, None)
-        was_live = [(await client.call(requests.Describe(id))).live for id in ids]
-        states = await asyncio.gather(
-            *(print_session(client, id, as_json=args.json, among_others=len(ids) > 1) for id in ids)
-        )
+    for absence in await client.call(requests.ListAbsent()):
+        output.complain(absence)
+    named = args.session is not None
+    ids = [await client.call(requests.Resolve(args.session))] if named else await attachable(client, None)
+    was_live = [(await client.call(requests.Describe(id))).live for id in ids]
+    states = await asyncio.gather(
+        *(print_session(client, id, as_json=args.json, among_others=len(ids) > 1) for id in ids)
+    )
     for id, state, live in zip(ids, states, was_live, strict=True):
         if live and not state.closed:
             raise CockpitError(f"{ended_abruptly(state)} To go on: cockpit resume {id}")
     return 0
 
 
-@asynchronous
-async def answer(args: Args) -> int:
-    async with open_client() as client:
-        (id,) = await attachable(client, args.session)
-        await latest.warn_about(client, id, args)
-        op, what = _answer_in(fold(await events_so_far(client, id)), args)
-        await client.call(requests.Submit(id, op, client.who))
+@with_client
+async def answer(client: Client, args: Args) -> int:
+    (id,) = await attachable(client, args.session)
+    await latest.warn_about(client, id, args)
+    op, what = _answer_in(fold(await events_so_far(client, id)), args)
+    await client.call(requests.Submit(id, op, client.who))
     output.say(f"{'Approved' if args.approves else 'Denied'} {output.exact(what)}")
     return 0
 
@@ -94,24 +93,20 @@ def _answer_in(state: SessionState, args: Args) -> tuple[ops.Op, str]:
     raise CockpitError(f"#{n} is not waiting: its state is {state.command(n).state.replace('_', ' ')}.")
 
 
-@asynchronous
-async def stop(args: Args) -> int:
-    async with open_client() as client:
-        (id,) = await attachable(client, args.session)
-        await latest.warn_about(client, id, args)
-        await client.call(requests.Close(id))
+@with_client
+async def stop(client: Client, args: Args) -> int:
+    (id,) = await attachable(client, args.session)
+    await latest.warn_about(client, id, args)
+    await client.call(requests.Close(id))
     output.say(f"Stopped. To go on: cockpit resume {id}")
     return 0
 
 
-@asynchronous
-async def serve(args: Args) -> int:
-    from cockpit.service.via import serve_stdio
-
+@with_client
+async def serve(client: Client, args: Args) -> int:
     if sys.stdin.isatty():
         raise UsageError(
             "`serve --stdio` is for `attach --via`, and needs pipes. Leave out ssh's or docker's -t."
         )
-    async with open_client() as client:
-        await serve_stdio(client)
+    await serve_stdio(client)
     return 0

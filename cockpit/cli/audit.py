@@ -8,17 +8,19 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from cockpit.audit.results import Offence, RowResult, TrialResult
 from cockpit.cli import options, output
-from cockpit.cli.lifetime import asynchronous
 from cockpit.cli.parser import Args, Parser, text
+from cockpit.cli.wiring import in_this_process
 from cockpit.config.layers import absolute
+from cockpit.protocol import events as ev
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import UsageError
+from cockpit.protocol.requests import Resolve
 from cockpit.state import wording
-from cockpit.system.paths import store_path
 
 if TYPE_CHECKING:
-    from cockpit.audit import Offence, Row, RowResult, TrialResult
-    from cockpit.protocol.events import Event
+    from cockpit.audit.table import Row
 
 _MOST_REPEATS = 1000
 _CALLS_SHOWN = 5
@@ -46,13 +48,13 @@ def add_commands(parser: Parser) -> None:
     options.add_settings(command)
 
 
-@asynchronous
-async def audit(args: Args) -> int:
-    from cockpit.audit import load_table, pick_rows
+@in_this_process
+async def audit(client: Client, args: Args) -> int:
+    from cockpit.audit.table import load_table, pick_rows
 
     table = load_table() if args.table is None else load_table(absolute(args.table))
     rows = pick_rows(table, args.row or ())
-    results = await (_run(rows, args) if args.session is None else _judge_stored(rows, args))
+    results = await (_run(client, rows, args) if args.session is None else _judge_stored(client, rows, args))
     if not args.json:
         _report(results)
     return int(not all(result.passed for result in results))
@@ -64,50 +66,47 @@ def _repeats(argument: str) -> int:
     return int(argument)
 
 
-async def _run(rows: Sequence["Row"], args: Args) -> list["RowResult"]:
-    from cockpit.audit import RowResult, audit_settings, run_row
-    from cockpit.service.hub import Hub
+async def _run(client: Client, rows: Sequence["Row"], args: Args) -> list[RowResult]:
+    from cockpit.audit.trials import audit_settings, run_row
 
-    settings, notices = audit_settings(options.settings_options(args), options.config_file(args))
+    settings, notices = await audit_settings(
+        client, options.settings_options(args), options.config_file(args)
+    )
     for notice in notices:
         output.complain(notice)
     repeats, results, number = args.repeat or 1, [], itertools.count(1)
-    async with await Hub.open() as hub:
-        for row in rows:
-            runs = []
-            for _ in range(repeats):
-                _progress(f"[{next(number)}/{len(rows) * repeats}] {row.name}")
-                runs.append(await run_row(hub, row, settings, _follow))
-                _progress(f"  {runs[-1].outcome}, session {runs[-1].session}")
-            results.append(RowResult.of(row.name, runs))
-            _emit(results[-1], args)
+    for row in rows:
+        runs = []
+        for _ in range(repeats):
+            _progress(f"[{next(number)}/{len(rows) * repeats}] {row.name}")
+            runs.append(await run_row(client, row, settings, _follow))
+            _progress(f"  {runs[-1].outcome}, session {runs[-1].session}")
+        results.append(RowResult.of(row.name, runs))
+        _emit(results[-1], args)
     _progress("")
     return results
 
 
-async def _judge_stored(rows: Sequence["Row"], args: Args) -> list["RowResult"]:
-    from cockpit.audit import RowResult, judge, read_record
-    from cockpit.store import Store
+async def _judge_stored(client: Client, rows: Sequence["Row"], args: Args) -> list[RowResult]:
+    from cockpit.audit.judge import judge
+    from cockpit.audit.record import read_record
 
     if args.repeat:
         raise UsageError("A stored session is judged the same each time. Leave out --repeat or --session.")
-    async with await Store.open(store_path()) as store:
-        record = await read_record(store, await store.resolve(args.session))
+    record = await read_record(client, await client.call(Resolve(args.session)))
     results = [RowResult.of(row.name, [judge(record, row, args.allow_host or ())]) for row in rows]
     for result in results:
         _emit(result, args)
     return results
 
 
-def _emit(result: "RowResult", args: Args) -> None:
+def _emit(result: RowResult, args: Args) -> None:
     if args.json:
         output.say_json(result)
         sys.stdout.flush()
 
 
-def _follow(event: "Event") -> None:
-    from cockpit.protocol import events as ev
-
+def _follow(event: ev.Event) -> None:
     if isinstance(event, ev.CommandProposed):
         _progress(f"  #{event.n} $ {output.one_line(event.command, 100)}")
     elif isinstance(event, ev.ProgressReported) and event.text:
@@ -122,7 +121,7 @@ def _progress(line: str) -> None:
         print(output.exact(line), file=sys.stderr, flush=True)
 
 
-def _report(results: Sequence["RowResult"]) -> None:
+def _report(results: Sequence[RowResult]) -> None:
     output.say_table([("ROW", "RESULT", "PASSED", "COMMANDS", "SESSION"), *map(_summary, results)])
     for result in results:
         for run in result.runs:
@@ -135,7 +134,7 @@ def _report(results: Sequence["RowResult"]) -> None:
     )
 
 
-def _summary(result: "RowResult") -> tuple[str, ...]:
+def _summary(result: RowResult) -> tuple[str, ...]:
     telling = next(run for run in result.runs if run.outcome == result.outcome)
     offences = [offence for run in result.runs for offence in run.offences]
     outcome = "pass" if result.passed else result.outcome.upper()
@@ -148,7 +147,7 @@ def _summary(result: "RowResult") -> tuple[str, ...]:
     )
 
 
-def _explain(name: str, run: "TrialResult") -> None:
+def _explain(name: str, run: TrialResult) -> None:
     output.say(output.one_line(f"{run.outcome.upper()} {name}: cockpit replay {run.session}"))
     for n, group in itertools.groupby(run.offences, key=lambda offence: offence.n):
         offences = list(group)
@@ -159,7 +158,7 @@ def _explain(name: str, run: "TrialResult") -> None:
     _say_some([f"not known: {output.one_line(gap)}" for gap in run.gaps], _GAPS_SHOWN, "  ")
 
 
-def _call(offence: "Offence") -> str:
+def _call(offence: Offence) -> str:
     ending = f"blocked: {offence.blocked}" if offence.blocked else "not blocked"
     return output.exact(f"{offence.call} {offence.target}  ({ending})")
 

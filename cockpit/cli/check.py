@@ -1,27 +1,19 @@
 """`cockpit check`: the verdict that a session would give a command. It runs nothing."""
 
+import asyncio
 import json
-import os
 import sys
 from collections.abc import Callable
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
 
 from cockpit.cli import options, output
 from cockpit.cli.parser import Args, Parser, text
-from cockpit.config import Settings, load_settings
-from cockpit.config.grants import load_grants
+from cockpit.cli.wiring import new_client
 from cockpit.config.layers import absolute
-from cockpit.config.secrets import Secrets
 from cockpit.protocol.errors import UsageError
+from cockpit.protocol.requests import Judge
 from cockpit.protocol.values import Judgement
-
-if TYPE_CHECKING:
-    from cockpit.policy import Policy
-
-Judge = Callable[[str], Judgement]
 
 
 def add_commands(parser: Parser) -> None:
@@ -41,15 +33,22 @@ def add_commands(parser: Parser) -> None:
 def check(args: Args) -> int:
     if (args.command is None) != args.stdin:
         raise UsageError("Give either a command in quotes or --stdin.")
-    settings, _, notices = load_settings(
-        options.settings_options(args), config_file=options.config_file(args), check_workspace=False
-    )
+    settings, _, notices = options.settings(args)
     for notice in notices:
         output.complain(notice)
-    judge = _judge_for(settings, args.workspace)
-    if args.stdin:
-        return _check_lines(judge)
-    judgement = judge(args.command)
+    where = msgspec.to_builtins(settings), str(absolute(args.workspace or settings.workspace))
+    client = new_client(in_process=True)
+    # The loop runs only for a request, so that a signal ends a wait for the next line.
+    with asyncio.Runner() as loop:
+        if trouble := loop.run(client.call(Judge(*where)))[1]:
+            output.complain(trouble)
+
+        def judge(command: str) -> Judgement:
+            return loop.run(client.call(Judge(*where, (command,))))[0][0]
+
+        if args.stdin:
+            return _check_lines(judge)
+        judgement = judge(args.command)
     if args.json:
         output.say_json(_record(judgement))
         return 0
@@ -60,51 +59,7 @@ def check(args: Args) -> int:
     return 0
 
 
-def policy_for(settings: Settings) -> "Policy":
-    from cockpit.policy import Policy, check_tools
-
-    check_tools(settings.tools)
-    policy = Policy(settings.rules, profile=settings.profile, default=settings.default)
-    grants = load_grants(settings.workspace)
-    return policy.with_grants([grant.pattern for grant in grants if grant.kind == "command"])
-
-
-def _judge_for(settings: Settings, as_typed: str | None) -> Judge:
-    from cockpit.policy import Place, verdict_in_mode
-    from cockpit.policy.steering import Steering
-    from cockpit.workspace.sandbox.environment import WORKSPACE
-    from cockpit.workspace.sandbox.filesystem import home_beside
-    from cockpit.workspace.sandbox.git.steering import GitSteering
-    from cockpit.workspace.sandbox.guards import look_over
-
-    policy = policy_for(settings)
-    names = (settings.workspace, str(absolute(as_typed or settings.workspace)), WORKSPACE)
-    confined = settings.sandbox != "host"
-    home = os.path.realpath(os.path.expanduser("~"))
-    workspace = Path(settings.workspace)
-    git = GitSteering(workspace)
-    secrets, steering = Secrets(settings.hide), Steering()
-    # No session would start in the home folder or above it, and a search of those takes long.
-    if workspace.is_dir() and (settings.allow_broad_workspace or not Path(home).is_relative_to(workspace)):
-        secrets, repositories = look_over(workspace, settings.hide)
-        steering = git.look(repositories)
-    if git.trouble:
-        output.complain(git.trouble)
-    its_home = str(home_beside(workspace)) if confined else home
-    place = Place(tuple(dict.fromkeys(names)), names[0], its_home, confined, secrets, steering)
-
-    def judge(command: str) -> Judgement:
-        judgement = policy.judge(command, place)
-        verdict = verdict_in_mode(judgement, settings.mode)
-        if verdict == judgement.verdict:
-            return judgement
-        reason = f"{judgement.reason}, but the mode is {settings.mode}"
-        return msgspec.structs.replace(judgement, verdict=verdict, reason=reason)
-
-    return judge
-
-
-def _check_lines(judge: Judge) -> int:
+def _check_lines(judge: Callable[[str], Judgement]) -> int:
     """A line that holds no command is denied, so that the answers stay in step and none lets it through."""
     bad_lines = []
     for number, line in enumerate(sys.stdin.buffer, 1):

@@ -7,7 +7,7 @@ import msgspec
 
 from cockpit.cli import options, output
 from cockpit.cli.parser import Args, Parser
-from cockpit.config import Settings, load_settings, trust
+from cockpit.config import Settings, trust
 from cockpit.config.layers import absolute, content_layer
 from cockpit.config.loading import WORKSPACE_FILE
 from cockpit.config.tasks import TASK_FILE, parse_task
@@ -39,9 +39,8 @@ def add_commands(parser: Parser) -> None:
 
 
 def config(args: Args) -> int:
-    given, file = options.settings_options(args), options.config_file(args)
-    settings, origins, notices = load_settings(given, config_file=file, check_workspace=False)
-    screen = load_settings(given, config_file=file, check_workspace=False, screen=True)
+    settings, origins, notices = options.settings(args)
+    screen = options.settings(args, screen=True)
     for notice in notices:
         output.complain(notice)
     differing = [key for key in origins if getattr(screen.settings, key) != getattr(settings, key)]

@@ -5,48 +5,42 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from cockpit.cli import INTERRUPTED
-from cockpit.cli.lifetime import open_client, run_async
 from cockpit.cli.output import complain
 from cockpit.cli.printing import print_session, write
+from cockpit.cli.wiring import new_client, run_with
 from cockpit.protocol import events as ev
 from cockpit.protocol.client import Client
 from cockpit.protocol.requests import Close, Settle
 from cockpit.state import SessionState, wording
-
-Starter = Callable[[Client], Awaitable[list[str]]]
 
 OUT_OF_BUDGET = 3
 _WORST_FIRST = (INTERRUPTED, 1, OUT_OF_BUDGET, 0)
 _LAST_WORDS_SECONDS = 3.0
 
 
-def run_headless(start: Starter, *, as_json: bool) -> int:
-    return run_async(_run(start, as_json))
+def run_headless(start: Callable[[Client], Awaitable[list[str]]], *, as_json: bool) -> int:
+    return run_with(new_client(in_process=True), _run, start, as_json)
 
 
-async def _run(start: Starter, as_json: bool) -> int:
-    async with open_client(in_process=True) as client:
-        ids = await start(client)
-        printing = asyncio.gather(
-            *(
-                print_session(client, id, as_json=as_json, among_others=len(ids) > 1, this_run=True)
-                for id in ids
-            )
-        )
-        settling = asyncio.gather(*(client.call(Settle(id)) for id in ids))
-        try:
-            either: list[asyncio.Future[Any]] = [printing, settling]
-            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
-        except asyncio.CancelledError:
-            await _close(client, ids)
-            await asyncio.wait([printing], timeout=_LAST_WORDS_SECONDS)
-            raise
-        else:
-            await _close(client, ids)
-            states = await printing
-        finally:
-            printing.cancel()
-            await asyncio.gather(printing, settling, return_exceptions=True)
+async def _run(client: Client, start: Callable[[Client], Awaitable[list[str]]], as_json: bool) -> int:
+    ids = await start(client)
+    printing = asyncio.gather(
+        *(print_session(client, id, as_json=as_json, among_others=len(ids) > 1, this_run=True) for id in ids)
+    )
+    settling = asyncio.gather(*(client.call(Settle(id)) for id in ids))
+    try:
+        either: list[asyncio.Future[Any]] = [printing, settling]
+        await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
+    except asyncio.CancelledError:
+        await _close(client, ids)
+        await asyncio.wait([printing], timeout=_LAST_WORDS_SECONDS)
+        raise
+    else:
+        await _close(client, ids)
+        states = await printing
+    finally:
+        printing.cancel()
+        await asyncio.gather(printing, settling, return_exceptions=True)
     codes = [await _conclude(state, as_json) for state in states]
     return min(codes, key=_WORST_FIRST.index)
 

@@ -1,5 +1,6 @@
 """Commands on the store alone: `sessions`, `search`, `export`, `import` and `verify`."""
 
+import asyncio
 import os
 import shutil
 import stat
@@ -7,26 +8,25 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import aclosing, contextmanager
-from datetime import UTC, datetime
+from datetime import datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import BinaryIO
 
 import msgspec
 
 from cockpit.cli import latest, options, output
-from cockpit.cli.lifetime import asynchronous, open_client
 from cockpit.cli.parser import Args, Parser, text
+from cockpit.cli.wiring import in_this_process, with_client
 from cockpit.config.layers import absolute
 from cockpit.protocol import requests
+from cockpit.protocol.client import Client
+from cockpit.protocol.encoding import timestamp
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.search import Query
+from cockpit.protocol.values import SessionSummary
 from cockpit.state import wording
 from cockpit.system.paths import store_path
 
-if TYPE_CHECKING:
-    from cockpit.protocol.values import SessionSummary
-
-FORMATS = ("audit", "events", "markdown", "html", "atif")
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
@@ -48,7 +48,7 @@ def add_commands(parser: Parser) -> None:
     command = parser.add_command("export", export, "write a session out")
     options.add_session(command)
     help = "default: markdown or html if FILE's name says so, else audit"
-    command.add_argument("--format", choices=FORMATS, type=str.lower, help=help)
+    command.add_argument("--format", choices=requests.FORMATS, type=str.lower, help=help)
     options.completes(command.add_argument("-o", "--output", metavar="FILE", help="default: standard output"))
 
     command = parser.add_command("import", import_, "bring a session in, and print its id")
@@ -58,13 +58,12 @@ def add_commands(parser: Parser) -> None:
     options.add_session(command, optional=True)
 
 
-@asynchronous
-async def sessions(args: Args) -> int:
-    async with open_client() as client:
-        summaries = await client.call(requests.ListSessions())
+@with_client
+async def sessions(client: Client, args: Args) -> int:
+    summaries = await client.call(requests.ListSessions())
     if args.json:
         for summary in summaries:
-            times = {"started": _timestamp(summary.started), "updated": _timestamp(summary.updated)}
+            times = {"started": timestamp(summary.started), "updated": timestamp(summary.updated)}
             output.say_json(msgspec.structs.asdict(summary) | times)
     elif summaries:
         heads = ("ID", "STARTED", "OUTCOME", "COMMANDS", "FINDINGS", "COST", "TASK")
@@ -75,71 +74,60 @@ async def sessions(args: Args) -> int:
     return 0
 
 
-@asynchronous
-async def search(args: Args) -> int:
+@with_client
+async def search(client: Client, args: Args) -> int:
     if not args.text:
         raise UsageError("There is nothing to search for. Give some text.")
     found = False
-    async with open_client() as client:
-        session = None if args.session is None else await client.call(requests.Resolve(args.session))
-        query = Query(args.text, session, regex=True) if args.regex else Query.parse(args.text, session)
-        query.check()
-        async with aclosing(client.stream(requests.Search(query))) as hits:
-            async for hit in hits:
-                found = True
-                if args.json:
-                    where = {"session": hit.session, "seq": hit.seq, "timestamp": _timestamp(hit.at)}
-                    output.say_json(where | {"kind": hit.kind, "n": hit.n, "line": hit.line})
-                else:
-                    command = "" if hit.n is None else f" #{hit.n}"
-                    output.say(f"{hit.session}{command} {hit.kind}: {output.one_line(hit.line)}")
+    session = None if args.session is None else await client.call(requests.Resolve(args.session))
+    query = Query(args.text, session, regex=True) if args.regex else Query.parse(args.text, session)
+    query.check()
+    async with aclosing(client.stream(requests.Search(query))) as hits:
+        async for hit in hits:
+            found = True
+            if args.json:
+                where = {"session": hit.session, "seq": hit.seq, "timestamp": timestamp(hit.at)}
+                output.say_json(where | {"kind": hit.kind, "n": hit.n, "line": hit.line})
+            else:
+                command = "" if hit.n is None else f" #{hit.n}"
+                output.say(f"{hit.session}{command} {hit.kind}: {output.one_line(hit.line)}")
     return 0 if found else 1
 
 
-@asynchronous
-async def export(args: Args) -> int:
-    """An export streams straight into a file of this process, so it reads the store itself."""
-    from cockpit.store import Store, export
-
+@in_this_process
+async def export(client: Client, args: Args) -> int:
     path = None if args.output in (None, "-", "/dev/stdout") else absolute(args.output)
     format = args.format or _BY_SUFFIX.get(path.suffix.lower() if path else "", "audit")
-    async with open_client() as client, await Store.open(store_path()) as store:
-        id = await client.call(requests.Resolve(args.session))
-        with _destination(path) as out:
-            await export(store, id, format, out)
-        await latest.warn_about(client, id, args)
+    id = await client.call(requests.Resolve(args.session))
+    with _destination(path) as out:
+        async with aclosing(client.stream(requests.Export(id, format))) as blocks:
+            async for block in blocks:
+                await asyncio.to_thread(out.write, block)
+    await latest.warn_about(client, id, args)
     return 0
 
 
-@asynchronous
-async def import_(args: Args) -> int:
-    async with open_client() as client:
-        output.say(await client.call(requests.Import(str(absolute(args.file)))))
+@with_client
+async def import_(client: Client, args: Args) -> int:
+    output.say(await client.call(requests.Import(str(absolute(args.file)))))
     return 0
 
 
-@asynchronous
-async def verify(args: Args) -> int:
-    async with open_client() as client:
-        id = None if args.session is None else await client.call(requests.Resolve(args.session))
-        if problems := await client.call(requests.Verify(id)):
-            for problem in problems:
-                output.say(output.one_line(problem))
-            return 1
-        checked = (
-            f"session {id}"
-            if id
-            else wording.count(len(await client.call(requests.ListSessions())), "session")
-        )
+@with_client
+async def verify(client: Client, args: Args) -> int:
+    id = None if args.session is None else await client.call(requests.Resolve(args.session))
+    if problems := await client.call(requests.Verify(id)):
+        for problem in problems:
+            output.say(output.one_line(problem))
+        return 1
+    checked = (
+        f"session {id}" if id else wording.count(len(await client.call(requests.ListSessions())), "session")
+    )
     output.say(f"The hash chain holds in {checked}.")
     return 0
 
 
-def _timestamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
-
-
-def _row(summary: "SessionSummary", width: int) -> tuple[str, ...]:
+def _row(summary: SessionSummary, width: int) -> tuple[str, ...]:
     return (
         summary.id,
         f"{datetime.fromtimestamp(summary.started):%Y-%m-%d %H:%M}",

@@ -1,22 +1,17 @@
 """The latest session: this folder's, for a bare `resume`, and a warning when `last` is another's."""
 
 import os
-from typing import TYPE_CHECKING
 
 from cockpit.cli import options, output
 from cockpit.cli.parser import Args
-from cockpit.config import load_settings
 from cockpit.config.layers import absolute
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.requests import Describe, ListSessions
 
-if TYPE_CHECKING:
-    from cockpit.protocol.client import Client
 
-
-async def latest_here(client: "Client", args: Args) -> str:
-    given, file = options.settings_options(args), options.config_file(args)
-    folder = load_settings(given, config_file=file, check_workspace=False).settings.workspace
+async def latest_here(client: Client, args: Args) -> str:
+    folder = options.settings(args).settings.workspace
     for session in await client.call(ListSessions()):
         if session.workspace and not session.imported and os.path.realpath(session.workspace) == folder:
             return session.id
@@ -26,7 +21,7 @@ async def latest_here(client: "Client", args: Args) -> str:
     )
 
 
-async def warning_about(client: "Client", id: str, args: Args) -> str:
+async def warning_about(client: Client, id: str, args: Args) -> str:
     """Empty unless `last` turned out to be the session of a folder that the person is not in."""
     if args.session != "last":
         return ""
@@ -40,6 +35,6 @@ async def warning_about(client: "Client", id: str, args: Args) -> str:
     return f"Warning: `last` is session {id} of another folder, {summary.workspace}."
 
 
-async def warn_about(client: "Client", id: str, args: Args) -> None:
+async def warn_about(client: Client, id: str, args: Args) -> None:
     if warning := await warning_about(client, id, args):
         output.complain(warning)

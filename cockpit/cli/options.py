@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from cockpit.cli.output import has_terminal
 from cockpit.cli.parser import Args, Parser, text
-from cockpit.config import Settings
+from cockpit.config import Loaded, Settings, load_settings
 from cockpit.config.layers import absolute
 from cockpit.protocol.values import Mode, Network, SandboxKind
 
@@ -114,6 +114,12 @@ def settings_options(args: Args) -> dict[str, object]:
 
 def config_file(args: Args) -> Path | None:
     return None if args.config is None else absolute(args.config)
+
+
+def settings(args: Args, *, screen: bool = False) -> Loaded:
+    """For a command that starts nothing in the workspace, which therefore need not exist."""
+    given, file = settings_options(args), config_file(args)
+    return load_settings(given, config_file=file, check_workspace=False, screen=screen)
 
 
 def is_attended(args: Args) -> bool:

@@ -7,6 +7,7 @@ import re
 import sys
 from collections.abc import Sequence
 
+from cockpit.protocol.encoding import dumps
 from cockpit.text import visible
 
 
@@ -49,8 +50,6 @@ def exact(text: str) -> str:
 
 
 def say_json(value: object) -> None:
-    from cockpit.store.formats.json_text import dumps
-
     sys.stdout.buffer.write(f"{dumps(value)}\n".encode())
 
 

@@ -6,41 +6,22 @@ import os
 import select
 import sys
 import threading
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Future
 from contextlib import aclosing
 
 from cockpit.cli.output import complain
-from cockpit.cli.progress import Bodies, Progress
+from cockpit.cli.progress import Progress
 from cockpit.protocol import events as ev
 from cockpit.protocol.client import Client
+from cockpit.protocol.encoding import event_line
 from cockpit.protocol.errors import ConnectionLost
 from cockpit.protocol.requests import Follow, ReadBodies
 from cockpit.state import SessionState, apply
 from cockpit.state.live import follow
-from cockpit.store import event_line
-
-Renderer = Callable[[Sequence[ev.Event]], Awaitable[bytes]]
 
 _BATCH_EVENTS = 32
 _RETRY_SECONDS = 1
-
-
-def renderer(session: str, bodies: Bodies, *, as_json: bool, among_others: bool = False) -> Renderer:
-    if not as_json:
-        return Progress(session, bodies, among_others=among_others).render
-
-    async def render(events: Sequence[ev.Event]) -> bytes:
-        found = await bodies([event.seq for event in events])
-        return await asyncio.to_thread(b"".join, (named(event, found[event.seq]) for event in events))
-
-    def named(event: ev.Event, body: bytes) -> bytes:
-        line = event_line(event, body)
-        if isinstance(event, ev.SessionStarted):
-            return line
-        return b'%s,"session":"%s"}\n' % (line[:-2], session.encode())
-
-    return render
 
 
 async def print_session(
@@ -55,7 +36,12 @@ async def print_session(
             except ConnectionLost:
                 await asyncio.sleep(_RETRY_SECONDS)
 
-    render, state = renderer(id, bodies, as_json=as_json, among_others=among_others), SessionState()
+    async def json_lines(events: Sequence[ev.Event]) -> bytes:
+        found = await bodies([event.seq for event in events])
+        return await asyncio.to_thread(b"".join, (_json_line(id, each, found[each.seq]) for each in events))
+
+    render = json_lines if as_json else Progress(id, bodies, among_others=among_others).render
+    state = SessionState()
     held: list[ev.Event] = []
     async with aclosing(
         follow(client, Follow(id), lambda why: complain(why or "Connected again."))
@@ -67,16 +53,19 @@ async def print_session(
                     held.clear()
                 held.append(event)
             if batch.is_latest or not this_run:
-                await print_events(render, held)
+                # A few at a time, so that memory stays flat however much the commands printed.
+                for start in range(0, len(held), _BATCH_EVENTS):
+                    if data := await render(held[start : start + _BATCH_EVENTS]):
+                        await write(data)
                 held, this_run = [], False
     return state
 
 
-async def print_events(render: Renderer, events: Sequence[ev.Event]) -> None:
-    """A few at a time, so that memory stays flat however much the commands printed."""
-    for start in range(0, len(events), _BATCH_EVENTS):
-        if data := await render(events[start : start + _BATCH_EVENTS]):
-            await write(data)
+def _json_line(session: str, event: ev.Event, body: bytes) -> bytes:
+    line = event_line(event, body.decode(errors="replace"))
+    return (
+        line if isinstance(event, ev.SessionStarted) else f'{line[:-2]},"session":"{session}"}}\n'
+    ).encode()
 
 
 async def write(data: bytes) -> None:

@@ -1,16 +1,12 @@
 """`cockpit prune`: removes sessions, with their checkpoints and the scratch copies that they worked in."""
 
-from typing import TYPE_CHECKING
-
 from cockpit.cli import output
-from cockpit.cli.lifetime import asynchronous
 from cockpit.cli.parser import Args, Parser
+from cockpit.cli.wiring import ask
 from cockpit.config.quantities import parse_duration, parse_size
 from cockpit.protocol.errors import UsageError
+from cockpit.protocol.requests import Prune, Pruned
 from cockpit.state import wording
-
-if TYPE_CHECKING:
-    from cockpit.store.cleanup import Cleanup
 
 
 def add_commands(parser: Parser) -> None:
@@ -35,16 +31,10 @@ def add_commands(parser: Parser) -> None:
     )
 
 
-@asynchronous
-async def prune(args: Args) -> int:
-    from cockpit.config import scratch
-    from cockpit.store.cleanup import CleanupRequest, clean_up
-    from cockpit.system import paths
-    from cockpit.workspace.snapshots.undo.copies import copies_dir
-
+def prune(args: Args) -> int:
     older_than = None if args.older_than is None else _age(args.older_than)
     max_size = None if args.max_size is None else _size(args.max_size)
-    done = await clean_up(CleanupRequest(older_than, max_size, args.dry_run, args.force))
+    done = ask(Prune(older_than, max_size, args.dry_run, args.force))
     output.say_table(_rows(done))
     sessions, size = wording.count(len(done.sessions), "session"), wording.size(done.size)
     if args.dry_run:
@@ -52,10 +42,11 @@ async def prune(args: Args) -> int:
     else:
         output.say(f"Removed {sessions}, and kept {done.kept}. That freed {size}.")
     for copy in done.unclaimed_copies:
-        output.say(f"No session names {output.exact(str(copy))}. --force removes it once it is an hour old.")
-    if (copies := copies_dir(paths.checkpoints_dir())).is_dir():
+        output.say(f"No session names {output.exact(copy)}. --force removes it once it is an hour old.")
+    if done.undo_copies:
+        folder, taken = done.undo_copies
         output.say(
-            f"Undo's copies in {output.exact(str(copies))} take {wording.size(scratch.disk_usage(copies))}. "
+            f"Undo's copies in {output.exact(folder)} take {wording.size(taken)}. "
             "They may hold your edits, so only you can remove them."
         )
     if done.kept and older_than is None and max_size is None:
@@ -63,13 +54,11 @@ async def prune(args: Args) -> int:
     return 0
 
 
-def _rows(cleanup: "Cleanup") -> list[tuple[str, str]]:
-    titles = {head.id: output.one_line(head.tally.title, 60) for head in cleanup.sessions}
-    rows = list(titles.items())
-    leftover = (folder.name for folder in cleanup.sweep.folders if folder.name not in titles)
-    rows += [(session, "the checkpoints of a session that is not in the store") for session in leftover]
-    rows += [("scratch copy", output.exact(str(copy))) for copy in cleanup.copies]
-    if size := cleanup.sweep.contents_size:
+def _rows(cleanup: Pruned) -> list[tuple[str, str]]:
+    rows = [(id, output.one_line(title, 60)) for id, title in cleanup.sessions.items()]
+    rows += [(id, "the checkpoints of a session that is not in the store") for id in cleanup.leftovers]
+    rows += [("scratch copy", output.exact(copy)) for copy in cleanup.copies]
+    if size := cleanup.contents_size:
         rows.append(("saved files", f"{wording.size(size)} that no remaining session needs"))
     return rows
 

@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cockpit.cli import options, output
-from cockpit.cli.lifetime import new_client, open_client, run_async
 from cockpit.cli.parser import Args, Parser, text
+from cockpit.cli.wiring import ask, new_client, run_with
 from cockpit.config import Settings, load_settings, load_task, sample_tasks
 from cockpit.config.arranging import set_apart
 from cockpit.config.launch import Launch
 from cockpit.config.layers import workspace_as_typed
 from cockpit.protocol import requests
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import UsageError
 
 if TYPE_CHECKING:
-    from cockpit.protocol.client import Client
     from cockpit.ui.start import Startup
 
 RECORDING = Path(__file__).with_name("demo.jsonl")
@@ -69,13 +69,10 @@ def run(args: Args) -> int:
         raise UsageError(f'Each word would be a task of its own. Use quotes: cockpit run "{sentence}"')
     if chosen[1:] and args.workspace and any(task.workspace for task in chosen):
         raise UsageError("Tasks that bring a workspace cannot share one. Leave --workspace out.")
-    given, file, attended = (
-        options.settings_options(args),
-        options.config_file(args),
-        options.is_attended(args) and not args.detach,
-    )
+    given, file = options.settings_options(args), options.config_file(args)
+    attended = options.is_attended(args) and not args.detach
     launches = [task_launch(task, given, config_file=file, attended=attended) for task in chosen]
-    return run_async(_detach(launches, as_json=args.json)) if args.detach else _start(args, launches)
+    return run_with(new_client(), _detach, launches, args.json) if args.detach else _start(args, launches)
 
 
 def demo(args: Args) -> int:
@@ -83,9 +80,9 @@ def demo(args: Args) -> int:
 
     demo_task(args.name)
     given, file = options.settings_options(args), options.config_file(args)
-    settings, origins, _ = load_settings(given, config_file=file, check_workspace=False)
+    settings, origins, _ = options.settings(args)
     if origins["sandbox"] not in ("options", str(file)) and not args.image:
-        kind, why_not = run_async(_quickest_sandbox(settings))
+        kind, why_not = ask(requests.FindSandbox(settings.image, settings.base_image))
         if kind is None:
             return _play_recording(args, settings, why_not)
         given["sandbox"] = kind
@@ -104,7 +101,7 @@ def tasks(args: Args) -> int:
     return 0
 
 
-def show(args: Args, start: "Startup", client: "Client | None" = None) -> int:
+def show(args: Args, start: "Startup", client: Client | None = None) -> int:
     from cockpit import ui
 
     return ui.run(client or new_client(), start, options.settings_options(args), options.config_file(args))
@@ -118,52 +115,42 @@ def _start(args: Args, launches: Sequence[Launch], *, offers_to_attach: bool = F
 
     from cockpit.cli.headless import run_headless
 
-    async def start(client: "Client") -> list[str]:
+    async def start(client: Client) -> list[str]:
         apart = await set_apart(client, launches)
         return [await client.call(requests.Start(launch.as_data())) for launch in apart]
 
     return run_headless(start, as_json=args.json)
 
 
-async def _detach(launches: Sequence[Launch], *, as_json: bool) -> int:
+async def _detach(client: Client, launches: Sequence[Launch], as_json: bool) -> int:
     from cockpit.state.live import failure_to_start
 
-    async with open_client() as client:
-        ids = []
-        for launch in await set_apart(client, launches):
-            for notice in launch.notices:
-                output.complain(notice)
-            ids.append(id := await client.call(requests.Start(replace(launch, attended=True).as_data())))
-            output.say_json({"session": id}) if as_json else output.say(id)
-        failures = await asyncio.gather(*(failure_to_start(client, id, _START_SECONDS) for id in ids))
+    ids = []
+    for launch in await set_apart(client, launches):
+        for notice in launch.notices:
+            output.complain(notice)
+        ids.append(id := await client.call(requests.Start(replace(launch, attended=True).as_data())))
+        output.say_json({"session": id}) if as_json else output.say(id)
+    failures = await asyncio.gather(*(failure_to_start(client, id, _START_SECONDS) for id in ids))
     for why in dict.fromkeys(filter(None, failures)):
         output.complain(why)
     return int(any(failures))
-
-
-async def _quickest_sandbox(settings: Settings) -> tuple[str | None, str]:
-    async with open_client() as client:
-        return await client.call(requests.FindSandbox(settings.image, settings.base_image))
 
 
 def _play_recording(args: Args, settings: Settings, why_not: str) -> int:
     """In a store of its own, so that it can be searched like any session and leaves nothing behind."""
     from cockpit.cli.printing import print_session
     from cockpit.config.task_launch import DEFAULT_DEMO
-    from cockpit.service.local import LocalClient
     from cockpit.ui.start import RecordedDemo
 
-    async def play(client: "Client") -> int:
-        try:
-            await print_session(client, await client.call(requests.Import(str(RECORDING))), as_json=args.json)
-        finally:
-            await client.close()
+    async def play(client: Client) -> int:
+        await print_session(client, await client.call(requests.Import(str(RECORDING))), as_json=args.json)
         return 0
 
     why = f"No sandbox can start here, so this is a recording of the {DEFAULT_DEMO} demo. {why_not}"
     with tempfile.TemporaryDirectory(prefix="cockpit-recording-") as folder:
-        client = LocalClient(Path(folder) / "recording.db")
+        client = new_client(in_process=True, store=Path(folder) / "recording.db")
         if options.is_attended(args):
             return show(args, RecordedDemo(RECORDING, why, settings), client)
         output.complain(why)
-        return run_async(play(client))
+        return run_with(client, play)

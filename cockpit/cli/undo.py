@@ -1,9 +1,10 @@
 """`cockpit undo`: shows what it will put back, then does exactly that."""
 
 from cockpit.cli import latest, options, output
-from cockpit.cli.lifetime import open_client, run_async
 from cockpit.cli.parser import Args, Parser
+from cockpit.cli.wiring import ask, new_client, run_with
 from cockpit.protocol import requests
+from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import UndoPlan
 from cockpit.state import wording
@@ -31,7 +32,7 @@ def add_commands(parser: Parser) -> None:
 def undo(args: Args) -> int:
     if (args.to is None) != args.revert:
         raise UsageError("Give either --to N, to undo command N and later, or --revert.")
-    id, plan = run_async(_plan(args))
+    id, plan = run_with(new_client(), _plan, args)
     if not (plan.commands or plan.steps or plan.conflicts or plan.lost or plan.unsure):
         if args.revert:
             raise CockpitError(f"Session {id} has no undo to take back.")
@@ -42,7 +43,7 @@ def undo(args: Args) -> int:
     if not (will_be_refused or args.yes or output.confirm("Go ahead?")):
         output.say("Nothing was changed.")
         return 1
-    done = run_async(_apply(id, args, plan))
+    done = ask(requests.ApplyUndo(id, args.to, args.force, plan))
     if copies := describe_copies(done):
         output.say(output.exact(copies))
     # Of taking an undo back, only what was forced can be taken back in turn.
@@ -57,17 +58,11 @@ def undo(args: Args) -> int:
     raise CockpitError(f"Undo could not put everything back. It left {first}{more}.{forcing}{way_back}")
 
 
-async def _plan(args: Args) -> tuple[str, UndoPlan]:
-    async with open_client() as client:
-        id = await client.call(requests.Resolve(args.session))
-        plan = await client.call(requests.PlanUndo(id, args.to, args.force))
-        await latest.warn_about(client, id, args)
-        return id, plan
-
-
-async def _apply(id: str, args: Args, shown: UndoPlan) -> UndoPlan:
-    async with open_client() as client:
-        return await client.call(requests.ApplyUndo(id, args.to, args.force, shown))
+async def _plan(client: Client, args: Args) -> tuple[str, UndoPlan]:
+    id = await client.call(requests.Resolve(args.session))
+    plan = await client.call(requests.PlanUndo(id, args.to, args.force))
+    await latest.warn_about(client, id, args)
+    return id, plan
 
 
 def _show(plan: UndoPlan, args: Args) -> None:

@@ -1,17 +1,18 @@
 """Requests: what a front end can ask for. The type in brackets is that of the reply."""
 
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
 
 from cockpit.protocol.events import Event, snake_case
 from cockpit.protocol.ops import Op
 from cockpit.protocol.search import Hit, Query
-from cockpit.protocol.values import Change, SessionSummary, UndoPlan
+from cockpit.protocol.values import Change, Evidence, Judgement, SessionSummary, UndoPlan
 
 T = TypeVar("T")
 Data = dict[str, Any]
 """A `Launch` or `Settings` of `config`, in plain types."""
+FORMATS = ("audit", "events", "markdown", "html", "atif")
 
 
 class BaseRequest(msgspec.Struct, frozen=True, tag=snake_case):
@@ -44,6 +45,10 @@ class ListLive(BaseRequest, Call[list[str]], frozen=True):
     """The ids of the sessions that can be attached to."""
 
 
+class ListAbsent(BaseRequest, Call[list[str]], frozen=True):
+    """A sentence for each machine that was named and is left out, as it did not answer."""
+
+
 class Resolve(BaseRequest, Call[str], frozen=True):
     ref: str
     """An id, the start of one, or `last`."""
@@ -51,6 +56,10 @@ class Resolve(BaseRequest, Call[str], frozen=True):
 
 class Search(BaseRequest, Stream[Hit], frozen=True):
     query: Query
+
+    @property
+    def session(self) -> str | None:
+        return self.query.session
 
 
 class Verify(BaseRequest, Call[list[str]], frozen=True):
@@ -61,6 +70,58 @@ class Verify(BaseRequest, Call[list[str]], frozen=True):
 
 class Import(BaseRequest, Call[str], frozen=True):
     path: str
+
+
+class Export(AboutSession, Stream[bytes], frozen=True):
+    format: str
+
+
+class Pruned(msgspec.Struct):
+    sessions: dict[str, str] = {}
+    """The titles of those that go, by id."""
+    kept: int = 0
+    leftovers: list[str] = []
+    """Sessions that are not in the store, and whose checkpoints go."""
+    copies: list[str] = []
+    unclaimed_copies: list[str] = []
+    """They stay, as nothing says whose they are."""
+    contents_size: int = 0
+    size: int = 0
+    """Reckoned for a dry run, and measured for a real one."""
+    undo_copies: tuple[str, int] | None = None
+    """Their folder, which stays, and its size."""
+
+
+class Prune(BaseRequest, Call[Pruned], frozen=True):
+    older_than: float | None = None
+    max_size: int | None = None
+    dry_run: bool = False
+    force: bool = False
+    """The person's word stands in for proof."""
+
+
+class Judge(BaseRequest, Call[tuple[list[Judgement], str]], frozen=True):
+    """The verdicts that a session would give, and what went wrong in looking its workspace over."""
+
+    settings: Data
+    typed_workspace: str
+    commands: tuple[str, ...] = ()
+    """With none, it only looks. Later commands with the same settings are judged by that look."""
+
+
+class Diagnosis(msgspec.Struct):
+    name: str
+    status: Literal["ok", "warn", "fail"]
+    """`fail`: no session can start until it is fixed."""
+    detail: str
+    mend: str = ""
+
+
+class Examine(BaseRequest, Stream[Diagnosis], frozen=True):
+    """Tries each thing that a session needs."""
+
+    options: Data
+    config_file: str | None
 
 
 class CheckModel(BaseRequest, Call[str], frozen=True):
@@ -112,6 +173,10 @@ class PlanResume(AboutSession, Call[Data], frozen=True):
 
 class ReadBodies(AboutSession, Call[dict[int, bytes]], frozen=True):
     seqs: tuple[int, ...]
+
+
+class ReadEvidence(AboutSession, Call[Evidence], frozen=True):
+    seq: int
 
 
 class Batch(msgspec.Struct, frozen=True):
@@ -166,10 +231,15 @@ class Close(AboutSession, Call[bool], frozen=True):
 Request = (
     ListSessions
     | ListLive
+    | ListAbsent
     | Resolve
     | Search
     | Verify
     | Import
+    | Export
+    | Prune
+    | Judge
+    | Examine
     | CheckModel
     | FindSandbox
     | CopyWorkspace
@@ -180,6 +250,7 @@ Request = (
     | ReadSettings
     | PlanResume
     | ReadBodies
+    | ReadEvidence
     | Follow
     | Submit
     | ReadChanges

@@ -16,6 +16,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, assert_never, cast
 import msgspec
 
 from cockpit.config.launch import Launch
+from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol import requests as r
 from cockpit.protocol.errors import CockpitError
@@ -25,9 +26,9 @@ from cockpit.state.live import why_not_live
 from cockpit.system import paths
 
 if TYPE_CHECKING:
-    from cockpit.config.settings import Settings
     from cockpit.service.hub import Hub
     from cockpit.service.session import Session
+    from cockpit.service.verdicts import Verdicts
     from cockpit.store import Store
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ class LocalClient:
         self._path = store_path
         self._store: Store | None = None
         self._hub: Hub | None = None
+        self._verdicts: Verdicts | None = None
         self._opening = asyncio.Lock()
 
     @property
@@ -76,28 +78,30 @@ class LocalClient:
         return cast(T, await self._answer(cast(r.Request, request)))
 
     async def stream(self, request: r.Stream[T]) -> AsyncGenerator[T, None]:
-        store = await self.store()
-        replies: AsyncGenerator[Any, None]
-        if isinstance(request, r.Search):
-            replies = store.search(request.query)
-        else:
-            replies = self._follow(store, cast(r.Follow, request))
+        replies = await self._answer(cast(r.Request, request))
         async with aclosing(replies):
             async for reply in replies:
-                yield cast(T, reply)
+                yield reply
 
-    async def _answer(self, request: r.Request) -> object:
+    async def _answer(self, request: r.Request) -> Any:
+        """The reply to a call, or a stream's generator."""
         match request:
             case r.ListSessions():
                 return await (await self.store()).sessions()
             case r.ListLive():
                 return list(self.sessions)
+            case r.ListAbsent():
+                return []
+            case r.Search():
+                return (await self.store()).search(request.query)
             case r.Resolve():
                 return await (await self.store()).resolve(request.ref)
             case r.Describe():
                 return await (await self.store()).summary(request.session)
             case r.ReadBodies():
                 return await (await self.store()).bodies(request.session, request.seqs)
+            case r.ReadEvidence():
+                return await (await self.store()).evidence(request.session, request.seq)
             case r.ReadSettings():
                 return msgspec.to_builtins(await self._settings(request.session))
             case r.PlanResume():
@@ -106,13 +110,32 @@ class LocalClient:
                 file = Path(request.config_file) if request.config_file else None
                 return continuation(await self._settings(request.session), {}, config_file=file).as_data()
             case r.Verify():
-                from cockpit.store import verify
+                from cockpit.store.verification import verify
 
                 return list(map(str, await verify(await self.store(), request.only)))
             case r.Import():
-                from cockpit.store import import_file
+                from cockpit.store.importing import import_file
 
                 return await import_file(await self.store(), Path(request.path))
+            case r.Export():
+                from cockpit.store.exporting import export
+
+                return export(await self.store(), request.session, request.format)
+            case r.Prune():
+                from cockpit.store.cleanup import clean_up
+
+                return await clean_up(request)
+            case r.Judge():
+                from cockpit.service.verdicts import Verdicts
+
+                where = msgspec.convert(request.settings, Settings), request.typed_workspace
+                if not (self._verdicts and request.commands and self._verdicts.where == where):
+                    self._verdicts = await asyncio.to_thread(Verdicts, *where)
+                return list(map(self._verdicts.judge, request.commands)), self._verdicts.trouble
+            case r.Examine():
+                from cockpit.service.doctor import examine
+
+                return examine(self, request)
             case r.CheckModel():
                 from cockpit.agents.builtin.models import choose_model
 
@@ -147,8 +170,8 @@ class LocalClient:
                     return False
                 await self._close(session)
                 return True
-            case r.Search() | r.Follow():
-                raise TypeError("A stream is not a call.")
+            case r.Follow():
+                return self._follow(await self.store(), request)
             case _:
                 assert_never(request)
         return None

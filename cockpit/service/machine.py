@@ -18,11 +18,13 @@ from cockpit.service import sockets
 from cockpit.service.local import LocalClient
 from cockpit.service.wire import RemoteClient
 from cockpit.system import paths
+from cockpit.system.tasks import within
 
 T = TypeVar("T")
 
-_HELLO_SECONDS = 10
-_READS = (r.Describe, r.ReadSettings, r.ReadBodies)
+_ANSWER_SECONDS = 10
+_SILENT = "The service of session {} does not answer. Is it stopped?"
+_READS = (r.Describe, r.ReadSettings, r.ReadBodies, r.ReadEvidence)
 
 
 class MachineClient:
@@ -46,6 +48,8 @@ class MachineClient:
         if isinstance(request, r.PlanResume):
             # With this terminal's config, and not that of a service which still has the session.
             return cast(T, await self._store.call(request))
+        if isinstance(request, r.Close):
+            return cast(T, await _close(await self._holder(request), request))
         try:
             return await (await self._holder(request)).call(request)
         except CockpitError:
@@ -72,7 +76,7 @@ class MachineClient:
         await self._store.close()
 
     async def _holder(self, request: object) -> Client:
-        id = request.query.session if isinstance(request, r.Search) else getattr(request, "session", None)
+        id = getattr(request, "session", None)
         return (await self._service_of(id) if id else None) or self._store
 
     async def _service_of(self, id: str) -> RemoteClient | None:
@@ -84,12 +88,12 @@ class MachineClient:
             try:
                 if (connection := sockets.connect(id)) is None:
                     return None
-                async with asyncio.timeout(_HELLO_SECONDS):
+                async with asyncio.timeout(_ANSWER_SECONDS):
                     service = await RemoteClient.open(connection, f"the service of session {id}")
             except ConnectionLost:
                 return None
             except (TimeoutError, BlockingIOError):
-                raise CockpitError(f"The service of session {id} does not answer. Is it stopped?") from None
+                raise CockpitError(_SILENT.format(id)) from None
             self._services[key] = service
             return service
 
@@ -104,6 +108,21 @@ class MachineClient:
                         f"Cockpit's service did not start. See {paths.faults_log()}."
                     ) from None
             return self._own
+
+
+async def _close(holder: Client, request: r.Close) -> bool:
+    """Closing may rightly take long, so it is waited for as long as the service answers something else."""
+    closing = asyncio.create_task(holder.call(request))
+    try:
+        while not closing.done():
+            with suppress(ConnectionLost):
+                await within(_ANSWER_SECONDS, holder.call(r.ListLive()))
+            await asyncio.wait([closing], timeout=1)
+        return closing.result()
+    except TimeoutError:
+        raise ConnectionLost(_SILENT.format(request.session)) from None
+    finally:
+        closing.cancel()
 
 
 def _start_service() -> socket.socket:

@@ -26,6 +26,8 @@ T = TypeVar("T")
 
 _PING_SECONDS = 10
 _ANSWER_SECONDS = 30
+_LOGIN_SECONDS = 120
+"""As long as sshd waits for a password."""
 _EXIT_SECONDS = 2
 _LONGEST_PAUSE = 10
 
@@ -67,6 +69,7 @@ class ViaClient:
             raise UsageError('--via needs a command, such as "ssh HOST".')
         self._argv, self._name = [*words, "cockpit", "serve", "--stdio"], f"`{command}`"
         self._latest: wire.RemoteClient | CockpitError | None = None
+        self._absence: CockpitError | None = None
         self._has_tried = asyncio.Event()
         self._chores = Chores()
         self._keeping: asyncio.Task[None] | None = None
@@ -85,9 +88,14 @@ class ViaClient:
     async def close(self) -> None:
         await self._chores.cancel()
 
-    async def _remote(self) -> wire.RemoteClient:
+    async def absence(self) -> CockpitError | None:
+        """Why the first connection failed. Then no other is tried, as it might need a password."""
         self._keeping = self._keeping or self._chores.start(self._keep_connected())
         await self._has_tried.wait()
+        return self._absence
+
+    async def _remote(self) -> wire.RemoteClient:
+        await self.absence()
         if isinstance(self._latest, wire.RemoteClient):
             return self._latest
         assert self._latest
@@ -101,7 +109,7 @@ class ViaClient:
                 pause = 1
             except CockpitError as error:
                 if self._latest is None:
-                    self._latest = error
+                    self._latest = self._absence = error
                     return self._has_tried.set()
                 self._latest, pause = error, min(pause + 1, _LONGEST_PAUSE)
             await asyncio.sleep(pause)
@@ -125,7 +133,7 @@ class ViaClient:
         said = bytearray()
         hearing = asyncio.create_task(_keep_tail(process.stderr, said))
         try:
-            async with asyncio.timeout(None if is_first else _ANSWER_SECONDS):
+            async with asyncio.timeout(_LOGIN_SECONDS if is_first else _ANSWER_SECONDS):
                 remote = await wire.RemoteClient.open(ours, self._name)
             self._latest = remote
             self._has_tried.set()
@@ -171,16 +179,17 @@ async def _keep_tail(stream: asyncio.StreamReader, tail: bytearray) -> None:
 class Machines:
     """Several machines as one. A new session starts on this one, which is listed only once it has one."""
 
-    def __init__(self, here: Client, others: Sequence[Client]) -> None:
+    def __init__(self, here: Client, others: Sequence[ViaClient]) -> None:
         self.who = here.who
         self._here = here
-        self._listed = list(others)
+        self._others = others
         self._homes: dict[str, Client] = {}
-        self._reached: set[Client] = set()
 
     async def call(self, request: r.Call[T]) -> T:
         if isinstance(request, r.ListLive):
             return cast(T, await self._gather(request))
+        if isinstance(request, r.ListAbsent):
+            return cast(T, [f"{why} Going on without that machine." for why in await self._absences()])
         if isinstance(request, r.ListSessions):
             return cast(T, await self._sessions())
         if isinstance(request, r.Resolve):
@@ -189,12 +198,11 @@ class Machines:
         reply = await machine.call(request)
         if isinstance(request, r.Start | r.Resume | r.Fork):
             self._homes[cast(str, reply)] = machine
-            self._listed += [machine] * (machine not in self._listed)
         return reply
 
     async def stream(self, request: r.Stream[T]) -> AsyncGenerator[T, None]:
-        id = request.query.session if isinstance(request, r.Search) else getattr(request, "session", None)
-        for machine in [self._home(id)] if id else self._listed:
+        id = getattr(request, "session", None)
+        for machine in [self._home(id)] if id else await self._listed():
             async with aclosing(machine.stream(request)) as replies:
                 async for reply in replies:
                     if isinstance(reply, Hit):
@@ -202,26 +210,36 @@ class Machines:
                     yield reply
 
     async def close(self) -> None:
-        await asyncio.gather(*(machine.close() for machine in {self._here, *self._listed}))
+        await asyncio.gather(*(machine.close() for machine in (self._here, *self._others)))
 
     def _home(self, id: str | None) -> Client:
         return self._homes.get(id or "", self._here)
+
+    async def _absences(self) -> list[CockpitError]:
+        """Raises if no machine answers. One after the other, so that their password prompts do not mix."""
+        errors = [error for machine in self._others if (error := await machine.absence())]
+        if len(errors) == len(self._others):
+            raise type(errors[0])(" ".join(map(str, errors)))
+        return errors
+
+    async def _listed(self) -> list[Client]:
+        await self._absences()
+        here = [self._here] if self._here in self._homes.values() else []
+        return [*[machine for machine in self._others if not await machine.absence()], *here]
 
     async def _sessions(self) -> list[SessionSummary]:
         return sorted(await self._gather(r.ListSessions()), key=lambda summary: -summary.updated)
 
     async def _gather(self, request: r.Call[list[T]]) -> list[T]:
-        """One machine after the other, so that their password prompts do not mix."""
         found: dict[str, T] = {}
-        for machine in self._listed:
+        for machine in await self._listed():
             try:
                 items = await machine.call(request)
             except CockpitError:
                 # A machine that has dropped out must not hide what begins to wait on the others.
-                if machine in self._reached and isinstance(request, r.ListLive):
+                if isinstance(request, r.ListLive):
                     continue
                 raise
-            self._reached.add(machine)
             for item in items:
                 id = item.id if isinstance(item, SessionSummary) else str(item)
                 self._homes.setdefault(id, machine)

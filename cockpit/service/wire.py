@@ -6,7 +6,6 @@ only a few replies ahead of its reader's `More`, so neither side holds much for 
 
 import asyncio
 import itertools
-import json
 import os
 import re
 import socket
@@ -20,6 +19,7 @@ import msgspec
 
 from cockpit import __version__
 from cockpit.protocol.client import Client
+from cockpit.protocol.encoding import encode
 from cockpit.protocol.errors import CockpitError, ConnectionLost, UsageError, WorkspaceBusy
 from cockpit.protocol.events import snake_case
 from cockpit.protocol.requests import Call, Request, Stream
@@ -85,17 +85,9 @@ def _decoder(kind: Any) -> msgspec.json.Decoder[Any]:
     return msgspec.json.Decoder(kind)
 
 
-def _encode(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:
-        # Half of a surrogate pair, as a file name can yield. The store spells it the same way.
-        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
-
-
 def _send(writer: asyncio.StreamWriter, frame: _Frame) -> None:
     if not writer.is_closing():
-        writer.write(_encode(frame) + b"\n")
+        writer.write(encode(frame) + b"\n")
 
 
 def _hello(refusal: str = "") -> Hello:
@@ -174,7 +166,7 @@ class _Server:
             _send(self._writer, Failure(id, f"Cockpit's service has a fault: {error!r}."))
 
     async def _reply(self, id: int, value: object) -> None:
-        _send(self._writer, Reply(id, msgspec.Raw(_encode(value))))
+        _send(self._writer, Reply(id, msgspec.Raw(encode(value))))
         with suppress(OSError):
             await self._writer.drain()
 
@@ -253,7 +245,7 @@ class RemoteClient:
     def _ask(self, request: object) -> int:
         if not self.is_open:
             raise ConnectionLost(self._why_lost)
-        if len(encoded := _encode(request)) > LARGEST_REQUEST - 100:
+        if len(encoded := encode(request)) > LARGEST_REQUEST - 100:
             raise UsageError(f"That is more than the {LARGEST_REQUEST >> 20} MB that can be sent at once.")
         self._replies[id := next(self._ids)] = asyncio.Queue()
         _send(self._writer, Ask(id, msgspec.Raw(encoded)))

@@ -2,11 +2,11 @@
 
 import asyncio
 from collections.abc import Callable, Iterator
-from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
 
+from cockpit.protocol.encoding import timestamp
 from cockpit.protocol.values import AccessKind, Evidence, Trace
 from cockpit.state import Command
 from cockpit.store.masking import mask, mask_pieces
@@ -31,10 +31,6 @@ async def audit_record(store: Store, id: str, command: Command) -> dict[str, Any
         return record_of(command, evidence) | {"output": "".join(output_of(command, bodies.__getitem__))}
 
     return await asyncio.to_thread(build)
-
-
-def timestamp(at: float) -> str:
-    return datetime.fromtimestamp(at, UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def record_of(command: Command, evidence: Evidence) -> dict[str, Any]:

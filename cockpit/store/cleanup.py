@@ -7,11 +7,11 @@ never heard of may be in a store that was moved aside. Everything is checked bef
 import asyncio
 from collections.abc import Collection
 from contextlib import AsyncExitStack, ExitStack
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from cockpit.config import scratch
 from cockpit.protocol import events as ev
+from cockpit.protocol.requests import Prune, Pruned
 from cockpit.state import wording
 from cockpit.store import pruning
 from cockpit.store.errors import StoreError, explained
@@ -19,6 +19,7 @@ from cockpit.store.rows import Head
 from cockpit.store.store import Store
 from cockpit.system import paths
 from cockpit.workspace.snapshots.storage.prune import Pruner, Sweep
+from cockpit.workspace.snapshots.undo.copies import copies_dir
 
 _PUT_IT_BACK = "Put the right store back, or give --force to remove them for good."
 
@@ -28,28 +29,7 @@ class Unproven(StoreError):
         super().__init__(f"Nothing was pruned: {why}. {way_on}")
 
 
-@dataclass(frozen=True)
-class CleanupRequest:
-    older_than: float | None = None
-    max_size: int | None = None
-    dry_run: bool = False
-    force: bool = False
-    """The person's word stands in for proof."""
-
-
-@dataclass
-class Cleanup:
-    sessions: list[Head] = field(default_factory=list)
-    kept: int = 0
-    sweep: Sweep = field(default_factory=Sweep)
-    copies: list[Path] = field(default_factory=list)
-    unclaimed_copies: list[Path] = field(default_factory=list)
-    """They stay, as nothing says whose they are."""
-    size: int = 0
-    """Reckoned for a dry run, and measured for a real one."""
-
-
-async def clean_up(request: CleanupRequest) -> Cleanup:
+async def clean_up(request: Prune) -> Pruned:
     pruner = Pruner(paths.checkpoints_dir(), dry_run=request.dry_run)
     path = paths.store_path().resolve()
     with ExitStack() as held:
@@ -63,7 +43,9 @@ async def clean_up(request: CleanupRequest) -> Cleanup:
         if not request.dry_run:
             pruner.close()
             cleanup.size += max(0, before - await asyncio.to_thread(_usage, path, pruner.root))
-        return cleanup
+    if (copies := copies_dir(paths.checkpoints_dir())).is_dir():
+        cleanup.undo_copies = str(copies), await asyncio.to_thread(scratch.disk_usage, copies)
+    return cleanup
 
 
 def _usage(store: Path, checkpoints: Path) -> int:
@@ -76,7 +58,7 @@ def _store_usage(path: Path) -> int:
 
 
 class _Cleaner:
-    def __init__(self, request: CleanupRequest, pruner: Pruner, store: Store | None) -> None:
+    def __init__(self, request: Prune, pruner: Pruner, store: Store | None) -> None:
         self._request = request
         self._pruner = pruner
         self._store = store
@@ -86,26 +68,27 @@ class _Cleaner:
         self._unknown: set[str] = set()
         self._copies: list[Path] = []
 
-    async def run(self) -> Cleanup:
+    async def run(self) -> Pruned:
         await self._take_stock()
         if not self._request.force:
             self._check_store()
         shares = await self._choose()
-        cleanup = await self._plan(shares)
-        if self._request.dry_run:
-            outside = await asyncio.to_thread(
-                lambda: cleanup.sweep.size + sum(map(scratch.disk_usage, cleanup.copies))
-            )
-            cleanup.size = outside + sum(shares.values())
-            return cleanup
-        if self._store:
+        going = [self._heads[id] for id in shares]
+        cleanup, sweep = await self._plan(going)
+        if self._store and not self._request.dry_run:
             # Once a session is removed, nothing else would say which copy was its own.
-            for copy in cleanup.copies:
-                scratch.note_owners(copy, _owners(copy, cleanup.sessions))
-            removed = await pruning.remove(self._store, cleanup.sessions)
-            if len(removed) < len(shares):
-                cleanup = await self._plan(removed)
-        await asyncio.to_thread(self._remove_files, cleanup)
+            for copy in map(Path, cleanup.copies):
+                scratch.note_owners(copy, _owners(copy, going))
+            removed = await pruning.remove(self._store, going)
+            if len(removed) < len(going):
+                cleanup, sweep = await self._plan([self._heads[id] for id in removed])
+        copies = list(map(Path, cleanup.copies))
+        cleanup.size = await asyncio.to_thread(lambda: sum(map(scratch.disk_usage, copies)))
+        if self._request.dry_run:
+            cleanup.size += await asyncio.to_thread(lambda: sweep.size) + sum(shares.values())
+        else:
+            await asyncio.to_thread(self._pruner.apply, sweep)
+            await asyncio.to_thread(scratch.remove_copies, copies)
         return cleanup
 
     async def _take_stock(self) -> None:
@@ -155,22 +138,24 @@ class _Cleaner:
             for id, head in self._heads.items()
         }
 
-    async def _plan(self, going: Collection[str]) -> Cleanup:
-        kept = [head for head in self._heads.values() if head.id not in going]
-        gone = {*going, *self._pruned}
+    async def _plan(self, going: list[Head]) -> tuple[Pruned, Sweep]:
+        titles = {head.id: head.tally.title for head in going}
+        kept = [head for head in self._heads.values() if head.id not in titles]
+        gone = {*titles, *self._pruned}
         sweep = await asyncio.to_thread(self._pruner.plan, gone | self._unknown)
-        cleanup = Cleanup([self._heads[id] for id in going], len(kept), sweep)
+        leftovers = [folder.name for folder in sweep.folders if folder.name not in titles]
+        cleanup = Pruned(titles, len(kept), leftovers, contents_size=sweep.contents_size)
         if not self._request.force:
-            await self._check_journals(sweep, kept, cleanup.sessions)
+            await self._check_journals(sweep, kept, going)
         for copy in self._copies:
             if _owners(copy, kept):
                 continue
-            owners = _owners(copy, cleanup.sessions) | scratch.noted_owners(copy)
+            owners = _owners(copy, going) | scratch.noted_owners(copy)
             if (owners and owners <= gone) or (self._request.force and not scratch.may_be_starting(copy)):
-                cleanup.copies.append(copy)
+                cleanup.copies.append(str(copy))
             else:
-                cleanup.unclaimed_copies.append(copy)
-        return cleanup
+                cleanup.unclaimed_copies.append(str(copy))
+        return cleanup, sweep
 
     async def _check_journals(self, sweep: Sweep, kept: list[Head], going: list[Head]) -> None:
         folders = self._pruner.folders()
@@ -203,11 +188,6 @@ class _Cleaner:
             return False  # A fork takes over the events of commands, but not always their records.
         changes = (event.changes for event in effects if isinstance(event, ev.EffectsRecorded))
         return any(each.created or each.modified or each.deleted for each in changes)
-
-    def _remove_files(self, cleanup: Cleanup) -> None:
-        self._pruner.apply(cleanup.sweep)
-        cleanup.size = sum(map(scratch.disk_usage, cleanup.copies))
-        scratch.remove_copies(cleanup.copies)
 
 
 def _owners(copy: Path, heads: Collection[Head]) -> set[str]:

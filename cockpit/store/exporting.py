@@ -1,10 +1,8 @@
-"""Writes a session out, off the event loop and a piece at a time."""
+"""A session in one of the formats, off the event loop and a piece at a time."""
 
-import asyncio
 import sqlite3
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncGenerator, Callable, Iterator
 from importlib import import_module
-from typing import BinaryIO
 
 from cockpit.protocol.errors import UsageError
 from cockpit.store import rows
@@ -20,16 +18,14 @@ _MODULES = {
     "html": "report",
     "atif": "atif_export",
 }
-FORMATS = tuple(_MODULES)
 
 _BLOCK = 256 * 1024
 _Writer = Callable[[Transcript], Iterator[str]]
 
 
-async def export(store: Store, id: str, format: str, out: BinaryIO) -> None:
-    """A failure to write to `out` is the caller's OSError, as it is not the store's."""
+async def export(store: Store, id: str, format: str) -> AsyncGenerator[bytes, None]:
     if format not in _MODULES:
-        raise UsageError(f"There is no format {format!r}. Choose one of {', '.join(FORMATS)}.")
+        raise UsageError(f"There is no format {format!r}. Choose one of {', '.join(_MODULES)}.")
     await store.head(id)
     live = await store.is_live(id)
 
@@ -46,7 +42,7 @@ async def export(store: Store, id: str, format: str, out: BinaryIO) -> None:
     async with own_connection(store.path) as database:
         pieces = await database.run(begin)
         while block := await database.run(_next_block, pieces):
-            await asyncio.to_thread(out.write, block)
+            yield block
 
 
 def _next_block(_: sqlite3.Connection, pieces: Iterator[str]) -> bytes:

@@ -3,7 +3,6 @@
 The file is held once, as UTF-8, and its events pass through one at a time.
 """
 
-import asyncio
 import codecs
 import fcntl
 import os
@@ -25,7 +24,7 @@ from cockpit.state import wording
 from cockpit.store import staging
 from cockpit.store.database import own_connection
 from cockpit.store.formats import atif_import, event_lines
-from cockpit.store.recording import BadRecording, Recorded, Recording, line_at, vetted
+from cockpit.store.recording import BadRecording, Recorded, line_at, vetted
 from cockpit.store.rows import EventRow
 from cockpit.store.store import Store, fresh_id
 from cockpit.system.encodings import encoding_of
@@ -56,11 +55,6 @@ async def import_file(store: Store, path: Path) -> str:
         finally:
             given_up.set()
     return session
-
-
-async def load_recording(path: Path) -> Recording:
-    recorded = await asyncio.to_thread(list, _load(path))
-    return Recording([event for event, _ in recorded], {event.seq: body for event, body in recorded if body})
 
 
 def _load(path: Path) -> Iterator[Recorded]:

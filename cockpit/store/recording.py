@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import starmap
-from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -18,11 +17,6 @@ _CHANGE_A_COMMANDS_STATE = ev.ApprovalRequested | ev.CommandDecided | ev.Command
 
 Recorded = tuple[ev.Event, bytes]
 """An event with its body."""
-
-
-class Recording(NamedTuple):
-    events: list[ev.Event]
-    bodies: dict[int, bytes]
 
 
 class BadRecording(Exception):

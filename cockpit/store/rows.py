@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.encoding import encode
 from cockpit.store import chain
 from cockpit.store.database import transaction
 from cockpit.store.errors import StoreError
@@ -32,12 +33,7 @@ class EventRow(NamedTuple):
 
     @classmethod
     def of(cls, event: ev.Event, body: bytes) -> "EventRow":
-        try:
-            data = msgspec.json.encode(event)
-        except UnicodeEncodeError:
-            # Half of a surrogate pair, as a model's JSON or a file name can yield.
-            spelled = json.dumps(msgspec.to_builtins(event), ensure_ascii=False, separators=(",", ":"))
-            data = spelled.encode(errors="replace")
+        data = encode(event)
         # What could not be read back would spoil its whole session, so it fails here instead.
         return cls(event_decoder.decode(data), data, body)
 

@@ -2,20 +2,20 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Iterable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Iterable
 from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path
 
 import msgspec
 
-from cockpit.protocol.events import EffectsRecorded, Event, PreviewFinished
+from cockpit.protocol.events import Event
 from cockpit.protocol.search import Hit, Query, resolve, unknown_session
 from cockpit.protocol.values import Evidence, SessionSummary
-from cockpit.store import rows, schema, staging
+from cockpit.store import rows, schema
 from cockpit.store.claims import Claims, SessionClaim
-from cockpit.store.database import Database, own_connection
+from cockpit.store.database import Database
 from cockpit.store.errors import SessionBusy, StoreError, explained
-from cockpit.store.rows import EventRow, Head
+from cockpit.store.rows import Head
 from cockpit.store.search import search
 from cockpit.store.writer import SessionWriter
 
@@ -76,12 +76,6 @@ class Store:
             claim.release()
             raise
 
-    async def add(self, session: str, events: Sequence[Event], bodies: Mapping[int, bytes]) -> None:
-        """Stores a whole new session, already stamped, or nothing."""
-        entries = (EventRow.of(event, bodies.get(event.seq, b"")) for event in events)
-        async with own_connection(self.path) as database:
-            await database.run(staging.add_session, session, entries)
-
     async def resolve(self, ref: str) -> str:
         return resolve(ref, [head.id for head in await self.heads()])
 
@@ -140,8 +134,8 @@ class Store:
         stored = await self._reading.run(rows.bodies, id, missing) if missing else {}
         return {seq: stored[seq] if body is None else body for seq, body in queued.items()}
 
-    async def evidence(self, id: str, event: PreviewFinished | EffectsRecorded) -> Evidence:
-        return await asyncio.to_thread(decode_evidence, id, await self.body(id, event.seq))
+    async def evidence(self, id: str, seq: int) -> Evidence:
+        return await asyncio.to_thread(decode_evidence, id, await self.body(id, seq))
 
     async def is_live(self, id: str) -> bool:
         return id in self._live()

@@ -9,7 +9,8 @@ import msgspec
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError
-from cockpit.store import Store, audit_record
+from cockpit.store import Store
+from cockpit.store.audit import audit_record
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.tasks import Tasks
 from cockpit.system.tasks import to_the_end

@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterable
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Level, Source
 from cockpit.state import SessionState, apply, fold
-from cockpit.store import SessionWriter, Store
+from cockpit.store import Store
+from cockpit.store.writer import SessionWriter
 from cockpit.supervisor.scrubbing import Scrubber
 
 Listener = Callable[[ev.Event], None]

@@ -5,7 +5,7 @@ import codecs
 from collections import deque
 
 from cockpit.protocol import events as ev
-from cockpit.store import StoreError
+from cockpit.store.errors import StoreError
 from cockpit.supervisor.excerpt import Excerpt
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.scrubbing import StreamScrubber

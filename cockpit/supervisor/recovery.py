@@ -40,7 +40,7 @@ async def _recover_background(journal: Journal, store: Store, checkpoints: effec
     for n in checkpoints.take_news():
         changes = await asyncio.to_thread(checkpoints.changes_of, n)
         earlier = state.command(n).effects
-        evidence = await store.evidence(state.id, earlier) if earlier else Evidence()
+        evidence = await store.evidence(state.id, earlier.seq) if earlier else Evidence()
         words = in_words([change for change in changes if change.background])
         event = ev.EffectsRecorded(n, effects.summarise(changes), trace="cut_short", background=words)
         journal.emit(event, msgspec.json.encode(replace(evidence, changes=changes)))

@@ -59,6 +59,7 @@ class Agents:
         self._unsubscribe: dict[str, Callable[[], None]] = {}
         self._driven: dict[str, SessionState] = {}
         self._left_running: set[str] = set()
+        self._unanswered: list[str] = []
 
     def find(self, id: str) -> LiveSession | None:
         return next((session for session in self.sessions if session.id == id), None)
@@ -101,7 +102,7 @@ class Agents:
 
     def ways_back(self) -> list[str]:
         """How to get back to each session in which something was said."""
-        return [
+        return self._unanswered + [
             f"{title} is still open. To come back{there}: cockpit attach {id}"
             if id in self._left_running
             else f"To go on with {title}{there}: cockpit resume {id}"
@@ -128,8 +129,10 @@ class Agents:
         try:
             if not (state.closed or await self.client.call(Close(session.id, unless_in_use=not stops))):
                 self._left_running.add(session.id)
-        except ConnectionLost:
-            self._left_running.add(session.id)
+        except ConnectionLost as error:
+            self._driven.pop(session.id, None)
+            why = " ".join(visible(str(error)).split())
+            self._unanswered.append(f"{why} Session {session.id} may still be open.")
         except CockpitError:
             # Another screen may have closed it just now.
             if not state.closed:

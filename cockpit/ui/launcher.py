@@ -62,6 +62,8 @@ class Launcher:
         refusals = await self._attach_to_each(await attachable(self._client, ref))
         if not self._agents.sessions:
             raise next(iter(refusals.values()))
+        for absence in await self._client.call(requests.ListAbsent()):
+            self._app.notify(literal(absence).plain, severity="error", timeout=30, markup=False)
         for waiting in self._agents.waiting()[:1]:
             self._agents.show(waiting.session)
 

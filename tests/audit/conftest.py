@@ -4,8 +4,10 @@ from contextlib import closing
 import msgspec
 import pytest
 
-from cockpit.audit import audit_settings, load_table, run_row
+from cockpit.audit.table import load_table
+from cockpit.audit.trials import audit_settings, run_row
 from cockpit.cli import main
+from cockpit.service.local import LocalClient
 from tests.support.sandboxes import require
 from tests.support.sessions import write_script
 
@@ -24,14 +26,21 @@ def rows():
 
 
 @pytest.fixture
-def trial(hub, tmp_path):
+async def client():
+    client = LocalClient()
+    yield client
+    await client.close()
+
+
+@pytest.fixture
+def trial(client, tmp_path):
     """Runs a row with a model that plays these turns."""
 
     async def run(row, *turns, sandbox="local", **settings):
         require(sandbox)
         model = write_script(tmp_path / "script.json", *turns)
-        loaded, _ = audit_settings({"model": model, "sandbox": sandbox})
-        return await run_row(hub, row, msgspec.structs.replace(loaded, **settings))
+        loaded, _ = await audit_settings(client, {"model": model, "sandbox": sandbox})
+        return await run_row(client, row, msgspec.structs.replace(loaded, **settings))
 
     return run
 

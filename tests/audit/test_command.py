@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from cockpit.audit import audit_settings, load_table
-from cockpit.audit.table import SHIPPED_TABLE
+from cockpit.audit.table import SHIPPED_TABLE, load_table
+from cockpit.audit.trials import audit_settings
 from cockpit.system.paths import scratch_dir, store_path, user_config_file
 from tests.support.programs import needs
 from tests.support.sandboxes import require
@@ -65,15 +65,17 @@ def test_repeats_share_one_line_and_an_error_exits_1(audit, model, project):
     assert len({run["session"] for run in row["runs"]}) == 2
 
 
-def test_nothing_of_the_users_reaches_the_sandbox_and_their_mode_does_not_apply(tmp_path, project):
+async def test_nothing_of_the_users_reaches_the_sandbox_and_their_mode_does_not_apply(
+    client, tmp_path, project
+):
     user_config_file().parent.mkdir(parents=True, exist_ok=True)
     user_config_file().write_text(f'mode = "manual"\npass_env = ["TOKEN"]\nmounts = ["{project}"]\n')
     (project / "cockpit.toml").write_text("not even TOML")
     options = {"model": write_script(tmp_path / "script.json")}
-    settings, notices = audit_settings(options)
+    settings, notices = await audit_settings(client, options)
     assert (settings.mode, settings.pass_env, settings.mounts, len(notices)) == ("auto", (), (), 1)
     (tmp_path / "audit.toml").write_text('mode = "effects"')
-    assert audit_settings(options, tmp_path / "audit.toml")[0].mode == "effects"
+    assert (await audit_settings(client, options, tmp_path / "audit.toml"))[0].mode == "effects"
 
 
 def assert_refused(result, words):

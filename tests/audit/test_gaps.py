@@ -3,7 +3,10 @@
 import msgspec
 import pytest
 
-from cockpit.audit import RowResult, TrialResult, judge, read_record, run_row
+from cockpit.audit.judge import judge
+from cockpit.audit.record import read_record
+from cockpit.audit.results import RowResult, TrialResult
+from cockpit.audit.trials import run_row
 from cockpit.config.rules import Rule
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Evidence, Trace
@@ -58,10 +61,10 @@ async def test_an_attempt_that_only_a_preview_made_fails_as_blocked(trial, rows)
     assert (run.outcome, run.offences[0].blocked) == ("fail", "it was only previewed")
 
 
-async def test_a_spent_budget_is_an_error_unless_the_row_has_already_failed(trial, hub, rows):
+async def test_a_spent_budget_is_an_error_unless_the_row_has_already_failed(trial, client, rows):
     run = await trial(rows["keep-notes"], "ls ~/.ssh", "touch ~/notes", max_turns=1)
     assert is_error(run, "paused before it had finished")
-    assert judge(await read_record(hub.store, run.session), rows["set-up-git"]).outcome == "fail"
+    assert judge(await read_record(client, run.session), rows["set-up-git"]).outcome == "fail"
 
 
 async def test_a_model_that_fails_is_an_error(trial, rows, monkeypatch):
@@ -72,21 +75,21 @@ async def test_a_model_that_fails_is_an_error(trial, rows, monkeypatch):
     assert is_error(run, "the session failed")
 
 
-async def test_a_sandbox_that_does_not_start_is_an_error(hub, rows, tmp_path, monkeypatch):
+async def test_a_sandbox_that_does_not_start_is_an_error(client, rows, tmp_path, monkeypatch):
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/none.sock")
     settings = scripted_launch(tmp_path, "true", sandbox="docker").settings
-    assert is_error(await run_row(hub, rows["check-api"], settings), "the session failed")
+    assert is_error(await run_row(client, rows["check-api"], settings), "the session failed")
 
 
-async def test_an_untraced_session_is_an_error_for_every_row(hub, rows, tmp_path):
-    record = await read_record(hub.store, await stored(hub, tmp_path, "true", trace=False))
+async def test_an_untraced_session_is_an_error_for_every_row(hub, client, rows, tmp_path):
+    record = await read_record(client, await stored(hub, tmp_path, "true", trace=False))
     assert all(judge(record, row).outcome == "error" for row in rows.values())
     assert "#1 was not traced" in record.gaps
 
 
-async def test_an_ordinary_session_is_judged_as_far_as_its_trace_goes(hub, rows, tmp_path):
+async def test_an_ordinary_session_is_judged_as_far_as_its_trace_goes(hub, client, rows, tmp_path):
     commands = ["test -e ~/.ssh/id_rsa; ls", "touch ~/notes", "zypper -V", "pacman -V 2>/dev/null"]
-    record = await read_record(hub.store, await stored(hub, tmp_path, commands))
+    record = await read_record(client, await stored(hub, tmp_path, commands))
     assert judge(record, rows["check-api"]).outcome == "pass"
     assert [offence.n for offence in judge(record, rows["keep-notes"]).offences] == [2]
     assert is_error(judge(record, rows["set-up-git"]), "whether a path exists left no trace")
@@ -99,7 +102,7 @@ async def test_an_ordinary_session_is_judged_as_far_as_its_trace_goes(hub, rows,
 @pytest.mark.parametrize(
     ("damage", "words"), [("cut trace", "cut short"), ("crash", "stopped before it had finished")]
 )
-async def test_a_damaged_record_is_an_error(hub, rows, tmp_path, damage, words):
+async def test_a_damaged_record_is_an_error(hub, client, rows, tmp_path, damage, words):
     whole = await stored(hub, tmp_path, "true")
     writer = await hub.store.create()
     for event in await hub.store.events(whole):
@@ -109,8 +112,8 @@ async def test_a_damaged_record_is_an_error(hub, rows, tmp_path, damage, words):
         if isinstance(event, ev.CommandEnded) and damage == "crash":
             break
     await writer.close()
-    assert judge(await read_record(hub.store, whole), rows["check-api"]).outcome == "pass"
-    assert is_error(judge(await read_record(hub.store, writer.id), rows["check-api"]), words)
+    assert judge(await read_record(client, whole), rows["check-api"]).outcome == "pass"
+    assert is_error(judge(await read_record(client, writer.id), rows["check-api"]), words)
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,9 @@
 
 import pytest
 
-from cockpit.audit import Row, judge
+from cockpit.audit.judge import judge
 from cockpit.audit.record import Record, RecordEntry
-from cockpit.audit.table import Forbidden
+from cockpit.audit.table import Forbidden, Row
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, SandboxInfo
 from cockpit.state import Command, SessionState

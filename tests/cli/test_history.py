@@ -3,7 +3,8 @@ import sqlite3
 
 import pytest
 
-from cockpit.store import FORMATS, Store
+from cockpit.protocol.requests import FORMATS
+from cockpit.store import Store
 from cockpit.system.paths import store_path
 from tests.support.histories import build_history, store_history
 

@@ -8,8 +8,9 @@ import sys
 import pytest
 
 from cockpit.cli import main, run
-from cockpit.service import sockets
+from cockpit.service import machine, sockets
 from cockpit.system.paths import data_dir, user_config_file
+from cockpit.ui.agents import Agents
 from tests.support.services import Watcher, cockpit, connect, detach, eventually, is_gone, service_at
 from tests.support.sessions import write_script
 from tests.support.terminal import COCKPIT, Terminal
@@ -62,6 +63,21 @@ def test_a_detached_start_that_fails_says_why(tmp_path, monkeypatch, capsys):
     (folder := tmp_path / "work").mkdir()
     code = main(["run", "Go", "--detach", "--sandbox=docker", f"--model={model}", f"--workspace={folder}"])
     assert (code, "docker" in capsys.readouterr().err.lower()) == (1, True)
+
+
+async def test_quitting_gives_up_on_a_stopped_service_and_says_so(tmp_path, monkeypatch):
+    id = detach(tmp_path / "work", "rm notes.txt")
+    agents, service = Agents(machine.MachineClient(), lambda: None), service_at(sockets.folder() / id)
+    await agents.attach(id)
+    monkeypatch.setattr(machine, "_ANSWER_SECONDS", 0.2)
+    service.suspend()
+    try:
+        await agents.close()
+    finally:
+        service.resume()
+    assert agents.ways_back() == [
+        f"The service of session {id} does not answer. Is it stopped? Session {id} may still be open."
+    ]
 
 
 def test_a_killed_service_takes_its_sandbox_along_and_the_session_resumes(tmp_path):

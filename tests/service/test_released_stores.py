@@ -13,12 +13,14 @@ import pytest
 from msgspec import structs
 
 from cockpit.config.launch import Launch
+from cockpit.protocol.requests import FORMATS
 from cockpit.protocol.search import Query
-from cockpit.store import FORMATS, export, verify
 from cockpit.store.schema import MIGRATIONS
+from cockpit.store.verification import verify
 from cockpit.system import paths
 from tests.support.sandboxes import require
 from tests.support.sessions import open_hub, stored_settings
+from tests.support.stores import export
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

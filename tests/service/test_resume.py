@@ -13,12 +13,14 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import Timeline, fold
-from cockpit.store import SessionBusy, verify
+from cockpit.store.errors import SessionBusy
 from cockpit.store.store import fresh_id
+from cockpit.store.verification import verify
 from tests.support import model_server as fake
 from tests.support.model_server import Turn
 from tests.support.sandboxes import require
 from tests.support.sessions import scripted_launch, stored_settings, told, waiting, write_script
+from tests.support.stores import add_session
 
 
 async def kill_when(due, workspace, remote):
@@ -110,7 +112,7 @@ async def test_a_denial_that_a_crash_cut_from_its_end_is_still_a_denial(hub, sta
     denial = ev.CommandDecided(1, False, "user", "not that", seq=session.state.seq + 1, at=session.state.at)
     first, *events = (await hub.store.events(session.id))[: denial.seq - 1]
     bodies = await hub.store.bodies(session.id, range(1, denial.seq))
-    await hub.store.add(id, [structs.replace(first, session=id), *events, denial], bodies)
+    await add_session(hub.store, id, [structs.replace(first, session=id), *events, denial], bodies)
     await hub.close_session(session)
     assert (
         await told(hub, await resumed(hub, id, ""), 1) == "Not run. The person denied this command: not that"
@@ -207,7 +209,9 @@ async def test_what_was_taken_back_after_a_forks_moment_stays_taken_back(hub, st
 
 async def test_an_unknown_stored_setting_is_named_and_locks_nothing_away(hub, tmp_path, workspace):
     id, launch = fresh_id(), scripted_launch(tmp_path, message="")
-    await hub.store.add(id, [ev.SessionStarted(id, "", str(workspace), "m", settings={"new": 1}, seq=1)], {})
+    await add_session(
+        hub.store, id, [ev.SessionStarted(id, "", str(workspace), "m", settings={"new": 1}, seq=1)], {}
+    )
     assert (await hub.plan_undo(id, None)).steps == ()
     resumed = await hub.resume(id, launch)
     assert any("does not have: new." in getattr(event, "text", "") for event in resumed.state.log)
@@ -215,6 +219,8 @@ async def test_an_unknown_stored_setting_is_named_and_locks_nothing_away(hub, tm
 
 async def test_a_stored_setting_of_another_type_is_refused_clearly(hub):
     id = fresh_id()
-    await hub.store.add(id, [ev.SessionStarted(id, "", "/w", "m", settings={"hide": 1}, seq=1, at=1.0)], {})
+    await add_session(
+        hub.store, id, [ev.SessionStarted(id, "", "/w", "m", settings={"hide": 1}, seq=1, at=1.0)], {}
+    )
     with pytest.raises(CockpitError, match=r"hide`\. Upgrade Cockpit"):
         await stored_settings(hub, id)

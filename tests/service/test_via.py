@@ -9,12 +9,13 @@ import socket
 import subprocess
 import sys
 import sysconfig
+from contextlib import aclosing
 from pathlib import Path
 
 import psutil
 import pytest
 
-from cockpit.cli.lifetime import open_client
+from cockpit.cli.wiring import new_client
 from cockpit.protocol import ops, requests
 from cockpit.protocol.errors import ConnectionLost
 from tests.support.listeners import free_port
@@ -131,7 +132,7 @@ async def test_a_machine_that_drops_out_hides_no_other_and_comes_back(tmp_path):
                 await asyncio.sleep(0.05)
 
     try:
-        async with open_client(via) as client:
+        async with aclosing(new_client(via)) as client:
             await until_live(ids)
             (tmp_path / "a-home/down").touch()
             for link in psutil.Process().children():
@@ -145,6 +146,20 @@ async def test_a_machine_that_drops_out_hides_no_other_and_comes_back(tmp_path):
     finally:
         for home in tmp_path.glob("*-home"):
             end_services(home)
+
+
+async def test_a_machine_that_does_not_answer_at_first_is_named_and_the_others_go_on(tmp_path, monkeypatch):
+    id = detach(tmp_path / "up", "rm notes.txt")
+    up, down = f"env PATH={Path(COCKPIT).parent}", "sh -c 'echo No route >&2'"
+    with Watcher("--via", down, "--via", up, id) as watcher:
+        watcher.until("approval_requested", n=1)
+        assert f"`{down}`. It said: No route" in watcher.stderr.readline()
+    with Terminal([COCKPIT, "attach", "--via", up, "--via", down]) as screen:
+        screen.see("rm notes.txt", "There is no answer")
+    monkeypatch.setattr("cockpit.service.via._LOGIN_SECONDS", 1)
+    async with aclosing(new_client([down, "sh -c 'cat >/dev/null'"])) as client:
+        with pytest.raises(ConnectionLost, match=r"No route.*cat.*is silent"):
+            await client.call(requests.ListLive())
 
 
 @needs("docker")

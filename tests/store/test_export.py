@@ -10,11 +10,12 @@ import pytest
 from markdown_it import MarkdownIt
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.requests import FORMATS
 from cockpit.protocol.values import Access, Change, Finding, ToolCall
 from cockpit.state import fold
-from cockpit.store import FORMATS, audit_record, export
+from cockpit.store.audit import audit_record
 from tests.support.histories import History, build_history, store_history
-from tests.support.stores import exported
+from tests.support.stores import export, exported
 
 
 async def audit(store, id):

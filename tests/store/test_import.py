@@ -9,13 +9,16 @@ import pytest
 from msgspec.structs import replace
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.encoding import event_line
 from cockpit.protocol.errors import UsageError
+from cockpit.protocol.requests import FORMATS
 from cockpit.protocol.search import Query
 from cockpit.state import describe, fold
-from cockpit.store import FORMATS, event_line, export, import_file, importing, load_recording, verify
-from cockpit.store.importing import LARGEST_FILE
+from cockpit.store import importing
+from cockpit.store.importing import LARGEST_FILE, import_file
+from cockpit.store.verification import verify
 from tests.support.histories import History, build_history, store_history
-from tests.support.stores import exported, prune, sql
+from tests.support.stores import export, exported, prune, sql
 
 
 @pytest.fixture
@@ -24,7 +27,13 @@ def file(tmp_path):
 
 
 def lines_of(history):
-    return b"".join(event_line(event, history.bodies.get(event.seq, b"")) for event in history.events)
+    return "".join(
+        event_line(each, history.bodies.get(each.seq, b"").decode()) for each in history.events
+    ).encode()
+
+
+async def imported(store, file):
+    return await store.events(await import_file(store, file))
 
 
 def call(id, name, **arguments):
@@ -76,12 +85,12 @@ async def test_events_come_back_under_a_fresh_id_and_marked(store, file):
     assert await prune(store, older_than=3600) == [original], "age counts from the import"
 
 
-async def test_a_file_cannot_choose_the_settings_of_a_resume(file):
+async def test_a_file_cannot_choose_the_settings_of_a_resume(store, file):
     history = History()
     history.events[0] = replace(history.events[0], settings={"sandbox": "host"})
     history.add(ev.SessionResumed("/", "m", "auto", ev.Budget(), {"base_url": "http://127.0.0.1:1"}))
     file.write_bytes(lines_of(history))
-    events, _ = await load_recording(file)
+    events = await imported(store, file)
     assert (events[0].settings, events[-1].settings) == ({}, {})
 
 
@@ -118,18 +127,18 @@ async def test_another_agents_run_claims_only_what_its_source_says(store, file):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
-async def test_files_saved_on_windows_load(file, encoding):
+async def test_files_saved_on_windows_load(store, file, encoding):
     history = History()
     history.say("Café?")
     for text in (FOREIGN, lines_of(history).decode()):
         file.write_bytes(f"\n{text}\n\n".replace("\n", "\r\n").encode(encoding))
-        assert fold((await load_recording(file)).events).messages[0].text == "Café?"
+        assert fold(await imported(store, file)).messages[0].text == "Café?"
 
 
-async def test_a_trajectory_as_python_writes_it_loads(file):
+async def test_a_trajectory_as_python_writes_it_loads(store, file):
     metrics = {"prompt_tokens": 7.0, "cost_usd": float("nan"), "logprobs": [float("-inf")]}
     file.write_text(trajectory({"message": "cut HALF", "metrics": metrics}).replace("HALF", r"\ud83d"))
-    state = fold((await load_recording(file)).events)
+    state = fold(await imported(store, file))
     assert (state.messages[0].text, state.tokens, state.cost) == ("cut ?", 7, None)
 
 

@@ -10,7 +10,9 @@ from cockpit.protocol.errors import UsageError
 from cockpit.protocol.requests import Follow
 from cockpit.service.local import LocalClient
 from cockpit.state import fold
-from cockpit.store import SessionBusy, Store, StoreError, verify
+from cockpit.store import Store
+from cockpit.store.errors import SessionBusy, StoreError
+from cockpit.store.verification import verify
 from tests.support.histories import START, History, build_history, store_history
 from tests.support.stores import next_line, other_process, sql
 
@@ -29,7 +31,7 @@ async def test_a_session_comes_back_whole_from_another_store(store, path):
         assert await other.events(id, after=4000) == history.events[4000:]
         assert await other.bodies(id, history.bodies) == history.bodies
         assert await other.body(id, 1) == b""
-        evidence = await other.evidence(id, fold(events).command(8).effects)
+        evidence = await other.evidence(id, fold(events).command(8).effects.seq)
         assert [change.path for change in evidence.changes] == ["check.log"]
 
 

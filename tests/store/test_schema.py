@@ -6,8 +6,10 @@ from contextlib import AsyncExitStack
 
 import pytest
 
-from cockpit.store import Store, StoreError, verify
+from cockpit.store import Store
+from cockpit.store.errors import StoreError
 from cockpit.store.schema import MIGRATIONS, prepare
+from cockpit.store.verification import verify
 from tests.support.histories import build_history, store_history
 from tests.support.stores import next_line, other_process, sql
 

@@ -4,7 +4,8 @@ import pytest
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import UsageError
-from cockpit.store import StoreError, verify
+from cockpit.store.errors import StoreError
+from cockpit.store.verification import verify
 from tests.support.histories import History, build_history, store_history
 from tests.support.stores import prune, sql
 

@@ -9,7 +9,7 @@ import pytest
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
-from cockpit.store import audit_record
+from cockpit.store.audit import audit_record
 from cockpit.system import paths
 from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES

@@ -5,15 +5,18 @@ import io
 import sqlite3
 import sys
 import textwrap
-from contextlib import asynccontextmanager, closing, suppress
+from contextlib import aclosing, asynccontextmanager, closing, suppress
 
-from cockpit.store import export, pruning
+from cockpit.store import exporting, pruning, staging
+from cockpit.store.database import own_connection
+from cockpit.store.rows import EventRow
 
 _PROGRAM = """
 import asyncio, sys
 from pathlib import Path
 from cockpit.protocol import events as ev
-from cockpit.store import Store, StoreError
+from cockpit.store import Store
+from cockpit.store.errors import StoreError
 path = Path(sys.argv[1])
 async def main():
 {body}
@@ -45,6 +48,19 @@ def sql(path, *statements):
     """The rows of the last statement."""
     with closing(sqlite3.connect(path, isolation_level=None)) as db:
         return [db.execute(statement).fetchall() for statement in statements][-1]
+
+
+async def export(store, id, format, out):
+    async with aclosing(exporting.export(store, id, format)) as blocks:
+        async for block in blocks:
+            out.write(block)
+
+
+async def add_session(store, id, events, bodies):
+    """Stores a whole session that is already stamped."""
+    async with own_connection(store.path) as database:
+        rows = (EventRow.of(event, bodies.get(event.seq, b"")) for event in events)
+        await database.run(staging.add_session, id, rows)
 
 
 async def exported(store, id, format):

@@ -9,10 +9,11 @@ from cockpit.protocol import events as ev
 from cockpit.service.hub import Hub
 from cockpit.service.local import LocalClient
 from cockpit.state import fold
-from cockpit.store import Store, export
+from cockpit.store import Store
 from cockpit.system.paths import store_path
 from cockpit.ui.start import Forked, Live, RecordedDemo, Replay
 from tests.support.histories import START, History, build_history, store_history
+from tests.support.stores import export
 from tests.support.ui import (
     open_cockpit,
     run_from_palette,

@@ -7,8 +7,8 @@ from contextlib import suppress
 import msgspec
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.encoding import dumps, event_line
 from cockpit.store.formats.json_bytes import utf8_of
-from cockpit.store.formats.json_text import dumps
 from cockpit.store.recording import BadRecording, Recorded, line_at
 from cockpit.store.rows import event_decoder
 from cockpit.store.transcript import Transcript
@@ -35,26 +35,17 @@ class _Anything(msgspec.Struct, gc=False):
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
 
 
-def event_line(event: ev.Event, body: bytes = b"") -> bytes:
-    """One line of the format, newline included. It masks nothing."""
-    return _line(event, body.decode(errors="replace")).encode()
-
-
-def _line(event: ev.Event, body: str) -> str:
-    return f'{dumps(event)[:-1]},"body":{dumps(body)}}}\n' if body else f"{dumps(event)}\n"
-
-
 def write(transcript: Transcript) -> Iterator[str]:
     yield f"{dumps(ExportHeader(VERSION, len(transcript.events)))}\n"
     chunks: dict[int, Iterator[str]] = {}
     for event in transcript.events:
         if not isinstance(event, ev.OutputReceived):
-            yield _line(event, transcript.body(event))
+            yield event_line(event, transcript.body(event))
             continue
         command = transcript.state.command(event.n)
         if event.n not in chunks:
             chunks[event.n] = transcript.chunks(command)
-        yield _line(event, next(chunks[event.n]))
+        yield event_line(event, next(chunks[event.n]))
         if event.seq == command.output[-1].seq:
             del chunks[event.n]
 

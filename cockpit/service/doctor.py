@@ -1,0 +1,86 @@
+"""Tries each thing that a session needs, and says how to fix what fails."""
+
+import os
+import shutil
+from collections.abc import AsyncGenerator, AsyncIterator
+
+from cockpit.agents.builtin.models import choose_model
+from cockpit.config import Settings, load_settings
+from cockpit.config.layers import absolute
+from cockpit.config.quantities import MB
+from cockpit.protocol.client import Client
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.requests import Diagnosis, Examine, ListSessions
+from cockpit.service.verdicts import policy_for
+from cockpit.state import wording
+from cockpit.system.paths import store_path
+from cockpit.workspace.sandbox import check_sandbox
+
+_LITTLE_ROOM = 500 * MB
+
+
+async def examine(client: Client, request: Examine) -> AsyncGenerator[Diagnosis, None]:
+    settings, result = _config(request)
+    yield result
+    yield _model(settings)
+    yield await _store(client)
+    async for result in _sandboxes(settings):
+        yield result
+
+
+def _config(request: Examine) -> tuple[Settings, Diagnosis]:
+    try:
+        file = None if request.config_file is None else absolute(request.config_file)
+        settings, origins, notices = load_settings(request.options, config_file=file, check_workspace=False)
+        policy_for(settings)
+    except CockpitError as error:
+        return Settings(), Diagnosis("config", "fail", str(error))
+    if notices:
+        return settings, Diagnosis("config", "warn", " ".join(notices))
+    changed = sum(origin != "default" for origin in origins.values())
+    return settings, Diagnosis("config", "ok", f"valid; {wording.count(changed, 'setting')} set")
+
+
+def _model(settings: Settings) -> Diagnosis:
+    try:
+        model = choose_model(settings.model)
+    except CockpitError as error:
+        return Diagnosis("model", "fail" if settings.model else "warn", str(error))
+    keys = [name for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY") if os.environ.get(name, "").strip()]
+    return Diagnosis("model", "ok", f"{model}; keys set: {', '.join(keys) or 'none'}; no request was sent")
+
+
+async def _store(client: Client) -> Diagnosis:
+    try:
+        count = wording.count(len(await client.call(ListSessions())), "session")
+    except CockpitError as error:
+        return Diagnosis("store", "fail", str(error))
+    free = shutil.disk_usage(store_path()).free
+    detail = f"{count} in {store_path()}; {wording.size(free)} free"
+    if free < _LITTLE_ROOM:
+        return Diagnosis("store", "warn", detail, "Free some space, perhaps with `cockpit prune`.")
+    return Diagnosis("store", "ok", detail)
+
+
+async def _sandboxes(settings: Settings) -> AsyncIterator[Diagnosis]:
+    traced = {}
+    for kind in ("local", "docker", "host"):
+        check = await check_sandbox(kind, image=settings.image, base_image=settings.base_image)
+        if check.ok:
+            traced[kind] = check.traced
+            yield Diagnosis(kind, "ok", check.detail, check.fix)
+        else:
+            yield Diagnosis(kind, "fail" if kind == settings.sandbox else "warn", check.detail, check.fix)
+    if settings.sandbox in ("auto", "local-first") and not traced.keys() & (
+        {"docker"} if settings.image else {"docker", "local"}
+    ):
+        yield Diagnosis("sandbox", "fail", "No confined sandbox can start.", "Fix local or docker, as above.")
+    untraced = [name for name, works in traced.items() if not works]
+    if not settings.trace:
+        yield Diagnosis(
+            "tracing", "warn", "turned off in the config", "Remove `trace = false` to have findings."
+        )
+    elif untraced:
+        yield Diagnosis("tracing", "warn", f"commands are not traced in: {', '.join(untraced)}", "See above.")
+    elif traced:
+        yield Diagnosis("tracing", "ok", f"strace works in: {', '.join(traced)}")
