@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 import sysconfig
-from contextlib import aclosing
+from contextlib import asynccontextmanager
 from pathlib import Path
 
 import psutil
@@ -63,6 +63,15 @@ def ssh(tmp_path):
             server.terminate()
             for home in tmp_path.glob("*-home"):
                 end_services(home)
+
+
+@asynccontextmanager
+async def open_client(via):
+    client = new_client(via)
+    try:
+        yield client
+    finally:
+        await client.close()
 
 
 def on(tmp_path, name):
@@ -132,7 +141,7 @@ async def test_a_machine_that_drops_out_hides_no_other_and_comes_back(tmp_path):
                 await asyncio.sleep(0.05)
 
     try:
-        async with aclosing(new_client(via)) as client:
+        async with open_client(via) as client:
             await until_live(ids)
             (tmp_path / "a-home/down").touch()
             for link in psutil.Process().children():
@@ -157,7 +166,7 @@ async def test_a_machine_that_does_not_answer_at_first_is_named_and_the_others_g
     with Terminal([COCKPIT, "attach", "--via", up, "--via", down]) as screen:
         screen.see("rm notes.txt", "There is no answer")
     monkeypatch.setattr("cockpit.service.via._LOGIN_SECONDS", 1)
-    async with aclosing(new_client([down, "sh -c 'cat >/dev/null'"])) as client:
+    async with open_client([down, "sh -c 'cat >/dev/null'"]) as client:
         with pytest.raises(ConnectionLost, match=r"No route.*cat.*is silent"):
             await client.call(requests.ListLive())
 
