@@ -5,7 +5,7 @@ a long session quadratic.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar, get_type_hints
+from typing import Any, Literal, TypeVar
 
 from msgspec.structs import replace
 
@@ -53,7 +53,7 @@ def fold(events: Iterable[ev.Event]) -> SessionState:
 
 
 def _handles(handler: _H) -> _H:
-    _HANDLERS[get_type_hints(handler)["event"]] = handler
+    _HANDLERS[handler.__annotations__["event"]] = handler
     return handler
 
 

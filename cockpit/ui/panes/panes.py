@@ -44,7 +44,13 @@ def _anywhere(keys: str, action: str, id: str, description: str, tooltip: str, s
     return Binding(keys, action, description, show=show, tooltip=tooltip, id=id, priority=True)
 
 
+class _Grid(Container):
+    BLANK = True
+    """Its children cover it, as do those of `Panes`. Textual would else go through its lines at each paint."""
+
+
 class Panes(Widget):
+    BLANK = True
     DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
     BINDINGS: ClassVar[list[BindingType]] = [
         _anywhere("ctrl+y", "decide(True)", "command.approve", "Approve", "Approve what waits", show=False),
@@ -100,7 +106,7 @@ class Panes(Widget):
         # Before there are children, or each class would make them all work out their styles again.
         self._fit()
         yield self._header
-        yield Container(*self._panes, id="grid")
+        yield _Grid(*self._panes, id="grid")
         yield self._offer
 
     def on_mount(self) -> None:

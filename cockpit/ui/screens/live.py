@@ -75,6 +75,7 @@ class AgentTabs(Widget):
 
 
 class LiveScreen(Screen[None]):
+    BLANK = True
     DEFAULT_CSS = "LiveScreen Panes { height: 1fr; }"
 
     def __init__(self, agents: Agents, expected: SessionState) -> None:
