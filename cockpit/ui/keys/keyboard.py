@@ -93,6 +93,10 @@ class KeyboardApp(App[None], inherit_bindings=False):
         self._clicked.append(events.Key(key, None))
         self.post_message(self._clicked[-1])
 
+    @property
+    def is_typing(self) -> bool:
+        return self._rhythm.continues(time.monotonic())
+
     def looked_for(self, shown_for: float) -> float:
         """How long the person had, before they pressed this key, to look at what has been shown so long."""
         if self._pressed_at is None:

@@ -24,6 +24,7 @@ from cockpit.text import visible
 from cockpit.ui import dialogs
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.actions import palette_only
+from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.panes.commands import CommandsPane
 from cockpit.ui.panes.conversation import ConversationPane, was_left_mid_turn
 from cockpit.ui.panes.header import Header
@@ -38,6 +39,8 @@ from cockpit.ui.widgets.viewport import BUSY_FRAME, FRAME
 
 VERY_WIDE, WIDE, TALL, CRAMPED, SHORT = 160, 130, 36, 30, 21
 LONGEST_NOTICE = 500
+TYPING_FRAME = 0.25
+"""Seconds between frames while the person writes, as a letter has to wait for a frame that is under way."""
 
 
 def _anywhere(keys: str, action: str, id: str, description: str, tooltip: str, show: bool = True) -> Binding:
@@ -46,7 +49,7 @@ def _anywhere(keys: str, action: str, id: str, description: str, tooltip: str, s
 
 class _Grid(Container):
     BLANK = True
-    """Its children cover it, as do those of `Panes`. Textual would else go through its lines at each paint."""
+    """Its children cover it, as do those of `Panes`. So a paint need not go through its lines."""
 
 
 class Panes(Widget):
@@ -178,6 +181,8 @@ class Panes(Widget):
         return self.session is not None and decision.who not in ("", self.session.client.who)
 
     def _book_frame(self, pace: float) -> None:
+        if isinstance(self.app, KeyboardApp) and self.app.is_typing:
+            pace = TYPING_FRAME
         once(self, self._synced_at + pace - time.monotonic(), self._booked_frame)
 
     def _booked_frame(self) -> None:
