@@ -13,7 +13,6 @@ from cockpit.protocol.ops import Op
 from cockpit.protocol.requests import Batch, Follow
 from cockpit.protocol.values import SessionSummary
 from cockpit.state.fold import apply
-from cockpit.state.records import settled
 from cockpit.state.session import SessionState
 
 Listener = Callable[[ev.Event], None]
@@ -180,9 +179,8 @@ class LiveSession:
 
     def _give_up(self, why: str) -> None:
         state, now = self.state, time.time()
-        for n in state.open_commands:
-            state.commands[n - 1] = settled(state.command(n))
-        state.open_commands, state.waiting_connections, state.unreachable = (), (), False
+        state.settle()
+        state.unreachable = False
         for event in (
             ev.StatusChanged("failed", why, seq=state.seq, at=now),
             ev.SessionClosed(seq=state.seq, at=now),

@@ -7,11 +7,11 @@ from msgspec import Struct, field
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Budget, Grant, Mode, Sample, SandboxInfo, Status
-from cockpit.state.records import Command, Connection, Message
+from cockpit.state.records import Command, Connection, Message, settled
 
 
 class SessionState(Struct):
-    """Only `fold.apply` changes it. Its lists never shrink, and their items are immutable."""
+    """Only `fold.apply` and `settle` change it. Its lists never shrink, and their items are immutable."""
 
     seq: int = 0
     at: float = 0.0
@@ -110,6 +110,12 @@ class SessionState(Struct):
 
     def command(self, n: int) -> Command:
         return self.commands[n - 1]
+
+    def settle(self) -> None:
+        """A session that crashed has no last word, yet nothing in it still runs or waits."""
+        for n in self.open_commands:
+            self.commands[n - 1] = settled(self.command(n))
+        self.open_commands = self.waiting_connections = ()
 
     def copy(self) -> "SessionState":
         twin = copy.copy(self)

@@ -56,7 +56,6 @@ class Agents:
         self.current: LiveSession | None = None
         self._on_change = on_change
         self._announcement: asyncio.TimerHandle | None = None
-        self._unsubscribe: dict[str, Callable[[], None]] = {}
         self._driven: dict[str, SessionState] = {}
         self._left_running: set[str] = set()
         self._unanswered: list[str] = []
@@ -72,12 +71,11 @@ class Agents:
             return known
         if known:
             self.sessions[self.sessions.index(known)] = session
-            self._unsubscribe[id]()
             await known.detach()
         else:
             self.sessions.append(session)
         self._driven[session.id] = session.state
-        self._unsubscribe[session.id] = session.subscribe(self._hear)
+        session.subscribe(self._hear)
         self._announce_soon()
         return session
 
@@ -92,7 +90,6 @@ class Agents:
         if session is self.current:
             self.current = self.after(session) if len(self.sessions) > 1 else None
         self.sessions.remove(session)
-        self._unsubscribe.pop(session.id)()
         self._announce_soon()
 
     def waiting(self) -> list[Waiting]:
@@ -116,11 +113,11 @@ class Agents:
         sessions = list(self.sessions)
         for session in sessions:
             self.remove(session)
-        if self._announcement:
-            self._announcement.cancel()
         try:
             await asyncio.gather(*map(self._leave, sessions))
         finally:
+            if self._announcement:
+                self._announcement.cancel()
             await self.client.close()
 
     async def _leave(self, session: LiveSession) -> None:

@@ -1,4 +1,4 @@
-"""The app: the keys that work anywhere, and the wiring between the screens and what they ask for.
+"""The app: the keys that work anywhere, and the steps that the screens ask for.
 
 What the first frame does not need is imported where it is used.
 """
@@ -18,7 +18,6 @@ from textual.screen import Screen
 
 from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError
-from cockpit.ui import requests
 from cockpit.ui.agents import Agents, name_of
 from cockpit.ui.attention import Attention
 from cockpit.ui.keys.actions import palette_only
@@ -36,7 +35,6 @@ from cockpit.ui.widgets.guard import GuardedView
 
 if TYPE_CHECKING:
     from cockpit.ui.launcher import Launcher
-    from cockpit.ui.screens.welcome import WelcomeScreen
 
 _SECOND_PRESS = 2.0
 
@@ -91,7 +89,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self.started = asyncio.Event()
         self.agents = Agents(client, self._agents_changed)
         self._start = start
-        self._navigation = Navigation(self, self.agents)
+        self.navigation = Navigation(self, self.agents)
         self._options, self._config_file = options, config_file
         self._attention = Attention(self.agents, self.bell, self._set_window_title)
         self._appearance = Appearance(self, start.settings.theme)
@@ -102,10 +100,10 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._interrupted_at = -_SECOND_PRESS
 
     @cached_property
-    def _launcher(self) -> Launcher:
+    def launcher(self) -> Launcher:
         from cockpit.ui.launcher import Launcher
 
-        return Launcher(self, self.agents, self._navigation, self._options, self._config_file)
+        return Launcher(self, self.agents, self.navigation, self._options, self._config_file)
 
     def on_load(self) -> None:
         # From Python 3.12 Textual starts tasks eagerly. The sessions and the panes rely on a new task
@@ -117,23 +115,23 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
     async def connect(self) -> None:
         """Before the terminal is taken, which ssh may need for a password."""
         if isinstance(self._start, Attach):
-            await self._launcher.attach(self._start.session)
+            await self.launcher.attach(self._start.session)
 
     async def _open(self) -> None:
         self.set_keymap(self.own_keys)
-        await draw_first_screen(self._start, self, self.agents, self._navigation)
+        await draw_first_screen(self._start, self)
         self._appearance.report_problems()
         self.call_after_refresh(lambda: self.run_worker(self._carry_out_start()))
 
     async def _carry_out_start(self) -> None:
         try:
-            await carry_out(self._start, self, self.agents, self._navigation, self._launcher)
+            await carry_out(self._start, self)
         except CockpitError as error:
             self.failure = error
             self.exit(return_code=error.exit_code)
         self.started.set()
 
-    def _attempt(self, step: Callable[..., Awaitable[object]], *arguments: object) -> None:
+    def attempt(self, step: Callable[..., Awaitable[object]], *arguments: object) -> None:
         """Runs a step that may wait for the store or the person. Once started, a failure is only a notice."""
         call = (step, arguments)
 
@@ -156,7 +154,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
 
     def _agents_changed(self) -> None:
         if self.is_running and self.screen_stack:
-            self._navigation.sync()
+            self.navigation.sync()
             self._attention.sync()
 
     def _set_window_title(self, title: str) -> None:
@@ -179,46 +177,46 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
     def action_inbox(self) -> None:
         from cockpit.ui.screens.inbox import InboxScreen
 
-        self._navigation.open(InboxScreen(self.agents))
+        self.navigation.open(InboxScreen(self.agents))
 
     def action_search_all(self) -> None:
         from cockpit.ui.screens.search import SearchScreen
 
-        self._navigation.open(SearchScreen(self.agents.client))
+        self.navigation.open(SearchScreen(self.agents.client))
 
     def action_overview(self) -> None:
         from cockpit.ui.screens.overview import OverviewScreen
 
-        self._navigation.open(OverviewScreen(self.agents))
+        self.navigation.open(OverviewScreen(self.agents))
 
     def action_browse(self) -> None:
         from cockpit.ui.screens.browser import BrowserScreen
 
-        self._navigation.open(BrowserScreen(self.agents))
+        self.navigation.open(BrowserScreen(self.agents))
 
     def action_new_agent(self) -> None:
-        self._attempt(self._launcher.start_another, self._start.settings)
+        self.attempt(self.launcher.start_another, self._start.settings)
 
     async def action_next_agent(self, steps: int) -> None:
         if self.agents.current:
-            await self._navigation.show_agent(self.agents.after(self.agents.current, steps))
+            await self.navigation.show_agent(self.agents.after(self.agents.current, steps))
 
     def action_rename_agent(self) -> None:
-        self._attempt(self._launcher.rename, self.agents.current)
+        self.attempt(self.launcher.rename, self.agents.current)
 
     def action_close_agent(self) -> None:
-        self._attempt(self._launcher.close, self.agents.current)
+        self.attempt(self.launcher.close, self.agents.current)
 
     def action_replay_agent(self) -> None:
         if self.agents.current:
-            self._attempt(self._navigation.replay, self.agents.current.id)
+            self.attempt(self.navigation.replay, self.agents.current.id)
 
     def action_fork_agent(self) -> None:
         if self.agents.current and isinstance(self.screen, LiveScreen):
-            self._attempt(self._launcher.choose_fork, self.agents.current.id, self.screen.panes.selected)
+            self.attempt(self.launcher.choose_fork, self.agents.current.id, self.screen.panes.selected)
 
     def action_choose_theme(self) -> None:
-        self._attempt(self._appearance.choose)
+        self.attempt(self._appearance.choose)
 
     async def action_help(self) -> None:
         from cockpit.ui.screens.actions import ActionList, carrier, help_for
@@ -241,7 +239,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
             for session in self.agents.sessions
             if session.state.busy
         ]
-        draft = [Content("A message that you typed has not been sent.")] * self._navigation.has_draft()
+        draft = [Content("A message that you typed has not been sent.")] * self.navigation.has_draft()
         if self.screen is self._quit_question or not (working or draft):
             self._quit(stops=self.screen is self._quit_question)
         elif working:
@@ -269,36 +267,15 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         else:
             self.notify("Press it again to quit.", timeout=_SECOND_PRESS)
 
-    def on_show_agent(self, request: requests.ShowAgent) -> None:
-        self._attempt(self._navigation.show_agent, request.session)
+    def action_show_agent(self, id: str) -> None:
+        if session := self.agents.find(id):
+            self.attempt(self.navigation.show_agent, session)
 
-    def on_rename_agent(self, request: requests.RenameAgent) -> None:
-        self._attempt(self._launcher.rename, request.session)
+    def action_resume_agent(self, id: str) -> None:
+        self.attempt(self.launcher.resume, id)
 
-    def on_close_agent(self, request: requests.CloseAgent) -> None:
-        self._attempt(self._launcher.close, request.session)
+    def action_demo(self) -> None:
+        self.attempt(self.launcher.start_demo, self._start.settings)
 
-    def on_replay_session(self, request: requests.ReplaySession) -> None:
-        self._attempt(self._navigation.replay, request.id)
-
-    def on_resume_session(self, request: requests.ResumeSession) -> None:
-        self._attempt(self._launcher.resume, request.id)
-
-    def on_fork_session(self, request: requests.ForkSession) -> None:
-        self._attempt(self._launcher.choose_fork, request.id, request.near)
-
-    def on_jump_to(self, request: requests.JumpTo) -> None:
-        self._attempt(self._navigation.jump_to, request.hit)
-
-    def on_welcome_screen_chosen(self, request: WelcomeScreen.Chosen) -> None:
-        from cockpit.ui.screens.welcome import Way
-
-        match request.way:
-            case Way.DEMO:
-                self._attempt(self._launcher.start_demo, self._start.settings)
-            case Way.SERVER:
-                self._attempt(self._launcher.start_on_local_server)
-            case Way.SESSIONS:
-                self.action_browse()
-            case Way.QUIT:
-                self.exit()
+    def action_local_server(self) -> None:
+        self.attempt(self.launcher.start_on_local_server)

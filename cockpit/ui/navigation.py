@@ -50,7 +50,7 @@ class Navigation:
         self._agents.remove(session)
         if self._agents.current:
             live = await self.show_agent(self._agents.current, in_front=False)
-            live.panes.drop_draft(session)
+            live.panes.conversation.drop_draft(session)
         else:
             from cockpit.ui.screens.overview import OverviewScreen
 
@@ -66,11 +66,11 @@ class Navigation:
         else:
             self._app.push_screen(screen)
 
-    async def replay(self, id: str, at: Hit | None = None) -> None:
-        from cockpit.ui.screens.replay import ReplayScreen, load_replay
+    async def replay(self, id: str, at: Hit | None = None, why: str = "") -> None:
+        from cockpit.ui.screens.replay import ReplayScreen, load_playback
 
-        feed = await load_replay(self._agents.client, id)
-        await self._app.push_screen(ReplayScreen(feed, at=at))
+        playback = await load_playback(self._agents.client, id)
+        await self._app.push_screen(ReplayScreen(self._agents.client, id, playback, at=at, why=why))
 
     async def jump_to(self, hit: Hit) -> None:
         if session := self._agents.find(hit.session):

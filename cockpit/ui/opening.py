@@ -3,23 +3,19 @@
 from __future__ import annotations
 
 import os
-from typing import TYPE_CHECKING, Any, assert_never
-
-from textual.app import App
+from typing import TYPE_CHECKING, assert_never
 
 from cockpit.protocol import requests
-from cockpit.protocol.client import Client
 from cockpit.text import visible
-from cockpit.ui.agents import Agents
-from cockpit.ui.navigation import Navigation
 from cockpit.ui.start import Attach, Forked, Live, RecordedDemo, Replay, Resumed, Startup
 
 if TYPE_CHECKING:
-    from cockpit.ui.launcher import Launcher
+    from cockpit.ui.app import CockpitApp
 
 
-async def draw_first_screen(start: Startup, app: App[Any], agents: Agents, navigation: Navigation) -> None:
+async def draw_first_screen(start: Startup, app: CockpitApp) -> None:
     """What can be drawn with no store, sandbox or model."""
+    agents, navigation = app.agents, app.navigation
     match start:
         case Live() if _lacks_a_model(start):
             from cockpit.ui.screens.welcome import WelcomeScreen
@@ -39,9 +35,8 @@ async def draw_first_screen(start: Startup, app: App[Any], agents: Agents, navig
             await app.push_screen(BrowserScreen(agents))
 
 
-async def carry_out(
-    start: Startup, app: App[Any], agents: Agents, navigation: Navigation, launcher: Launcher
-) -> None:
+async def carry_out(start: Startup, app: CockpitApp) -> None:
+    agents, navigation, launcher = app.agents, app.navigation, app.launcher
     match start:
         case Live():
             if start.offers_to_attach and await launcher.offer_to_attach(start.settings.workspace):
@@ -61,7 +56,7 @@ async def carry_out(
             if start.session is not None:
                 await navigation.replay(await agents.client.call(requests.Resolve(start.session)))
         case RecordedDemo():
-            await _play_recording(start, app, agents.client)
+            await navigation.replay(await agents.client.call(requests.Import(str(start.path))), why=start.why)
         case _:
             assert_never(start)
 
@@ -70,10 +65,3 @@ def _lacks_a_model(start: Live) -> bool:
     """A key that is set but unusable is not this case: the service says what is wrong with it."""
     has_key = any(os.environ.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"))
     return not (has_key or start.settings.model or any(launch.message for launch in start.launches))
-
-
-async def _play_recording(start: RecordedDemo, app: App[Any], client: Client) -> None:
-    from cockpit.ui.screens.replay import ReplayScreen, load_replay
-
-    feed = await load_replay(client, await client.call(requests.Import(str(start.path))))
-    await app.push_screen(ReplayScreen(feed, why=start.why))

@@ -11,7 +11,7 @@ from cockpit.protocol import ops
 from cockpit.state import Command, wording
 from cockpit.state.live import LiveSession
 from cockpit.ui.dialogs.dialog import Remark, ScrollingDialog
-from cockpit.ui.widgets.excerpt import FullText
+from cockpit.ui.widgets.excerpt import full_text
 from cockpit.ui.widgets.facts import can_be_decided, command_facts, fact_rows
 from cockpit.ui.widgets.guard import GuardedView
 from cockpit.ui.widgets.sources import Chain, Listing, RowPosition, heading
@@ -53,7 +53,7 @@ class DecideBatch(ScrollingDialog):
     def on_mount(self) -> None:
         state = self._session.state
         sections = (
-            Chain(heading(f"#{c.n}"), FullText(c), Listing(command_facts(c, state), fact_rows))
+            Chain(heading(f"#{c.n}"), full_text(c), Listing(command_facts(c, state), fact_rows))
             for c in self._commands
         )
         self.show_snugly(Chain(*sections), footing=2)

@@ -1,14 +1,13 @@
 """All that is known of one command, a tab at a time. It keeps up with a command that is still going."""
 
 from collections.abc import Callable
+from enum import Enum
 from typing import ClassVar
 
-from textual import events
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from cockpit.protocol import events as ev
-from cockpit.protocol import ops
 from cockpit.protocol.values import Evidence
 from cockpit.state import Command
 from cockpit.state.live import LiveSession
@@ -18,7 +17,7 @@ from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes.pane import hints, key_for
 from cockpit.ui.text import ACCENT, FAINT, MUTED, literal
 from cockpit.ui.widgets import clipboard
-from cockpit.ui.widgets.excerpt import FullText, excerpt, fits
+from cockpit.ui.widgets.excerpt import excerpt, fits, full_text
 from cockpit.ui.widgets.facts import (
     all_findings,
     command_facts,
@@ -28,56 +27,60 @@ from cockpit.ui.widgets.facts import (
     standing,
 )
 from cockpit.ui.widgets.guard import GuardedView, subject
-from cockpit.ui.widgets.output import Output, output_rows
+from cockpit.ui.widgets.output import Output, printed_by
 from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, heading, paragraphs, remark
 from cockpit.ui.widgets.timers import once
 from cockpit.ui.widgets.viewport import BUSY_FRAME
-from cockpit.ui.widgets.wrapping import BLANK
+from cockpit.ui.widgets.wrapping import BLANK, on_click
 
 EXCERPT_ROWS = 4
 _GAP = paragraphs(BLANK)
 
 
-def _tabs(command: Command) -> list[str]:
+class Tab(Enum):
+    COMMAND, CHANGES, OUTPUT, PREVIEW, TRACE = "Command", "Changes", "Output", "Preview", "Trace"
+
+
+_COPIED: dict[Tab, clipboard.Part] = {Tab.COMMAND: "text", Tab.OUTPUT: "output", Tab.PREVIEW: "preview"}
+
+
+def _tabs(command: Command) -> list[Tab]:
     ran, tried = command.started is not None, command.preview is not None
     offered = {
-        "Command": True,
-        "Changes": ran,
-        "Output": ran or command.output,
-        "Preview": tried,
-        "Trace": ran or tried,
+        Tab.COMMAND: True,
+        Tab.CHANGES: ran,
+        Tab.OUTPUT: ran or command.output,
+        Tab.PREVIEW: tried,
+        Tab.TRACE: ran or tried,
     }
-    return [name for name, applies in offered.items() if applies]
+    return [tab for tab, applies in offered.items() if applies]
 
 
 class _TabbedView(GuardedView):
     def __init__(self, command: Command, changed: Callable[[], None]) -> None:
         super().__init__()
-        self.command, self.tab = command, "Command"
+        self.command, self.tab = command, Tab.COMMAND
         self._changed = changed
 
     def head(self, width: int, height: int) -> list[Content]:
         names = (
-            literal(f" {name} ", f"bold reverse {ACCENT}" if name == self.tab else MUTED)
-            for name in _tabs(self.command)
+            on_click(
+                literal(f" {tab.value} ", f"bold reverse {ACCENT}" if tab is self.tab else MUTED),
+                f"pick({tab.value!r})",
+            )
+            for tab in _tabs(self.command)
         )
         text = excerpt(self.command, width, EXCERPT_ROWS)
         return [*text, BLANK, Content.assemble(*names), Content.styled("─" * width, FAINT)]
 
     def bodies_loaded(self) -> None:
         super().bodies_loaded()
-        if self.tab != "Output":
+        if self.tab is not Tab.OUTPUT:
             self._changed()
 
-    def on_click(self, event: events.Click) -> None:
-        offset = event.get_content_offset(self)
-        if offset is not None and offset.y == self._head_rows - 2:
-            edge = 0
-            for name in _tabs(self.command):
-                if offset.x < (edge := edge + len(name) + 2):
-                    self.tab = name
-                    self._changed()
-                    return
+    def action_pick(self, tab: str) -> None:
+        self.tab = Tab(tab)
+        self._changed()
 
 
 class CommandDetails(ScrollingDialog):
@@ -125,10 +128,10 @@ class CommandDetails(ScrollingDialog):
     def _show(self) -> None:
         view, command, self._stale = self._tabbed, self._command, False
         view.command = command
-        view.tab = view.tab if view.tab in _tabs(command) else "Command"
+        view.tab = view.tab if view.tab in _tabs(command) else Tab.COMMAND
         waits = self.check_action("decide", ())
         view.guard.aim(subject(self._feed.state.id, command) if waits else None)
-        view.present(self._source(command), view.tab, follow=view.tab == "Output")
+        view.present(self._source(command), view.tab, follow=view.tab is Tab.OUTPUT)
         _, words, style = standing(command)
         self.frame.border_title = Content.assemble(f"#{command.n} ", (words, style))
         labels = {"command.approve": "approve", "command.deny": "deny"}
@@ -137,19 +140,19 @@ class CommandDetails(ScrollingDialog):
 
     def _source(self, command: Command) -> RowSource:
         tab = self._tabbed.tab
-        if tab == "Command":
+        if tab is Tab.COMMAND:
             facts = Listing(command_facts(command, self._feed.state), fact_rows)
             is_short = fits(command, max(self.app.size.width - 4, 4), EXCERPT_ROWS)
-            return Chain(facts, NOTHING if is_short else Chain(heading("Full text"), FullText(command)))
-        if tab == "Output":
+            return Chain(facts, NOTHING if is_short else Chain(heading("Full text"), full_text(command)))
+        if tab is Tab.OUTPUT:
             printed = command.output or command.overflow
             return Output(command, self.view.bodies(self._feed)) if printed else remark("No output.")
-        event = command.preview if tab == "Preview" or not command.started else command.effects
+        event = command.preview if tab is Tab.PREVIEW or not command.started else command.effects
         if event is None:
             return remark("Nothing was recorded." if command.ended else "This is known once it has ended.")
         if (evidence := self.view.bodies(self._feed).evidence(event.seq)) is None:
             return NOTHING
-        if tab == "Trace":
+        if tab is Tab.TRACE:
             whose = NOTHING if command.started else remark("This is the trace of the preview.")
             key = key_for(self, "details.noise")
             return Chain(whose, trace_view(evidence.trace, with_noise=self._with_noise, noise_key=key))
@@ -164,7 +167,7 @@ class CommandDetails(ScrollingDialog):
         if action == "decide":
             return self._session is not None and self._command.state == "waiting"
         if action in ("noise", "copy"):
-            return (self._tabbed.tab == "Trace") == (action == "noise")
+            return (self._tabbed.tab is Tab.TRACE) == (action == "noise")
         return True
 
     def action_turn(self, step: int) -> None:
@@ -177,25 +180,13 @@ class CommandDetails(ScrollingDialog):
         self._show()
 
     def action_decide(self, approve: bool) -> None:
-        command = self._command
-        if self._session and self.view.guard.admits(subject(self._session.id, command)):
-            self._session.submit(
-                ops.ApproveCommand(command.n, command.shown) if approve else ops.DenyCommand(command.n)
-            )
+        if self._session and self.view.decide(self._session, self._command, approve):
             self.finish()
 
     async def action_copy(self) -> None:
-        command, tab = self._command, self._tabbed.tab
-        if tab == "Command":
-            clipboard.copy(self, f"command #{command.n}", command.text)
-        elif tab == "Output":
-            await clipboard.copy_output(self, self._feed, command)
-        else:
-            await clipboard.copy_diff(self, self._feed, command, preview=tab == "Preview")
+        await clipboard.copy_part(self, self._feed, self._command, _COPIED.get(self._tabbed.tab, "diff"))
 
 
 def _preview(command: Command, event: ev.PreviewFinished, evidence: Evidence) -> RowSource:
     facts = [fact for fact in (*preview_facts(command), *finding_facts(event.findings)) if fact.text]
-    printed = event.output.removesuffix("\n").split("\n")
-    output = Chain(heading("It printed"), Listing(printed, output_rows)) if event.output else NOTHING
-    return Chain(Listing(facts, fact_rows), _GAP, changes_view(evidence.changes), output)
+    return Chain(Listing(facts, fact_rows), _GAP, changes_view(evidence.changes), printed_by(event))

@@ -6,46 +6,36 @@ from typing import Any, ClassVar, TypeVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.containers import Vertical
 from textual.content import Content
-from textual.screen import Screen
 from textual.widgets import Static
 
 from cockpit.state import Command
 from cockpit.state.live import LiveSession
+from cockpit.ui.screens.base import Framed
 from cockpit.ui.text import BAD, MUTED, literal
 from cockpit.ui.widgets.excerpt import excerpt
 from cockpit.ui.widgets.guard import GuardedView, subject
-from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.sources import RowPosition, RowSource, rows_from
+from cockpit.ui.widgets.viewport import Scrolls
 
 Result = TypeVar("Result")
 EXCERPT_ROWS = 6
 WIDEST = 84
 
 
-class Dialog(Screen[Result | None]):
+class Dialog(Framed[Result]):
     """It has no keys. A `PaneDialog` has its own for closing, and a question takes those of a `Page`."""
 
     SCOPED_CSS = False
     DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
 
     def __init__(self, heading: str, **options: Any) -> None:
-        super().__init__(**options)
-        self.frame = Vertical(id="dialog")
-        self.frame.border_title = literal(heading)
+        super().__init__(heading, **options)
+        self.frame.id = "dialog"
 
     @property
     def is_modal(self) -> bool:
         return True
-
-    def compose(self) -> ComposeResult:
-        with self.frame:
-            yield from self.parts()
-        yield KeyBar()
-
-    def parts(self) -> ComposeResult:
-        return ()
 
     def finish(self, result: Result | None = None) -> None:
         """A second press can arrive before the first has taken the dialog away."""
@@ -75,7 +65,7 @@ class Remark(Static):
         self.update(literal(why[:500], BAD))
 
 
-class ScrollingDialog(PaneDialog):
+class ScrollingDialog(PaneDialog, Scrolls):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("down,j", "rows(1)", "Scroll down", False, id="dialog.down"),
         Binding("up,k", "rows(-1)", "Scroll up", False, id="dialog.up"),
@@ -84,6 +74,8 @@ class ScrollingDialog(PaneDialog):
         Binding("home,g", "start", "Go to the start", False, id="dialog.start"),
         Binding("end,G", "end", "Go to the end", False, id="dialog.end"),
     ]
+
+    view: GuardedView
 
     def __init__(self, heading: str, view: GuardedView | None = None) -> None:
         super().__init__(heading)
@@ -98,18 +90,6 @@ class ScrollingDialog(PaneDialog):
         rows = rows_from(source, RowPosition(), min(width * 94 // 100, WIDEST) - 6)
         self.frame.styles.height = min(len(list(islice(rows, height))) + footing + 2, height - 2)
         self.view.present(source, object())
-
-    def action_rows(self, rows: int) -> None:
-        self.view.scroll_rows(rows)
-
-    def action_page(self, pages: int) -> None:
-        self.view.scroll_pages(pages)
-
-    def action_start(self) -> None:
-        self.view.to_start()
-
-    def action_end(self) -> None:
-        self.view.to_end()
 
 
 class _Excerpt(GuardedView):

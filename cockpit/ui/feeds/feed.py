@@ -3,18 +3,38 @@
 from __future__ import annotations
 
 from collections.abc import AsyncGenerator
-from typing import TYPE_CHECKING, Protocol
+from contextlib import aclosing
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from cockpit.protocol.client import Client
+from cockpit.protocol.requests import ReadBodies, Search
+from cockpit.state import SessionState
 
 if TYPE_CHECKING:
     from cockpit.protocol.search import Hit, Query
-    from cockpit.state import SessionState
+    from cockpit.ui.feeds.playback import Playback
 
 
-class Feed(Protocol):
+class Feed:
+    def __init__(self, source: SessionState | Playback, client: Client | None = None, id: str = "") -> None:
+        """There is no client until the session exists. A replay has its id before its state does."""
+        self._source, self._client, self._id = source, client, id
+
     @property
     def state(self) -> SessionState:
         """In a replay this may become another object, of an earlier or a later moment."""
+        return self._source if isinstance(self._source, SessionState) else self._source.state
 
-    async def body(self, seq: int) -> bytes: ...
+    async def body(self, seq: int) -> bytes:
+        request = ReadBodies(self._id or self.state.id, (seq,))
+        return (await self._client.call(request))[seq] if self._client else b""
 
-    def search(self, query: Query) -> AsyncGenerator[Hit, None]: ...
+    async def search(self, query: Query) -> AsyncGenerator[Hit, None]:
+        """A replay gives nothing from beyond its playhead."""
+        if self._client:
+            request = Search(replace(query, session=self._id or self.state.id))
+            async with aclosing(self._client.stream(request)) as hits:
+                async for hit in hits:
+                    if self.state is self._source or hit.seq <= self.state.seq:
+                        yield hit

@@ -7,7 +7,6 @@ from typing import Literal
 from cockpit.protocol import events as ev
 from cockpit.state import SessionState, Timeline, apply
 from cockpit.state.fold import UNLOGGED
-from cockpit.state.records import settled
 
 SPEEDS = (0.25, 0.5, 1.0, 2.0, 4.0, 8.0, 16.0, 64.0)
 LONGEST_LULL = 1.5
@@ -153,7 +152,8 @@ class Playback:
             self._fold_to(seq)
             self.state = self._timeline.state_at(seq)
         if seq == self.last and not self.live and not self.state.closed:
-            _settle(self.state)
+            self.state.settle()
+            self.state.closed = True
 
     def _fold_to(self, seq: int) -> None:
         self._timeline.extend(self.events[len(self._timeline.events) : seq])
@@ -165,13 +165,6 @@ class Playback:
 _MAY_BE_MARKED = frozenset(
     {ev.CommandDecided, ev.ConnectionDecided, ev.FindingRaised, ev.EffectsRecorded, ev.PreviewFinished}
 )
-
-
-def _settle(state: SessionState) -> None:
-    """A session that crashed has no last word, yet nothing in it still runs or waits."""
-    for n in state.open_commands:
-        state.commands[n - 1] = settled(state.command(n))
-    state.open_commands, state.waiting_connections, state.closed = (), (), True
 
 
 def _mark(event: ev.Event) -> Mark | None:

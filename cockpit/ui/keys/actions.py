@@ -37,6 +37,13 @@ def only_moves(binding: Binding) -> bool:
     return _MOVES.fullmatch(binding.id or "") is not None
 
 
+def bind(
+    keys: str, action: str, id: str, description: str, tooltip: str = "", *, priority: bool = False
+) -> Binding:
+    """One with a tooltip is worth a place in the footer."""
+    return Binding(keys, action, description, show=bool(tooltip), priority=priority, tooltip=tooltip, id=id)
+
+
 def palette_only(id: str, action: str, description: str, tooltip: str = "") -> Binding:
     """An action with no key until the person gives it one. No terminal sends a key named like an id."""
     return Binding(id, action, description, show=False, tooltip=tooltip, id=id)
@@ -81,13 +88,13 @@ def declared_by(owner: type[DOMNode]) -> list[KeyAction]:
 
 
 @cache
-def _inherited_by(owner: type[DOMNode]) -> list[KeyAction]:
+def inherited_by(owner: type[DOMNode]) -> list[KeyAction]:
     return [action for base in owner.__mro__ if issubclass(base, DOMNode) for action in declared_by(base)]
 
 
 def actions_of(node: DOMNode, keymap: Mapping[str, str]) -> Iterator[KeyAction]:
     """Those that the node can carry out now, with the person's keys."""
-    for action in _inherited_by(type(node)):
+    for action in inherited_by(type(node)):
         if _is_possible(node, action.binding):
             rebound = keymap.get(action.id)
             yield replace(action, keys=tuple(rebound.split(","))) if rebound else action
@@ -96,7 +103,7 @@ def actions_of(node: DOMNode, keymap: Mapping[str, str]) -> Iterator[KeyAction]:
 def owner_of(key: str, screen: Screen[Any], keymap: Mapping[str, str]) -> DOMNode | None:
     """The nearest node with an action for this key, even one that has nothing to act on just now."""
     for node in (screen.focused or screen).ancestors_with_self:
-        for action in _inherited_by(type(node)):
+        for action in inherited_by(type(node)):
             if key in (keymap[action.id].split(",") if action.id in keymap else action.keys):
                 return node
     return None
@@ -116,7 +123,7 @@ def working_keys(screen: Screen[Any]) -> list[tuple[DOMNode, KeyAction]]:
             _, known = actions.get(binding.id, (node, KeyAction(binding.id, binding, ())))
             actions[binding.id] = (node, replace(known, keys=(*known.keys, key)))
     outwards = [screen, *(screen.focused or screen).ancestors_with_self]
-    order = [(node, action.id) for node in outwards for action in _inherited_by(type(node))]
+    order = [(node, action.id) for node in outwards for action in inherited_by(type(node))]
     return [actions[id] for node, id in dict.fromkeys(order) if id in actions and actions[id][0] is node]
 
 

@@ -3,19 +3,20 @@
 Every decision goes through a guard, so nothing is decided that has not been on screen.
 """
 
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.content import Content
+from textual.screen import Screen
 
 from cockpit.protocol import ops
 from cockpit.protocol.values import Scope
 from cockpit.state import Command, Connection
 from cockpit.state.live import LiveSession
-from cockpit.ui import dialogs
 from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.keys.actions import bind
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.queue import Queue
 from cockpit.ui.panes.selection import Selection, awaited
@@ -31,11 +32,6 @@ from cockpit.ui.widgets.wrapping import BLANK, dotted
 MORE_TIME = 120
 
 
-def _key(keys: str, action: str, id: str, description: str, tooltip: str = "") -> Binding:
-    """One with a tooltip is worth a place in the footer."""
-    return Binding(keys, action, description, show=bool(tooltip), tooltip=tooltip, id=id)
-
-
 class QueueView(Viewport):
     ALLOW_SELECT = False
 
@@ -47,30 +43,30 @@ class QueueView(Viewport):
 class CommandsPane(Pane, can_focus=True):
     NAME = "Commands"
     BINDINGS: ClassVar[list[BindingType]] = [
-        _key("y", "decide(True)", "queue.approve", "Approve", "Approve the selected command or connection"),
-        _key("n", "decide(False)", "queue.deny", "Deny", "Deny the selected command or connection"),
-        _key("r", "deny_with_reason", "queue.deny_with_reason", "Reason", "Deny, and tell the agent why"),
-        _key("e", "edit", "queue.edit", "Edit", "Edit the waiting command"),
-        _key("s", "allow_host", "queue.allow_host", "Session", "Allow the host for this session"),
-        _key("a", "always", "queue.always", "Always", "Approve, and allow the same from now on"),
-        _key("b", "batch", "queue.batch", "Batch", "Decide all the queued commands together"),
-        _key("p", "preview", "queue.preview", "Preview", "Try the waiting command on a throw-away copy"),
-        _key("x", "kill", "queue.kill", "Kill", "Kill the running command"),
-        _key("t", "extend", "queue.extend", "More time", "Give the running command two more minutes"),
-        _key("enter", "details", "queue.details", "Details", "Open the full text, diff, trace and output"),
-        _key("u", "undo", "queue.undo", "Undo", "Undo the selected command and those after it"),
-        _key("U", "redo", "queue.redo", "Take back undo", "Take back the latest undo"),
-        _key("c", "copy('text')", "queue.copy", "Copy the selected command"),
-        _key("o", "copy('output')", "queue.copy_output", "Copy the selected command's output"),
-        _key("d", "copy('diff')", "queue.copy_diff", "Copy the selected command's diff"),
-        _key("down,j", "move(1)", "queue.down", "Select the next command"),
-        _key("up,k", "move(-1)", "queue.up", "Select the previous command"),
-        _key("J", "move(10)", "queue.leap_down", "Move ten commands down"),
-        _key("K", "move(-10)", "queue.leap_up", "Move ten commands up"),
-        _key("home,g", "first", "queue.first", "Select the first command"),
-        _key("end,G", "follow", "queue.follow", "Follow the current command"),
-        _key("pagedown", "page(1)", "queue.page_down", "Scroll the selected command's output down"),
-        _key("pageup", "page(-1)", "queue.page_up", "Scroll the selected command's output up"),
+        bind("y", "decide(True)", "queue.approve", "Approve", "Approve the selected command or connection"),
+        bind("n", "decide(False)", "queue.deny", "Deny", "Deny the selected command or connection"),
+        bind("r", "deny_with_reason", "queue.deny_with_reason", "Reason", "Deny, and tell the agent why"),
+        bind("e", "edit", "queue.edit", "Edit", "Edit the waiting command"),
+        bind("s", "allow_host", "queue.allow_host", "Session", "Allow the host for this session"),
+        bind("a", "always", "queue.always", "Always", "Approve, and allow the same from now on"),
+        bind("b", "batch", "queue.batch", "Batch", "Decide all the queued commands together"),
+        bind("p", "preview", "queue.preview", "Preview", "Try the waiting command on a throw-away copy"),
+        bind("x", "kill", "queue.kill", "Kill", "Kill the running command"),
+        bind("t", "extend", "queue.extend", "More time", "Give the running command two more minutes"),
+        bind("enter", "details", "queue.details", "Details", "Open the full text, diff, trace and output"),
+        bind("u", "undo", "queue.undo", "Undo", "Undo the selected command and those after it"),
+        bind("U", "redo", "queue.redo", "Take back undo", "Take back the latest undo"),
+        bind("c", "copy('text')", "queue.copy", "Copy the selected command"),
+        bind("o", "copy('output')", "queue.copy_output", "Copy the selected command's output"),
+        bind("d", "copy('diff')", "queue.copy_diff", "Copy the selected command's diff"),
+        bind("down,j", "move(1)", "queue.down", "Select the next command"),
+        bind("up,k", "move(-1)", "queue.up", "Select the previous command"),
+        bind("J", "move(10)", "queue.leap_down", "Move ten commands down"),
+        bind("K", "move(-10)", "queue.leap_up", "Move ten commands up"),
+        bind("home,g", "first", "queue.first", "Select the first command"),
+        bind("end,G", "follow", "queue.follow", "Follow the current command"),
+        bind("pagedown", "page(1)", "queue.page_down", "Scroll the selected command's output down"),
+        bind("pageup", "page(-1)", "queue.page_up", "Scroll the selected command's output up"),
     ]
 
     def __init__(self, feed: Feed, session: LiveSession | None) -> None:
@@ -179,6 +175,7 @@ class CommandsPane(Pane, can_focus=True):
         waits = command is not None and command.state == "waiting"
         undecided = command is not None and can_be_decided(command)
         connection = isinstance(record, Connection)
+        on_host = self.state.sandbox and self.state.sandbox.kind == "host"
         reading = {"details": record, "copy": command, "move": record, "first": record, "follow": record}
         acting = {
             "decide": undecided or connection,
@@ -187,7 +184,7 @@ class CommandsPane(Pane, can_focus=True):
             "always": waits or connection,
             "allow_host": connection,
             "batch": len(self._undecided()) > 1,
-            "preview": command and waits and not command.previewing and not _on_host(self),
+            "preview": command and waits and not command.previewing and not on_host,
             "kill": command and command.state == "running",
             "extend": command and command.state == "running",
             "undo": command and command.started and command.ended and not command.undone,
@@ -199,16 +196,6 @@ class CommandsPane(Pane, can_focus=True):
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action in self._possible_actions()
 
-    def _seen(self) -> Command | Connection | None:
-        record = self.selected
-        return record if record and self.card.guard.admits(subject(self.state.id, record)) else None
-
-    def _decided(self, op: ops.Op) -> None:
-        self.submit(op)
-        self.card.guard.restart()
-        if self.selected is awaited(self.state):
-            self._selection.follow()
-
     def decide_what_waits(self, approve: bool) -> None:
         """If something else is selected, this only brings what waits into view."""
         waits = awaited(self.state)
@@ -218,34 +205,40 @@ class CommandsPane(Pane, can_focus=True):
             self.action_follow()
 
     def action_decide(self, approve: bool, scope: Scope = "once") -> None:
-        match self._seen():
-            case Connection() as connection:
-                self._decided(ops.DecideConnection(connection.request.id, approve, scope))
-            case Command() as command:
-                self._decided(
-                    ops.ApproveCommand(command.n, command.shown) if approve else ops.DenyCommand(command.n)
-                )
+        record, session = self.selected, self.session
+        decided = record and session and self.card.decide(session, record, approve, scope)
+        if decided and record is awaited(self.state):
+            self._selection.follow()
 
     def action_allow_host(self) -> None:
         self.action_decide(True, "session")
 
     def action_always(self) -> None:
-        if isinstance(record := self.selected, Connection):
+        from cockpit.ui.dialogs.always import AllowAlwaysDialog
+
+        if isinstance(self.selected, Connection):
             self.action_decide(True, "always")
-        elif record and self.session:
-            dialogs.allow_always(self, self.session, record)
+        else:
+            self._ask_about_command(AllowAlwaysDialog)
+
+    def _ask_about_command(self, dialog: Callable[[LiveSession, Command], Screen[None]]) -> None:
+        if isinstance(command := self.selected, Command):
+            self.ask(dialog, command)
 
     def action_deny_with_reason(self) -> None:
-        if isinstance(command := self.selected, Command) and self.session:
-            dialogs.deny_with_reason(self, self.session, command)
+        from cockpit.ui.dialogs.prompts import DenyWithReason
+
+        self._ask_about_command(DenyWithReason)
 
     def action_edit(self) -> None:
-        if isinstance(command := self.selected, Command) and self.session:
-            dialogs.edit(self, self.session, command)
+        from cockpit.ui.dialogs.edit_command import EditCommandDialog
+
+        self._ask_about_command(EditCommandDialog)
 
     def action_batch(self) -> None:
-        if self.session:
-            dialogs.decide_batch(self, self.session, self._undecided())
+        from cockpit.ui.dialogs.batch import DecideBatch
+
+        self.ask(DecideBatch, self._undecided())
 
     def action_preview(self) -> None:
         if isinstance(command := self.selected, Command):
@@ -259,27 +252,28 @@ class CommandsPane(Pane, can_focus=True):
         if isinstance(command := self.selected, Command):
             self.submit(ops.ExtendTimeout(command.n, MORE_TIME))
 
+    def undo(self, to: int | None) -> None:
+        """None takes back the latest undo."""
+        from cockpit.ui.dialogs.undo_plan import ConfirmUndo
+
+        self.ask(ConfirmUndo, to)
+
     def action_undo(self) -> None:
-        if isinstance(command := self.selected, Command) and self.session:
-            dialogs.undo(self, self.session, command.n)
+        if isinstance(command := self.selected, Command):
+            self.undo(command.n)
 
     def action_redo(self) -> None:
-        if self.session:
-            dialogs.undo(self, self.session, None)
+        self.undo(None)
 
     def action_details(self) -> None:
-        if n := self.selected_n:
-            dialogs.details(self, self.feed, self.session, n)
+        from cockpit.ui.dialogs.command_details import CommandDetails
 
-    async def action_copy(self, part: str) -> None:
-        if not isinstance(command := self.selected, Command):
-            return
-        if part == "text":
-            clipboard.copy(self, f"command #{command.n}", command.text)
-        elif part == "output":
-            await clipboard.copy_output(self, self.feed, command)
-        else:
-            await clipboard.copy_diff(self, self.feed, command)
+        if n := self.selected_n:
+            self.app.push_screen(CommandDetails(self.feed, self.session, n))
+
+    async def action_copy(self, part: clipboard.Part) -> None:
+        if isinstance(command := self.selected, Command):
+            await clipboard.copy_part(self, self.feed, command, part)
 
     def action_move(self, steps: int) -> None:
         if record := self.selected:
@@ -298,7 +292,6 @@ class CommandsPane(Pane, can_focus=True):
         self.card.scroll_pages(pages)
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:
-        event.stop()
         queue = Queue(self.state)
         if (
             event.view is self._list
@@ -309,7 +302,3 @@ class CommandsPane(Pane, can_focus=True):
             self.sync()
             if event.twice:
                 self.action_details()
-
-
-def _on_host(pane: Pane) -> bool:
-    return pane.state.sandbox is not None and pane.state.sandbox.kind == "host"

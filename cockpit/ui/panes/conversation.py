@@ -1,12 +1,12 @@
 """The Conversation pane: the transcript, the offer to go on after a pause, and the message box."""
 
 from bisect import bisect_right
+from collections.abc import Callable
 from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Static
 
@@ -15,14 +15,14 @@ from cockpit.state import SessionState
 from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.feeds.feed import Feed
-from cockpit.ui.keys.actions import palette_only
+from cockpit.ui.keys.actions import bind, palette_only
 from cockpit.ui.panes.message_box import MessageBox
 from cockpit.ui.panes.pane import Pane, hints, key_for
 from cockpit.ui.panes.transcript import MessageRows
 from cockpit.ui.text import WARNING, one_line
 from cockpit.ui.widgets.clipboard import copy
 from cockpit.ui.widgets.sources import RowSource, remark
-from cockpit.ui.widgets.viewport import Viewport
+from cockpit.ui.widgets.viewport import Scrolls, Viewport
 from cockpit.ui.widgets.wrapping import BLANK
 
 LONGEST_BANNER = 200
@@ -33,25 +33,11 @@ def was_left_mid_turn(state: SessionState) -> bool:
     return state.status == "idle" and last is not None and (last.role == "user" or bool(last.commands))
 
 
-class ConversationPane(Pane):
+class ConversationPane(Pane, Scrolls):
     NAME = "Conversation"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "pageup",
-            "page(-1)",
-            "Scroll the conversation up",
-            False,
-            id="conversation.page_up",
-            priority=True,
-        ),
-        Binding(
-            "pagedown",
-            "page(1)",
-            "Scroll the conversation down",
-            False,
-            id="conversation.page_down",
-            priority=True,
-        ),
+        bind("pageup", "page(-1)", "conversation.page_up", "Scroll the conversation up", priority=True),
+        bind("pagedown", "page(1)", "conversation.page_down", "Scroll the conversation down", priority=True),
         Binding("up,k", "rows(-1)", "Scroll the conversation up a line", False, id="conversation.up"),
         Binding("down,j", "rows(1)", "Scroll the conversation down a line", False, id="conversation.down"),
         Binding("ctrl+home", "start", "Go to the start of the conversation", False, id="conversation.start"),
@@ -59,15 +45,12 @@ class ConversationPane(Pane):
         palette_only("conversation.copy", "copy_reply", "Copy the agent's last reply"),
     ]
 
-    class CommandPicked(Message):
-        def __init__(self, n: int) -> None:
-            super().__init__()
-            self.n = n
-
-    def __init__(self, feed: Feed, session: LiveSession | None, *, starting: bool) -> None:
+    def __init__(
+        self, feed: Feed, session: LiveSession | None, select: Callable[[int], None], *, starting: bool
+    ) -> None:
         super().__init__(feed, session)
-        self._view, self._banner = Viewport(id="transcript"), Static(id="banner")
-        self._box = MessageBox(self._deliver)
+        self.view, self._banner = Viewport(id="transcript"), Static(id="banner")
+        self._box, self._select = MessageBox(self._deliver, self._recall), select
         self._box.display = starting or session is not None
         self._banner.display = self._banner.auto_links = False
         self.can_focus = not self._box.display
@@ -77,7 +60,7 @@ class ConversationPane(Pane):
         """The way back through the history: where each step was taken from, and the text there."""
 
     def compose(self) -> ComposeResult:
-        yield self._view
+        yield self.view
         yield self._banner
         yield self._box
 
@@ -110,18 +93,18 @@ class ConversationPane(Pane):
     def sync(self) -> None:
         state = self.state
         source = MessageRows(state) if state.messages else self._empty()
-        self._view.present(source, (self.state.id, bool(state.messages)), follow=bool(state.messages))
+        self.view.present(source, (self.state.id, bool(state.messages)), follow=bool(state.messages))
         if not (offer := self._pause_offer()).is_same(self._offer):
             self._offer, self._banner.display = offer, bool(offer)
             self._banner.update(offer)
-        self.label(keys=BLANK if self._view.at_end else self.key_hints({"conversation.end": "latest"}))
+        self.label(keys=BLANK if self.view.at_end else self.key_hints({"conversation.end": "latest"}))
 
     def reveal(self, seq: int) -> None:
         index = bisect_right(self.state.messages, seq, key=lambda message: message.seq) - 1
         if index >= 0:
-            self._view.mark(index, min(index, 1), margin=1)
-            self._view.cursor = None
-            self._view.redraw()
+            self.view.mark(index, min(index, 1), margin=1)
+            self.view.cursor = None
+            self.view.redraw()
 
     def _empty(self) -> RowSource:
         if not self._box.display:
@@ -158,7 +141,7 @@ class ConversationPane(Pane):
         session = self.session
         session.submit(SendMessage(text), on_refusal=lambda: self._give_back(session, text))
         self._recalled = []
-        self._view.to_end()
+        self.view.to_end()
         return True
 
     def _give_back(self, session: LiveSession, text: str) -> None:
@@ -167,8 +150,8 @@ class ConversationPane(Pane):
         else:
             self._drafts[session.id] = text + self._drafts.get(session.id, "")
 
-    def on_message_box_recalled(self, event: MessageBox.Recalled) -> None:
-        if event.step > 0:
+    def _recall(self, step: int) -> None:
+        if step > 0:
             if self._recalled:
                 self._box.replace_text(self._recalled.pop()[1])
             return
@@ -180,21 +163,8 @@ class ConversationPane(Pane):
                 return
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:
-        event.stop()
         if n := MessageRows(self.state).command_at(event.block, event.line):
-            self.post_message(self.CommandPicked(n))
-
-    def action_page(self, pages: int) -> None:
-        self._view.scroll_pages(pages)
-
-    def action_rows(self, rows: int) -> None:
-        self._view.scroll_rows(rows)
-
-    def action_start(self) -> None:
-        self._view.to_start()
-
-    def action_end(self) -> None:
-        self._view.to_end()
+            self._select(n)
 
     def action_copy_reply(self) -> None:
         replies = (m.text for m in reversed(self.state.messages) if m.role == "agent" and m.text)

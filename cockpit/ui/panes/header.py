@@ -6,19 +6,12 @@ from textual.content import Content
 
 from cockpit.state import SessionState, wording
 from cockpit.state.describe import describe_sandbox
-from cockpit.ui.text import ACCENT, BAD, GOOD, MUTED, WARNING, literal, one_line
+from cockpit.ui.text import ACCENT, MUTED, WARNING, literal, one_line
+from cockpit.ui.widgets.activity import activity_of
 from cockpit.ui.widgets.canvas import Canvas
 from cockpit.ui.widgets.cells import from_home
 from cockpit.ui.widgets.wrapping import BLANK, dotted, spread
 
-_STATUSES = {
-    "starting": ("◌ starting", MUTED),
-    "idle": ("○ idle", GOOD),
-    "working": ("● working", ACCENT),
-    "stopped": ("■ stopped", WARNING),
-    "paused": ("‖ paused", f"bold {WARNING}"),
-    "failed": ("✗ failed", f"bold {BAD}"),
-}
 _ALARM = f"bold reverse {WARNING}"
 _KEPT_FREE = 66
 """Columns of a one-row header, for the place, the title and the status."""
@@ -53,15 +46,15 @@ class Header(Canvas):
         self.state = state
 
     def draw(self, width: int, height: int) -> list[Content]:
-        state = self.state
+        state, status = self.state, activity_of(self.state, in_full=True).label
         progress = one_line(" · ".join(state.progress.values()), 48, MUTED)
         if height > 1:
             left = dotted(_confinement(state), progress)
             spent = BLANK if progress else _spent(state, width - left.cell_length - 2)
-            return [_row(state, BLANK, _status(state), width), spread(left, spent, width)]
+            return [_row(state, BLANK, status, width), spread(left, spent, width)]
         middle = _confinement(state)
         room = width - middle.cell_length - _model(state, 40).cell_length - _KEPT_FREE
-        return [_row(state, middle, dotted(progress or _spent(state, room), _status(state)), width)]
+        return [_row(state, middle, dotted(progress or _spent(state, room), status), width)]
 
 
 def _row(state: SessionState, confinement: Content, right: Content, width: int) -> Content:
@@ -116,16 +109,6 @@ def _confinement(state: SessionState) -> Content:
     if info.kind == "host" or info.network == "on":
         return dotted(literal(f" ⚠ {describe_sandbox(info)} ", _ALARM), mode)
     return dotted(literal(describe_sandbox(info), MUTED), mode)
-
-
-def _status(state: SessionState) -> Content:
-    if state.unreachable:
-        return literal("✗ connection lost", f"bold {BAD}")
-    if state.closed:
-        return literal("○ closed", MUTED)
-    if state.waiting or state.waiting_connections:
-        return literal("? waiting for you", f"bold {WARNING}")
-    return literal("↻ retrying", WARNING) if state.retry else literal(*_STATUSES[state.status])
 
 
 def _spent(state: SessionState, room: int) -> Content:

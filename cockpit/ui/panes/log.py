@@ -3,6 +3,7 @@
 import asyncio
 import time
 from bisect import bisect_right
+from collections.abc import Callable
 from contextlib import aclosing
 from typing import ClassVar
 
@@ -10,15 +11,15 @@ from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
-from textual.message import Message
 from textual.widget import Widget
 from textual.widgets import Input
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.search import Hit
+from cockpit.protocol.search import Hit, Query
 from cockpit.state.live import LiveSession
 from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.keys.actions import bind
 from cockpit.ui.panes.log_lines import EventLines, hit_row
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.text import MUTED, WARNING, literal
@@ -33,9 +34,7 @@ TYPING_PAUSE = 0.08
 class LogPane(Pane, can_focus=True):
     NAME = "Log"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "enter", "jump", "Jump", id="log.jump", tooltip="Go to the moment of this hit", priority=True
-        ),
+        bind("enter", "jump", "log.jump", "Jump", "Go to the moment of this hit", priority=True),
         Binding("down,j", "move(1)", "Next line or hit", False, id="log.down"),
         Binding("up,k", "move(-1)", "Previous line or hit", False, id="log.up"),
         Binding("pagedown", "page(1)", "Scroll the log down", False, id="log.page_down"),
@@ -44,14 +43,9 @@ class LogPane(Pane, can_focus=True):
         Binding("end", "end", "Follow the end of the log", False, id="log.end"),
     ]
 
-    class Jumped(Message):
-        def __init__(self, hit: Hit) -> None:
-            super().__init__()
-            self.hit = hit
-
-    def __init__(self, feed: Feed, session: LiveSession | None) -> None:
+    def __init__(self, feed: Feed, session: LiveSession | None, jump_to: Callable[[Hit], None]) -> None:
         super().__init__(feed, session)
-        self._view = Viewport()
+        self._view, self._jump_to = Viewport(), jump_to
         self._input = Input(placeholder="Search (re: kind: state: has:findings)", compact=True)
         self._input.display = self._input.cursor_blink = False
         self._typed = ""
@@ -120,8 +114,6 @@ class LogPane(Pane, can_focus=True):
     @work(group="search")
     async def _search(self, typed: str) -> None:
         await asyncio.sleep(TYPING_PAUSE)
-        from cockpit.protocol.search import Query
-
         shown = 0.0
         try:
             async with aclosing(self.feed.search(Query.parse(typed, session=self.state.id))) as hits:
@@ -156,7 +148,6 @@ class LogPane(Pane, can_focus=True):
         self.label(literal(f"{self._chosen + 1:,} of {len(hits):,}{more}", MUTED))
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:
-        event.stop()
         if event.block < len(self._hits):
             self._chosen = event.block
             self.sync()
@@ -167,7 +158,7 @@ class LogPane(Pane, can_focus=True):
         return action != "jump" or bool(self._hits)
 
     def action_jump(self) -> None:
-        self.post_message(self.Jumped(self._hits[self._chosen]))
+        self._jump_to(self._hits[self._chosen])
 
     def action_move(self, step: int) -> None:
         if self._hits:

@@ -6,7 +6,6 @@ from typing import ClassVar
 
 from textual import events
 from textual.binding import Binding, BindingType
-from textual.message import Message
 from textual.widgets import TextArea
 
 from cockpit.text import visible
@@ -32,17 +31,13 @@ class MessageBox(TextArea):
         ),
     ]
 
-    class Recalled(Message):
-        """The cursor was moved past the first line (-1) or the last (1)."""
+    def __init__(self, deliver: Callable[[str], bool], recall: Callable[[int], None]) -> None:
+        """`deliver` says whether it took the message. If not, the text stays.
 
-        def __init__(self, step: int) -> None:
-            super().__init__()
-            self.step = step
-
-    def __init__(self, deliver: Callable[[str], bool]) -> None:
-        """`deliver` says whether it took the message. If not, the text stays."""
+        `recall` hears when the cursor is moved past the first line (-1) or the last (1).
+        """
         super().__init__(placeholder="Message the agent", highlight_cursor_line=False)
-        self._deliver = deliver
+        self._deliver, self._recall = deliver, recall
         # A blinking cursor would repaint an idle screen twice a second.
         self.cursor_blink = False
 
@@ -68,13 +63,13 @@ class MessageBox(TextArea):
 
     def action_cursor_up(self, select: bool = False) -> None:
         if not select and self.navigator.is_first_wrapped_line(self.cursor_location):
-            self.post_message(self.Recalled(-1))
+            self._recall(-1)
         else:
             super().action_cursor_up(select)
 
     def action_cursor_down(self, select: bool = False) -> None:
         if not select and self.navigator.is_last_wrapped_line(self.cursor_location):
-            self.post_message(self.Recalled(1))
+            self._recall(1)
         else:
             super().action_cursor_down(select)
 

@@ -1,20 +1,22 @@
 """What the four panes share: a session to draw, and a border that names it and its keys."""
 
+from collections.abc import Callable
+from typing import Any
+
 from textual import events
-from textual.binding import Binding
 from textual.content import Content
 from textual.dom import DOMNode
-from textual.style import Style
+from textual.screen import Screen
 from textual.widget import Widget
 
 from cockpit.protocol.ops import Op
 from cockpit.state import SessionState
 from cockpit.state.live import LiveSession
 from cockpit.ui.feeds.feed import Feed
-from cockpit.ui.keys.actions import abbreviate
+from cockpit.ui.keys.actions import abbreviate, inherited_by
 from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.text import MUTED
-from cockpit.ui.widgets.wrapping import BLANK
+from cockpit.ui.widgets.wrapping import BLANK, on_click
 
 
 def key_for(node: DOMNode, id: str) -> str:
@@ -25,12 +27,8 @@ def _first_key(node: DOMNode, id: str) -> str:
     """The first key of an action of this node or of one around it, after the person's rebinding."""
     if isinstance(app := node.app, KeyboardApp) and (rebound := app.own_keys.get(id)):
         return rebound.split(",")[0]
-    for owner in node.ancestors_with_self:
-        for ancestor in type(owner).__mro__:
-            for binding in vars(ancestor).get("BINDINGS", ()):
-                if isinstance(binding, Binding) and binding.id == id:
-                    return binding.key.split(",")[0]
-    return ""
+    actions = (action for owner in node.ancestors_with_self for action in inherited_by(type(owner)))
+    return next((action.binding.key for action in actions if action.id == id), "")
 
 
 def hints(node: DOMNode, labels: dict[str, str], width: int) -> Content:
@@ -41,8 +39,7 @@ def hints(node: DOMNode, labels: dict[str, str], width: int) -> Content:
         hint = Content.assemble((abbreviate(key), "bold"), (f" {label}", MUTED))
         if line and line.cell_length + 2 + hint.cell_length > width:
             break
-        press = Style.from_meta({"@click": f"app.simulate_key({key!r})"})
-        line = Content.assemble(line, "  " if line else "", hint.stylize(press))
+        line = Content.assemble(line, "  " if line else "", on_click(hint, f"app.simulate_key({key!r})"))
     return line
 
 
@@ -71,6 +68,11 @@ class Pane(Widget):
     def submit(self, op: Op) -> None:
         if self.session is not None:
             self.session.submit(op)
+
+    def ask(self, dialog: Callable[..., Screen[Any]], *arguments: object) -> None:
+        """Opens a dialog that acts on the session."""
+        if self.session is not None:
+            self.app.push_screen(dialog(self.session, *arguments))
 
     def label(self, note: Content = BLANK, keys: Content = BLANK) -> None:
         title = Content.assemble(self.NAME, "  " if note else "", note.stylize_before("not bold"))

@@ -17,11 +17,11 @@ from textual.widget import Widget
 
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
+from cockpit.protocol.search import Hit
 from cockpit.state import Command, describe, wording
 from cockpit.state.describe import describe_allowing
 from cockpit.state.live import LiveSession
 from cockpit.text import visible
-from cockpit.ui import dialogs
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.actions import palette_only
 from cockpit.ui.keys.keyboard import KeyboardApp
@@ -33,7 +33,6 @@ from cockpit.ui.panes.offer import Offer
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.sandbox import SandboxPane
 from cockpit.ui.panes.selection import awaited
-from cockpit.ui.requests import ResumeSession
 from cockpit.ui.widgets.timers import once
 from cockpit.ui.widgets.viewport import BUSY_FRAME, FRAME
 
@@ -85,20 +84,20 @@ class Panes(Widget):
         super().__init__()
         self.feed, self.session = feed, session
         self._header, self._offer = Header(feed.state), Offer()
-        self._conversation = ConversationPane(feed, session, starting=starting)
-        self._commands, self._log_pane = CommandsPane(feed, session), LogPane(feed, session)
+        self.conversation = ConversationPane(feed, session, self.select, starting=starting)
+        self._commands, self._log_pane = CommandsPane(feed, session), LogPane(feed, session, self._jump_to)
         sandbox = SandboxPane(feed, session)
-        self._panes = (self._conversation, self._commands, sandbox, self._log_pane)
+        self._panes = (self.conversation, self._commands, sandbox, self._log_pane)
         # The events that come in floods. Any other makes every pane stale.
         self._concerned: dict[type, tuple[Pane, ...]] = {
             ev.ResourcesSampled: (sandbox,),
-            ev.TextStreamed: (self._conversation,),
+            ev.TextStreamed: (self.conversation,),
             ev.OutputReceived: (self._commands, self._log_pane),
             ev.OutputOverflowed: (self._commands,),
         }
         self._stale: set[Pane] = set()
         self._zoomed: Pane | None = None
-        self._before_search: Widget | None = None
+        self._before_search: Pane | None = None
         self._unsubscribe: Callable[[], None] | None = None
         self._due = False
         self._clock: Timer | None = None
@@ -116,7 +115,7 @@ class Panes(Widget):
         self._clock = self.set_interval(1, self._commands.sync, pause=True)
         self._subscribe()
         self.sync()
-        self._go_to(self._commands if self._conversation.can_focus else self._conversation)
+        self._go_to(self._commands if self.conversation.can_focus else self.conversation)
 
     def on_unmount(self) -> None:
         if self._unsubscribe:
@@ -210,33 +209,27 @@ class Panes(Widget):
 
     def reveal(self, seq: int, line_in_body: int = 0) -> None:
         self._log_pane.reveal(seq, line_in_body)
-        self._conversation.reveal(seq)
+        self.conversation.reveal(seq)
 
     @property
     def selected(self) -> int | None:
         return self._commands.selected_n
 
     def has_draft(self, session: LiveSession | None) -> bool:
-        return self._conversation.has_draft(session)
-
-    def drop_draft(self, session: LiveSession) -> None:
-        self._conversation.drop_draft(session)
+        return self.conversation.has_draft(session)
 
     def take_prose(self, text: str, *, erase: bool) -> bool:
-        taken = self._conversation.take_prose(text, erase=erase)
+        taken = self.conversation.take_prose(text, erase=erase)
         if taken and self.screen is self.app.screen:
-            self._go_to(self._conversation)
+            self._go_to(self.conversation)
         return taken
 
     def select(self, n: int) -> None:
         self._commands.select(n)
 
-    def on_log_pane_jumped(self, event: LogPane.Jumped) -> None:
-        self.reveal(event.hit.seq, event.hit.line_in_body)
-        self.select(event.hit.n or 0)
-
-    def on_conversation_pane_command_picked(self, event: ConversationPane.CommandPicked) -> None:
-        self.select(event.n)
+    def _jump_to(self, hit: Hit) -> None:
+        self.reveal(hit.seq, hit.line_in_body)
+        self.select(hit.n or 0)
 
     def _possible_actions(self) -> frozenset[str]:
         state, session = self.feed.state, self.session
@@ -263,7 +256,7 @@ class Panes(Widget):
     def _focused_pane(self) -> Pane:
         focused = self.screen.focused
         around = focused.ancestors_with_self if focused else []
-        return next((pane for pane in self._panes if pane in around), self._conversation)
+        return next((pane for pane in self._panes if pane in around), self.conversation)
 
     def _zoom(self, pane: Pane | None) -> None:
         self._zoomed = pane
@@ -315,7 +308,7 @@ class Panes(Widget):
         if not self._log_pane.searching or self._zoomed not in (None, self._log_pane):
             self._zoom(None)
             return
-        if isinstance(self._before_search, Pane) and self._focused_pane() is self._log_pane:
+        if self._before_search and self._focused_pane() is self._log_pane:
             self._go_to(self._before_search)
         self._log_pane.close_search()
         self.sync()
@@ -323,9 +316,9 @@ class Panes(Widget):
     def action_stop(self) -> None:
         self._commands.submit(ops.Interrupt())
 
-    def action_go_on(self) -> None:
+    async def action_go_on(self) -> None:
         if self.feed.state.closed:
-            self.post_message(ResumeSession(self.feed.state.id))
+            await self.run_action(f"app.resume_agent({self.feed.state.id!r})")
         else:
             self._commands.submit(ops.GoOn())
 
@@ -335,24 +328,28 @@ class Panes(Widget):
         n = (state.pause and state.pause.undo_to) or next(changing, None)
         if n is None:
             self.notify("No command has changed a file, so there is nothing to undo.")
-        elif self.session:
-            dialogs.undo(self, self.session, n)
+        else:
+            self._commands.undo(n)
 
     def action_changes(self) -> None:
-        if self.session:
-            dialogs.session_diff(self, self.session)
+        from cockpit.ui.dialogs.session_changes import SessionChanges
+
+        self._commands.ask(SessionChanges)
 
     def action_mode(self) -> None:
-        if self.session:
-            dialogs.switch_mode(self, self.session)
+        from cockpit.ui.dialogs.choices import SwitchMode
+
+        self._commands.ask(SwitchMode)
 
     def action_model(self) -> None:
-        if self.session:
-            dialogs.switch_model(self, self.session)
+        from cockpit.ui.dialogs.prompts import SwitchModel
+
+        self._commands.ask(SwitchModel)
 
     def action_grants(self) -> None:
-        if self.session:
-            dialogs.grants(self, self.session)
+        from cockpit.ui.dialogs.choices import Grants
+
+        self._commands.ask(Grants)
 
 
 def _changed_files(command: Command) -> bool:

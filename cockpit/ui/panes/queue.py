@@ -70,7 +70,7 @@ def _command_row(command: Command, digits: int, width: int) -> Content:
     findings = len(all_findings(command))
     flag = wording.count(findings, "finding") if width >= VERY_WIDE else str(findings)
     taken = command.ended.duration if command.ended else None
-    if words == "finished":
+    if command.state == "finished" and not (command.ended and command.ended.exit_code):
         words, style = "" if taken is None else wording.duration(taken), MUTED
     marks = [
         literal(f"⚑ {flag}", f"bold {BAD}") if findings else BLANK,

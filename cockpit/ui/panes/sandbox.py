@@ -12,6 +12,7 @@ from cockpit.protocol.values import BackgroundJob, Sample, SandboxInfo
 from cockpit.state import wording
 from cockpit.state.live import LiveSession
 from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.keys.actions import bind
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.panes.ports import Port, in_words, ports_of, summary
 from cockpit.ui.text import ACCENT, BAD, MUTED, WARNING, literal, one_line
@@ -79,12 +80,12 @@ class SandboxPane(Pane, can_focus=True):
         Binding("down,j", "move(1)", "Next background job or port", False, id="sandbox.down"),
         Binding("up,k", "move(-1)", "Previous background job or port", False, id="sandbox.up"),
         Binding("x", "kill", "Kill job", id="sandbox.kill", tooltip="Kill the selected background job"),
-        Binding(
+        bind(
             "p",
             "publish",
+            "sandbox.publish",
             "Publish or withdraw",
-            id="sandbox.publish",
-            tooltip="Publish the selected port on this machine, or withdraw it",
+            "Publish the selected port on this machine, or withdraw it",
         ),
     ]
     FIRST_ITEM = 3
@@ -185,7 +186,6 @@ class SandboxPane(Pane, can_focus=True):
         self._view.to_start()
 
     def on_viewport_picked(self, event: Viewport.Picked) -> None:
-        event.stop()
         if 0 <= event.block - self.FIRST_ITEM < len(self._items):
             self._choose(event.block - self.FIRST_ITEM)
 

@@ -1,23 +1,22 @@
-"""What the screens have in common: a way back, and the keys of a list."""
+"""What the screens have in common: a frame, a way back, and the keys of a list."""
 
-from typing import ClassVar, Generic, TypeVar
+from typing import TYPE_CHECKING, ClassVar, Generic, TypeVar
 
+from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Vertical
 from textual.screen import Screen
 from textual.widgets import Input
 
 from cockpit.ui.text import literal
+from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Rows
+
+if TYPE_CHECKING:
+    from cockpit.ui.app import CockpitApp
 
 T = TypeVar("T")
 Result = TypeVar("Result")
-
-
-def frame(title: str) -> Vertical:
-    box = Vertical(classes="frame")
-    box.border_title = literal(title)
-    return box
 
 
 class LineInput(Input):
@@ -30,7 +29,27 @@ class LineInput(Input):
         return action != "submit"
 
 
-class Page(Screen[Result | None]):
+class Framed(Screen[Result | None]):
+    """A page or a dialog: its parts in a titled frame, above the keys."""
+
+    if TYPE_CHECKING:
+        app: CockpitApp
+
+    def __init__(self, heading: str) -> None:
+        super().__init__()
+        self.frame = Vertical()
+        self.frame.border_title = literal(heading)
+
+    def compose(self) -> ComposeResult:
+        with self.frame:
+            yield from self.parts()
+        yield KeyBar()
+
+    def parts(self) -> ComposeResult:
+        return ()
+
+
+class Page(Framed[Result]):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "back", "Back", tooltip="Close this screen", id="app.back"),
     ]
@@ -74,10 +93,14 @@ class ListPage(Page[Result], Generic[T, Result]):
         Binding("pagedown", "turn(1)", "Next page", show=False, id="list.page_down"),
     ]
 
-    def __init__(self, rows: Rows[T]) -> None:
-        super().__init__()
+    def __init__(self, heading: str, rows: Rows[T]) -> None:
+        super().__init__(heading)
+        self.frame.set_class(not self.is_modal, "frame")
         self.rows = rows
         self.typed = ""
+
+    def parts(self) -> ComposeResult:
+        yield self.rows
 
     def narrow(self) -> None:
         """Brings the rows in line with `typed`, on a screen that has a filter."""
@@ -91,9 +114,13 @@ class ListPage(Page[Result], Generic[T, Result]):
     def choose(self, item: T) -> None:
         """What Enter does with the selected item."""
 
-    def action_choose(self) -> None:
+    @property
+    def selected(self) -> T | None:
         self.on_input_changed()
-        if (item := self.rows.selected) is not None:
+        return self.rows.selected
+
+    def action_choose(self) -> None:
+        if (item := self.selected) is not None:
             self.choose(item)
 
     def on_rows_chosen(self) -> None:

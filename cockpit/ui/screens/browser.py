@@ -3,7 +3,7 @@
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
+from textual.binding import BindingType
 from textual.content import Content
 from textual.widgets import Static
 
@@ -12,18 +12,20 @@ from cockpit.protocol.requests import ListSessions
 from cockpit.protocol.values import SessionSummary
 from cockpit.state import wording
 from cockpit.ui.agents import Agents
-from cockpit.ui.requests import ForkSession, ReplaySession, ResumeSession
-from cockpit.ui.screens.base import LineInput, ListPage, frame, has_every_word
+from cockpit.ui.keys.actions import bind
+from cockpit.ui.screens.base import LineInput, ListPage, has_every_word
 from cockpit.ui.text import ACCENT, BAD, MUTED
 from cockpit.ui.widgets.cells import cost_cell, line, model_cell, path_cell, time_cell
-from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
+
+_FAILURES = ("failed", "check failed")
+"""Values of `outcome`, as `sessions --json` gives them."""
 
 
 def _outcome(summary: SessionSummary) -> Content:
     if summary.live:
         return Content.styled("● live", ACCENT)
-    return line(summary.outcome, BAD if "failed" in summary.outcome else "")
+    return line(summary.outcome, BAD if summary.outcome in _FAILURES else "")
 
 
 def _findings(summary: SessionSummary) -> Content:
@@ -53,17 +55,9 @@ _COLUMNS: list[Column[SessionSummary]] = [
 class BrowserScreen(ListPage["SessionSummary", None]):
     OPENED_BY = "browse"
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding(
-            "enter",
-            "choose",
-            "Replay",
-            tooltip="Replay the selected session",
-            id="sessions.replay",
-        ),
-        Binding(
-            "ctrl+g", "resume", "Resume", tooltip="Go on with the selected session", id="sessions.resume"
-        ),
-        Binding("ctrl+f", "fork", "Fork", tooltip="Fork the selected session", id="sessions.fork"),
+        bind("enter", "choose", "sessions.replay", "Replay", "Replay the selected session"),
+        bind("ctrl+g", "resume", "sessions.resume", "Resume", "Go on with the selected session"),
+        bind("ctrl+f", "fork", "sessions.fork", "Fork", "Fork the selected session"),
     ]
     DEFAULT_CSS = """
     BrowserScreen #about { height: 3; padding: 0 2; border-top: solid $border-blurred; text-wrap: nowrap;
@@ -71,19 +65,15 @@ class BrowserScreen(ListPage["SessionSummary", None]):
     """
 
     def __init__(self, agents: Agents) -> None:
-        super().__init__(Rows(_COLUMNS, lambda summary: summary.id, "Reading…"))
+        super().__init__("Sessions", Rows(_COLUMNS, lambda summary: summary.id, "Reading…"))
         self._agents = agents
         self._summaries: list[SessionSummary] | None = None
-        self._frame = frame("Sessions")
-        self._filter = LineInput(placeholder="Filter by task, workspace, model or outcome")
         self._about = Static(id="about")
 
-    def compose(self) -> ComposeResult:
-        with self._frame:
-            yield self._filter
-            yield self.rows
-            yield self._about
-        yield KeyBar()
+    def parts(self) -> ComposeResult:
+        yield LineInput(placeholder="Filter by task, workspace, model or outcome")
+        yield self.rows
+        yield self._about
 
     def on_screen_resume(self) -> None:
         self.run_worker(self._read(), exclusive=True)
@@ -110,7 +100,7 @@ class BrowserScreen(ListPage["SessionSummary", None]):
             "No session matches." if total else "No sessions yet. `cockpit demo` makes a first one."
         )
         self.rows.show(matches, from_top=from_top)
-        self._frame.border_subtitle = f"{len(matches):,} of " * bool(typed) + wording.count(total, "session")
+        self.frame.border_subtitle = f"{len(matches):,} of " * bool(typed) + wording.count(total, "session")
 
     def on_rows_moved(self) -> None:
         summary = self.rows.selected
@@ -129,14 +119,12 @@ class BrowserScreen(ListPage["SessionSummary", None]):
         return action not in ("choose", "resume", "fork") or bool(self.rows.items)
 
     def choose(self, item: SessionSummary) -> None:
-        self.post_message(ReplaySession(item.id))
+        self.app.attempt(self.app.navigation.replay, item.id)
 
     def action_resume(self) -> None:
-        self.on_input_changed()
-        if summary := self.rows.selected:
-            self.post_message(ResumeSession(summary.id))
+        if summary := self.selected:
+            self.app.action_resume_agent(summary.id)
 
     def action_fork(self) -> None:
-        self.on_input_changed()
-        if summary := self.rows.selected:
-            self.post_message(ForkSession(summary.id))
+        if summary := self.selected:
+            self.app.attempt(self.app.launcher.choose_fork, summary.id, None)

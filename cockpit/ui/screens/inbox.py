@@ -15,17 +15,13 @@ from textual.content import Content
 from textual.widgets import Static
 
 from cockpit.protocol import events as ev
-from cockpit.protocol import ops
 from cockpit.state import Command, Connection, wording
 from cockpit.ui.agents import Agents, Waiting, name_of
-from cockpit.ui.feeds.sources import LiveFeed
-from cockpit.ui.requests import ShowAgent
-from cockpit.ui.screens.base import ListPage, frame
+from cockpit.ui.feeds.feed import Feed
+from cockpit.ui.screens.base import ListPage
 from cockpit.ui.text import MUTED, WARNING, literal
 from cockpit.ui.widgets.card import Card
 from cockpit.ui.widgets.cells import line, path_cell
-from cockpit.ui.widgets.guard import subject
-from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
 
 
@@ -73,7 +69,7 @@ class InboxScreen(ListPage[Waiting, None]):
 
     def __init__(self, agents: Agents) -> None:
         empty = "Nothing waits for you: no command, connection or pause."
-        super().__init__(Rows(_COLUMNS, lambda item: item.identity, empty))
+        super().__init__("Inbox", Rows(_COLUMNS, lambda item: item.identity, empty))
         self._agents = agents
         self._card = Card()
         self._whose = Static(id="whose")
@@ -81,11 +77,9 @@ class InboxScreen(ListPage[Waiting, None]):
         self._shown = Vertical(self._whose, self._card, self._pause, id="shown", classes="frame")
 
     def compose(self) -> ComposeResult:
-        with frame("Inbox") as box:
-            box.id = "list"
-            yield self.rows
+        self.frame.id = "list"
+        yield from super().compose()
         yield self._shown
-        yield KeyBar()
 
     def on_mount(self) -> None:
         self.sync()
@@ -112,7 +106,7 @@ class InboxScreen(ListPage[Waiting, None]):
         if isinstance(record, ev.SessionPaused):
             self._pause.update(literal(f"Paused: {record.detail}\n\nOpen this agent to let it go on."))
         self._card.show(
-            LiveFeed(state, self._agents.client), None if isinstance(record, ev.SessionPaused) else record
+            Feed(state, self._agents.client), None if isinstance(record, ev.SessionPaused) else record
         )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
@@ -124,20 +118,11 @@ class InboxScreen(ListPage[Waiting, None]):
     def action_decide(self, approve: bool) -> None:
         self.sync()
         item = self.rows.selected
-        if item is None or isinstance(record := item.subject, ev.SessionPaused):
-            return
-        if not self._card.guard.admits(subject(item.session.id, record)):
-            return
-        if isinstance(record, Connection):
-            item.session.submit(ops.DecideConnection(record.request.id, approve))
-        else:
-            item.session.submit(
-                ops.ApproveCommand(record.n, record.shown) if approve else ops.DenyCommand(record.n)
-            )
-        self._card.guard.restart()
+        if item and not isinstance(item.subject, ev.SessionPaused):
+            self._card.decide(item.session, item.subject, approve)
 
     def action_scroll_card(self, pages: int) -> None:
         self._card.scroll_pages(pages)
 
     def choose(self, item: Waiting) -> None:
-        self.post_message(ShowAgent(item.session))
+        self.app.attempt(self.app.navigation.show_agent, item.session)

@@ -9,13 +9,13 @@ from textual.widget import Widget
 from cockpit.state import SessionState
 from cockpit.state.live import LiveSession
 from cockpit.ui.agents import Agents, name_of
-from cockpit.ui.feeds.sources import LiveFeed
+from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.panes import Panes
 from cockpit.ui.panes.pane import hints
-from cockpit.ui.requests import ShowAgent
 from cockpit.ui.text import MUTED, WARNING, one_line
 from cockpit.ui.widgets.activity import activity_of
 from cockpit.ui.widgets.key_bar import KeyBar
+from cockpit.ui.widgets.wrapping import on_click
 
 _WIDEST_NAME = 28
 _AROUND_A_NAME = 4
@@ -46,32 +46,25 @@ class AgentTabs(Widget):
         inbox = hints(self, {"app.inbox": "inbox "}, self.size.width)
         return Content.styled(f" {waiting} waiting  ", f"bold {WARNING}") + inbox
 
-    def _tabs(self) -> list[tuple[LiveSession, Content]]:
+    def _tabs(self) -> list[Content]:
         """Names shrink to fit. If that is not enough, the first tabs give way to the one that is shown."""
         sessions, current = self._agents.sessions, self._agents.current
         room = self.size.width - self._tally().cell_length
         width = max(3, min(_WIDEST_NAME, room // max(1, len(sessions)) - _AROUND_A_NAME))
         fitting = max(1, room // (width + _AROUND_A_NAME))
         first = max(0, sessions.index(current) + 1 - fitting) if current else 0
-        return [(session, self._tab(session, width)) for session in sessions[first : first + fitting]]
+        return [self._tab(session, width) for session in sessions[first : first + fitting]]
 
     def _tab(self, session: LiveSession, width: int) -> Content:
         activity, shown = activity_of(session.state), session is self._agents.current
         name = one_line(name_of(session.state), width, "bold underline" if shown else MUTED)
         tab = Content.assemble(" ", (activity.sign, activity.style), " ", name, " ")
+        tab = on_click(tab, f"app.show_agent({session.id!r})")
         return tab.stylize_before("on $panel") if shown else tab
 
     def render(self) -> Content:
-        tabs, tally = Content().join(tab for _, tab in self._tabs()), self._tally()
+        tabs, tally = Content().join(self._tabs()), self._tally()
         return tabs.truncate(max(0, self.size.width - tally.cell_length), pad=True) + tally
-
-    def on_click(self, event: events.Click) -> None:
-        edge = 0
-        for session, tab in self._tabs():
-            edge += tab.cell_length
-            if event.x < edge:
-                self.post_message(ShowAgent(session))
-                return
 
 
 class LiveScreen(Screen[None]):
@@ -81,7 +74,7 @@ class LiveScreen(Screen[None]):
     def __init__(self, agents: Agents, expected: SessionState) -> None:
         """`expected` stands in for the session, so that the first frame waits for nothing."""
         super().__init__()
-        self.panes = Panes(LiveFeed(expected), None, starting=True)
+        self.panes = Panes(Feed(expected), None, starting=True)
         self._tabs = AgentTabs(agents)
         self._shown: LiveSession | None = None
         self._has_been_shown = False
@@ -99,7 +92,7 @@ class LiveScreen(Screen[None]):
     def show(self, session: LiveSession) -> None:
         if session is not self._shown:
             self._shown = session
-            self.panes.attach(LiveFeed(session.state, session.client), session)
+            self.panes.attach(Feed(session.state, session.client), session)
         self.sync()
 
     def sync(self) -> None:

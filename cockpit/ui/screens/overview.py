@@ -2,19 +2,16 @@
 
 from typing import ClassVar
 
-from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
 from cockpit.state import SessionState, wording
 from cockpit.state.live import LiveSession
 from cockpit.ui.agents import Agents, name_of
-from cockpit.ui.requests import CloseAgent, RenameAgent, ShowAgent
-from cockpit.ui.screens.base import ListPage, frame
+from cockpit.ui.screens.base import ListPage
 from cockpit.ui.text import MUTED
 from cockpit.ui.widgets.activity import activity_of
 from cockpit.ui.widgets.cells import cost_cell, line, path_cell
-from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
 
 
@@ -56,14 +53,9 @@ class OverviewScreen(ListPage["LiveSession", None]):
     ]
 
     def __init__(self, agents: Agents) -> None:
-        super().__init__(Rows(_COLUMNS, empty="No agent is open. Start a new one, or resume a past session."))
+        empty = "No agent is open. Start a new one, or resume a past session."
+        super().__init__("Agents", Rows(_COLUMNS, empty=empty))
         self._agents = agents
-        self._frame = frame("Agents")
-
-    def compose(self) -> ComposeResult:
-        with self._frame:
-            yield self.rows
-        yield KeyBar()
 
     def on_mount(self) -> None:
         self.sync()
@@ -76,7 +68,7 @@ class OverviewScreen(ListPage["LiveSession", None]):
         self.rows.show(sessions)
         spent = wording.dollars(sum(session.state.known_cost for session in sessions))
         unpriced = any(session.state.unpriced for session in sessions)
-        self._frame.border_subtitle = (
+        self.frame.border_subtitle = (
             f"{wording.count(len(sessions), 'agent')} · {'at least ' * unpriced}{spent}"
         )
 
@@ -84,12 +76,12 @@ class OverviewScreen(ListPage["LiveSession", None]):
         return action not in ("rename", "close", "choose") or bool(self.rows.items)
 
     def choose(self, item: LiveSession) -> None:
-        self.post_message(ShowAgent(item))
+        self.app.attempt(self.app.navigation.show_agent, item)
 
     def action_rename(self) -> None:
         if session := self.rows.selected:
-            self.post_message(RenameAgent(session))
+            self.app.attempt(self.app.launcher.rename, session)
 
     def action_close(self) -> None:
         if session := self.rows.selected:
-            self.post_message(CloseAgent(session))
+            self.app.attempt(self.app.launcher.close, session)

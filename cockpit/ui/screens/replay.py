@@ -3,6 +3,7 @@
 import asyncio
 import time
 from contextlib import aclosing
+from dataclasses import replace
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -14,11 +15,10 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import Describe, Follow
 from cockpit.protocol.search import Hit
 from cockpit.state.live import events_so_far, follow
+from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.feeds.playback import Direction, Playback
-from cockpit.ui.feeds.sources import ReplayFeed
-from cockpit.ui.keys.actions import palette_only
+from cockpit.ui.keys.actions import bind, palette_only
 from cockpit.ui.panes import Panes
-from cockpit.ui.requests import ForkSession, ResumeSession
 from cockpit.ui.screens.base import Page
 from cockpit.ui.screens.search import SearchScreen
 from cockpit.ui.text import literal
@@ -30,22 +30,14 @@ _FRAME = 0.1
 
 def _key(keys: str, action: str, id: str, meaning: str, footer: str = "", pair: str = "") -> Binding:
     """These outrank the panes' own keys, which would scroll with the arrows, Home and End."""
-    return Binding(
-        keys,
-        action,
-        footer or meaning,
-        bool(footer),
-        pair or None,
-        priority=True,
-        tooltip=meaning,
-        id=f"replay.{id}",
-    )
+    binding = bind(keys, action, f"replay.{id}", footer or meaning, meaning, priority=True)
+    return replace(binding, show=bool(footer), key_display=pair or None)
 
 
-async def load_replay(client: Client, id: str) -> ReplayFeed:
+async def load_playback(client: Client, id: str) -> Playback:
     live = (await client.call(Describe(id))).live
     events = await events_so_far(client, id)
-    return ReplayFeed(client, id, await asyncio.to_thread(Playback, events, live=live))
+    return await asyncio.to_thread(Playback, events, live=live)
 
 
 class ReplayScreen(Page[None]):
@@ -70,15 +62,17 @@ class ReplayScreen(Page[None]):
     ReplayScreen #why { height: auto; max-height: 4; padding: 0 1; color: $warning; background: $surface; }
     """
 
-    def __init__(self, feed: ReplayFeed, *, at: Hit | None = None, why: str = "") -> None:
+    def __init__(
+        self, client: Client, id: str, playback: Playback, *, at: Hit | None = None, why: str = ""
+    ) -> None:
         """`why` marks a recording that is not in the person's store, and gives the reason for showing it."""
-        super().__init__()
-        self._feed, self._hit, self._why = feed, at, why
-        self.playback = feed.playback
+        super().__init__("")
+        self._client, self._session, self._hit, self._why = client, id, at, why
+        self.playback = playback
         self.playback.seek(at.seq if at else self.playback.last if self.playback.live else 1)
         self.playback.playing = at is None
-        self.panes = Panes(feed, None)
-        self._bar = TimelineBar(self.playback)
+        self.panes = Panes(Feed(playback, client, id), None)
+        self._bar = TimelineBar(self.playback, self._draw)
         self._ticked = time.monotonic()
 
     def compose(self) -> ComposeResult:
@@ -102,9 +96,7 @@ class ReplayScreen(Page[None]):
 
     async def _follow(self) -> None:
         try:
-            async with aclosing(
-                follow(self._feed.client, Follow(self._feed.id, self.playback.last))
-            ) as batches:
+            async with aclosing(follow(self._client, Follow(self._session, self.playback.last))) as batches:
                 async for batch in batches:
                     self.playback.extend(batch.events)
                     self._draw()
@@ -144,10 +136,6 @@ class ReplayScreen(Page[None]):
             return bool(self.playback.marks["finding"]) or self.playback.live
         return action not in ("fork", "resume") or not self._why
 
-    def on_timeline_bar_clicked(self, event: TimelineBar.Clicked) -> None:
-        self.playback.seek(event.seq)
-        self._draw()
-
     def action_toggle_play(self) -> None:
         self.playback.toggle()
         self._draw()
@@ -180,10 +168,10 @@ class ReplayScreen(Page[None]):
         self._bar.refresh()
 
     def action_search(self) -> None:
-        self.app.push_screen(SearchScreen(self._feed.client, self._feed.id), self._jump_to)
+        self.app.push_screen(SearchScreen(self._client, self._session), self._jump_to)
 
     def action_fork(self) -> None:
-        self.post_message(ForkSession(self._feed.id, self.panes.selected or 1))
+        self.app.attempt(self.app.launcher.choose_fork, self._session, self.panes.selected or 1)
 
     def action_resume(self) -> None:
-        self.post_message(ResumeSession(self._feed.id))
+        self.app.attempt(self.app.launcher.resume, self._session)

@@ -11,11 +11,9 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import Search
 from cockpit.protocol.search import Hit, Query
 from cockpit.state import wording
-from cockpit.ui.requests import JumpTo
-from cockpit.ui.screens.base import LineInput, ListPage, frame
+from cockpit.ui.screens.base import LineInput, ListPage
 from cockpit.ui.text import MUTED, WARNING
 from cockpit.ui.widgets.cells import line, time_cell
-from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
 
 MOST_HITS = 5000
@@ -44,17 +42,15 @@ class SearchScreen(ListPage[Hit, Hit]):
     """Within one session it closes with the hit. Across all it stays, to come back to after the jump."""
 
     def __init__(self, client: Client, session: str | None = None) -> None:
-        super().__init__(Rows(_COLUMNS if session else [_SESSION, *_COLUMNS], empty=_HINT))
+        heading = "Search this whole session" if session else "Search all sessions"
+        super().__init__(heading, Rows(_COLUMNS if session else [_SESSION, *_COLUMNS], empty=_HINT))
         self._client, self._session = client, session
-        self._frame = frame("Search this whole session" if session else "Search all sessions")
         self._hits: list[Hit] = []
         self._searching = False
 
-    def compose(self) -> ComposeResult:
-        with self._frame:
-            yield LineInput(placeholder="Messages, commands, decisions and output")
-            yield self.rows
-        yield KeyBar()
+    def parts(self) -> ComposeResult:
+        yield LineInput(placeholder="Messages, commands, decisions and output")
+        yield self.rows
 
     def on_mount(self) -> None:
         self._progress = self.set_interval(0.1, lambda: self._report("searching…"), pause=True)
@@ -91,7 +87,7 @@ class SearchScreen(ListPage[Hit, Hit]):
     def _report(self, remark: str) -> None:
         self.rows.show(list(self._hits))
         found = wording.count(len(self._hits), "hit") if self._hits else ""
-        self._frame.border_subtitle = " · ".join(filter(None, (found, remark)))
+        self.frame.border_subtitle = " · ".join(filter(None, (found, remark)))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "choose" or bool(self.rows.items)
@@ -107,4 +103,4 @@ class SearchScreen(ListPage[Hit, Hit]):
         if self._session:
             self.finish(item)
         else:
-            self.post_message(JumpTo(item))
+            self.app.attempt(self.app.navigation.jump_to, item)

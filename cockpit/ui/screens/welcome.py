@@ -1,15 +1,13 @@
 """A first run with no key: what Cockpit is, how to give it a model, and what works without one."""
 
-from enum import Enum
+from typing import NamedTuple
 
 from textual.app import ComposeResult
 from textual.content import Content
-from textual.message import Message
 from textual.widgets import Static
 
-from cockpit.ui.screens.base import ListPage, frame
+from cockpit.ui.screens.base import ListPage
 from cockpit.ui.text import MUTED
-from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.rows import Column, Rows
 
 _WORDS = """\
@@ -24,11 +22,18 @@ records what it really did, and can take it back.
 """
 
 
-class Way(Enum):
-    DEMO = ("Try the demo", "a scripted model, on a scratch project")
-    SERVER = ("Use a local server", "Ollama, llama.cpp, vLLM and the like")
-    SESSIONS = ("Browse past sessions", "replay and search need no model")
-    QUIT = ("Quit", "")
+class Way(NamedTuple):
+    action: str
+    name: str
+    about: str = ""
+
+
+_WAYS = (
+    Way("demo", "Try the demo", "a scripted model, on a scratch project"),
+    Way("local_server", "Use a local server", "Ollama, llama.cpp, vLLM and the like"),
+    Way("browse", "Browse past sessions", "replay and search need no model"),
+    Way("quit", "Quit"),
+)
 
 
 class WelcomeScreen(ListPage[Way, None]):
@@ -38,29 +43,22 @@ class WelcomeScreen(ListPage[Way, None]):
     WelcomeScreen Rows { height: auto; margin: 0 2 1 2; }
     """
 
-    class Chosen(Message):
-        def __init__(self, way: Way) -> None:
-            super().__init__()
-            self.way = way
-
     def __init__(self) -> None:
         columns: list[Column[Way]] = [
-            Column("", lambda way: Content.styled(way.value[0], "bold"), 22),
-            Column("", lambda way: Content.styled(way.value[1], MUTED), grow=1),
+            Column("", lambda way: Content.styled(way.name, "bold"), 22),
+            Column("", lambda way: Content.styled(way.about, MUTED), grow=1),
         ]
-        super().__init__(Rows(columns))
+        super().__init__("Welcome to Cockpit", Rows(columns))
 
-    def compose(self) -> ComposeResult:
-        with frame("Welcome to Cockpit"):
-            yield Static(Content.from_markup(_WORDS), classes="words")
-            yield self.rows
-        yield KeyBar()
+    def parts(self) -> ComposeResult:
+        yield Static(Content.from_markup(_WORDS), classes="words")
+        yield self.rows
 
     def on_mount(self) -> None:
-        self.rows.show(list(Way))
+        self.rows.show(_WAYS)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "back"
 
     def choose(self, item: Way) -> None:
-        self.post_message(self.Chosen(item))
+        self.app.call_later(self.app.run_action, item.action)

@@ -8,25 +8,19 @@ from cockpit.config.preferences import remember_theme, remembered_theme
 from cockpit.config.schema import nearest
 from cockpit.protocol.errors import UsageError
 from cockpit.ui.text import MUTED, literal
-from cockpit.ui.themes.files import DEFAULT, NO_COLOUR, ThemeFile, colour_is_unwanted, load_themes
+from cockpit.ui.themes.files import DEFAULT, NO_COLOUR, colour_is_unwanted, load_themes
 
 
 class Appearance:
     def __init__(self, app: App[Any], configured: str | None) -> None:
         self._app = app
         self._configured = configured and configured.lower()
-        self._themes: dict[str, ThemeFile] = {}
-        self._problems: list[str] = []
+        self._read_files()
 
     def put_on(self) -> None:
-        self._read_files()
         wanted = self._configured
         # A theme whose file is broken is reported as such, and must not stop the start.
-        if (
-            wanted
-            and wanted not in self._themes
-            and f"/{wanted}.toml" not in " ".join(self._problems).lower()
-        ):
+        if wanted and wanted not in self._themes and wanted not in self._broken:
             close = nearest(wanted, self._themes)
             fix = f"Did you mean {close!r}?" if close else f"Choose one of {', '.join(self._themes)}."
             raise UsageError(f"There is no theme {wanted!r}. {fix}")
@@ -70,6 +64,6 @@ class Appearance:
 
     def _read_files(self) -> None:
         themes = load_themes()
-        self._themes, self._problems = themes.files, themes.problems
+        self._themes, self._problems, self._broken = themes.files, themes.problems, themes.broken
         for name, file in themes.files.items():
             self._app.register_theme(file.as_theme(name))

@@ -100,6 +100,7 @@ NO_COLOUR = Theme(
 class Themes(msgspec.Struct):
     files: dict[str, ThemeFile] = {}
     problems: list[str] = []
+    broken: set[str] = set()
 
 
 def load_themes() -> Themes:
@@ -108,11 +109,13 @@ def load_themes() -> Themes:
         for path in sorted(folder.glob("*.toml")):
             if not re.fullmatch(r"[\w-]+", path.stem, re.ASCII):
                 themes.problems.append(f"{path}: name a theme with letters, digits, - and _ only.")
+                themes.broken.add(path.stem.lower())
                 continue
             try:
                 themes.files[path.stem.lower()] = read_toml(path, ThemeFile)
             except UsageError as error:
                 themes.problems.append(str(error))
+                themes.broken.add(path.stem.lower())
     return themes
 
 

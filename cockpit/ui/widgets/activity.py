@@ -6,34 +6,35 @@ from textual.content import Content
 
 from cockpit.protocol.values import Status
 from cockpit.state import SessionState
+from cockpit.ui.text import ACCENT, BAD, GOOD, MUTED, WARNING
 
 
-class AgentActivity(NamedTuple):
+class Badge(NamedTuple):
     sign: str
-    word: str
+    words: str
     style: str
 
     @property
     def label(self) -> Content:
-        return Content.styled(f"{self.sign} {self.word}", self.style)
+        return Content.styled(f"{self.sign} {self.words}", self.style)
 
 
-_WAITING = AgentActivity("?", "waiting", "bold $warning")
-_BY_STATUS: dict[Status, AgentActivity] = {
-    "starting": AgentActivity("◌", "starting", "$text-muted"),
-    "working": AgentActivity("●", "working", "$primary"),
-    "idle": AgentActivity("○", "idle", "$success"),
-    "stopped": AgentActivity("■", "stopped", "$warning"),
-    "paused": AgentActivity("‖", "paused", "bold $warning"),
-    "failed": AgentActivity("✗", "failed", "$error"),
+_BY_STATUS: dict[Status, Badge] = {
+    "starting": Badge("◌", "starting", MUTED),
+    "working": Badge("●", "working", ACCENT),
+    "idle": Badge("○", "idle", GOOD),
+    "stopped": Badge("■", "stopped", WARNING),
+    "paused": Badge("‖", "paused", f"bold {WARNING}"),
+    "failed": Badge("✗", "failed", f"bold {BAD}"),
 }
 
 
-def activity_of(state: SessionState) -> AgentActivity:
-    if state.unreachable or (state.closed and state.status != "failed"):
-        return (
-            AgentActivity("✗", "lost", "$error")
-            if state.unreachable
-            else AgentActivity("○", "closed", "$text-muted")
-        )
-    return _WAITING if state.waiting or state.waiting_connections else _BY_STATUS[state.status]
+def activity_of(state: SessionState, *, in_full: bool = False) -> Badge:
+    """`in_full` is for the header, which has more room, and a failure's reason in view beneath it."""
+    if state.unreachable:
+        return Badge("✗", "connection lost" if in_full else "lost", f"bold {BAD}")
+    if state.closed and (in_full or state.status != "failed"):
+        return Badge("○", "closed", MUTED)
+    if state.waiting or state.waiting_connections:
+        return Badge("?", "waiting for you" if in_full else "waiting", f"bold {WARNING}")
+    return Badge("↻", "retrying", WARNING) if in_full and state.retry else _BY_STATUS[state.status]

@@ -21,17 +21,8 @@ from cockpit.ui.widgets.facts import (
     standing,
 )
 from cockpit.ui.widgets.guard import GuardedView, subject
-from cockpit.ui.widgets.output import Output, output_rows
-from cockpit.ui.widgets.sources import (
-    NOTHING,
-    Chain,
-    Listing,
-    RowPosition,
-    RowSource,
-    heading,
-    remark,
-    rows_from,
-)
+from cockpit.ui.widgets.output import Output, printed_by
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowPosition, RowSource, remark, rows_from
 from cockpit.ui.widgets.wrapping import BLANK, clip, dotted
 
 MOST_DIFFED = 200
@@ -70,9 +61,7 @@ class Card(GuardedView):
         if command.started:
             return remark("No output." if command.ended else "No output yet."), command.n
         if preview := command.preview:
-            printed = preview.output.removesuffix("\n").split("\n") if preview.output else []
-            output = Chain(heading("It printed"), Listing(printed, output_rows)) if printed else NOTHING
-            return Chain(self._changes(feed, preview), output), preview.seq
+            return Chain(self._changes(feed, preview), printed_by(preview)), preview.seq
         return NOTHING, command.n
 
     def _changes(self, feed: Feed, event: ev.PreviewFinished | ev.EffectsRecorded) -> RowSource:
@@ -145,16 +134,14 @@ def _fitted(facts: list[Fact], width: int, room: int) -> list[Content]:
     if sum(len(rows) for _, rows in wrapped) > room:
         wrapped = [(fact, rows) for fact, rows in wrapped if not fact.minor]
     if len(wrapped) > room:
-        # The model's own account is worth the least.
-        wrapped = [(fact, rows) for fact, rows in wrapped if fact.label != "Says"]
+        wrapped = [(fact, rows) for fact, rows in wrapped if not fact.hearsay]
     if len(wrapped) > room > 0:
         rest = literal(f"⋯ {len(wrapped) - room + 1} more in the details", f"bold {WARNING}")
         return [*(clip(rows, 1, width)[0] for _, rows in wrapped[: room - 1]), rest]
     heights = [min(len(rows), max(room, 1)) for _, rows in wrapped]
     while sum(heights) > max(room, len(heights)):
         worth = [
-            height * (3 if fact.label == "Says" else 1)
-            for height, (fact, _) in zip(heights, wrapped, strict=True)
+            height * (3 if fact.hearsay else 1) for height, (fact, _) in zip(heights, wrapped, strict=True)
         ]
         heights[max((i for i, height in enumerate(heights) if height > 1), key=worth.__getitem__)] -= 1
     return [

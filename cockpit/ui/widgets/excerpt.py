@@ -10,6 +10,7 @@ from cockpit.protocol.values import Judgement
 from cockpit.state import Command, wording
 from cockpit.ui.text import FAINT, MOST_STYLED, WARNING, literal
 from cockpit.ui.widgets.highlight import shell
+from cockpit.ui.widgets.sources import Listing, RowSource
 from cockpit.ui.widgets.wrapping import Wrapped, row_starts
 
 FEWEST_ROWS = 3
@@ -116,24 +117,15 @@ def fits(command: Command, width: int, most: int) -> bool:
     return not _gaps(_choose(text, (0, 0), width - 2, most), len(text))
 
 
-class FullText:
+def full_text(command: Command) -> RowSource:
     """Every line of a command, numbered if there are several."""
+    content = _shown(command.text, command.judgement)[0]
+    lines = content.split(allow_blank=True) if len(content) <= MOST_STYLED else content.plain.split("\n")
 
-    def __init__(self, command: Command) -> None:
-        content = _shown(command.text, command.judgement)[0]
-        self._lines: Sequence[Content | str] = (
-            content.split(allow_blank=True) if len(content) <= MOST_STYLED else content.plain.split("\n")
-        )
+    def rows(index: int, width: int) -> Sequence[Content]:
+        number = Content.styled(f"{index + 1:>{len(str(len(lines)))}} ", FAINT)
+        first = number if len(lines) > 1 else _PROMPT
+        line = Content(text, strip_control_codes=False) if isinstance(text := lines[index], str) else text
+        return Wrapped(line, width, first, _RUNS_ON.pad_left(len(first) - len(_RUNS_ON)))
 
-    def blocks(self) -> int:
-        return len(self._lines)
-
-    def lines(self, block: int) -> int:
-        return 1
-
-    def rows(self, block: int, line: int, width: int) -> Sequence[Content]:
-        text = self._lines[block]
-        number = Content.styled(f"{block + 1:>{len(str(len(self._lines)))}} ", FAINT)
-        content = Content(text, strip_control_codes=False) if isinstance(text, str) else text
-        first = number if len(self._lines) > 1 else _PROMPT
-        return Wrapped(content, width, first, _RUNS_ON.pad_left(len(first) - len(_RUNS_ON)))
+    return Listing(range(len(lines)), rows)

@@ -12,6 +12,7 @@ from cockpit.protocol.values import Claim, Finding, Mode, Need
 from cockpit.state import Command, Connection, SessionState
 from cockpit.state.describe import DECIDERS, describe_need, describe_undone
 from cockpit.ui.text import ACCENT, BAD, GOOD, MUTED, WARNING, literal, one_line
+from cockpit.ui.widgets.activity import Badge
 from cockpit.ui.widgets.cells import from_home
 from cockpit.ui.widgets.diff import line_counts
 from cockpit.ui.widgets.highlight import shell
@@ -23,18 +24,14 @@ RECENT_CONNECTIONS = 200
 TRACE_GAPS = {"complete": "", "cut_short": "trace cut short", "not_traced": "not traced"}
 
 
-class Badge(NamedTuple):
-    sign: str
-    words: str
-    style: str
-
-
 class Fact(NamedTuple):
     label: str
     text: str
     style: str = ""
     minor: bool = False
     """The first to go when there is no room."""
+    hearsay: bool = False
+    """The model's own account, which is worth the least."""
 
 
 _CLAIMS: dict[Claim | None, str] = {"read": "(only reads)", "network": "(uses the network)"}
@@ -91,7 +88,7 @@ def command_facts(command: Command, state: SessionState) -> list[Fact]:
     proposal = command.proposal
     claim = _CLAIMS.get(proposal.claim, "")
     facts = [
-        Fact("Says", f"{proposal.purpose} {claim}".strip()),
+        Fact("Says", f"{proposal.purpose} {claim}".strip(), hearsay=True),
         Fact("Step", f"{proposal.tool} {proposal.step}" if proposal.step else ""),
         Fact("In", proposal.cwd or ""),
         Fact("Edited", "by you" * command.edited, minor=True),
@@ -183,5 +180,5 @@ def connection_facts(connection: Connection, state: SessionState) -> list[Fact]:
     return [
         Fact("Wants", connection.address, f"bold {WARNING}"),
         Fact("Asks", "this host is not on the allowed list"),
-        *[Fact("Says", purpose, minor=True)] * bool(purpose),
+        *[Fact("Says", purpose, minor=True, hearsay=True)] * bool(purpose),
     ]

@@ -7,7 +7,10 @@ from textual.geometry import Region
 from textual.strip import Strip
 from textual.widget import Widget
 
+from cockpit.protocol import ops
+from cockpit.protocol.values import Scope
 from cockpit.state import Command, Connection
+from cockpit.state.live import LiveSession
 from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.widgets.viewport import Viewport
 
@@ -78,6 +81,21 @@ class GuardedView(Viewport):
     def on_mount(self) -> None:
         self.app.screen_change_signal.subscribe(self, lambda _: self.guard.restart(), immediate=True)
         self.app.app_resume_signal.subscribe(self, lambda _: self.guard.restart(), immediate=True)
+
+    def decide(
+        self, session: LiveSession, record: Command | Connection, approve: bool, scope: Scope = "once"
+    ) -> bool:
+        """Says whether the guard let it through."""
+        if not self.guard.admits(subject(session.id, record)):
+            return False
+        if isinstance(record, Connection):
+            session.submit(ops.DecideConnection(record.request.id, approve, scope))
+        else:
+            session.submit(
+                ops.ApproveCommand(record.n, record.shown) if approve else ops.DenyCommand(record.n)
+            )
+        self.guard.restart()
+        return True
 
     def on_hide(self) -> None:
         self.guard.restart()

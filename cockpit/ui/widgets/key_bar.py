@@ -1,12 +1,12 @@
 """The footer: the keys that work here and now, as many as fit, with the palette and help kept last."""
 
-from textual import events
 from textual.binding import Binding
 from textual.content import Content
 from textual.widget import Widget
 
 from cockpit.ui.keys.actions import KeyAction, abbreviate, working_keys
 from cockpit.ui.keys.keyboard import KeyboardApp
+from cockpit.ui.widgets.wrapping import on_click
 
 _ALWAYS = ("app.palette", "app.help")
 _GAP = 2
@@ -20,6 +20,7 @@ class KeyBar(Widget):
 
     def __init__(self) -> None:
         super().__init__()
+        self.auto_links = False
         self._actions: list[KeyAction] = []
         self._held: Binding | None = None
 
@@ -62,14 +63,8 @@ class KeyBar(Widget):
         line = Content()
         for column, action in self._placed():
             line += " " * (column - line.cell_length)
-            line += _label(action)
+            line += on_click(_label(action), f"app.simulate_key({action.keys[0]!r})")
         return line
-
-    def on_click(self, event: events.Click) -> None:
-        x = event.x - self.gutter.left
-        for column, action in self._placed():
-            if column <= x < column + _width(action) - _GAP:
-                self.app.simulate_key(action.keys[0])
 
 
 def _label(action: KeyAction) -> Content:

@@ -9,9 +9,11 @@ from functools import lru_cache
 
 from textual.content import Content
 
+from cockpit.protocol.events import PreviewFinished
 from cockpit.state import Command, wording
 from cockpit.ui.text import WARNING, literal, output_line
 from cockpit.ui.widgets.bodies import BodyCache
+from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowSource, heading
 from cockpit.ui.widgets.wrapping import BLANK, LONG_LINE, Wrapped
 
 MOST_JOINED = 64
@@ -23,6 +25,11 @@ _long_line = lru_cache(4)(output_line)
 def output_rows(line: str, width: int, prefix: Content = BLANK) -> Sequence[Content]:
     content = _long_line(line) if len(line) > LONG_LINE else _short_line(line)
     return Wrapped(content, width, prefix, prefix)
+
+
+def printed_by(preview: PreviewFinished) -> RowSource:
+    lines = preview.output.removesuffix("\n").split("\n")
+    return Chain(heading("It printed"), Listing(lines, output_rows)) if preview.output else NOTHING
 
 
 class Output:

@@ -1,12 +1,11 @@
 """The replay's two lines: where the playhead is among the session's events, and how it moves."""
 
 from bisect import bisect_left
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import groupby
 
 from textual import events
 from textual.content import Content
-from textual.message import Message
 from textual.widget import Widget
 
 from cockpit.ui.feeds.playback import Mark, Playback
@@ -23,13 +22,9 @@ class TimelineBar(Widget):
     ALLOW_SELECT = False
     DEFAULT_CSS = "TimelineBar { height: 2; padding: 0 1; text-wrap: nowrap; }"
 
-    @dataclass
-    class Clicked(Message):
-        seq: int
-
-    def __init__(self, playback: Playback) -> None:
+    def __init__(self, playback: Playback, moved: Callable[[], None]) -> None:
         super().__init__()
-        self._playback = playback
+        self._playback, self._moved = playback, moved
 
     def render(self) -> Content:
         return Content("\n").join([self._track(), self._status()])
@@ -38,7 +33,8 @@ class TimelineBar(Widget):
         steps, offset = self._playback.steps, event.get_content_offset(self)
         if steps and offset is not None and offset.y == 0:
             share = offset.x / max(1, self.size.width - 1)
-            self.post_message(self.Clicked(steps[round(share * (len(steps) - 1))]))
+            self._playback.seek(steps[round(share * (len(steps) - 1))])
+            self._moved()
 
     def _track(self) -> Content:
         """It is spaced by events and not by time, so that a long wait takes no room."""

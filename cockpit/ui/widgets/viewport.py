@@ -194,3 +194,21 @@ class Viewport(Canvas):
             block, rest = divmod(self._source.blocks() * y, self._room)
             self._top = RowPosition(block, self._source.lines(block) * rest // self._room)
             self.redraw()
+
+
+class Scrolls:
+    """The actions of a pane or a dialog whose keys scroll its view."""
+
+    view: Viewport
+
+    def action_rows(self, rows: int) -> None:
+        self.view.scroll_rows(rows)
+
+    def action_page(self, pages: int) -> None:
+        self.view.scroll_pages(pages)
+
+    def action_start(self) -> None:
+        self.view.to_start()
+
+    def action_end(self) -> None:
+        self.view.to_end()

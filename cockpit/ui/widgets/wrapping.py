@@ -5,6 +5,7 @@ from typing import overload
 
 from rich.cells import cell_len, get_character_cell_size
 from textual.content import Content
+from textual.style import Style
 
 BLANK = Content("")
 LONG_LINE = 4_000
@@ -80,6 +81,10 @@ def spread(left: Content, right: Content, width: int) -> Content:
         return left.truncate(width, ellipsis=True)
     room = max(width - right.cell_length - 1, 0)
     return Content.assemble(left.truncate(room, ellipsis=True, pad=True), " ", right)
+
+
+def on_click(content: Content, action: str) -> Content:
+    return content.stylize(Style.from_meta({"@click": action}))
 
 
 def dotted(*parts: Content) -> Content:

@@ -7,7 +7,7 @@ from cockpit.service.local import LocalClient
 from cockpit.state import SessionState, fold
 from cockpit.state.live import LiveSession
 from cockpit.store import Store
-from cockpit.ui.feeds.sources import LiveFeed
+from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.panes import Panes
 from cockpit.ui.widgets.guard import GuardedView
@@ -83,7 +83,7 @@ async def supervising(tmp_path, *turns, size=LARGE, keys=None, **options):
             return session
 
         session = await attach(launch(tmp_path, *turns, **options))
-        app = Host(LiveFeed(session.state, client), session, keys)
+        app = Host(Feed(session.state, client), session, keys)
         async with app.run_test(size=size, notifications=True) as pilot:
             pilot.hub, pilot.session, pilot.state = hub, session, session.state
             pilot.attach, pilot.workspace = attach, tmp_path / "workspace"
