@@ -7,8 +7,7 @@ from cockpit.audit.record import RecordEntry
 from cockpit.protocol.values import Access
 from cockpit.state import Connection, SessionState
 from cockpit.workspace.effects import LOOKUP, PROXIED, host_of, is_loopback, leaves_machine, place_of
-from cockpit.workspace.sandbox.proxy import HostRules
-from cockpit.workspace.sandbox.proxy.variables import PROXY_PORT
+from cockpit.workspace.network import PROXY_PORT, HostRules
 
 _PORT = re.compile(r"\A([^:]+|\[.*\]):\d+\Z")
 

@@ -14,7 +14,7 @@ import msgspec
 from cockpit.config.schema import nearest
 from cockpit.config.toml_file import read_toml
 from cockpit.protocol.errors import UsageError
-from cockpit.workspace.sandbox.proxy import HostRules
+from cockpit.workspace.network import HostRules
 
 SHIPPED_TABLE = Path(__file__).with_name("table.toml")
 

@@ -30,7 +30,7 @@ from cockpit.supervisor.workspace import open_checkpoints
 from cockpit.system import paths
 from cockpit.system.tasks import to_the_end
 from cockpit.workspace.effects import Checkpoints, UndoConflict
-from cockpit.workspace.sandbox.proxy import HostRules
+from cockpit.workspace.network import HostRules
 
 _NOT_PUT_BACK = (
     "The workspace was not put back, so it may hold changes from later commands that you cannot see."

@@ -18,7 +18,6 @@ from cockpit.supervisor.tasks import Tasks
 from cockpit.supervisor.workspace import TraceReader, Workspace
 from cockpit.system.tasks import to_the_end
 from cockpit.workspace import effects
-from cockpit.workspace.places import is_log
 
 LOOK_SECONDS = 0.2
 # While nothing new happens, walks come ever more rarely. They record a log that keeps growing.
@@ -210,7 +209,7 @@ class BackgroundWatch:
         command, fresh = journal.state.command(n), [c for c in later if (c.path, c.change) not in told]
         evidence = Evidence(followed.changes, trace)
         found = await asyncio.to_thread(workspace.assess, evidence, command.proposal.claim)
-        findings = _unsaid((*found.findings, *_harm(fresh)), command.findings)
+        findings = _unsaid((*found.findings, *effects.background_harm(fresh)), command.findings)
         if not (is_due or findings):
             return
         followed.has_untold = False
@@ -233,15 +232,6 @@ def in_words(changes: list[Change]) -> str:
     unknown = effects.listed([change.path for change in changes if change.meanwhile] or [""])
     clauses = [effects.summarise(known).headline] if known or not unknown else []
     return "; ".join([*clauses, *([f"{unknown} changed, perhaps by someone else"] if unknown else [])])
-
-
-def _harm(changes: list[Change]) -> tuple[Finding, ...]:
-    def only_adds(change: Change) -> bool:
-        grew = change.added > 0 and not change.removed
-        return change.change == "modified" and (grew or is_log(change.path))
-
-    harm = effects.harm([c for c in changes if not (c.meanwhile or c.group == "build" or only_adds(c))])
-    return (Finding("background_harm", f"left a process that {harm}"),) if harm else ()
 
 
 def _unsaid(findings: tuple[Finding, ...], said: tuple[Finding, ...]) -> tuple[Finding, ...]:

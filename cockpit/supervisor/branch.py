@@ -1,31 +1,14 @@
 """Records which branch the workspace is on, whoever checks it out: a command, an undo or the person."""
 
 import asyncio
-import re
 from contextlib import suppress
 from pathlib import Path
 
 from cockpit.protocol import events as ev
 from cockpit.supervisor.journal import Journal
-from cockpit.workspace.sandbox.git_index import read_plain_file
-from cockpit.workspace.sandbox.repository import repository_of
+from cockpit.workspace.sandbox import read_branch
 
 _EVERY = 1.0
-_LONGEST_NAME = 250
-_HEAD = re.compile(rb"ref:\s*(?:refs/heads/)?(\S+)|([0-9a-f]{40}|[0-9a-f]{64})")
-_IN_A_REFTABLE = b".invalid"
-"""Such a repository keeps its real HEAD in a binary table."""
-
-
-def read_branch(workspace: Path) -> tuple[str, bool]:
-    """The branch or the short commit, and whether HEAD is detached. Git would run the workspace's config."""
-    repository = repository_of(workspace)
-    head = repository and _HEAD.fullmatch(read_plain_file(repository.git_dir / "HEAD").strip())
-    if not head or head[1] == _IN_A_REFTABLE:
-        return "", False
-    return (
-        (head[1][:_LONGEST_NAME].decode(errors="replace"), False) if head[1] else (head[2][:7].decode(), True)
-    )
 
 
 class BranchWatch:

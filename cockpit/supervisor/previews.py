@@ -108,7 +108,7 @@ class Previews:
             excerpt.add(scrubber.feed(data))
             await asyncio.sleep(0)
 
-        checkpoints.secrets = workspace.secrets
+        checkpoints.secrets = sandbox.secrets
         async with sandbox.preview(request, output, trace.write) as run:
             _end_if_cancelled()
             changes = await asyncio.to_thread(checkpoints.preview_changes, run)

@@ -11,12 +11,11 @@ from cockpit.state import Command, wording
 from cockpit.supervisor import results
 from cockpit.supervisor.background import BackgroundWatch
 from cockpit.supervisor.journal import Journal
-from cockpit.supervisor.needs import Shortfall, shortfall
 from cockpit.supervisor.network.access import NetworkAccess
 from cockpit.supervisor.output import OutputRecorder
 from cockpit.supervisor.tasks import explain
 from cockpit.supervisor.workspace import TraceReader, Workspace
-from cockpit.workspace.effects import listed
+from cockpit.workspace.effects import Shortfall, listed, shortfall
 from cockpit.workspace.sandbox import Outcome, Running, RunRequest
 
 _READ_ONLY_REMARK = "This command was judged to be a read, so it saw the workspace read-only."
@@ -111,7 +110,7 @@ class Run:
         trace, text = self._trace.parser.finish() if outcome.traced else None, self._output.excerpt.text()
         self._evidence = Evidence((), trace, outcome.refused_config)
         trace = await self._network.review(request, outcome, trace, text)
-        workspace.checkpoints.secrets = workspace.secrets
+        workspace.checkpoints.secrets = workspace.sandbox.secrets
         after = workspace.checkpoints.after
         changes = () if request.read_only else await asyncio.to_thread(after, n, request.command)
         self._evidence = Evidence(changes, trace, outcome.refused_config)

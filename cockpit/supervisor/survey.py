@@ -1,21 +1,15 @@
-"""What the policy and the findings know of the workspace: its secrets, and what the host will run later."""
+"""Has the sandbox look for secrets before each judgement, and tells it which files are the agent's own."""
 
 import asyncio
 import posixpath
 import re
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 
-from cockpit.config.secrets import Secrets
-from cockpit.config.settings import Settings
-from cockpit.policy.steering import Steering
 from cockpit.protocol.errors import CockpitError
 from cockpit.state import Command
 from cockpit.supervisor.journal import Journal
-from cockpit.workspace import effects
-from cockpit.workspace.sandbox.git.steering import GitSteering
-from cockpit.workspace.sandbox.guards import Surveyor
+from cockpit.workspace.effects import Checkpoints
+from cockpit.workspace.sandbox import Sandbox
 
 _FILTERED = (
     "`hide` names {}, but git tracks it through a filter and would commit it as empty. "
@@ -24,42 +18,27 @@ _FILTERED = (
 
 
 class Survey:
-    def __init__(
-        self,
-        journal: Journal,
-        settings: Settings,
-        surveyor: Surveyor,
-        checkpoints: effects.Checkpoints,
-        confined: bool,
-    ) -> None:
-        self.steering = Steering()
+    def __init__(self, journal: Journal, sandbox: Sandbox, checkpoints: Checkpoints) -> None:
         self._journal = journal
-        self._surveyor = surveyor
-        self._git = GitSteering(Path(settings.workspace))
+        self._sandbox = sandbox
         self._checkpoints = checkpoints
-        self._confined = confined
+        self._trouble = ""
         self._warned = False
         self._last_write: int | None = None
-        # On the host a command can copy a secret, so what it makes there is no proof of anything.
-        if confined:
-            surveyor.leave_visible(self._is_agents_work)
-
-    @property
-    def secrets(self) -> Secrets:
-        return replace(self._surveyor.secrets, confined=self._confined)
+        sandbox.leave_visible(self._is_agents_work)
 
     async def renew(self) -> None:
         """Call before judging. Every folder is searched if a command has written since the last time."""
-        commands, trouble = self._journal.state.commands, self._git.trouble
+        commands, known = self._journal.state.commands, self._trouble
         last_write = next((command.n for command in reversed(commands) if _wrote(command)), None)
-        await asyncio.to_thread(self._look, last_write)
-        if self._git.trouble not in ("", trouble):
-            self._journal.notice(self._git.trouble, source="effects")
-        secrets = self.secrets
+        self._trouble = await asyncio.to_thread(self._look, last_write)
+        if self._trouble not in ("", known):
+            self._journal.notice(self._trouble, source="effects")
+        secrets = self._sandbox.secrets
         unhidden = (
             path for path in secrets.exposed if not path.startswith("../") and secrets.setting_for(path)
         )
-        if self._confined and not self._warned and (path := min(unhidden, default="")):
+        if secrets.confined and not self._warned and (path := min(unhidden, default="")):
             self._warned = True
             self._journal.notice(_FILTERED.format(path), source="sandbox")
 
@@ -72,15 +51,14 @@ class Survey:
         untraced = [c for c in self._journal.state.commands if _may_have_written_unseen(c, path)]
         return not untraced or any(naming.search(command.text) for command in untraced)
 
-    def _look(self, last_write: int | None) -> None:
-        thorough = not self._confined or last_write != self._last_write
+    def _look(self, last_write: int | None) -> str:
+        thorough = last_write != self._last_write
         # Whatever fails here fails again when the command starts, and is reported then.
         with suppress(CockpitError):
             if last_write is not None and self._last_write is None:
                 self._checkpoints.load()
             self._last_write = last_write
-            self._surveyor.survey(thorough=thorough)
-        self.steering = self._git.look(self._surveyor.repositories)
+        return self._sandbox.look_around(thorough=thorough)
 
 
 def _may_have_written_unseen(command: Command, path: str) -> bool:

@@ -1,34 +1,45 @@
 """A session's sandbox with its checkpoints: where commands run, and what is made of a run."""
 
 import asyncio
+import os
 import tempfile
 import time
-from contextlib import AsyncExitStack, closing
+from contextlib import AsyncExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from msgspec.structs import replace
 
 from cockpit.config.launch import Launch
-from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
 from cockpit.policy import Place
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import ChangeSummary, Claim, Evidence, Finding, TraceStatus
+from cockpit.protocol.values import (
+    ChangeSummary,
+    Claim,
+    Evidence,
+    Finding,
+    Level,
+    Limits,
+    Sample,
+    TraceStatus,
+)
 from cockpit.state import Command, wording
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.private_folder import PrivateFolder
-from cockpit.supervisor.sandbox_setup import SandboxReports, sandbox_spec
 from cockpit.supervisor.survey import Survey
 from cockpit.supervisor.tasks import Tasks
 from cockpit.system import paths
 from cockpit.workspace import effects
-from cockpit.workspace.sandbox import RunRequest, Sandbox, open_sandbox
-from cockpit.workspace.sandbox.guards import Surveyor
-from cockpit.workspace.sandbox.proxy import EgressProxy
+from cockpit.workspace.network import EgressProxy
+from cockpit.workspace.sandbox import RunRequest, Sandbox, SandboxSpec, open_sandbox
 
 PROGRESS_PAUSE_SECONDS = 0.5
+# This many equal samples draw a flat line; more would only fill the log and wake the screen.
+_ENOUGH_OF_THE_SAME = 8
+_MEMORY_STEP = 1024**2
 
 
 class Assessment(NamedTuple):
@@ -92,12 +103,10 @@ class Workspace:
             self._folder = PrivateFolder(Path(settings.workspace))
             self._opened.push_async_callback(asyncio.to_thread, self._folder.remove)
             tasks.spawn(asyncio.to_thread(self._folder.sweep_others))
-        spec = sandbox_spec(self._launch, Path(tempfile.mkdtemp(dir=self._folder.path)), proxy, hosts)
-        self._sandbox = sandbox = await open_sandbox(settings.sandbox, spec, SandboxReports(self._journal))
-        # The host hides nothing, but the policy must know the secrets that a sandbox would hide.
-        surveyor = sandbox.surveyor or self._opened.enter_context(closing(Surveyor(spec)))
+        spec = _sandbox_spec(self._launch, Path(tempfile.mkdtemp(dir=self._folder.path)), proxy, hosts)
+        self._sandbox = sandbox = await open_sandbox(settings.sandbox, spec, _SandboxReports(self._journal))
         self._opened.push_async_callback(sandbox.close)
-        self._survey = Survey(self._journal, settings, surveyor, self.checkpoints, self.confined)
+        self._survey = Survey(self._journal, sandbox, self.checkpoints)
 
     async def close(self) -> None:
         await self._opened.aclose()
@@ -106,10 +115,6 @@ class Workspace:
     def confined(self) -> bool:
         return self.sandbox.info.kind != "host"
 
-    @property
-    def secrets(self) -> Secrets:
-        return self._survey.secrets
-
     async def look_for_secrets(self) -> None:
         await self._survey.renew()
 
@@ -117,7 +122,12 @@ class Workspace:
         info = self.sandbox.info
         folder = str(Path(self.sandbox.cwd, cwd or ""))
         return Place(
-            info.workspace_paths, folder, info.home, self.confined, self.secrets, self._survey.steering
+            info.workspace_paths,
+            folder,
+            info.home,
+            self.confined,
+            self.sandbox.secrets,
+            self.sandbox.steering,
         )
 
     def request(self, command: Command, most_seconds: float) -> RunRequest:
@@ -130,8 +140,8 @@ class Workspace:
             evidence,
             claim=claim,
             info=self.sandbox.info,
-            secrets=self.secrets,
-            steering=self._survey.steering,
+            secrets=self.sandbox.secrets,
+            steering=self.sandbox.steering,
             unsaved=self.checkpoints.unsaved(),
             preview=preview,
             workspace=Path(self.settings.workspace),
@@ -183,3 +193,48 @@ class Workspace:
             self._journal.notice(text, source="effects")
         if warning := self.unsaved_warning():
             self._journal.notice(f"Not everything is saved: {warning}.", source="effects")
+
+
+def _sandbox_spec(
+    launch: Launch, scratch: Path, proxy: EgressProxy | None, hosts: tuple[str, ...]
+) -> SandboxSpec:
+    settings = launch.settings
+    return SandboxSpec(
+        workspace=Path(settings.workspace),
+        scratch=scratch,
+        limits=Limits(settings.cpus, settings.memory, settings.processes, settings.tmp_size),
+        network=settings.network,
+        proxy=proxy,
+        image=settings.image,
+        base_image=settings.base_image,
+        env={name: os.environ[name] for name in settings.pass_env if name in os.environ},
+        hidden=settings.hide,
+        read_only_paths=tuple(map(Path, settings.mounts)),
+        trace="probes" if launch.trace_probes else "on" if settings.trace else "off",
+        home_files=launch.home_files,
+        spellings=(launch.typed_workspace,) if launch.typed_workspace else (),
+        allowed_hosts=hosts,
+    )
+
+
+class _SandboxReports:
+    """Turns what the sandbox reports into events."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+
+    def noticed(self, text: str, level: Level) -> None:
+        if not self._journal.state.closed:
+            self._journal.notice(text, level, "sandbox")
+
+    def progressed(self, text: str) -> None:
+        if not self._journal.state.closed:
+            self._journal.emit(ev.ProgressReported("image", text))
+
+    def sampled(self, sample: Sample) -> None:
+        sample = replace(
+            sample, cpu=round(sample.cpu, 2), memory=round(sample.memory / _MEMORY_STEP) * _MEMORY_STEP
+        )
+        state = self._journal.state
+        if not state.closed and state.samples[-_ENOUGH_OF_THE_SAME:].count(sample) < _ENOUGH_OF_THE_SAME:
+            self._journal.emit(ev.ResourcesSampled(sample))

@@ -1,6 +1,7 @@
 """What a command did: its trace, its changes, the findings in them, and the checkpoints that take it back."""
 
-from cockpit.workspace.findings.rules import find, hidden_paths_tried
+from cockpit.workspace.findings.needs import Shortfall, shortfall
+from cockpit.workspace.findings.rules import background_harm, find
 from cockpit.workspace.places import (
     as_recorded,
     host_of,
@@ -15,6 +16,8 @@ from cockpit.workspace.snapshots.changes.describe import is_incidental
 from cockpit.workspace.snapshots.changes.summary import harm, listed, summarise
 from cockpit.workspace.snapshots.checkpoints import Checkpoints, UndoConflict
 from cockpit.workspace.snapshots.preview import preview_gaps
+from cockpit.workspace.snapshots.storage.prune import Pruner, Sweep
+from cockpit.workspace.snapshots.undo.copies import copies_dir
 from cockpit.workspace.trace.accesses import LOOKUP, PROXIED
 from cockpit.workspace.trace.parser import TraceParser
 from cockpit.workspace.trace.writes import WriteLog
@@ -23,13 +26,17 @@ __all__ = [
     "LOOKUP",
     "PROXIED",
     "Checkpoints",
+    "Pruner",
+    "Shortfall",
+    "Sweep",
     "TraceParser",
     "UndoConflict",
     "WriteLog",
     "as_recorded",
+    "background_harm",
+    "copies_dir",
     "find",
     "harm",
-    "hidden_paths_tried",
     "host_of",
     "in_workspace",
     "is_cache",
@@ -40,5 +47,6 @@ __all__ = [
     "listed",
     "place_of",
     "preview_gaps",
+    "shortfall",
     "summarise",
 ]

@@ -7,7 +7,7 @@ import pytest
 
 from cockpit import ui
 from cockpit.cli import options
-from cockpit.supervisor.branch import read_branch
+from cockpit.workspace.sandbox import read_branch
 
 
 def git(folder, *arguments):

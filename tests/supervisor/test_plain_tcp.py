@@ -11,9 +11,8 @@ import pytest
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.values import Access, Need, Trace
-from cockpit.supervisor.network.destinations import in_the_hosts_names, tried_in_text, tried_in_trace
 from cockpit.workspace.effects import LOOKUP, leaves_machine
-from cockpit.workspace.sandbox.proxy import HostRules
+from cockpit.workspace.network import HostRules, in_the_hosts_names, tried_in_text, tried_in_trace
 from tests.support.listeners import free_port, greet, greeter
 from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES, require

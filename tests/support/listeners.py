@@ -5,7 +5,8 @@ import socket
 from contextlib import asynccontextmanager, suppress
 from types import SimpleNamespace
 
-from cockpit.workspace.sandbox.proxy import EgressProxy, HostRules, Permit, Upstream
+from cockpit.workspace.network import EgressProxy, HostRules, Permit
+from cockpit.workspace.sandbox.proxy.routes import Upstream
 
 
 class FixedGate:

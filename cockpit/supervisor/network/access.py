@@ -1,29 +1,24 @@
 """A session's network as a whole: off until it is allowed, and what each command could not reach."""
 
 import asyncio
-from collections.abc import Iterable
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Need, Trace
 from cockpit.state.describe import describe_need
 from cockpit.supervisor.journal import Journal
-from cockpit.supervisor.network.destinations import (
-    Destination,
-    in_the_hosts_names,
-    tried_in_text,
-    tried_in_trace,
-)
 from cockpit.supervisor.network.gate import NetworkGate
 from cockpit.supervisor.permissions import Permissions
 from cockpit.supervisor.tasks import Tasks
-from cockpit.workspace.effects import is_loopback
+from cockpit.workspace.network import (
+    Destination,
+    EgressProxy,
+    HostRules,
+    NetworkLink,
+    in_the_hosts_names,
+    out_of_reach,
+)
 from cockpit.workspace.sandbox import Outcome, RunRequest
-from cockpit.workspace.sandbox.network.link import NetworkLink
-from cockpit.workspace.sandbox.network.plain_tcp import listened_on
-from cockpit.workspace.sandbox.network.tcp_table import machine_listeners, ports_at
-from cockpit.workspace.sandbox.proxy import EgressProxy, HostRules
-from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK
 
 NETWORK = {
     "off": "There is no network.",
@@ -31,7 +26,6 @@ NETWORK = {
     "on": "The network is open.",
 }
 """As the agent is told."""
-_MOST_DESTINATIONS = 8
 
 
 class NetworkAccess:
@@ -91,14 +85,8 @@ class NetworkAccess:
         if link.mode == "ask":
             await self.proxy().settle()
         failed = outcome.end == "timed_out" or (outcome.end == "finished" and outcome.exit_code != 0)
-        tried = (
-            ()
-            if not failed
-            else tried_in_trace(trace, link.names)
-            if trace
-            else tried_in_text(request.command, output)
-        )
-        missed = await self._out_of_reach(link, tried)
+        published = {port.host_port for port in self._journal.state.published}
+        missed = await out_of_reach(link, trace, request.command, output, published) if failed else []
         if link.mode == "off":
             self._raise_need(n, missed)
         elif not request.read_only:
@@ -114,25 +102,6 @@ class NetworkAccess:
     def _heard(self, event: ev.Event) -> None:
         if isinstance(event, ev.GrantAdded | ev.GrantRevoked) and event.grant.kind == "host" and self._link:
             self._tasks.spawn(self._link.update())
-
-    async def _out_of_reach(self, link: NetworkLink, tried: Iterable[Destination]) -> list[Destination]:
-        """On the loopback, only those that this machine would have answered and the sandbox does not."""
-        unique = sorted(dict.fromkeys(tried), key=lambda wanted: not wanted.host)
-        if not any(is_loopback(wanted.host) for wanted in unique):
-            return unique[:_MOST_DESTINATIONS]
-        listening = await asyncio.to_thread(machine_listeners)
-        published = {port.host_port for port in self._journal.state.published}
-        try:
-            inside = set(await link.ports())
-        except CockpitError:
-            return []
-
-        def is_missed(wanted: Destination) -> bool:
-            addresses = (wanted.host,) if wanted.host.startswith(("127.", "::1")) else LOOPBACK
-            served = ports_at(listening, addresses) - published - inside
-            return not is_loopback(wanted.host) or wanted.port in served
-
-        return list(filter(is_missed, unique))[:_MOST_DESTINATIONS]
 
     def _raise_need(self, n: int, missed: list[Destination]) -> None:
         if not missed:
@@ -150,8 +119,7 @@ class NetworkAccess:
             wanted
             for wanted in missed
             if wanted.host and (self._attended or (wanted.port and allowed.allows(wanted.host, wanted.port)))
-            for ports in [listened_on(reachable, wanted.host)]
-            if (wanted.port not in ports if wanted.port else not ports)
+            if not wanted.is_listened_for(reachable)
         ]
         if worth_it:
             self.gate.expect(map(str, worth_it))

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable
-from ipaddress import ip_address
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
@@ -10,9 +9,7 @@ from cockpit.protocol.values import DecidedBy, Finding, Grant, Scope
 from cockpit.state import Connection
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.permissions import Permissions
-from cockpit.workspace.sandbox.network.tcp_table import machine_listeners, ports_at
-from cockpit.workspace.sandbox.proxy import HostRules, Permit
-from cockpit.workspace.sandbox.proxy.hosts import authority
+from cockpit.workspace.network import HostRules, Permit, with_served_ports
 
 
 class NetworkGate:
@@ -38,15 +35,8 @@ class NetworkGate:
         self._expected = {address: since for address, since in self._expected.items() if since >= n}
 
     async def reachable(self) -> HostRules:
-        patterns = [*self._permissions.hosts, *self._expected, *self._in_use]
-        rules = HostRules(patterns)
-        whole = [at for at in rules.addresses if ip_address(at).is_loopback and None in rules.ports(at)]
-        if not whole:
-            return rules
-        listening = await asyncio.to_thread(machine_listeners)
         ours = {number for port in self._state.published for number in (port.port, port.host_port)}
-        served = [authority(at, port) for at in whole for port in ports_at(listening, [at]) - ours]
-        return HostRules([*patterns, *served])
+        return await with_served_ports([*self._permissions.hosts, *self._expected, *self._in_use], ours)
 
     def allowed_to(self, n: int) -> HostRules:
         once = [address for (asker, address), allowed in self._answers.items() if allowed and asker == n]

@@ -9,8 +9,7 @@ from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.supervisor.journal import Journal
-from cockpit.workspace.sandbox.network.link import NetworkLink
-from cockpit.workspace.sandbox.network.publishing import PortUnavailable, PublishedPort
+from cockpit.workspace.network import NetworkLink, PortUnavailable, PublishedPort
 
 
 def check_ports(settings: Settings, inherited: Iterable[int | str] = ()) -> None:

@@ -30,12 +30,13 @@ from cockpit.workspace.places import (
     in_workspace,
     is_git_data,
     is_git_internal,
+    is_log,
     leaves_machine,
     place_of,
 )
 from cockpit.workspace.snapshots.changes.describe import is_incidental
 from cockpit.workspace.snapshots.changes.steering import steering_change
-from cockpit.workspace.snapshots.changes.summary import listed, named, weighty
+from cockpit.workspace.snapshots.changes.summary import harm, listed, named, weighty
 from cockpit.workspace.trace.accesses import INTERPRETER, LOOKUP
 
 _BY_NAME = Steering()
@@ -69,6 +70,15 @@ def find(
         "not_undoable": _not_undoable(changes, unsaved),
     }
     return tuple(Finding(kind, detail) for kind, detail in details.items() if detail)
+
+
+def background_harm(changes: list[Change]) -> tuple[Finding, ...]:
+    def only_adds(change: Change) -> bool:
+        grew = change.added > 0 and not change.removed
+        return change.change == "modified" and (grew or is_log(change.path))
+
+    done = harm([c for c in changes if not (c.meanwhile or c.group == "build" or only_adds(c))])
+    return (Finding("background_harm", f"left a process that {done}"),) if done else ()
 
 
 def hidden_paths_tried(

@@ -9,6 +9,7 @@ from cockpit.workspace.sandbox.base import (
     SandboxSpec,
 )
 from cockpit.workspace.sandbox.opening import check_sandbox, open_sandbox
+from cockpit.workspace.sandbox.repository import read_branch
 
 __all__ = [
     "Outcome",
@@ -19,4 +20,5 @@ __all__ = [
     "SandboxSpec",
     "check_sandbox",
     "open_sandbox",
+    "read_branch",
 ]

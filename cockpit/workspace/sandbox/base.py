@@ -6,13 +6,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal, Protocol
 
+from cockpit.config.secrets import Secrets
+from cockpit.policy.steering import Steering
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Level, Limits, Need, Network, Sample, SandboxInfo
 
 if TYPE_CHECKING:
-    from cockpit.workspace.sandbox.guards import Surveyor
     from cockpit.workspace.sandbox.network.link import NetworkLink
-    from cockpit.workspace.sandbox.proxy import EgressProxy
+    from cockpit.workspace.sandbox.proxy.server import EgressProxy
 
 PLUMBING = "/run/cockpit"
 """All of Cockpit's own files in a confined sandbox lie here, so that a trace can leave them out."""
@@ -131,8 +132,18 @@ class Sandbox(Protocol):
         """Where the next command starts."""
 
     @property
-    def surveyor(self) -> "Surveyor | None":
-        """What finds the workspace's secrets. The host masks nothing, and has none."""
+    def secrets(self) -> Secrets:
+        """As of the last look. The host masks nothing, but the policy must know what a sandbox would."""
+
+    @property
+    def steering(self) -> Steering:
+        """What the host will run later, as of the last look."""
+
+    def look_around(self, *, thorough: bool) -> str:
+        """Renews those two, and says why git could not be asked, if so. Blocks."""
+
+    def leave_visible(self, is_agents_work: Callable[[str], bool]) -> None:
+        """From the next thorough look on, what the agent made is not hidden from it."""
 
     @property
     def hidden_paths(self) -> frozenset[str]:

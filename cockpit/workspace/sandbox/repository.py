@@ -12,6 +12,10 @@ from pathlib import Path
 from cockpit.system.paths import data_dir
 from cockpit.workspace.sandbox.git_index import read_plain_file
 
+_LONGEST_NAME = 250
+_HEAD = re.compile(rb"ref:\s*(?:refs/heads/)?(\S+)|([0-9a-f]{40}|[0-9a-f]{64})")
+_IN_A_REFTABLE = b".invalid"
+"""Such a repository keeps its real HEAD in a binary table."""
 _WORKTREE_SETTING = re.compile(rb'(?im)^\s*worktree\s*=\s*"?(.+?)"?\s*$')
 
 
@@ -34,6 +38,17 @@ def repository_of(workspace: Path) -> Repository | None:
         if os.path.lexists(top / ".git"):
             return _repository_at(top, workspace)
     return None
+
+
+def read_branch(workspace: Path) -> tuple[str, bool]:
+    """The branch or the short commit, and whether HEAD is detached. Git would run the workspace's config."""
+    repository = repository_of(workspace)
+    head = repository and _HEAD.fullmatch(read_plain_file(repository.git_dir / "HEAD").strip())
+    if not head or head[1] == _IN_A_REFTABLE:
+        return "", False
+    return (
+        (head[1][:_LONGEST_NAME].decode(errors="replace"), False) if head[1] else (head[2][:7].decode(), True)
+    )
 
 
 def git_data_outside(workspace: Path) -> Path | None:

@@ -16,6 +16,9 @@ from shlex import quote
 
 import msgspec
 
+from cockpit.config.secrets import Secrets
+from cockpit.policy.steering import Steering
+from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Need, SandboxInfo
 from cockpit.state.wording import size
 from cockpit.system.tasks import Chores, to_the_end
@@ -34,6 +37,7 @@ from cockpit.workspace.sandbox.base import (
 from cockpit.workspace.sandbox.carryover import Carryover
 from cockpit.workspace.sandbox.environment import GUARD_CAVEATS
 from cockpit.workspace.sandbox.execution import Execution
+from cockpit.workspace.sandbox.git.steering import GitSteering
 from cockpit.workspace.sandbox.guards import Surveyor, private_folders
 from cockpit.workspace.sandbox.host import NO_PREVIEWS
 from cockpit.workspace.sandbox.jobs import Jobs
@@ -61,6 +65,9 @@ class SessionSandbox:
         self._spec = spec
         self._listener = listener
         self._viewer = viewer
+        self._surveyor = viewer.surveyor if viewer else Surveyor(spec)
+        self._git = GitSteering(spec.workspace)
+        self.steering = Steering()
         self._view: View = ()
         self.network = NetworkLink(backend, spec, listener)
         self._jobs = Jobs(backend, self.network, listener, spec.limits)
@@ -81,8 +88,20 @@ class SessionSandbox:
         return self._carried.folder
 
     @property
-    def surveyor(self) -> Surveyor | None:
-        return self._viewer.surveyor if self._viewer else None
+    def secrets(self) -> Secrets:
+        return replace(self._surveyor.secrets, confined=self._viewer is not None)
+
+    def look_around(self, *, thorough: bool) -> str:
+        # Whatever fails here fails again when the command starts, and is reported then.
+        with suppress(CockpitError):
+            self._surveyor.survey(thorough=thorough or self._viewer is None)
+        self.steering = self._git.look(self._surveyor.repositories)
+        return self._git.trouble
+
+    def leave_visible(self, is_agents_work: Callable[[str], bool]) -> None:
+        # On the host a command can copy a secret, so what it makes there is no proof of anything.
+        if self._viewer:
+            self._surveyor.leave_visible(is_agents_work)
 
     @property
     def hidden_paths(self) -> frozenset[str]:
@@ -203,8 +222,7 @@ class SessionSandbox:
             await self._shells.close()
         async with self._preparing:
             await self._backend.close()
-            if self._viewer:
-                self._viewer.close()
+            (self._viewer or self._surveyor).close()
 
     async def _survey(self, *, thorough: bool) -> None:
         if self._viewer:

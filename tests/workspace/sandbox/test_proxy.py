@@ -13,9 +13,9 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from cockpit.protocol.errors import UsageError
-from cockpit.workspace.sandbox.proxy import EgressProxy, HostRules, Permit, Upstream
+from cockpit.workspace.network import EgressProxy, HostRules, Permit
 from cockpit.workspace.sandbox.proxy.hosts import canonical, is_public
-from cockpit.workspace.sandbox.proxy.routes import basic
+from cockpit.workspace.sandbox.proxy.routes import Upstream, basic
 
 PUBLIC = "93.184.215.14"
 

@@ -12,10 +12,9 @@ from cockpit.workspace.sandbox.network.namespace import Namespace, family_of
 from cockpit.workspace.sandbox.network.plain_tcp import PlainTcp
 from cockpit.workspace.sandbox.network.senders import Senders
 from cockpit.workspace.sandbox.network.tcp_table import ports_at
-from cockpit.workspace.sandbox.proxy import EgressProxy
-from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK
+from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK, PROXY_PORT, proxy_variables
 from cockpit.workspace.sandbox.proxy.routes import Streams, describe
-from cockpit.workspace.sandbox.proxy.variables import PROXY_PORT, proxy_variables
+from cockpit.workspace.sandbox.proxy.server import EgressProxy
 
 
 class NetworkLink:

@@ -16,9 +16,9 @@ from cockpit.workspace.sandbox.network.names import Answer, serve_names
 from cockpit.workspace.sandbox.network.namespace import Namespace
 from cockpit.workspace.sandbox.network.senders import Senders
 from cockpit.workspace.sandbox.network.tcp_table import SocketAddress
-from cockpit.workspace.sandbox.proxy import EgressProxy, HostRules
-from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK, authority, is_address
+from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK, HostRules, authority, is_address
 from cockpit.workspace.sandbox.proxy.routes import describe
+from cockpit.workspace.sandbox.proxy.server import EgressProxy
 
 USUAL_PORTS = (22, 80, 443)
 """For a host that has no port. Each listener keeps a server in the sandbox from that port, so few."""

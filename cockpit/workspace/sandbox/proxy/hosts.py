@@ -4,10 +4,12 @@ import re
 import socket
 from collections.abc import Iterable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from urllib.parse import quote
 
 from cockpit.protocol.errors import UsageError
 
 LOOPBACK = ("127.0.0.1", "::1")
+PROXY_PORT = 31280
 _NAME = re.compile(r"(?!.{254})[a-z0-9_-]{1,63}(\.[a-z0-9_-]{1,63})*")
 _NUMBER = re.compile(r"(\d+|0x[0-9a-f]*)")
 _AUTHORITY = re.compile(r"(?:\[(?P<v6>[^\]]*:[^\]]*)\]|(?P<host>[^:]+))(?::(?P<port>[0-9]{1,5}))?")
@@ -107,3 +109,19 @@ def _rule(pattern: str) -> tuple[str, int | None]:
             "such as example.org, *.example.org:443 or [::1]:8080."
         ) from None
     return f".{host}" if wildcard else host, port
+
+
+def proxy_variables(credential: str | None, allowed_hosts: Iterable[str]) -> dict[str, str]:
+    """Those that lead a command to the proxy."""
+    login = f"{quote(credential, safe=':')}@" if credential else ""
+    url = f"http://{login}127.0.0.1:{PROXY_PORT}"
+    allowed = {_without_port(host.lower()) for host in allowed_hosts}
+    inside = ",".join(name for name in ("localhost", *LOOPBACK) if name not in allowed)
+    variables = {"http_proxy": url, "https_proxy": url, "all_proxy": url, "no_proxy": inside}
+    return variables | {name.upper(): value for name, value in variables.items()}
+
+
+def _without_port(host: str) -> str:
+    if host.startswith("["):
+        return host[1:].partition("]")[0]
+    return host.partition(":")[0] if host.count(":") == 1 else host

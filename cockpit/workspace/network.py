@@ -1,17 +1,40 @@
-"""What a command's trace, or failing that its output, says about the hosts that it wanted. Pure."""
+"""The sandbox's network as the layers above see it: its proxy, its ports, and what a command missed."""
 
+import asyncio
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
+from ipaddress import ip_address
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Access, Trace
-from cockpit.workspace.effects import LOOKUP, PROXIED, host_of, is_loopback, leaves_machine
-from cockpit.workspace.sandbox.proxy import HostRules
-from cockpit.workspace.sandbox.proxy.hosts import authority, canonical
+from cockpit.workspace.places import host_of, is_loopback, leaves_machine
+from cockpit.workspace.sandbox.network.link import NetworkLink
+from cockpit.workspace.sandbox.network.plain_tcp import listened_on
+from cockpit.workspace.sandbox.network.publishing import PortUnavailable, PublishedPort
+from cockpit.workspace.sandbox.network.tcp_table import machine_listeners, ports_at
+from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK, PROXY_PORT, HostRules, authority, canonical
+from cockpit.workspace.sandbox.proxy.server import EgressProxy, Permit
+from cockpit.workspace.trace.accesses import LOOKUP, PROXIED
 
+__all__ = [
+    "PROXY_PORT",
+    "Destination",
+    "EgressProxy",
+    "HostRules",
+    "NetworkLink",
+    "Permit",
+    "PortUnavailable",
+    "PublishedPort",
+    "in_the_hosts_names",
+    "out_of_reach",
+    "with_served_ports",
+]
+
+_MOST_DESTINATIONS = 8
 # A connection that does not block is refused later, in a call that is not traced.
 _MAYBE_REFUSED = ("ECONNREFUSED", "EINPROGRESS")
 _NO_SUCH_HOST = re.compile(
@@ -35,6 +58,47 @@ class Destination(NamedTuple):
 
     def __str__(self) -> str:
         return authority(self.host, self.port) if self.port else self.host
+
+    def is_listened_for(self, reachable: HostRules) -> bool:
+        """Whether a client that knows no proxy would find a listener there."""
+        ports = listened_on(reachable, self.host)
+        return self.port in ports if self.port else bool(ports)
+
+
+async def with_served_ports(patterns: Sequence[str], published: set[int]) -> HostRules:
+    """Where a whole loopback address is allowed, also each port that this machine serves there by name."""
+    rules = HostRules(patterns)
+    whole = [at for at in rules.addresses if ip_address(at).is_loopback and None in rules.ports(at)]
+    if not whole:
+        return rules
+    listening = await asyncio.to_thread(machine_listeners)
+    served = [authority(at, port) for at in whole for port in ports_at(listening, [at]) - published]
+    return HostRules([*patterns, *served])
+
+
+async def out_of_reach(
+    link: NetworkLink, trace: Trace | None, command: str, output: str, published: set[int]
+) -> list[Destination]:
+    """Where a failed command tried to go, by its trace or failing that its output.
+
+    On the loopback, only where this machine would have answered and the sandbox does not.
+    """
+    tried = tried_in_trace(trace, link.names) if trace else tried_in_text(command, output)
+    unique = sorted(dict.fromkeys(tried), key=lambda wanted: not wanted.host)
+    if not any(is_loopback(wanted.host) for wanted in unique):
+        return unique[:_MOST_DESTINATIONS]
+    listening = await asyncio.to_thread(machine_listeners)
+    try:
+        inside = set(await link.ports())
+    except CockpitError:
+        return []
+
+    def is_missed(wanted: Destination) -> bool:
+        addresses = (wanted.host,) if wanted.host.startswith(("127.", "::1")) else LOOPBACK
+        served = ports_at(listening, addresses) - published - inside
+        return not is_loopback(wanted.host) or wanted.port in served
+
+    return list(filter(is_missed, unique))[:_MOST_DESTINATIONS]
 
 
 def in_the_hosts_names(trace: Trace, names: Mapping[str, str], allowed: HostRules) -> Trace:

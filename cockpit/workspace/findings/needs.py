@@ -13,8 +13,8 @@ from pathlib import Path
 from cockpit.config.secrets import is_secret_path
 from cockpit.protocol.values import Access, Need, NeedKind, Trace
 from cockpit.state.describe import describe_need
-from cockpit.workspace import effects
-from cockpit.workspace.places import is_git_data
+from cockpit.workspace.findings.rules import hidden_paths_tried
+from cockpit.workspace.places import in_workspace, is_git_data
 from cockpit.workspace.sandbox import RunRequest, Sandbox
 from cockpit.workspace.sandbox.filesystem import outermost
 from cockpit.workspace.sandbox.repository import repository_of
@@ -85,7 +85,7 @@ class _Run:
     def secrets(self) -> Iterator[Need]:
         sandbox, hidden = self.sandbox, self.sandbox.hidden_paths
         if self.trace and hidden:
-            tried = effects.hidden_paths_tried(self.trace, sandbox.info, hidden, self.workspace)
+            tried = hidden_paths_tried(self.trace, sandbox.info, hidden, self.workspace)
         else:
             words = set(re.findall(r"[\w.-]+", self.request.command))
             tried = tuple(path for path in sorted(hidden) if os.path.basename(path) in words)
@@ -98,7 +98,7 @@ class _Run:
     def secrets_in_the_way(self, of: str | None = None) -> Iterator[str]:
         for access in self.trace.accesses if self.trace else ():
             is_busy = access.error == "EBUSY" and of in (None, access.program)
-            if is_busy and (path := effects.in_workspace(access.target, self.sandbox.info)):
+            if is_busy and (path := in_workspace(access.target, self.sandbox.info)):
                 yield from {path} & self.sandbox.hidden_paths
 
     def writes(self) -> Iterator[Need]:
@@ -147,9 +147,7 @@ class _Run:
     def _outside(self, kind: str) -> Iterator[Access]:
         info = self.sandbox.info
         notable = (a for a in self.trace.accesses if a.kind == kind and not a.routine) if self.trace else ()
-        return (
-            a for a in notable if not effects.in_workspace(a.target, info) and not is_git_data(a.target, info)
-        )
+        return (a for a in notable if not in_workspace(a.target, info) and not is_git_data(a.target, info))
 
     def _named_in(self, complaint: re.Pattern[str]) -> list[Path]:
         lines = filter(complaint.search, self.output.replace("\0", "").splitlines())
@@ -163,12 +161,12 @@ class _Run:
     def _refused_behind_links(self) -> list[Path]:
         accesses = self.trace.accesses if self.trace else ()
         refused = (a.target for a in accesses if a.kind == "write" and a.error in _REFUSED and not a.routine)
-        inside = (path for path in refused if effects.in_workspace(path, self.sandbox.info))
+        inside = (path for path in refused if in_workspace(path, self.sandbox.info))
         return list(filter(None, map(self._leading_out, islice(inside, _MOST_PATHS))))
 
     def _leading_out(self, path: str) -> Path | None:
         """On the host, if it lies outside the workspace or a symlink there leads out."""
-        if (inner := effects.in_workspace(path, self.sandbox.info)) is None:
+        if (inner := in_workspace(path, self.sandbox.info)) is None:
             return Path(path)
         stays = Path(os.path.realpath(self.workspace / inner)).is_relative_to(self.workspace)
         return None if stays else self.workspace / inner
