@@ -17,7 +17,7 @@ from cockpit.config.settings import Settings
 from cockpit.protocol.values import SandboxInfo
 from cockpit.service.hub import Hub
 from cockpit.workspace.effects import Checkpoints, TraceParser
-from cockpit.workspace.sandbox.strace import strace_options
+from cockpit.workspace.sandbox.shells import strace_options
 from tests.support.model_server import KEYS, ModelServer, Turn, run
 
 FILES = 50_000

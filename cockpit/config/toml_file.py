@@ -20,6 +20,7 @@ import msgspec
 from cockpit.config.schema import convert
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import wording
+from cockpit.system.descriptors import closed_after
 from cockpit.system.encodings import encoding_of
 
 T = TypeVar("T")
@@ -95,12 +96,9 @@ def rewriting(path: Path) -> Iterator[None]:
     """Held around a read and a `write_toml`, so that two cockpits do not lose each other's change."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
+        with closed_after(os.open(path.parent, os.O_RDONLY)) as folder:
             fcntl.flock(folder, fcntl.LOCK_EX)
             yield
-        finally:
-            os.close(folder)
     except OSError as error:
         raise CockpitError(f"Cannot write {path}: {error.strerror}. Fix that and try again.") from None
 

@@ -1,7 +1,7 @@
 """A task's own check. It runs on a throw-away view, where the agent's processes cannot see or sway it."""
 
 from cockpit.protocol import events as ev
-from cockpit.supervisor.excerpt import Excerpt
+from cockpit.supervisor.output import Excerpt
 from cockpit.supervisor.scrubbing import StreamScrubber
 from cockpit.supervisor.workspace import Workspace
 from cockpit.workspace.sandbox import RunRequest
@@ -14,14 +14,11 @@ async def run_check(workspace: Workspace, command: str, scrubber: StreamScrubber
     async def output(data: bytes) -> None:
         excerpt.add(scrubber.feed(data))
 
-    async def ignore(_: bytes) -> None:
-        pass
-
     if workspace.confined:
-        async with workspace.sandbox.preview(request, output, ignore) as run:
+        async with workspace.sandbox.preview(request, output) as run:
             outcome = run.outcome
     else:
-        running = await workspace.sandbox.run(request, output, ignore)
+        running = await workspace.sandbox.run(request, output)
         try:
             outcome = await running.wait()
         except BaseException:

@@ -7,8 +7,8 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Evidence, Finding
 from cockpit.state import Command
-from cockpit.supervisor.excerpt import Excerpt
 from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.output import Excerpt
 from cockpit.supervisor.scrubbing import StreamScrubber
 from cockpit.supervisor.tasks import Tasks
 from cockpit.supervisor.workspace import TraceReader, Workspace

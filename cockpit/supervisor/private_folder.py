@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cockpit.config.scratch import remove_tree
+from cockpit.system.descriptors import closed_after
 
 _PREFIX = "cockpit-session-"
 # Made only once the folder is locked, so a sweep takes neither a folder in the making nor a stranger's.
@@ -36,10 +37,7 @@ class PrivateFolder:
 
 
 def _remove_if_abandoned(folder: Path) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
+    with closed_after(os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)) as descriptor:
         if os.fstat(descriptor).st_uid == os.getuid() and (folder / _MARK).exists():
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
             remove_tree(folder)
-    finally:
-        os.close(descriptor)

@@ -11,8 +11,8 @@ from cockpit.state import wording
 from cockpit.store import Store
 from cockpit.supervisor import results
 from cockpit.supervisor.background import in_words
-from cockpit.supervisor.excerpt import Excerpt
 from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.output import Excerpt
 from cockpit.workspace import effects
 
 

@@ -34,7 +34,7 @@ from cockpit.supervisor.tasks import Tasks
 from cockpit.system import paths
 from cockpit.workspace import effects
 from cockpit.workspace.network import EgressProxy
-from cockpit.workspace.sandbox import RunRequest, Sandbox, SandboxSpec, open_sandbox
+from cockpit.workspace.sandbox import RunRequest, Sandbox, SandboxListener, SandboxSpec, open_sandbox
 
 PROGRESS_PAUSE_SECONDS = 0.5
 # This many equal samples draw a flat line; more would only fill the log and wake the screen.
@@ -217,7 +217,7 @@ def _sandbox_spec(
     )
 
 
-class _SandboxReports:
+class _SandboxReports(SandboxListener):
     """Turns what the sandbox reports into events."""
 
     def __init__(self, journal: Journal) -> None:

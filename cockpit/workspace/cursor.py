@@ -12,6 +12,7 @@ from io import FileIO
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from cockpit.system.descriptors import closed_after
 from cockpit.workspace.entries import ROOT, split
 
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW
@@ -119,12 +120,9 @@ class Cursor:
 
     def rename(self, old: str, new: str) -> None:
         folder, old_name = self.locate(old)
-        source = os.dup(folder)
-        try:
+        with closed_after(os.dup(folder)) as source:
             target, new_name = self.locate(new)
             os.rename(old_name, new_name, src_dir_fd=source, dst_dir_fd=target)
-        finally:
-            os.close(source)
 
     def chmod(self, path: str, mode: int) -> None:
         folder, name = self.locate(path)
@@ -132,11 +130,8 @@ class Cursor:
             os.chmod(name, stat.S_IMODE(mode), dir_fd=folder, follow_symlinks=False)
         except (NotImplementedError, ValueError):
             # Older C libraries lack the call above; this way needs permission to read.
-            descriptor = os.open(name, _FILE, dir_fd=folder)
-            try:
+            with closed_after(os.open(name, _FILE, dir_fd=folder)) as descriptor:
                 os.fchmod(descriptor, stat.S_IMODE(mode))
-            finally:
-                os.close(descriptor)
 
     def _git_data_with(self, path: str) -> GitData:
         if self.git_data is None or not self.git_data.holds(path):

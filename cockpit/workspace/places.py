@@ -66,6 +66,12 @@ _PROJECT_MARKERS = re.compile(
     r"|tox\.ini|\.?pytest\.(?:ini|toml)|conftest\.py|package\.json|node_modules(?:/.*)?|\.editorconfig)\Z"
 )
 """What tools look for in each folder above the one they start in."""
+ALWAYS_LOADED = frozenset({"uuid"})
+"""Builds of Python that stand alone link these statically."""
+
+_SHARED_OBJECT = re.compile(r"/lib([a-z][\w-]*?)(?:-[\d.]+)?\.so[.\d]*\Z")
+_STATE = re.compile(r"/(?:var/(lib|cache|lock|run)|run)(?:/(?:lib)?([^/]+)(?:/.*)?)?\Z")
+_HISTORY = re.compile(r"\.([a-z]+)(?:_repl)?_history[^/]*")
 
 
 def below(path: str, folder: str) -> str | None:
@@ -214,3 +220,26 @@ def leaves_machine(access: Access) -> bool:
     if access.kind != "connect" or access.routine or not (host := host_of(access.target)):
         return False
     return access.target.endswith(":53") or not is_loopback(host)
+
+
+def library_of(path: str) -> str:
+    """ "uuid" for `/usr/lib/libuuid.so.1`; nothing for a path that is no shared library."""
+    return found[1] if ".so" in path and (found := _SHARED_OBJECT.search(path)) else ""
+
+
+def is_own_state(access: Access, libraries: frozenset[str], info: SandboxInfo) -> bool:
+    """Whether a program or a library goes by itself to this path, which the command did not name.
+
+    The sign of it is that the path is named after the program or after a library that it has loaded:
+    `/var/cache/fontconfig`, `/var/lib/libuuid`, `~/.sqlite_history`.
+    """
+    if access.program.endswith("sh"):
+        return False
+    if state := _STATE.match(access.target):
+        if not state[2]:
+            return access.call.startswith("mkdir") or access.call.endswith(("chmod", "chmodat"))
+        # A program's own /var/lib holds what it was asked to change, as a package manager's does.
+        return state[2] in libraries or (state[1] == "cache" and access.program.startswith(state[2]))
+    # On the host the history is the person's real one.
+    history = info.kind != "host" and _HISTORY.fullmatch(below(access.target, info.home) or "")
+    return bool(history and access.program.startswith(history[1]))

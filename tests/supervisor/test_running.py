@@ -11,7 +11,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, WorkspaceBusy
 from cockpit.service.workspaces import copy_workspace
-from cockpit.supervisor.excerpt import HEAD
+from cockpit.supervisor.output import HEAD
 from cockpit.supervisor.private_folder import PrivateFolder
 from cockpit.system import paths
 from cockpit.workspace.effects import Checkpoints

@@ -7,7 +7,7 @@ import tempfile
 
 from cockpit.protocol.values import SandboxInfo
 from cockpit.workspace.effects import Checkpoints, TraceParser
-from cockpit.workspace.sandbox.strace import strace_options
+from cockpit.workspace.sandbox.shells import strace_options
 
 GIT = "git -c user.name=Test -c user.email=test@example.invalid -c init.defaultBranch=main"
 

@@ -1,13 +1,6 @@
 """Where commands run: `docker`, `local` or `host`, behind the one Protocol in `base`."""
 
-from cockpit.workspace.sandbox.base import (
-    Outcome,
-    Running,
-    RunRequest,
-    Sandbox,
-    SandboxError,
-    SandboxSpec,
-)
+from cockpit.workspace.sandbox.base import Outcome, Running, RunRequest, Sandbox, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.opening import check_sandbox, open_sandbox
 from cockpit.workspace.sandbox.repository import read_branch
 
@@ -16,7 +9,7 @@ __all__ = [
     "RunRequest",
     "Running",
     "Sandbox",
-    "SandboxError",
+    "SandboxListener",
     "SandboxSpec",
     "check_sandbox",
     "open_sandbox",

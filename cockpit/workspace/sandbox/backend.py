@@ -1,5 +1,7 @@
 """What differs between the kinds of sandbox. Everything about running a command is shared."""
 
+import asyncio
+import socket
 from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
@@ -8,11 +10,11 @@ from typing import Literal, Protocol
 
 from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.system.processes import Process
+from cockpit.workspace.sandbox import previews
+from cockpit.workspace.sandbox.base import Layout
 from cockpit.workspace.sandbox.channel import Channel
 from cockpit.workspace.sandbox.mounts import View
-from cockpit.workspace.sandbox.network.namespace import NetworkBackend
-
-Layout = Literal["overlay", "copy"]
+from cockpit.workspace.sandbox.network.tcp_table import TcpSocket
 
 
 @dataclass(frozen=True)
@@ -44,7 +46,7 @@ class Excess:
     of: Literal["memory", "processes"]
 
 
-class Backend(NetworkBackend, Protocol):
+class Backend(Protocol):
     epoch: int
     """Goes up whenever shells that were started beforehand can no longer be used."""
 
@@ -62,6 +64,7 @@ class Backend(NetworkBackend, Protocol):
 
     async def clear(self, folder: Path) -> None:
         """Removes what a stage left in its folder."""
+        await asyncio.to_thread(previews.remove, folder)
 
     async def processes(self) -> list[Process]:
         """Raises SandboxError if the sandbox does not answer."""
@@ -69,13 +72,25 @@ class Backend(NetworkBackend, Protocol):
     async def kill(self, pids: Collection[int]) -> None:
         """With SIGKILL. A negative number is a process group."""
 
+    @property
+    def network_id(self) -> object:
+        """Changes when the sandbox is replaced. None if its commands are in this machine's network."""
+
+    async def open_helper(self, *, routing: bool) -> socket.socket:
+        """A connection to a new helper. Only one for `routing` need be able to add a route."""
+
+    async def listeners(self, pids: Collection[int]) -> list[TcpSocket]:
+        """Those of these processes at least, and none from outside the sandbox."""
+
     async def excess(self, processes: Sequence[Process]) -> Excess | None:
         """For a backend whose limits the kernel does not hold."""
+        return None
 
     def sample(self, processes: Sequence[Process], of_commands: Sequence[Process]) -> Sample: ...
 
     async def ran_out_of_memory(self, since: float, *, likely: bool) -> bool:
         """Whether the kernel has killed for memory since then, on the clock of `time.time`."""
+        return False
 
     async def has_died(self) -> bool: ...
 

@@ -21,8 +21,14 @@ PLUMBING = "/run/cockpit"
 PRIVATE_GIT_CONFIG = ".cockpit"
 """In `local`, the folder among a repository's hooks that holds the copy of its config."""
 
+Layout = Literal["overlay", "copy"]
+
 Sink = Callable[[bytes], Awaitable[None]]
 """Takes the next bytes of a stream. The sandbox reads no more until it returns."""
+
+
+async def discard(data: bytes) -> None:
+    """The sink for a stream that nobody wants."""
 
 
 class SandboxError(CockpitError):
@@ -57,8 +63,8 @@ class SandboxSpec:
     host's loopback. The others stay inside the sandbox."""
 
 
-class SandboxListener(Protocol):
-    """Always called on the event loop."""
+class SandboxListener:
+    """Always called on the event loop. This one lets it all pass."""
 
     def noticed(self, text: str, level: Level) -> None: ...
     def progressed(self, text: str) -> None: ...
@@ -109,7 +115,7 @@ class PreviewRun:
     outcome: Outcome
     tree: Path
     """A host folder that holds the result until the preview's context ends."""
-    layout: Literal["overlay", "copy"]
+    layout: Layout
     """`overlay`: an upper folder, with 0:0 devices as whiteouts and `user.overlay.opaque` on replaced
     folders. `copy`: the whole workspace as the command left it, with modification times kept."""
     git_tree: Path | None = None
@@ -149,14 +155,14 @@ class Sandbox(Protocol):
     def hidden_paths(self) -> frozenset[str]:
         """The workspace-relative paths that are masked now."""
 
-    async def run(self, request: RunRequest, output: Sink, trace: Sink) -> Running:
+    async def run(self, request: RunRequest, output: Sink, trace: Sink = discard) -> Running:
         """Starts a command. `output` gets its stdout and stderr merged, `trace` gets strace's lines.
 
         `trace` goes on to get those of the command's background processes, and `b""` when the last is gone.
         """
 
     def preview(
-        self, request: RunRequest, output: Sink, trace: Sink
+        self, request: RunRequest, output: Sink, trace: Sink = discard
     ) -> AbstractAsyncContextManager[PreviewRun]:
         """Runs a command on a throw-away view. Cancelling ends it and leaves nothing behind."""
 

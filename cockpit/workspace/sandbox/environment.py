@@ -1,5 +1,8 @@
-"""The variables and small files that Cockpit gives to commands. Pure."""
+"""The variables, programs and small files that Cockpit gives to commands."""
 
+import os
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 
 from cockpit.workspace.sandbox.base import PLUMBING
@@ -40,3 +43,9 @@ def passwd_with_agent(passwd: str, name: str, uid: int, gid: int, home: Path) ->
     others = [line for line in passwd.splitlines() if line.split(":")[2:3] != [str(uid)]]
     entry = f"{name}:x:{uid}:{gid}:Cockpit agent:{home}:/bin/bash"
     return "\n".join([entry, *others, ""])
+
+
+def trusted_program(name: str, workspace: Path, folders: Iterable[str]) -> str | None:
+    """Never one from the workspace, whose programs the agent can replace."""
+    outside = (f for f in folders if os.path.isabs(f) and not Path(f).resolve().is_relative_to(workspace))
+    return shutil.which(name, path=":".join(outside))

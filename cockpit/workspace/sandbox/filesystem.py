@@ -91,12 +91,8 @@ def outermost(paths: Iterable[Path]) -> list[Path]:
     return kept
 
 
-def lay_out(spec: SandboxSpec, tools: UserTools, *, in_container: bool) -> Filesystem:
-    return _Builder(spec, in_container).build(tools)
-
-
-class _Builder:
-    def __init__(self, spec: SandboxSpec, in_container: bool) -> None:
+class FilesystemBuilder:
+    def __init__(self, spec: SandboxSpec, *, in_container: bool) -> None:
         self._spec = spec
         self._in_container = in_container
         self._home = private_home(spec)

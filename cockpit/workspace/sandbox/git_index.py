@@ -2,14 +2,19 @@
 
 import itertools
 import os
+import re
 import stat
 import struct
 from pathlib import Path
 from typing import NamedTuple
 
+from cockpit.system.descriptors import closed_after
+
 _LARGEST_FILE = 256 * 1024**2
 _STAT = 40
 _EXTENDED = 0x40
+_INDEX = re.compile(r"(?:^\.\./(?:.+/)?|\.git/(?:(?:modules|worktrees)/.+/)?)index\Z")
+_HASH_SIZES = (20, 32)
 
 
 class Staged(NamedTuple):
@@ -26,18 +31,10 @@ def read_plain_file(path: Path) -> bytes:
         descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
     except OSError:
         return b""
-    try:
+    with closed_after(descriptor):
         status = os.fstat(descriptor)
         fits = stat.S_ISREG(status.st_mode) and status.st_size <= _LARGEST_FILE
         return os.read(descriptor, status.st_size) if fits else b""
-    finally:
-        os.close(descriptor)
-
-
-def index_entries(index: bytes, hash_size: int) -> list[Staged] | None:
-    """None for an index that is damaged, has names of another size, or keeps its entries in a second file."""
-    entries, extensions = _parse(index, hash_size)
-    return None if extensions.startswith(b"link") else entries
 
 
 def all_index_entries(git_dir: Path, hash_size: int) -> list[Staged]:
@@ -106,3 +103,21 @@ def _varint(data: bytes, at: int) -> tuple[int, int]:
         at += 1
         value = (value + 1) << 7 | data[at] & 0x7F
     return value, at + 1
+
+
+def is_git_index(path: str) -> bool:
+    return path.endswith("/index") and _INDEX.search(path) is not None
+
+
+def stage_the_same(a: bytes | None, b: bytes | None) -> bool:
+    """Tells a refresh of the index, which any `git status` may make, from a change to what is staged."""
+    staged = staged_in(a) if a else None
+    return staged is not None and b is not None and staged == staged_in(b)
+
+
+def staged_in(index: bytes) -> list[Staged] | None:
+    """None for an index that is damaged, or keeps its entries in a second file."""
+    readings = (_parse(index, size) for size in _HASH_SIZES)
+    return next(
+        (found for found, rest in readings if found is not None and not rest.startswith(b"link")), None
+    )

@@ -20,6 +20,7 @@ from cockpit.config.secrets import NOT_SEARCHED, Secrets
 from cockpit.protocol.values import Limits
 from cockpit.system.paths import config_dir, data_dir
 from cockpit.workspace.sandbox.base import SandboxError, SandboxSpec
+from cockpit.workspace.sandbox.mounts import identity
 from cockpit.workspace.sandbox.repository import repository_of
 from cockpit.workspace.sandbox.secret_files import SecretFiles, status_of
 
@@ -36,7 +37,6 @@ class Guard:
     """`pin` only stops a rename; `protect` makes it read-only."""
     is_folder: bool
     identity: tuple[int, int]
-    """The inode, and for a file its change time, as inode numbers are soon reused."""
 
 
 @dataclass(frozen=True)
@@ -193,9 +193,7 @@ class Surveyor:
             if status := status_of(self._workspace, path):
                 is_folder = stat.S_ISDIR(status.st_mode)
                 action = "protect" if action == "pin" and not is_folder else action
-                guards[path] = Guard(
-                    path, action, is_folder, (status.st_ino, 0 if is_folder else status.st_ctime_ns)
-                )
+                guards[path] = Guard(path, action, is_folder, identity(status))
         hidden_folders = tuple(f"{g.path}/" for g in guards.values() if g.action == "hide" and g.is_folder)
         return tuple(guards[path] for path in sorted(guards) if not path.startswith(hidden_folders))
 

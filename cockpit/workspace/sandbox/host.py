@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import shutil
 import signal
 import socket
 import subprocess
@@ -11,12 +10,13 @@ from contextlib import AbstractAsyncContextManager, suppress
 from pathlib import Path
 
 from cockpit.protocol.values import Sample, SandboxInfo
+from cockpit.system.descriptors import closed_after
 from cockpit.system.processes import Meter, Process, read_processes
 from cockpit.system.tasks import to_the_end
-from cockpit.workspace.sandbox import environment, previews
-from cockpit.workspace.sandbox.backend import BackendSetup, Excess, Layout, Stage
-from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
+from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Stage
+from cockpit.workspace.sandbox.base import Layout, SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel, pipes
+from cockpit.workspace.sandbox.environment import SYSTEM_PATH, UNATTENDED, trusted_program
 from cockpit.workspace.sandbox.mounts import View
 from cockpit.workspace.sandbox.network.tcp_table import TcpSocket, machine_listeners
 
@@ -25,7 +25,7 @@ _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "XDG_RU
 _UNCONFINED = "Commands run unconfined on this machine, with its network and all of the user's rights."
 
 
-class HostBackend:
+class HostBackend(Backend):
     epoch = 0
     network_id = None
 
@@ -41,16 +41,16 @@ class HostBackend:
         if spec.network == "ask" or spec.home_files:
             wish = "--network ask" if spec.network == "ask" else "A scratch home"
             raise SandboxError(f"{wish} needs confinement, and the host has none; use local or docker.")
-        # Not from the workspace, whose programs the agent can replace.
-        trusted = [e for e in os.get_exec_path() if not Path(e).resolve().is_relative_to(spec.workspace)]
-        bash, strace = (shutil.which(name, path=":".join(trusted)) for name in ("bash", "strace"))
+        bash, strace = (
+            trusted_program(name, spec.workspace, os.get_exec_path()) for name in ("bash", "strace")
+        )
         if bash is None:
             raise SandboxError("Commands need bash; install it.")
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
         self._variables = {
-            "PATH": environment.SYSTEM_PATH,
+            "PATH": SYSTEM_PATH,
             **inherited,
-            **environment.UNATTENDED,
+            **UNATTENDED,
             "SHELL": bash,
         }
         (spec.scratch / "state").mkdir(mode=0o700, exist_ok=True)
@@ -93,9 +93,6 @@ class HostBackend:
     ) -> AbstractAsyncContextManager[Stage]:
         raise SandboxError(NO_PREVIEWS)
 
-    async def clear(self, folder: Path) -> None:
-        await asyncio.to_thread(previews.remove, folder)
-
     async def processes(self) -> list[Process]:
         return await asyncio.to_thread(_all_processes)
 
@@ -110,14 +107,8 @@ class HostBackend:
     async def listeners(self, pids: Collection[int]) -> list[TcpSocket]:
         return await asyncio.to_thread(machine_listeners, pids)
 
-    async def excess(self, processes: Sequence[Process]) -> Excess | None:
-        return None
-
     def sample(self, processes: Sequence[Process], of_commands: Sequence[Process]) -> Sample:
         return self._meter.read(sum(process.ticks for process in of_commands), of_commands)
-
-    async def ran_out_of_memory(self, since: float, *, likely: bool) -> bool:
-        return False
 
     async def has_died(self) -> bool:
         return False
@@ -134,11 +125,6 @@ class HostBackend:
 
 def _all_processes() -> list[Process]:
     """Empty where there is no /proc, and then only a command's process group can be ended."""
-    try:
-        proc = os.open("/proc", os.O_RDONLY)
-    except FileNotFoundError:
-        return []
-    try:
+    with suppress(FileNotFoundError), closed_after(os.open("/proc", os.O_RDONLY)) as proc:
         return read_processes(proc)
-    finally:
-        os.close(proc)
+    return []

@@ -13,9 +13,9 @@ from pathlib import Path
 from cockpit.protocol.values import Limits, Sample
 from cockpit.system.processes import Meter, Process, read_processes, unshared_memory
 from cockpit.system.tasks import within
-from cockpit.workspace.sandbox import environment, previews
-from cockpit.workspace.sandbox.backend import BackendSetup, Excess, Layout, Stage
-from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
+from cockpit.workspace.sandbox import environment
+from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Excess, Stage
+from cockpit.workspace.sandbox.base import Layout, SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel, pipes, readable
 from cockpit.workspace.sandbox.filesystem import Filesystem
 from cockpit.workspace.sandbox.inside.plan import Plan, PlannedMount, Preview, ProcessPlan
@@ -98,7 +98,7 @@ class _Init:
         return said.decode(errors="replace").strip().rpartition("\n")[2]
 
 
-class LocalBackend:
+class LocalBackend(Backend):
     _plan: Plan
 
     def __init__(self, spec: SandboxSpec, listener: SandboxListener, filesystem: Filesystem) -> None:
@@ -156,9 +156,6 @@ class LocalBackend:
             finally:
                 await stop()
 
-    async def clear(self, folder: Path) -> None:
-        await asyncio.to_thread(previews.remove, folder)
-
     async def processes(self) -> list[Process]:
         try:
             processes = await asyncio.to_thread(read_processes, self._living().proc)
@@ -193,9 +190,6 @@ class LocalBackend:
 
     def sample(self, processes: Sequence[Process], of_commands: Sequence[Process]) -> Sample:
         return self._meter.read(self._ticks, of_commands)
-
-    async def ran_out_of_memory(self, since: float, *, likely: bool) -> bool:
-        return False
 
     async def has_died(self) -> bool:
         return self._init is None or not self._init.alive

@@ -6,7 +6,6 @@ import os
 import pwd
 import random
 import re
-import shutil
 import socket
 from contextlib import suppress
 from pathlib import Path
@@ -21,14 +20,8 @@ from cockpit.workspace.sandbox.inside.plan import Plan
 
 def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, BackendSetup]:
     variables = {**environment.CONFINED, **filesystem.variables}
-    # Not from the workspace, whose programs the agent can replace.
-    trusted = [
-        entry
-        for entry in variables["PATH"].split(":")
-        if os.path.isabs(entry) and not Path(entry).resolve().is_relative_to(spec.workspace)
-    ]
-    path = ":".join([environment.SYSTEM_PATH, *trusted])
-    bash, strace = shutil.which("bash", path=path), shutil.which("strace", path=path)
+    folders = f"{environment.SYSTEM_PATH}:{variables['PATH']}".split(":")
+    bash, strace = (environment.trusted_program(name, spec.workspace, folders) for name in ("bash", "strace"))
     if bash is None:
         raise SandboxError("The local sandbox needs bash; install it.")
     user = _user_name()

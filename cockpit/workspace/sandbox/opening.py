@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
-from cockpit.protocol.values import Level, Limits, Sample, SandboxKind
+from cockpit.protocol.values import Limits, SandboxKind
 from cockpit.workspace.sandbox.base import Sandbox, SandboxError, SandboxListener, SandboxSpec
 
 if TYPE_CHECKING:
@@ -31,53 +31,41 @@ async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListene
     if spec.network == "ask" and spec.proxy is None:
         raise SandboxError("--network ask needs a running proxy.")
     spec = replace(spec, workspace=spec.workspace.resolve(), scratch=spec.scratch.resolve())
-    if kind == "local-first":
-        return await (_open("docker", spec, listener) if spec.image else _open_local_first(spec, listener))
-    if kind != "auto":
+    if kind not in ("auto", "local-first"):
         return await _open(kind, spec, listener)
-    try:
-        sandbox = await _open("docker", spec, listener)
-    except SandboxError as no_docker:
-        if spec.image:
-            raise
+    order: list[SandboxKind] = ["docker", "local"] if kind == "auto" or spec.image else ["local", "docker"]
+    failures: dict[SandboxKind, SandboxError] = {}
+    for candidate in order:
         try:
-            sandbox = await _open("local", spec, listener)
-        except SandboxError as no_local:
-            raise SandboxError(
-                f"No sandbox can start. {no_local} {no_docker.cause}", no_docker.fix
-            ) from no_local
-        listener.noticed(f"Using the local sandbox. {no_docker.cause}", "info")
-    else:
-        listener.noticed("Using the Docker sandbox, since an engine answers.", "info")
-    return sandbox
-
-
-async def _open_local_first(spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
-    try:
-        return await _open("local", spec, listener)
-    except SandboxError as no_local:
-        try:
-            sandbox = await _open("docker", spec, listener)
-        except SandboxError as no_docker:
-            raise SandboxError(
-                f"No sandbox can start. {no_local} {no_docker.cause}", no_docker.fix
-            ) from no_docker
-        listener.noticed(f"Using the Docker sandbox, which has only its image's tools. {no_local}", "warning")
+            sandbox = await _open(candidate, spec, listener)
+        except SandboxError as error:
+            if spec.image:
+                raise
+            failures[candidate] = error
+            continue
+        if no_docker := failures.get("docker"):
+            listener.noticed(f"Using the local sandbox. {no_docker.cause}", "info")
+        elif no_local := failures.get("local"):
+            listener.noticed(
+                f"Using the Docker sandbox, which has only its image's tools. {no_local}", "warning"
+            )
+        elif kind == "auto":
+            listener.noticed("Using the Docker sandbox, since an engine answers.", "info")
         return sandbox
+    no_local, no_docker = failures["local"], failures["docker"]
+    raise SandboxError(f"No sandbox can start. {no_local} {no_docker.cause}", no_docker.fix)
 
 
 async def _open(kind: SandboxKind, spec: SandboxSpec, listener: SandboxListener) -> Sandbox:
     try:
         sandbox = await asyncio.to_thread(_assemble, kind, spec, listener)
+        try:
+            await sandbox.start()
+        except BaseException:
+            await sandbox.close()
+            raise
     except OSError as error:
         raise SandboxError(f"The {kind} sandbox cannot start: {error}.") from error
-    try:
-        await sandbox.start()
-    except BaseException as error:
-        await sandbox.close()
-        if isinstance(error, OSError):
-            raise SandboxError(f"The {kind} sandbox cannot start: {error}.") from error
-        raise
     return sandbox
 
 
@@ -109,7 +97,7 @@ async def check_sandbox(
         limits = Limits(cpus=1, memory=512 * 1024**2, processes=256, tmp=64 * 1024**2)
         spec = SandboxSpec(workspace, scratch, limits, image=image, base_image=base_image)
         try:
-            sandbox = await open_sandbox(kind, spec, _Deaf())
+            sandbox = await open_sandbox(kind, spec, SandboxListener())
         except SandboxError as error:
             return SandboxCheck(False, error.cause, error.fix)
         await sandbox.close()
@@ -118,14 +106,3 @@ async def check_sandbox(
     facts.append(f"limits held by {info.enforcement}" if info.enforcement else "unconfined")
     detail = ", ".join(filter(None, facts))
     return SandboxCheck(True, detail, sandbox.why_untraced, info.traced)
-
-
-class _Deaf:
-    def noticed(self, text: str, level: Level) -> None:
-        pass
-
-    def progressed(self, text: str) -> None:
-        pass
-
-    def sampled(self, sample: Sample) -> None:
-        pass

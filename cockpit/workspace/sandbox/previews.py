@@ -14,8 +14,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from cockpit.state.wording import size
-from cockpit.workspace.sandbox.backend import Layout
-from cockpit.workspace.sandbox.base import SandboxError
+from cockpit.system.descriptors import closed_after
+from cockpit.workspace.sandbox.base import Layout, SandboxError
 
 LARGEST_COPY = 256 * 1024**2
 _COST_OF_AN_ENTRY = 4096
@@ -70,8 +70,7 @@ def bytes_under(folder: Path, enough: int) -> int:
 
 
 def _copy(source: Path, target: Path, private: Collection[Path], parent: int | None = None) -> None:
-    folder = os.open(source if parent is None else source.name, _FOLDER, dir_fd=parent)
-    try:
+    with closed_after(os.open(source if parent is None else source.name, _FOLDER, dir_fd=parent)) as folder:
         for name in os.listdir(folder):
             with suppress(FileNotFoundError):
                 status = os.lstat(name, dir_fd=folder)
@@ -88,8 +87,6 @@ def _copy(source: Path, target: Path, private: Collection[Path], parent: int | N
                 if not stat.S_ISLNK(status.st_mode):
                     (target / name).chmod(stat.S_IMODE(status.st_mode))
                 os.utime(target / name, ns=(status.st_atime_ns, status.st_mtime_ns), follow_symlinks=False)
-    finally:
-        os.close(folder)
 
 
 def _copy_file(name: str, folder: int, target: Path) -> None:

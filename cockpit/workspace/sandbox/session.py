@@ -23,8 +23,9 @@ from cockpit.protocol.values import Need, SandboxInfo
 from cockpit.state.wording import size
 from cockpit.system.tasks import Chores, to_the_end
 from cockpit.workspace.sandbox import previews
-from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Layout, Stage
+from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Stage
 from cockpit.workspace.sandbox.base import (
+    Layout,
     Outcome,
     PreviewRun,
     Running,
@@ -33,6 +34,7 @@ from cockpit.workspace.sandbox.base import (
     SandboxListener,
     SandboxSpec,
     Sink,
+    discard,
 )
 from cockpit.workspace.sandbox.carryover import Carryover
 from cockpit.workspace.sandbox.environment import GUARD_CAVEATS
@@ -142,7 +144,7 @@ class SessionSandbox:
         self._shells.refill()
         self._chores.start(self._jobs.watch(watchdog=info.kind == "local"))
 
-    async def run(self, request: RunRequest, output: Sink, trace: Sink) -> Running:
+    async def run(self, request: RunRequest, output: Sink, trace: Sink = discard) -> Running:
         command = _encode(request.command)
         await self._prepare(thorough=not request.read_only)
         await self.network.prepare(request)
@@ -160,7 +162,9 @@ class SessionSandbox:
         return self._supervise(shell, request, stop, conclude, None if request.read_only else self._save_git)
 
     @asynccontextmanager
-    async def preview(self, request: RunRequest, output: Sink, trace: Sink) -> AsyncIterator[PreviewRun]:
+    async def preview(
+        self, request: RunRequest, output: Sink, trace: Sink = discard
+    ) -> AsyncIterator[PreviewRun]:
         if (viewer := self._viewer) is None:
             raise SandboxError(NO_PREVIEWS)
         command = _encode(request.command)
@@ -260,11 +264,8 @@ class SessionSandbox:
         async def keep(data: bytes) -> None:
             said.extend(data)
 
-        async def drop(_: bytes) -> None:
-            pass
-
         request = RunRequest(0, ":", _SET_UP_SECONDS)
-        outcome = await (await self.run(request, keep, drop)).wait()
+        outcome = await (await self.run(request, keep)).wait()
         if outcome.exit_code != 0:
             reason = said.decode(errors="replace").strip().rpartition("\n")[2] or outcome.note or outcome.end
             raise SandboxError(f"The sandbox cannot run a command: {reason}")

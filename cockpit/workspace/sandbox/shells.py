@@ -11,10 +11,19 @@ from cockpit.workspace.sandbox.backend import Backend, BackendSetup
 from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.channel import Channel
 from cockpit.workspace.sandbox.shell import START_SECONDS, SUPERVISOR_ARGUMENTS, Shell
-from cockpit.workspace.sandbox.strace import strace_options
 
 # Long enough for a small command to be over, so that starting its successor does not slow it.
 _REFILL_SECONDS = 0.1
+_CALLS = (
+    "execve,execveat,clone,?clone3,?fork,?vfork,chdir,fchdir,"
+    "?open,openat,?openat2,?creat,truncate,?mkdir,mkdirat,?rmdir,?unlink,unlinkat,"
+    "?rename,?renameat,renameat2,?link,linkat,?symlink,symlinkat,?mknod,mknodat,"
+    "?chmod,fchmod,fchmodat,?fchmodat2,?chown,?lchown,fchownat,utimensat,"
+    "connect,bind,listen,sendto,sendmsg,sendmmsg,kill"
+)
+_PROBES = "?stat,?lstat,?newfstatat,statx,?access,faccessat,?faccessat2"
+# strace reports a process's death only by a signal that is listed. Runtimes use the others by the thousand.
+_DEATHS = "SIGKILL,SIGTERM,SIGPIPE,SIGINT,SIGHUP,SIGABRT"
 
 
 class Shells:
@@ -112,3 +121,9 @@ class Shells:
 def _discard(waiting: asyncio.Task[Shell]) -> None:
     if not waiting.cancelled() and not waiting.exception():
         waiting.result().close()
+
+
+def strace_options(*, probes: bool) -> list[str]:
+    """All but the output file. `cockpit.workspace.trace` parses what they make it print."""
+    calls = f"{_CALLS},{_PROBES}" if probes else _CALLS
+    return ["-f", "--seccomp-bpf", "-q", "-y", "-s", "96", "-e", f"signal={_DEATHS}", "-e", f"trace={calls}"]

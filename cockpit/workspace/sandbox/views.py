@@ -9,7 +9,12 @@ from pathlib import Path
 
 from cockpit.protocol.values import Need
 from cockpit.workspace.sandbox.base import SandboxError, SandboxSpec
-from cockpit.workspace.sandbox.filesystem import can_hold_a_project, lay_out, outermost, private_home
+from cockpit.workspace.sandbox.filesystem import (
+    FilesystemBuilder,
+    can_hold_a_project,
+    outermost,
+    private_home,
+)
 from cockpit.workspace.sandbox.git.guards import GitGuards
 from cockpit.workspace.sandbox.git.steering import MOST_REPOSITORIES
 from cockpit.workspace.sandbox.git.user_config import UserGit
@@ -32,7 +37,7 @@ class Viewer:
             files={**tools.files, private_home(spec) / ".gitconfig": user_git.global_config},
             variables={**tools.variables, **user_git.variables},
         )
-        self.filesystem = lay_out(spec, tools, in_container=in_container)
+        self.filesystem = FilesystemBuilder(spec, in_container=in_container).build(tools)
         self.hidden: frozenset[Path] = frozenset()
         """As of the last survey, by their paths on the host."""
         self.surveyor = Surveyor(spec)

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from cockpit.protocol.values import Doubt
 from cockpit.workspace.entries import Entry, Tree, Updates, ancestors, same, same_contents, spell, top_down
-from cockpit.workspace.snapshots.changes.gitindex import is_git_index
+from cockpit.workspace.sandbox.git_index import is_git_index
 from cockpit.workspace.snapshots.history import Delta, History
 from cockpit.workspace.trace.writes import Write
 

@@ -9,6 +9,8 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
+from cockpit.system.descriptors import closed_after
+
 _RESERVE = 128 << 20
 _FICLONE = 0x40049409
 _RENAME_EXCHANGE = 2
@@ -16,12 +18,9 @@ _RENAME_EXCHANGE = 2
 
 @contextmanager
 def locked(path: Path, how: int) -> Iterator[int]:
-    descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
-    try:
+    with closed_after(os.open(path, os.O_RDWR | os.O_CREAT, 0o600)) as descriptor:
         fcntl.flock(descriptor, how)
         yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def is_locked(path: Path) -> bool:
@@ -35,11 +34,8 @@ def is_locked(path: Path) -> bool:
 
 
 def sync(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with closed_after(os.open(path, os.O_RDONLY)) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def spare_room(place: Path | int) -> int | None:

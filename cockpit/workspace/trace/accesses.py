@@ -12,16 +12,18 @@ from cockpit.config.secrets import is_secret_path
 from cockpit.protocol.values import Access, AccessKind, SandboxInfo
 from cockpit.system.symlinks import resolve
 from cockpit.workspace.places import (
+    ALWAYS_LOADED,
     as_recorded,
     host_of,
     in_workspace,
     is_library,
     is_loopback,
+    is_own_state,
     is_routine,
+    library_of,
     place_of,
 )
 from cockpit.workspace.trace import syscalls
-from cockpit.workspace.trace.runtimes import ALWAYS_LOADED, is_own_state, library_of
 from cockpit.workspace.trace.syscalls import Syscall
 
 LOOKUP = "dns"

@@ -9,7 +9,7 @@ import tracemalloc
 import pytest
 import pytest_asyncio
 
-from cockpit.workspace.sandbox import SandboxError
+from cockpit.workspace.sandbox.base import SandboxError
 from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES, Capture, open_box, sleepers, unique_sleep, until
 

@@ -11,7 +11,8 @@ import subprocess
 import docker
 import pytest
 
-from cockpit.workspace.sandbox import SandboxError, open_sandbox
+from cockpit.workspace.sandbox import open_sandbox
+from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.docker import helper, recipes
 from cockpit.workspace.sandbox.docker.leftovers import OWNER, SANDBOX, owner_label, sweep
 from cockpit.workspace.sandbox.docker.recipes import Recipes

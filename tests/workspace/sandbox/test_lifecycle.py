@@ -11,7 +11,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cockpit.workspace.sandbox import SandboxError, check_sandbox, open_sandbox, previews
+from cockpit.workspace.sandbox import check_sandbox, open_sandbox, previews
+from cockpit.workspace.sandbox.base import SandboxError
 from tests.support.programs import needs
 from tests.support.sandboxes import (
     DOCKER,

@@ -2,7 +2,8 @@
 
 import pytest
 
-from cockpit.workspace.sandbox import SandboxError, open_sandbox
+from cockpit.workspace.sandbox import open_sandbox
+from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.local import LocalBackend
 from tests.support.sandboxes import Listener, require, spec_in
 

@@ -6,7 +6,8 @@ from pathlib import Path
 import pytest
 
 from cockpit.protocol.values import Need
-from cockpit.workspace.sandbox import SandboxError, filesystem
+from cockpit.workspace.sandbox import filesystem
+from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.filesystem import can_hold_a_project
 from tests.support.sandboxes import SANDBOXES, open_box
 

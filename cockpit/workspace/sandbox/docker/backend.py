@@ -16,8 +16,8 @@ from cockpit.state.wording import count
 from cockpit.system.processes import Process, parse_process
 from cockpit.system.tasks import Chores, to_the_end
 from cockpit.workspace.sandbox import environment, previews
-from cockpit.workspace.sandbox.backend import BackendSetup, Excess, Layout, Stage
-from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
+from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Stage
+from cockpit.workspace.sandbox.base import Layout, SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel
 from cockpit.workspace.sandbox.docker.container import Container
 from cockpit.workspace.sandbox.docker.engine import Engine, explanation
@@ -39,7 +39,9 @@ _COPY_SCRATCH = f'cp -an {ORIGINALS}/tmp/. /tmp 2>&-; cp -an {ORIGINALS}/home/. 
 _LIMITS = {"MemoryLimit": "memory", "CpuCfsQuota": "CPU", "PidsLimit": "processes"}
 
 
-class DockerBackend:
+class DockerBackend(Backend):
+    _engine: Engine
+    _monitor: Monitor
     _recipes: Recipes
     _keeper: Container
     _volumes: dict[str, Any]
@@ -50,7 +52,7 @@ class DockerBackend:
         self._layers: list[Path] = []
         self._spec = spec
         self._listener = listener
-        self._link: tuple[Engine, Monitor] | None = None
+        self._connected = False
         self._containers: list[Container] = []
         self._workers: dict[bool, Container] = {}
         """By whether they are read-only."""
@@ -62,8 +64,9 @@ class DockerBackend:
         self._chores = Chores()
 
     async def start(self, view: View) -> BackendSetup:
-        engine, sandbox = await Engine.connect(), secrets.token_hex(8)
-        self._link = engine, Monitor(engine, sandbox, self._listener)
+        engine, sandbox = await asyncio.to_thread(Engine.connect), secrets.token_hex(8)
+        self._engine, self._monitor = engine, Monitor(engine, sandbox, self._listener)
+        self._connected = True
         if swept := await engine.call("list containers", sweep):
             self._listener.noticed(
                 f"Removed {count(swept, 'container')} that an earlier cockpit left.", "info"
@@ -155,9 +158,6 @@ class DockerBackend:
     async def listeners(self, pids: Collection[int]) -> list[tcp_table.TcpSocket]:
         return tcp_table.listeners(b"".join(await self._keeper.ask("sockets")))
 
-    async def excess(self, processes: Sequence[Process]) -> Excess | None:
-        return None
-
     def sample(self, processes: Sequence[Process], of_commands: Sequence[Process]) -> Sample:
         return self._monitor.total()
 
@@ -178,7 +178,7 @@ class DockerBackend:
         await to_the_end(self._remove(self._containers))
 
     async def close(self) -> None:
-        if self._link:
+        if self._connected:
             await self._chores.finish()
             await self._monitor.close()
             await self.abandon()
@@ -186,16 +186,6 @@ class DockerBackend:
                 await self.clear(folder)
             await self._chores.finish()
             await asyncio.to_thread(self._engine.api.close)
-
-    @property
-    def _engine(self) -> Engine:
-        assert self._link
-        return self._link[0]
-
-    @property
-    def _monitor(self) -> Monitor:
-        assert self._link
-        return self._link[1]
 
     async def _run(self, recipe: Callable[[], Recipe], made: list[Container]) -> None:
         """Appends to `made` even when cancelled, so that the container is never lost from sight."""

@@ -30,12 +30,8 @@ class Engine:
         api.hooks["response"].append(lambda response, **_: setattr(_latest, "response", response))
 
     @classmethod
-    async def connect(cls) -> "Engine":
-        """To the engine that DOCKER_HOST names, or else the current Docker context."""
-        return await asyncio.to_thread(cls._connect)
-
-    @classmethod
-    def _connect(cls) -> "Engine":
+    def connect(cls) -> "Engine":
+        """To the engine that DOCKER_HOST names, or else the current Docker context. Blocks."""
         try:
             api = docker.from_env(timeout=_GREETING_SECONDS).api
             api.timeout = _CALL_SECONDS

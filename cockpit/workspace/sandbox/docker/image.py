@@ -7,6 +7,7 @@ import os
 import tarfile
 import threading
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,17 +25,18 @@ _DOCKERFILE = Path(__file__).with_name("Dockerfile").read_bytes()
 async def ensure_image(engine: Engine, spec: SandboxSpec, listener: SandboxListener) -> str:
     if image := spec.image:
         if not await engine.call(f"look for the image {image}", lambda api: _identity(api, image)):
-            failure = await _follow(f"Pulling {image}", lambda: _pull(engine.api, image), listener)
-            if failure:
+            pull = partial(engine.api.pull, image, stream=True, decode=True)
+            if failure := await _follow(f"Pulling {image}", pull, listener):
                 raise SandboxError(f"The image {image} cannot be pulled ({failure}).", "Correct --image.")
         return image
     base = spec.base_image or os.environ.get("COCKPIT_BASE_IMAGE") or DEFAULT_BASE
     tag = f"agent-cockpit-sandbox:{hashlib.sha256(base.encode() + _DOCKERFILE).hexdigest()[:12]}"
     if not await engine.call("look for the image", lambda api: _identity(api, tag)):
-        failure = await _follow(
-            "Building the sandbox's image", lambda: _build(engine.api, tag, base), listener
+        file, arguments = io.BytesIO(_DOCKERFILE), {"BASE": base}
+        build = partial(
+            engine.api.build, fileobj=file, tag=tag, buildargs=arguments, forcerm=True, decode=True
         )
-        if failure:
+        if failure := await _follow("Building the sandbox's image", build, listener):
             raise SandboxError(
                 f"The sandbox's image cannot be built on {base} ({failure}).",
                 "Check the network, or set base_image or --image to an image that the engine has.",
@@ -62,16 +64,6 @@ def _identity(api: docker.APIClient, image: str) -> str | None:
         return str(api.inspect_image(image)["Id"])  # type: ignore[no-untyped-call]
     except ImageNotFound:
         return None
-
-
-def _pull(api: docker.APIClient, image: str) -> Iterator[dict[str, Any]]:
-    yield from api.pull(image, stream=True, decode=True)
-
-
-def _build(api: docker.APIClient, tag: str, base: str) -> Iterator[dict[str, Any]]:
-    yield from api.build(
-        fileobj=io.BytesIO(_DOCKERFILE), tag=tag, buildargs={"BASE": base}, forcerm=True, decode=True
-    )
 
 
 async def _follow(title: str, work: Callable[[], Iterator[dict[str, Any]]], listener: SandboxListener) -> str:

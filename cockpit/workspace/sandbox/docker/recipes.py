@@ -19,8 +19,7 @@ from typing import Any
 from docker.types import DriverConfig, LogConfig, Mount
 
 from cockpit.workspace.sandbox import environment
-from cockpit.workspace.sandbox.backend import Layout
-from cockpit.workspace.sandbox.base import PLUMBING, SandboxError, SandboxSpec
+from cockpit.workspace.sandbox.base import PLUMBING, Layout, SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.docker.engine import Engine
 from cockpit.workspace.sandbox.docker.helper import SOCKET
 from cockpit.workspace.sandbox.docker.leftovers import OWNER, ROLE, SANDBOX, owner_label

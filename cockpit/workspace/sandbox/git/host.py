@@ -5,11 +5,12 @@ that reads the index or the working tree can start a filter or a file monitor.
 """
 
 import os
-import shutil
 import subprocess
 from pathlib import Path
 
 from cockpit.protocol.errors import CockpitError
+from cockpit.workspace.sandbox.environment import trusted_program
+from cockpit.workspace.sandbox.git.config import Setting, parse_listing
 
 # An included config file can be a FIFO.
 _SECONDS = 5
@@ -21,10 +22,7 @@ class GitError(CockpitError):
 
 
 def host_git(workspace: Path) -> str | None:
-    """Never one from the workspace, whose programs the agent can replace."""
-    folders = (Path(entry) for entry in os.get_exec_path() if os.path.isabs(entry))
-    trusted = [str(folder) for folder in folders if not folder.resolve().is_relative_to(workspace)]
-    return shutil.which("git", path=":".join(trusted))
+    return trusted_program("git", workspace, os.get_exec_path())
 
 
 def ask_git(workspace: Path, *arguments: str, folder: Path | None = None, stdin: bytes = b"") -> bytes:
@@ -51,3 +49,9 @@ def ask_git(workspace: Path, *arguments: str, folder: Path | None = None, stdin:
         said = result.stderr.decode(errors="replace").strip().partition("\n")[0]
         raise GitError(said.removeprefix("fatal: ").removeprefix("error: "))
     return result.stdout
+
+
+def settings_in(workspace: Path, content: bytes = b"", file: Path | str = "-") -> list[Setting]:
+    """Of a config's text, or else of a file, as git reads them. No include is followed."""
+    options = ("config", "--file", str(file), "--list", "--null", "--no-includes")
+    return parse_listing(ask_git(workspace, *options, folder=Path("/"), stdin=content))

@@ -9,6 +9,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -20,7 +21,7 @@ from cockpit.workspace.sandbox.git.config import (
     render,
     without_credentials,
 )
-from cockpit.workspace.sandbox.git.host import GitError, ask_git
+from cockpit.workspace.sandbox.git.host import GitError, ask_git, settings_in
 from cockpit.workspace.sandbox.git.user_config import UserGit, broken_like
 from cockpit.workspace.sandbox.git_index import read_plain_file
 
@@ -54,7 +55,7 @@ class PrivateConfig:
         if original == self._original:
             return
         try:
-            settings = self._user_git.parse(original)
+            settings = settings_in(self._workspace, original)
             cleaned = self._user_git.cleaned(settings, self.real.parent, own=False)
             # A comment can hold a token too.
             as_it_is = cleaned == settings and not mentions_a_credential(os.fsdecode(original))
@@ -104,7 +105,7 @@ class PrivateConfig:
 
     def _merged(self, copy: Path) -> Merge:
         edited, is_probed = read_plain_file(copy), bool(os.lstat(copy).st_mode & 0o111)
-        parse, original = self._user_git.parse, read_plain_file(self.real)
+        parse, original = partial(settings_in, self._workspace), read_plain_file(self.real)
         before, after = _by_key(parse(self.issued)), _by_key(parse(edited))
         changed = [key for key in {**before, **after} if before[key] != after[key]]
         # `git init` tries chmod on the config to learn this, and a symlink or a mount gives the wrong answer.

@@ -15,7 +15,7 @@ from typing import NamedTuple
 from cockpit.policy.steering import GIT_CONFIG, GIT_PROGRAM, HOOK, NAMES, Steering
 from cockpit.system.symlinks import resolve
 from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, is_command, parse_listing
-from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git
+from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git, settings_in
 
 _TOP = re.compile(r"\$\(git rev-parse --show-toplevel\)|\$\{?PWD\}?")
 _RUNS_ITS_ARGUMENT = re.compile(
@@ -87,15 +87,8 @@ class GitSteering:
 
         if not any(os.path.lexists(each / ".git") for each in (folder, *folder.parents)):
             return
-        places = (
-            "--show-toplevel",
-            "--git-path",
-            "hooks",
-            "--git-path",
-            "config",
-            "--git-path",
-            "config.worktree",
-        )
+        places = ["--show-toplevel"]
+        places += [word for name in ("hooks", "config", "config.worktree") for word in ("--git-path", name)]
         lines = os.fsdecode(ask("rev-parse", *places)).removesuffix("\n").split("\n")
         if len(lines) != 4:
             raise GitError(f"the path of the repository at {folder} has a line break")
@@ -115,18 +108,13 @@ class GitSteering:
                 if (real := Path(os.path.realpath(path))) not in included and len(included) < _MOST_INCLUDES:
                     included.add(real)
                     files.append(path)
-                    settings += [(path, setting) for setting in self._read(path)]
+                    more = settings_in(self._workspace, file=path) if path.is_file() else []
+                    settings += [(path, setting) for setting in more]
             elif value and key == "core.hookspath":
                 yield top / os.path.expanduser(value), HOOK
             else:
                 yield from ((top / program, GIT_PROGRAM) for program in _programs(Setting(key, value)))
         yield from ((path, GIT_CONFIG) for path in dict.fromkeys(files) if path.name != ".git")
-
-    def _read(self, path: Path) -> list[Setting]:
-        if not path.is_file():
-            return []
-        options = ("config", "--file", str(path), "--list", "--null", "--no-includes")
-        return parse_listing(ask_git(self._workspace, *options, folder=Path("/")))
 
     def _linked_names(self) -> Iterator[tuple[Path, str]]:
         """An editor follows `.vscode` to wherever it leads."""

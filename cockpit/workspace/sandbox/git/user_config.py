@@ -12,7 +12,7 @@ from pathlib import Path
 from cockpit.config.secrets import is_secret_path
 from cockpit.workspace.sandbox.base import PLUMBING, SandboxSpec
 from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, parse_listing, render, without_credentials
-from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git
+from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git, settings_in
 from cockpit.workspace.sandbox.git_index import read_plain_file
 
 FOLDER = f"{PLUMBING}/git"
@@ -53,7 +53,6 @@ _NAMED_FILES = {
     "core.excludesfile": "ignore|exclude",
 }
 """A repository's own config may be a stranger's, so what it names must also look like such a file."""
-_LIST_STDIN = ("config", "--file", "-", "--list", "--null", "--no-includes")
 _DEEPEST_INCLUDE = 10
 _LARGEST_BLANK = 1024**2
 _NO_GIT = "Git is not installed on this machine, so `.git/config` cannot be checked for credentials."
@@ -116,10 +115,6 @@ class UserGit:
                 continue
             cleaned.append(Setting(key, value))
         return cleaned
-
-    def parse(self, content: bytes) -> list[Setting]:
-        listing = ask_git(self._workspace, *_LIST_STDIN, folder=Path("/"), stdin=content)
-        return parse_listing(listing)
 
     def ignore(self, hidden: Collection[Path]) -> None:
         """Beside the user's rules, keeps git from committing a mask, which would replace the hidden file."""
@@ -209,7 +204,7 @@ class UserGit:
             # The user's own config may well keep their tokens apart, in a file with a secret's name.
             readable = own or not is_secret_path(str(real), str(Path.home()))
             try:
-                settings = self.parse(read_plain_file(real) if readable else b"")
+                settings = settings_in(self._workspace, read_plain_file(real) if readable else b"")
                 self._note(real, settings)
                 content = render(self.cleaned(settings, path.parent, own=own, depth=depth))
             except GitError as error:

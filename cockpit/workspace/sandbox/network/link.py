@@ -9,8 +9,7 @@ from contextlib import suppress
 from cockpit.workspace.sandbox.backend import Backend
 from cockpit.workspace.sandbox.base import RunRequest, SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.network.namespace import Namespace, family_of
-from cockpit.workspace.sandbox.network.plain_tcp import PlainTcp
-from cockpit.workspace.sandbox.network.senders import Senders
+from cockpit.workspace.sandbox.network.plain_tcp import PlainTcp, Senders
 from cockpit.workspace.sandbox.network.tcp_table import ports_at
 from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK, PROXY_PORT, proxy_variables
 from cockpit.workspace.sandbox.proxy.routes import Streams, describe

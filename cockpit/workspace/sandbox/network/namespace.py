@@ -8,30 +8,18 @@ import asyncio
 import json
 import os
 import socket
-from collections.abc import Collection
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from cockpit.system.processes import tag_in
 from cockpit.system.tasks import within
+from cockpit.workspace.sandbox.backend import Backend
 from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.channel import readable
-from cockpit.workspace.sandbox.network.tcp_table import SocketAddress, TcpSocket
+from cockpit.workspace.sandbox.network.tcp_table import SocketAddress
 
 _ANSWER_SECONDS = 5
 _IP_FREEBIND = 15
-
-
-class NetworkBackend(Protocol):
-    @property
-    def network_id(self) -> object:
-        """Changes when the sandbox is replaced. None if its commands are in this machine's network."""
-
-    async def open_helper(self, *, routing: bool) -> socket.socket:
-        """A connection to a new helper. Only one for `routing` need be able to add a route."""
-
-    async def listeners(self, pids: Collection[int]) -> list[TcpSocket]:
-        """Those of these processes at least, and none from outside the sandbox."""
 
 
 def family_of(address: str) -> socket.AddressFamily:
@@ -41,7 +29,7 @@ def family_of(address: str) -> socket.AddressFamily:
 class Namespace:
     """The helper starts when it is first needed, and again if it has died."""
 
-    def __init__(self, backend: NetworkBackend) -> None:
+    def __init__(self, backend: Backend) -> None:
         self._backend = backend
         self._helper: socket.socket | None = None
         self._helper_of: object = None

@@ -9,6 +9,7 @@ from functools import partial
 from ipaddress import ip_address
 from typing import NamedTuple
 
+from cockpit.system.descriptors import closed_after
 from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK
 
 SocketAddress = tuple[str, int]
@@ -44,14 +45,10 @@ def listeners_of(proc: int, pid: str, holders: Collection[int]) -> list[TcpSocke
     """Those in the network of `pid` that one of the `holders` has open."""
     held = set()
     for holder in holders:
-        with suppress(OSError):
-            folder = os.open(f"{holder}/fd", os.O_RDONLY, dir_fd=proc)
-            try:
-                for descriptor in os.listdir(folder):
-                    with suppress(OSError):
-                        held.add(os.readlink(descriptor, dir_fd=folder))
-            finally:
-                os.close(folder)
+        with suppress(OSError), closed_after(os.open(f"{holder}/fd", os.O_RDONLY, dir_fd=proc)) as folder:
+            for descriptor in os.listdir(folder):
+                with suppress(OSError):
+                    held.add(os.readlink(descriptor, dir_fd=folder))
     if not any(name.startswith("socket:") for name in held):
         return []
     return [found for found in listeners(read_table(proc, pid)) if f"socket:[{found.inode}]" in held]
@@ -59,14 +56,9 @@ def listeners_of(proc: int, pid: str, holders: Collection[int]) -> list[TcpSocke
 
 def machine_listeners(holders: Collection[int] | None = None) -> list[TcpSocket]:
     """This machine's, or only those of some of its processes. Empty where there is no /proc."""
-    try:
-        proc = os.open("/proc", os.O_RDONLY)
-    except FileNotFoundError:
-        return []
-    try:
+    with suppress(FileNotFoundError), closed_after(os.open("/proc", os.O_RDONLY)) as proc:
         return listeners(read_table(proc, "self")) if holders is None else listeners_of(proc, "self", holders)
-    finally:
-        os.close(proc)
+    return []
 
 
 def _address(digits: bytes) -> str:

@@ -13,9 +13,9 @@ from cockpit.policy.steering import HOOK, Steering
 from cockpit.protocol.values import Change, ChangeGroup, ChangeKind, UndoStep
 from cockpit.workspace.entries import Entry, renames, same, same_contents, spell, top_down
 from cockpit.workspace.places import cache_root, git_root, is_cache, is_git_internal
+from cockpit.workspace.sandbox.git_index import is_git_index, stage_the_same
 from cockpit.workspace.snapshots.changes.build_output import BuildOutput
 from cockpit.workspace.snapshots.changes.diffs import FileDiff, unified
-from cockpit.workspace.snapshots.changes.gitindex import is_git_index, stage_the_same
 from cockpit.workspace.snapshots.changes.steering import (
     is_git_config,
     is_harmless_config_change,

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from cockpit.policy.steering import GIT_CONFIG, GIT_POINTER, Steering
 from cockpit.protocol.values import Change
-from cockpit.workspace.sandbox.git.config import is_harmless, parse_listing
-from cockpit.workspace.sandbox.git.host import GitError, ask_git
+from cockpit.workspace.sandbox.git.config import is_harmless
+from cockpit.workspace.sandbox.git.host import GitError, settings_in
 
 _NEW_REPOSITORY = re.compile(
     r"core\.(?:repositoryformatversion|bare|symlinks|worktree)|extensions\.(?:objectformat|refstorage)"
@@ -22,12 +22,8 @@ def is_git_config(path: str) -> bool:
 
 def is_harmless_config_change(workspace: Path, old: bytes | None, new: bytes) -> bool:
     """Git reads both versions, so that no spelling can mean one thing here and another there."""
-    listing = ("config", "--file", "-", "--list", "--null", "--no-includes")
     try:
-        before, after = (
-            parse_listing(ask_git(workspace, *listing, folder=Path("/"), stdin=text)) if text else []
-            for text in (old, new)
-        )
+        before, after = (settings_in(workspace, text) if text else [] for text in (old, new))
     except GitError:
         return False
     # In their order, since the last of two settings wins.

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from cockpit.workspace.cursor import GitData, is_outside
 from cockpit.workspace.entries import Entry, Tree, Updates, ancestors, is_folder, same, split
-from cockpit.workspace.snapshots.changes.gitindex import is_git_index, stage_the_same, staged_in
+from cockpit.workspace.sandbox.git_index import is_git_index, stage_the_same, staged_in
 from cockpit.workspace.snapshots.history import Delta, Observed
 
 Reader = Callable[[Entry | None], bytes | None]
