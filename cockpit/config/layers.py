@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from cockpit.config.globs import is_valid_glob
-from cockpit.config.ports import port_mapping
+from cockpit.config.quantities import port_mapping
 from cockpit.config.schema import convert, name_of
+from cockpit.config.secrets import is_valid_glob
 from cockpit.config.settings import Settings
 from cockpit.config.toml_file import parse_toml, read_bytes
 from cockpit.config.trust import is_trusted
@@ -77,18 +77,18 @@ def workspace_as_typed(options: Mapping[str, object]) -> Path:
 
 
 def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) -> dict[str, Any]:
-    values = {key: getattr(settings, key) for key in data}
+    values, origin = {key: getattr(settings, key) for key in data}, str(file) if file else None
     for key, value in values.items():
         for text in value if isinstance(value, tuple) else (value,):
             if isinstance(text, str):
-                _check_text(key, text, str(file) if file else None)
+                _check_text(key, text, origin)
     for index, rule in enumerate(settings.rules):
         # As copied from a web page. A deny rule with one would never match, and look as if it did.
         if re.search(r"(?![ \t\n])[\s\u200b\ufeff]", rule.command):
-            place = name_of(f"rules[{index}].command", str(file) if file else None)
+            place = name_of(f"rules[{index}].command", origin)
             raise UsageError(f"{place} has an unusual space: {rule.command!r}. Retype it.")
     if "publish" in values:
-        values["publish"] = tuple(_mapping(entry, str(file) if file else None) for entry in settings.publish)
+        values["publish"] = tuple(_mapping(entry, origin) for entry in settings.publish)
     folder = absolute(file).parent if file else None
     for key in values.keys() & {"workspace", "log"}:
         values[key] = str(absolute(values[key], folder))

@@ -50,7 +50,7 @@ def load_settings(
 ) -> Loaded:
     """`options` has the settings' names as keys; None means not given, and numbers may be text.
 
-    A task's own workspace is named where it lies: `engine.task_launch` puts a copy in its place.
+    A task's own workspace is named where it lies: `task_launch` puts a copy in its place.
     """
     top = [*([file_layer(config_file)] if config_file else []), options_layer(options)]
     user = [file_layer(path)] if os.path.lexists(path := user_config_file()) else []

@@ -1,4 +1,4 @@
-"""Sizes and durations as people type them."""
+"""Sizes, durations and ports as people type them."""
 
 import re
 
@@ -17,6 +17,7 @@ _SECONDS = {
     **dict.fromkeys(("w", "week", "weeks"), 604800),
 }
 _LONGEST = 40
+_MAPPING = re.compile(r"(?:([0-9]{1,5}):)?([0-9]{1,5})")
 
 
 def parse_size(text: str) -> int | None:
@@ -33,3 +34,14 @@ def parse_duration(text: str) -> float | None:
     if not found or found[2] not in _SECONDS or len(text) > _LONGEST:
         return None
     return float(found[1]) * _SECONDS[found[2]]
+
+
+def port_mapping(entry: int | str) -> tuple[int, int]:
+    """Of `PORT` or `HOST_PORT:PORT`: the port on this machine, then the sandbox's. Raises ValueError."""
+    found = _MAPPING.fullmatch(str(entry).strip())
+    if not found:
+        raise ValueError(entry)
+    ports = int(found[1] or found[2]), int(found[2])
+    if not all(0 < port < 65536 for port in ports):
+        raise ValueError(entry)
+    return ports

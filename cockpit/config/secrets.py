@@ -9,8 +9,7 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from fnmatch import translate
-
-from cockpit.config.globs import as_gitignore, is_showing, matcher
+from functools import lru_cache
 
 
 def _any_of(patterns: str) -> re.Pattern[str]:
@@ -155,7 +154,7 @@ class Secrets:
     """A workspace's secrets: what the names say, and what a survey found. Paths are relative to it."""
 
     globs: tuple[str, ...] = ()
-    """The setting `hide`."""
+    """The setting `hide`, which follows the rules of a .gitignore."""
     hidden: frozenset[str] = frozenset()
     """What a sandbox masks."""
     exposed: frozenset[str] = frozenset()
@@ -191,17 +190,17 @@ class Secrets:
 
     def may_show_inside(self, folder: str) -> bool:
         """A quick test that spares a walk: a glob that starts with a slash and leads elsewhere cannot."""
-        showing = (as_gitignore(glob)[1:] for glob in self.globs if is_showing(glob))
+        showing = (_as_gitignore(glob)[1:] for glob in self.globs if is_showing(glob))
         plain = (re.split(r"[\\*?\[]", glob)[0] if glob.startswith("/") else "/" for glob in showing)
         return any(f"/{folder}/".startswith(start) or start.startswith(f"/{folder}/") for start in plain)
 
     def setting_for(self, path: str, *, is_folder: bool = False) -> bool | None:
         """True if `hide` hides the path, False if it shows it. The last glob that matches decides."""
-        return matcher(self.globs)(path + "/" * is_folder) if self.globs and path != "." else None
+        return _matcher(self.globs)(path + "/" * is_folder) if self.globs and path != "." else None
 
     def spelled_out(self) -> list[str]:
         """Each glob that hides, taken as a plain path."""
-        plain = (as_gitignore(glob).strip("/") for glob in self.globs if not is_showing(glob))
+        plain = (_as_gitignore(glob).strip("/") for glob in self.globs if not is_showing(glob))
         return [path for path in plain if path and ".." not in path.split("/")]
 
     def showing(self, path: str) -> tuple[str, ...]:
@@ -217,3 +216,35 @@ def _upwards(path: str) -> Iterator[str]:
     while path:
         yield path
         path = path.rpartition("/")[0]
+
+
+def is_showing(glob: str) -> bool:
+    return glob.lstrip().startswith("!")
+
+
+def is_valid_glob(glob: str) -> bool:
+    try:
+        _matcher((glob,))
+    except (ValueError, re.error):
+        return False
+    return True
+
+
+def _as_gitignore(glob: str) -> str:
+    """`./a` is `/a`, `a/**` is the folder itself, and `#` starts no comment."""
+    if is_showing(glob):
+        return "!" + _as_gitignore(glob.lstrip()[1:])
+    glob = re.sub(r"^(?:\./+)+", "/", re.sub(r"/(?:\.?/)+", "/", glob))
+    if glob in (".", "/"):
+        return "*"
+    if glob.endswith("/**"):
+        return "/" + glob.removesuffix("**").lstrip("/")
+    return f"\\{glob}" if glob.startswith("#") else glob
+
+
+@lru_cache(maxsize=32)
+def _matcher(globs: tuple[str, ...]) -> Callable[[str], bool | None]:
+    from pathspec import PathSpec  # 30 ms to import, and most workspaces set no `hide`.
+
+    spec = PathSpec.from_lines("gitignore", map(_as_gitignore, globs))
+    return lambda path: spec.check_file(path).include

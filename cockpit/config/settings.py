@@ -8,15 +8,36 @@ from msgspec import Meta
 from cockpit.config.quantities import GB, KB, MB
 from cockpit.config.rules import Rule
 from cockpit.config.schema import DURATION, SIZE
-from cockpit.config.steps import Tool
 from cockpit.protocol.values import Mode, Network
-
-__all__ = ["GB", "MB", "Price", "Settings"]
 
 Count = Annotated[int, Meta(gt=0)]
 Dollars = Annotated[float, Meta(ge=0)]
 Seconds = Annotated[float, Meta(gt=0, extra=DURATION)]
 Size = Annotated[int, Meta(ge=KB, extra=SIZE)]
+
+
+class Parameter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    type: Literal["string", "integer", "number", "boolean"] = "string"
+    description: str = ""
+    choices: tuple[str, ...] = ()
+
+
+class Step(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    name: str
+    command: str
+    """A template in which `{name}` stands for a parameter, always as one argument."""
+    description: str = ""
+    parameters: dict[str, Parameter] = {}
+    requires: tuple[str, ...] = ()
+    ask: bool = False
+
+
+class Tool(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """A named tool with declared steps."""
+
+    name: str
+    steps: tuple[Step, ...]
+    description: str = ""
 
 
 class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

@@ -10,8 +10,8 @@ from typing import Any, Literal
 
 import msgspec
 
-from cockpit.config.globs import is_showing
 from cockpit.config.rules import Rule
+from cockpit.config.secrets import is_showing
 from cockpit.config.toml_file import read_toml, rewriting, write_toml
 from cockpit.system.paths import config_dir
 

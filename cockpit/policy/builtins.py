@@ -1,16 +1,15 @@
-"""One simple command: its assignments, and the builtins that change the shell itself."""
+"""One simple command: its assignments, its redirects, and the builtins that change the shell itself."""
 
 import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from cockpit.policy.denials import overwriting
 from cockpit.policy.dispatch import run_program
 from cockpit.policy.expansion import Expander, Interpreter, array_of
 from cockpit.policy.invocation import Invocation
-from cockpit.policy.options import parse_options
-from cockpit.policy.paths import Paths
-from cockpit.policy.programs import program_named
-from cockpit.policy.redirects import open_redirects
+from cockpit.policy.paths import Paths, is_harmless_device
+from cockpit.policy.programs import parse_options, program_named
 from cockpit.policy.syntax import Simple, Text, Word
 from cockpit.policy.values import (
     ANYTHING,
@@ -20,8 +19,9 @@ from cockpit.policy.values import (
     NUMBER,
     Argument,
     Arguments,
+    Flow,
     Part,
-    Shell,
+    ShellState,
     absolute,
     shown,
 )
@@ -31,16 +31,10 @@ _ASSIGNMENT = re.compile(r"([A-Za-z_][A-Za-z0-9_]*)(\+?)=")
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _SHELL_OPTION = re.compile(r"[-+][euxvEo]+|pipefail|errexit|nounset|xtrace|errtrace")
 _DECLARERS = ("export", "declare", "typeset", "local", "readonly")
+_DESCRIPTOR = re.compile(r"[0-9]+-?|-")
 
 
-class Outcome(NamedTuple):
-    succeeded: tuple[Shell, ...]
-    failed: tuple[Shell, ...]
-    printed: str = ""
-    jumps: bool = False
-
-
-def run_simple(simple: Simple, shell: Shell, stdin: str, interpreter: Interpreter) -> Outcome:
+def run_simple(simple: Simple, shell: ShellState, stdin: str, interpreter: Interpreter) -> Flow:
     expander = Expander(interpreter, shell, simple.source)
     count = next((i for i, word in enumerate(simple.words) if not _assignment_in(word)), len(simple.words))
     arguments = _expanded(simple.words[count:], expander)
@@ -56,7 +50,7 @@ def run_simple(simple: Simple, shell: Shell, stdin: str, interpreter: Interprete
         if (variable, name) != ("IFS", "read"):
             expander.shell = assign(variable, value, expander)
     if not arguments:
-        return Outcome((expander.shell,), (expander.shell,), ANYTHING if simple.redirects else "")
+        return Flow((expander.shell,), (expander.shell,), ANYTHING if simple.redirects else "")
     environment, expander.shell = expander.shell.variables - shell.variables, shell
     if builtin := _BUILTINS.get(name):
         part = Part(simple.source, (tuple(value.text for value in arguments),), plumbing=True)
@@ -65,12 +59,10 @@ def run_simple(simple: Simple, shell: Shell, stdin: str, interpreter: Interprete
     call = Invocation(arguments, shell, stdin, simple.source, interpreter, run_program, environment)
     printed = run_program(call)
     diverted = any(re.match(r"1?>|&>|2>&1", redirect.source.text) for redirect in simple.redirects)
-    return Outcome(
-        (shell,), (shell,), ANYTHING if diverted and printed not in (LISTED, EVERYTHING) else printed
-    )
+    return Flow((shell,), (shell,), ANYTHING if diverted and printed not in (LISTED, EVERYTHING) else printed)
 
 
-def assign(name: str, value: Argument, expander: Expander) -> Shell:
+def assign(name: str, value: Argument, expander: Expander) -> ShellState:
     if not _IDENTIFIER.fullmatch(name):
         expander.doubt("a variable's name that is not plain can run commands", evaluates=True)
     elif steers_programs(name, value.text):
@@ -118,11 +110,11 @@ class _Call(NamedTuple):
     stdin: str
     paths: Paths
 
-    def done(self, printed: str = "") -> Outcome:
-        return Outcome((self.expander.shell,), (self.expander.shell,), printed)
+    def done(self, printed: str = "") -> Flow:
+        return Flow((self.expander.shell,), (self.expander.shell,), printed)
 
 
-def _change_folder(call: _Call) -> Outcome:
+def _change_folder(call: _Call) -> Flow:
     shell, name = call.expander.shell, call.arguments[0].text
     operands = [value for value in call.arguments[1:] if not re.fullmatch(r"-[LPe-]", value.text)]
     target = operands[0] if operands else Argument(call.paths.place.home if name == "cd" else "-")
@@ -130,10 +122,10 @@ def _change_folder(call: _Call) -> Outcome:
         target = shell.get("OLDPWD") or Argument(ANYTHING) if name == "cd" else Argument(ANYTHING)
     call.paths.inspect(call.part, [target], shell.cwd, "names")
     moved = shell.set("OLDPWD", Argument(shell.cwd))._replace(cwd=absolute(target.text, shell.cwd))
-    return Outcome((moved,), (shell,))
+    return Flow((moved,), (shell,), "")
 
 
-def _declare(call: _Call) -> Outcome:
+def _declare(call: _Call) -> Flow:
     name = call.arguments[0].text
     options = parse_options(call.arguments[1:], program_named(name))
     if not options.operands or options.has({"-p"}):
@@ -154,13 +146,13 @@ def _declare(call: _Call) -> Outcome:
     return call.done()
 
 
-def _unset(call: _Call) -> Outcome:
+def _unset(call: _Call) -> Flow:
     for operand in parse_options(call.arguments[1:], program_named("unset")).operands:
         call.expander.shell = assign(operand.text, Argument(""), call.expander)
     return call.done()
 
 
-def _read(call: _Call) -> Outcome:
+def _read(call: _Call) -> Flow:
     options = parse_options(call.arguments[1:], program_named(call.arguments[0].text))
     if options.has({"-C"}):
         call.part.concern = "-C runs a command for each line"
@@ -173,7 +165,7 @@ def _read(call: _Call) -> Outcome:
     return call.done()
 
 
-def _set(call: _Call) -> Outcome:
+def _set(call: _Call) -> Flow:
     if len(call.arguments) == 1:
         call.part.secret = "the environment"
     elif not all(_SHELL_OPTION.fullmatch(value.text) for value in call.arguments[1:]):
@@ -181,7 +173,7 @@ def _set(call: _Call) -> Outcome:
     return call.done(ANYTHING)
 
 
-def _test(call: _Call) -> Outcome:
+def _test(call: _Call) -> Flow:
     texts = [value.text for value in call.arguments]
     for index, (text, following) in enumerate(zip(texts, call.arguments[1:], strict=False)):
         if text in ("-v", "-R") and not _IDENTIFIER.fullmatch(following.text):
@@ -194,19 +186,19 @@ def _test(call: _Call) -> Outcome:
     return call.done()
 
 
-def _wait(call: _Call) -> Outcome:
+def _wait(call: _Call) -> Flow:
     if any(re.match(rf"-\w*p|{ANYTHING}", value.text) for value in call.arguments):
         call.part.concern = "wait -p sets a variable"
     return call.done()
 
 
-def _let(call: _Call) -> Outcome:
+def _let(call: _Call) -> Flow:
     for value in call.arguments[1:]:
         call.expander.calculate(value.text.replace(NUMBER, "0"))
     return call.done()
 
 
-_BUILTINS: dict[str, Callable[[_Call], Outcome]] = {
+_BUILTINS: dict[str, Callable[[_Call], Flow]] = {
     **dict.fromkeys(("cd", "pushd", "popd"), _change_folder),
     **dict.fromkeys(_DECLARERS, _declare),
     **dict.fromkeys(("read", "mapfile", "readarray"), _read),
@@ -214,8 +206,42 @@ _BUILTINS: dict[str, Callable[[_Call], Outcome]] = {
     **dict.fromkeys(("let", "(("), _let),
     **dict.fromkeys((":", "true", "false", "return"), lambda call: call.done()),
     **dict.fromkeys(("break", "continue"), lambda call: call.done()._replace(jumps=True)),
-    "exit": lambda call: Outcome((), ()),
+    "exit": lambda call: Flow((), (), ""),
     "set": _set,
     "unset": _unset,
     "wait": _wait,
 }
+
+
+def open_redirects(simple: Simple, expander: Expander, stdin: str) -> str:
+    """Notes a part for each file that is opened, and gives what the command's input will hold."""
+    for redirect in simple.redirects:
+        operator = redirect.operator
+        expander.interpreter.budget.spend(20)
+        if operator.startswith("<<"):
+            stdin = expander.text(redirect.target).text
+            continue
+        if operator.startswith("<"):
+            stdin = ANYTHING
+        for target in expander.arguments(redirect.target):
+            if not (operator.endswith("&") and _DESCRIPTOR.fullmatch(target.text)):
+                part = Part(redirect.source, plumbing=True)
+                _open(
+                    part, target, operator not in ("<", "<&"), expander.shell.cwd, expander.interpreter.paths
+                )
+                expander.interpreter.note(part)
+    return stdin
+
+
+def _open(part: Part, target: Argument, writes: bool, cwd: str, paths: Paths) -> None:
+    path = absolute(target.text, cwd)
+    if is_harmless_device(path):
+        return
+    part.spellings = ((">" if writes else "<", paths.relative(path)),)
+    paths.inspect(part, [target], cwd, "contents")
+    if path.startswith(("/dev/tcp/", "/dev/udp/")):
+        part.concern = "a redirect opens a network connection"
+    elif writes:
+        part.concern = f"a redirect writes to {shown(target.text)}"
+        part.denial = overwriting(path)
+        paths.note_writes(part, [target], cwd)

@@ -1,11 +1,10 @@
-"""Commands that wreck a machine, by their nature or because of what they are aimed at."""
+"""Commands that destroy a machine, by their nature or because of what they are aimed at."""
 
 import re
 from collections.abc import Iterable
 
-from cockpit.policy.options import Options
 from cockpit.policy.paths import DISK, glob_matches
-from cockpit.policy.programs import Program, flags
+from cockpit.policy.programs import Options, Program, flags
 from cockpit.policy.values import EVERYTHING, Argument, Arguments, Place, absolute, shown
 
 _VITAL_FILE = re.compile(
@@ -23,7 +22,7 @@ _RECURSIVE = {"-r", "-R", "--recursive"}
 
 def overwriting(path: str) -> str:
     if DISK.fullmatch(path) or _VITAL_FILE.fullmatch(path):
-        return f"writing to {shown(path)} would wreck the machine"
+        return f"writing to {shown(path)} would destroy the machine"
     return ""
 
 
@@ -42,20 +41,20 @@ def vital_folder(targets: Iterable[Argument], cwd: str, place: Place) -> str:
 
 
 def denial_for(name: str, program: Program, options: Options, cwd: str, place: Place) -> str:
-    """Why a run that is not a read would wreck the machine, or nothing."""
+    """Why a run that is not a read would destroy the machine, or nothing."""
     if program.denied:
         operands = [value.text for value in options.operands]
         on_images = operands and all(text.endswith((".img", ".raw", ".ext4")) for text in operands)
         return "" if on_images or options.has(flags(program.unless)) else f"{name} {program.denied}"
     if flag := options.resembling(flags(program.denied_with)):
-        return f"{name} {flag} can wreck the machine"
+        return f"{name} {flag} can destroy the machine"
     if program.harms == "processes":
         return f"{name} would end every process on the machine" if _ends_everything(name, options) else ""
     folders, files = _targets(program, options)
     # Even without recursion, a glob or a listing reaches every file in a folder.
     sweeping = [value for value in files if value.glob or value.text == EVERYTHING]
     if folder := vital_folder((*folders, *sweeping), cwd, place):
-        return f"{name} would wreck {folder}"
+        return f"{name} would destroy {folder}"
     if program.harms == "permissions":
         return ""
     return next(filter(None, (overwriting(absolute(value.text, cwd)) for value in files)), "")

@@ -4,18 +4,17 @@ import posixpath
 import re
 from collections.abc import Callable
 
-from cockpit.policy import special, wrappers
+from cockpit.policy import special
 from cockpit.policy.denials import denial_for
 from cockpit.policy.invocation import Invocation, by_table, check_flags
-from cockpit.policy.options import parse_options
-from cockpit.policy.programs import UNKNOWN, Program, flags, has_subcommands, program_named
+from cockpit.policy.programs import UNKNOWN, Program, flags, has_subcommands, parse_options, program_named
 from cockpit.policy.values import ANYTHING, Arguments, Part, absolute
 
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/local/bin", "/usr/local/sbin"}
 _VARIANT = re.compile(r"(python|pip)[\d.]+|(mkfs)\.\w+")
 _MODULES = ("pip", "json.tool")
 _SPECIAL: dict[str, Callable[[Invocation, Part, str, Program], str]] = {
-    **dict.fromkeys(("sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "source", "."), wrappers.shell),
+    **dict.fromkeys(("sh", "bash", "dash", "ash", "zsh", "ksh", "fish", "source", "."), special.shell),
     **dict.fromkeys(("echo", "printf"), special.echo),
     "find": special.find,
     "printenv": special.printenv,
@@ -43,7 +42,7 @@ def run_program(call: Invocation) -> str:
     if handler := _SPECIAL.get(name):
         return handler(call, part, name, program)
     if program.wraps is not None:
-        return wrappers.wrapper(call, part, name, program)
+        return special.wrapper(call, part, name, program)
     return _by_subcommand(call, part, name, program, arguments)
 
 
@@ -91,12 +90,11 @@ def _by_subcommand(call: Invocation, part: Part, name: str, program: Program, ar
         found = program_named(subcommand)
         if found is UNKNOWN and (program.bare or program.unless or not program.does):
             break
-        earlier = part.concern
-        check_flags(call, part, name, program, options)
+        doubtful = check_flags(call, part, name, program, options)
         name, arguments = subcommand, options.operands[1:]
         program = Program(does=program.does or UNKNOWN.does) if found is UNKNOWN else found
         # A doubtful flag may run a program of its own, or take the next word, so no rule may skip it.
-        if part.concern == earlier:
+        if not doubtful:
             part.spellings += (_spelling(name.split(" "), arguments),)
             part.subcommand = part.subcommand or name.split(" ")[1]
         if program.wraps is not None:

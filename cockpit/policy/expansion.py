@@ -20,7 +20,7 @@ from cockpit.policy.syntax import (
     Variable,
     Word,
 )
-from cockpit.policy.values import ANYTHING, ITEM, NUMBER, Argument, Part, Shell, is_known
+from cockpit.policy.values import ANYTHING, ITEM, NUMBER, Argument, Part, ShellState, is_known
 from cockpit.policy.variables import steers_programs
 
 MAX_ALTERNATIVES = 256
@@ -40,10 +40,10 @@ class Interpreter(Protocol):
 
     def note(self, part: Part) -> None: ...
 
-    def run_script(self, script: Script, shell: Shell, stdin: str = ANYTHING) -> str:
+    def run_script(self, script: Script, shell: ShellState, stdin: str = ANYTHING) -> str:
         """Notes every part of a script that runs in a subshell, and gives what it prints."""
 
-    def run_text(self, text: str, shell: Shell, source: Snippet, stdin: str) -> str: ...
+    def run_text(self, text: str, shell: ShellState, source: Snippet, stdin: str) -> str: ...
 
 
 @dataclass(slots=True)
@@ -51,7 +51,7 @@ class Expander:
     """Expands the words of one command. Arithmetic can assign, so `shell` may change."""
 
     interpreter: Interpreter
-    shell: Shell
+    shell: ShellState
     source: Snippet
 
     def arguments(self, word: Word) -> list[Argument]:

@@ -4,35 +4,33 @@ Both sides of each branch are taken. A node that is not understood is a part tha
 commands inside it are still noted, so that a deny holds there too.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import cache
-from typing import NamedTuple
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from cockpit.policy.builtins import assign, run_simple
+from cockpit.policy.builtins import assign, open_redirects, run_simple
 from cockpit.policy.expansion import Expander
 from cockpit.policy.outline import read_script
 from cockpit.policy.paths import Paths
-from cockpit.policy.redirects import open_redirects
 from cockpit.policy.syntax import Effort, Script, Simple, Snippet, check_nesting
-from cockpit.policy.values import ANYTHING, EVERYTHING, LISTED, MARKS, Argument, Part, Shell
+from cockpit.policy.values import (
+    ANYTHING,
+    EVERYTHING,
+    LISTED,
+    MARKS,
+    Argument,
+    Flow,
+    Part,
+    Shells,
+    ShellState,
+    agreed,
+    merged,
+    widened,
+)
 
-MAX_SHELLS = 16
 MAX_ITERATIONS = 64
-
-Shells = tuple[Shell, ...]
-
-
-class Flow(NamedTuple):
-    succeeded: Shells
-    failed: Shells
-    printed: str = ANYTHING
-
-    @property
-    def either(self) -> Shells:
-        return _merged(self.succeeded + self.failed)
 
 
 @cache
@@ -46,7 +44,7 @@ def follow(command: str, paths: Paths, parts: list[Part]) -> None:
     script = read_script(command, interpreter.budget)
     if MARKS.search(command):
         script.problem = "it has a code point that is not a character"
-    interpreter.run_script(script, Shell(paths.place.cwd), stdin="")
+    interpreter.run_script(script, ShellState(paths.place.cwd), stdin="")
 
 
 class _Interpreter:
@@ -60,10 +58,10 @@ class _Interpreter:
     def note(self, part: Part) -> None:
         self.parts.append(part)
 
-    def run_text(self, text: str, shell: Shell, source: Snippet, stdin: str) -> str:
+    def run_text(self, text: str, shell: ShellState, source: Snippet, stdin: str) -> str:
         return self.run_script(read_script(text, self.budget, self.depth, source), shell, stdin)
 
-    def run_script(self, script: Script, shell: Shell, stdin: str = ANYTHING) -> str:
+    def run_script(self, script: Script, shell: ShellState, stdin: str = ANYTHING) -> str:
         self.budget.spend(20 + len(script.outline))
         return _Walk(self, script).run(shell, stdin)
 
@@ -73,9 +71,9 @@ class _Walk:
         self.interpreter = interpreter
         self.script = script
         self.reached: set[int] = set()
-        self.jumps: list[Shell] = []
+        self.jumps: list[ShellState] = []
 
-    def run(self, shell: Shell, stdin: str) -> str:
+    def run(self, shell: ShellState, stdin: str) -> str:
         script = self.script
         root = Parser(_language()).parse(script.outline.encode()).root_node
         problem = script.problem or ("bash would not accept its syntax" if root.has_error else "")
@@ -131,9 +129,9 @@ class _Walk:
         outcomes = [run_simple(simple, shell, stdin, self.interpreter) for shell in shells]
         self.jumps += [shell for outcome in outcomes if outcome.jumps for shell in outcome.succeeded]
         return Flow(
-            _merged(shell for outcome in outcomes for shell in outcome.succeeded),
-            _merged(shell for outcome in outcomes for shell in outcome.failed),
-            _agreed(outcome.printed for outcome in outcomes),
+            merged(shell for outcome in outcomes for shell in outcome.succeeded),
+            merged(shell for outcome in outcomes for shell in outcome.failed),
+            agreed(outcome.printed for outcome in outcomes),
         )
 
     def _sequence(self, nodes: list[Node], shells: Shells, stdin: str) -> Flow:
@@ -162,9 +160,9 @@ class _Walk:
             result = self._pipeline(leaves, entering or shells, _rest_of(stdin) if operator else stdin)
             printed.append(result.printed)
             if operator == "||":
-                flow = Flow(_merged(flow.succeeded + result.succeeded), result.failed)
+                flow = Flow(merged(flow.succeeded + result.succeeded), result.failed)
             else:
-                flow = Flow(result.succeeded, _merged(flow.failed + result.failed))
+                flow = Flow(result.succeeded, merged(flow.failed + result.failed))
         return flow._replace(printed=printed[0] if len(printed) == 1 else _mixed(printed))
 
     def _pipeline(self, leaves: list[Node], shells: Shells, stdin: str) -> Flow:
@@ -177,7 +175,7 @@ class _Walk:
             for after in leaves[index + 1 : index + 2]:
                 if after.type == "file_redirect":
                     simple = self._at(after.children[-1])
-                    stdin = _agreed(
+                    stdin = agreed(
                         open_redirects(simple, self._expander(simple, shell), stdin) for shell in shells
                     )
             flow = self.visit(leaves[index], shells, stdin)
@@ -196,7 +194,7 @@ class _Walk:
             test = self._sequence(children[:then], shells, stdin)
             ends += self._sequence(children[then:], test.succeeded or shells, stdin).either
             shells = test.failed or shells
-        ends = _merged(ends + shells)
+        ends = merged(ends + shells)
         return Flow(ends, ends)
 
     def _for(self, node: Node, shells: Shells, stdin: str) -> Flow:
@@ -212,11 +210,11 @@ class _Walk:
         self.interpreter.iterations -= len(values)
         too_many = len(values) > MAX_ITERATIONS or (len(values) > 1 and self.interpreter.iterations < 0)
         for value in [Argument(ANYTHING)] if too_many or not values else values:
-            entering = _merged(assign(name, value, self._expander(head, shell)) for shell in ends)
+            entering = merged(assign(name, value, self._expander(head, shell)) for shell in ends)
             flow = self._repeat(node.named_children[-1:], entering, stdin)
             ends = flow.either
             printed.append(flow.printed)
-        ends = _merged(ends + shells)
+        ends = merged(ends + shells)
         return Flow(ends, ends, _mixed(printed))
 
     def _repeat(self, nodes: list[Node], shells: Shells, stdin: str) -> Flow:
@@ -225,8 +223,8 @@ class _Walk:
             jumps = len(self.jumps)
             test = self._sequence(nodes[:-1], shells, _rest_of(stdin))
             flow = self.visit(nodes[-1], test.either or shells, _rest_of(stdin))
-            reached = _merged((*shells, *test.either, *flow.either, *self.jumps[jumps:]))
-            reached = (_widened(reached),) if turn > 1 else reached
+            reached = merged((*shells, *test.either, *flow.either, *self.jumps[jumps:]))
+            reached = (widened(reached),) if turn > 1 else reached
             if set(reached) == set(shells):
                 break
             shells = reached
@@ -241,7 +239,7 @@ class _Walk:
                     self._expander(head, shell).text(word)
             if child.type == "case_item":
                 ends += self._sequence(child.named_children[1:], shells, _rest_of(stdin)).either
-        return Flow(_merged(ends), _merged(ends))
+        return Flow(merged(ends), merged(ends))
 
     def _function(self, node: Node, shells: Shells) -> Flow:
         head = self._at(node.named_children[0])
@@ -259,7 +257,7 @@ class _Walk:
                 self.visit(child, shells, ANYTHING)
         return Flow(shells, shells)
 
-    def _expander(self, simple: Simple, shell: Shell) -> Expander:
+    def _expander(self, simple: Simple, shell: ShellState) -> Expander:
         return Expander(self.interpreter, shell, simple.source)
 
 
@@ -271,25 +269,6 @@ def _flattened(node: Node) -> Iterator[Node]:
             pending += reversed(node.children)
         else:
             yield node
-
-
-def _merged(shells: Iterable[Shell]) -> Shells:
-    distinct = tuple(dict.fromkeys(shells))
-    return distinct if len(distinct) <= MAX_SHELLS else (_widened(distinct),)
-
-
-def _widened(shells: Shells) -> Shell:
-    """One state that stands for them all."""
-    shared = frozenset.intersection(*(shell.variables for shell in shells))
-    differing = {name for shell in shells for name, _ in shell.variables - shared}
-    return Shell(
-        _agreed(shell.cwd for shell in shells), shared | {(n, Argument(ANYTHING)) for n in differing}
-    )
-
-
-def _agreed(texts: Iterable[str]) -> str:
-    distinct = set(texts)
-    return distinct.pop() if len(distinct) == 1 else EVERYTHING if EVERYTHING in distinct else ANYTHING
 
 
 def _mixed(outputs: list[str]) -> str:

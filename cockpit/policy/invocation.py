@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 
 from cockpit.policy.denials import denial_for, vital_folder
 from cockpit.policy.expansion import Interpreter
-from cockpit.policy.options import Options, parse_options
 from cockpit.policy.paths import Depth
-from cockpit.policy.programs import Program, flags
+from cockpit.policy.programs import Options, Program, flags, parse_options
 from cockpit.policy.scripts import script_concern
 from cockpit.policy.syntax import Snippet, check_nesting
 from cockpit.policy.values import (
@@ -20,7 +19,7 @@ from cockpit.policy.values import (
     Argument,
     Arguments,
     Part,
-    Shell,
+    ShellState,
     absolute,
     is_known,
     shown,
@@ -34,7 +33,7 @@ _HARMLESS_GIT_SETTING = re.compile(
 @dataclass(slots=True)
 class Invocation:
     arguments: Arguments
-    shell: Shell
+    shell: ShellState
     stdin: str
     source: Snippet
     interpreter: Interpreter
@@ -53,7 +52,7 @@ class Invocation:
         """Follows a script into another shell, which may or may not inherit the variables."""
         variables = {name: Argument(ANYTHING) for name, _ in self.shell.variables} | dict(self.environment)
         variables |= {str(number): value for number, value in enumerate(parameters[:10])}
-        shell = Shell(self.shell.cwd, frozenset(variables.items()))
+        shell = ShellState(self.shell.cwd, frozenset(variables.items()))
         return self.interpreter.run_text(script, shell, self.source, self.stdin and ANYTHING)
 
     def inspect(self, part: Part, values: Arguments | list[Argument], depth: Depth) -> None:
@@ -73,20 +72,24 @@ class Invocation:
         return bool(vital_folder(roots, self.shell.cwd, self.interpreter.paths.place))
 
 
-def check_flags(call: Invocation, part: Part, name: str, program: Program, options: Options) -> None:
-    given = [flag for flag, _ in options.flags]
+def check_flags(call: Invocation, part: Part, name: str, program: Program, options: Options) -> bool:
+    """Returns whether one of them is a concern."""
+    unknown = [
+        flag for flag, _ in options.flags if program.only is not None and flag not in program.known_flags
+    ]
     unsafe = flags(program.unsafe)
     if name == "git" and all(_HARMLESS_GIT_SETTING.fullmatch(v.text) for v in options.values({"-c"})):
         unsafe -= {"-c"}
     if flag := options.resembling(unsafe):
         part.concern = f"{shown(name)} {shown(flag)} can change files or run programs"
         part.turned_by = "" if program.does else flag
-    elif program.only is not None and (unknown := [f for f in given if f not in program.known_flags]):
+    elif unknown:
         part.concern = f"{shown(name)} {shown(unknown[0])} is not known to only read"
     call.inspect(part, options.values(flags(program.files)), "contents")
     for folder in options.values(flags(program.chdir)):
         call.inspect(part, [folder], "names")
         call.shell = call.shell._replace(cwd=absolute(folder.text, call.shell.cwd))
+    return bool(flag or unknown)
 
 
 def by_table(call: Invocation, part: Part, name: str, program: Program, arguments: Arguments) -> str:

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
 
-from cockpit.config.steps import Parameter, Step, Tool
+from cockpit.config.settings import Parameter, Step, Tool
 from cockpit.policy.interpreter import follow
 from cockpit.policy.outline import read_script
 from cockpit.policy.paths import Paths
 from cockpit.policy.syntax import Effort, OverLimit, Script, Substitution, Text, TooIntricate
-from cockpit.policy.values import Part, Place
+from cockpit.policy.values import EXAMPLE_PLACE, Part
 from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import CockpitError, UsageError
 
@@ -89,7 +89,7 @@ def _splits_a_parameter(template: str) -> bool:
 
 def _parts(command: str) -> list[Part]:
     parts: list[Part] = []
-    follow(command, Paths(Place(("/workspace",), "/workspace", "/home/user")), parts)
+    follow(command, Paths(EXAMPLE_PLACE), parts)
     return parts
 
 

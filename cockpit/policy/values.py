@@ -5,6 +5,7 @@ Text that only running would tell is written as a mark, which says how much can 
 
 import posixpath
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from cockpit.policy.steering import Steering
 from cockpit.policy.syntax import Snippet
 
 PATH_MAX = 4096
+MAX_SHELLS = 16
 ANYTHING = "\ufdd0"
 LISTED = "\ufdd1"
 """Names that a program listed from a place where there is no secret and nothing out of bounds."""
@@ -37,6 +39,9 @@ class Place:
     confined: bool = True
     secrets: Secrets = field(default_factory=Secrets)
     steering: Steering = field(default_factory=Steering)
+
+
+EXAMPLE_PLACE = Place(("/workspace",), "/workspace", "/home/user")
 
 
 class Argument(NamedTuple):
@@ -68,7 +73,7 @@ def absolute(path: str, cwd: str) -> str:
     return posixpath.normpath("/" + path.lstrip("/"))
 
 
-class Shell(NamedTuple):
+class ShellState(NamedTuple):
     """One state that the shell could be in."""
 
     cwd: str
@@ -77,9 +82,44 @@ class Shell(NamedTuple):
     def get(self, name: str) -> Argument | None:
         return next((value for key, value in self.variables if key == name), None)
 
-    def set(self, name: str, value: Argument) -> "Shell":
+    def set(self, name: str, value: Argument) -> "ShellState":
         others = {pair for pair in self.variables if pair[0] != name}
-        return Shell(self.cwd, frozenset({*others, (name, value)}))
+        return ShellState(self.cwd, frozenset({*others, (name, value)}))
+
+
+Shells = tuple[ShellState, ...]
+
+
+class Flow(NamedTuple):
+    """The states that the shell could be in after a command, and what that prints."""
+
+    succeeded: Shells
+    failed: Shells
+    printed: str = ANYTHING
+    jumps: bool = False
+
+    @property
+    def either(self) -> Shells:
+        return merged(self.succeeded + self.failed)
+
+
+def merged(shells: Iterable[ShellState]) -> Shells:
+    distinct = tuple(dict.fromkeys(shells))
+    return distinct if len(distinct) <= MAX_SHELLS else (widened(distinct),)
+
+
+def widened(shells: Shells) -> ShellState:
+    """One state that stands for them all."""
+    shared = frozenset.intersection(*(shell.variables for shell in shells))
+    differing = {name for shell in shells for name, _ in shell.variables - shared}
+    return ShellState(
+        agreed(shell.cwd for shell in shells), shared | {(n, Argument(ANYTHING)) for n in differing}
+    )
+
+
+def agreed(texts: Iterable[str]) -> str:
+    distinct = set(texts)
+    return distinct.pop() if len(distinct) == 1 else EVERYTHING if EVERYTHING in distinct else ANYTHING
 
 
 @dataclass(slots=True)

@@ -4,7 +4,6 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Sequence
-from difflib import get_close_matches
 from functools import cache
 from importlib.resources import files
 from typing import Literal
@@ -13,20 +12,20 @@ import msgspec
 from msgspec.structs import replace
 
 from cockpit.config.rules import Rule
+from cockpit.config.schema import nearest
 from cockpit.policy.denials import overwriting
 from cockpit.policy.interpreter import follow
 from cockpit.policy.paths import Paths
 from cockpit.policy.patterns import Pattern, pattern_for
 from cockpit.policy.programs import deniable_programs
 from cockpit.policy.syntax import MAX_BYTES, OverLimit, Snippet, TooIntricate
-from cockpit.policy.values import Part, Place, shown
+from cockpit.policy.values import EXAMPLE_PLACE, Part, Place, shown
 from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Judgement, Mode, Verdict
 
 PROFILES = ("coding", "diagnostic", "files", "deployment")
 MAX_SUGGESTIONS = 8
-_EXAMPLE_PLACE = Place(("/workspace",), "/workspace", "/home/user")
 _STRICTNESS = {"allow": 0, "ask": 1, "deny": 2}
 _PLACES_FILES = re.compile(
     r"(?:cp|mv|ln|install|rsync|tar|unzip|cpio|patch|tee|sed|git (?:apply|am|mv)|\S+ husky|husky"
@@ -48,8 +47,8 @@ class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 @cache
 def load_profile(name: str) -> Profile:
     if name not in PROFILES:
-        near = get_close_matches(name.lower(), PROFILES, 1)
-        fix = f"did you mean {near[0]}?" if near else f"choose from {', '.join(PROFILES)}"
+        near = nearest(name, PROFILES)
+        fix = f"did you mean {near}?" if near else f"choose from {', '.join(PROFILES)}"
         raise UsageError(f"there is no profile {name!r}; {fix}")
     text = files("cockpit.policy").joinpath("profiles.toml").read_text(encoding="utf-8")
     return msgspec.convert(tomllib.loads(text)[name], Profile)
@@ -238,7 +237,7 @@ def check_rules(rules: Sequence[Rule]) -> None:
             raise UsageError(f"the rule {rule.command!r} is not a valid pattern: {error}") from None
         for examples, expected in ((rule.examples, True), (rule.counter_examples, False)):
             for example in examples:
-                parts = _parts(example, Paths(_EXAMPLE_PLACE))
+                parts = _parts(example, Paths(EXAMPLE_PLACE))
                 if any(_matches(rule, pattern, part) for part in parts) != expected:
                     fault = "does not match its example" if expected else "matches its counter-example"
                     raise UsageError(f"the rule {rule.command!r} {fault} {example!r}; change one of them")

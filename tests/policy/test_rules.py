@@ -5,18 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from cockpit.config.rules import Rule
-from cockpit.config.steps import Parameter, Step, Tool
-from cockpit.policy import (
-    PROFILES,
-    Place,
-    Policy,
-    check_rules,
-    check_tools,
-    render_step,
-    tool_schema,
-    verdict_in_mode,
-)
-from cockpit.policy.verdicts import load_profile
+from cockpit.config.settings import Parameter, Step, Tool
+from cockpit.policy import Place, Policy, check_tools, render_step, tool_schema, verdict_in_mode
+from cockpit.policy.verdicts import PROFILES, check_rules, load_profile
 from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import CockpitError, UsageError
 

@@ -15,10 +15,10 @@ from cockpit.agents.builtin.models.base import (
     ModelRequest,
     ReplyPiece,
     Retry,
+    ToolResult,
     UserText,
 )
 from cockpit.agents.builtin.prompt import has_own_shell
-from cockpit.agents.builtin.summaries import SUMMARY_REQUEST, transcript
 from cockpit.config.launch import base_url_for
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
@@ -29,6 +29,12 @@ from cockpit.supervisor.scrubbing import StreamScrubber
 NEARLY_FULL = 0.8
 CHARACTERS_PER_TOKEN = 3
 STREAM_PAUSE_SECONDS = 0.08
+SUMMARY_REQUEST = (
+    "[Cockpit] The context is nearly full. Write a summary that you can go on from with nothing else: what "
+    "the person asked for, in their words; what they denied or ruled out; what has been done and learnt, "
+    "with file names; and what is left. Call no tool."
+)
+_LONGEST_RESULT = 2_000
 
 
 class Turns:
@@ -110,7 +116,7 @@ class Turns:
         )
         items = history.items
         attempts: list[list[HistoryItem]] = [] if overflowed else [[*items, UserText(SUMMARY_REQUEST)]]
-        attempts += [[UserText(f"{transcript(items, share)}\n\n{SUMMARY_REQUEST}")] for share in (2, 5, 16)]
+        attempts += [[UserText(f"{_transcript(items, share)}\n\n{SUMMARY_REQUEST}")] for share in (2, 5, 16)]
         for attempt in attempts:
             try:
                 reply = await self._request(history, attempt, None)
@@ -189,3 +195,32 @@ class _StreamedText:
         text, self._gathered, self._timer = self._gathered.decode(errors="replace"), b"", None
         if text:
             self._journal.emit(ev.TextStreamed(text, self._reasoning))
+
+
+def _transcript(items: Sequence[HistoryItem], share: int) -> str:
+    """A history that no longer fits as plain text, cut to one part in `share` of its length."""
+    whole = sum(len(_words(item)) for item in items)
+    lines = (
+        _shortened(_words(i), _LONGEST_RESULT) if isinstance(i, ToolResult) else _words(i) for i in items
+    )
+    return _shortened("\n\n".join(lines), max(whole // share, 500))
+
+
+def _words(item: HistoryItem) -> str:
+    match item:
+        case UserText():
+            return f"Person: {item.text}"
+        case ModelReply():
+            return "\n".join(
+                [f"You: {item.text}", *(f"You called {c.name}: {c.arguments}" for c in item.calls)]
+            )
+        case ToolResult():
+            return "Result: " + "\n".join(part.text for part in item.parts)
+
+
+def _shortened(text: str, most: int) -> str:
+    if len(text) <= most:
+        return text
+    return (
+        f"{text[: most // 3]}\n[... {len(text) - most:,} characters left out ...]\n{text[most // 3 - most :]}"
+    )

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterable
 from functools import partial
 
-from cockpit.config.ports import port_mapping
+from cockpit.config.quantities import port_mapping
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError

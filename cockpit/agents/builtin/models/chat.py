@@ -4,17 +4,20 @@ from collections.abc import Iterator, Sequence
 
 from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, ToolSpec
 from cockpit.agents.builtin.models.failures import ModelFailure
-from cockpit.agents.builtin.models.history import Exchange, Step, portable_name, result_text
 from cockpit.agents.builtin.models.wire import (
     CONTENT_FILTER,
     OUTPUT_LIMIT,
     Dialect,
+    Exchange,
     Json,
     ModelOptions,
     ReplyReader,
+    Step,
     argument_text,
     count,
     encode,
+    portable_name,
+    result_text,
 )
 from cockpit.protocol.values import Stop, ToolCall, Usage
 

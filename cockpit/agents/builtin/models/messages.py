@@ -8,16 +8,19 @@ that was cut short would pass for a whole one.
 from collections.abc import Iterator, Sequence
 
 from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece
-from cockpit.agents.builtin.models.history import Exchange, Step, portable_name, result_text
 from cockpit.agents.builtin.models.wire import (
     OUTPUT_LIMIT,
     Dialect,
+    Exchange,
     Json,
     ModelOptions,
     ReplyReader,
+    Step,
     argument_object,
     count,
     encode,
+    portable_name,
+    result_text,
 )
 from cockpit.protocol.values import Stop, ToolCall, Usage
 

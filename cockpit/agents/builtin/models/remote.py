@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, Retry
 from cockpit.agents.builtin.models.chat import CHAT
 from cockpit.agents.builtin.models.failures import BROKEN_STREAM, UNREACHABLE, Endpoint, ModelFailure
-from cockpit.agents.builtin.models.history import arrange
 from cockpit.agents.builtin.models.messages import MESSAGES
 from cockpit.agents.builtin.models.names import KEY_VARIABLES, key_for, split_name
 from cockpit.agents.builtin.models.responses import RESPONSES
 from cockpit.agents.builtin.models.transport import Transport
-from cockpit.agents.builtin.models.wire import ModelOptions, encode, well_formed
+from cockpit.agents.builtin.models.wire import ModelOptions, arrange, encode, well_formed
 
 DIALECTS = {"openai": RESPONSES, "chat": CHAT, "anthropic": MESSAGES}
 

@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
 
-from cockpit.policy.steering import GIT_CONFIG, GIT_PROGRAM, HOOK, NAMES, Steering
+from cockpit.policy.steering import NAMES, Steering, Steers
 from cockpit.system.symlinks import resolve
 from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, is_command, parse_listing
 from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git, settings_in
@@ -33,7 +33,7 @@ MOST_REPOSITORIES = 200
 
 
 class _Answer(NamedTuple):
-    paths: list[tuple[Path, str]]
+    paths: list[tuple[Path, Steers]]
     files: list[Path]
     """The config files on which it rests."""
     stamps: list[object]
@@ -54,9 +54,9 @@ class GitSteering:
         folders = [self._workspace, *(self._workspace / path for path in nested[:MOST_REPOSITORIES])]
         self._answers = {folder: self._answer(folder) for folder in folders if self._installed}
         self.trouble = next((answer.trouble for answer in self._answers.values() if answer.trouble), "")
-        found: dict[str, str] = {}
+        found: dict[str, Steers] = {}
         for path, why in (*(each for a in self._answers.values() for each in a.paths), *self._linked_names()):
-            for each in self._expanded(path) if why == HOOK else (path,):
+            for each in self._expanded(path) if why is Steers.HOOK else (path,):
                 found |= {name: why for name in self._inside(each) if name not in found}
         return Steering(tuple(found.items()), frozenset(nested))
 
@@ -79,7 +79,7 @@ class GitSteering:
             )
         return _Answer(paths, files, _stamps(files))
 
-    def _ask(self, folder: Path, files: list[Path]) -> Iterator[tuple[Path, str]]:
+    def _ask(self, folder: Path, files: list[Path]) -> Iterator[tuple[Path, Steers]]:
         """Adds to `files`. A setting counts even if it is overridden, or its condition does not hold."""
 
         def ask(*arguments: str) -> bytes:
@@ -94,7 +94,7 @@ class GitSteering:
             raise GitError(f"the path of the repository at {folder} has a line break")
         top, hooks, *configs = (folder / line for line in lines)
         files += configs
-        yield from ((hooks, HOOK), (configs[0].with_name("hooks"), HOOK))
+        yield from ((hooks, Steers.HOOK), (configs[0].with_name("hooks"), Steers.HOOK))
         fields = ask("config", "--list", "--null", "--show-origin", "--no-includes").split(b"\0")[:-1]
         settings = [
             (top / os.fsdecode(origin.partition(b":")[2]), parse_listing(record + b"\0")[0])
@@ -111,19 +111,18 @@ class GitSteering:
                     more = settings_in(self._workspace, file=path) if path.is_file() else []
                     settings += [(path, setting) for setting in more]
             elif value and key == "core.hookspath":
-                yield top / os.path.expanduser(value), HOOK
+                yield top / os.path.expanduser(value), Steers.HOOK
             else:
-                yield from ((top / program, GIT_PROGRAM) for program in _programs(Setting(key, value)))
-        yield from ((path, GIT_CONFIG) for path in dict.fromkeys(files) if path.name != ".git")
+                yield from ((top / program, Steers.GIT_PROGRAM) for program in _programs(Setting(key, value)))
+        yield from ((path, Steers.GIT_CONFIG) for path in dict.fromkeys(files) if path.name != ".git")
 
-    def _linked_names(self) -> Iterator[tuple[Path, str]]:
+    def _linked_names(self) -> Iterator[tuple[Path, Steers]]:
         """An editor follows `.vscode` to wherever it leads."""
         tops = set(os.listdir(self._workspace)) if os.access(self._workspace, os.R_OK) else set()
-        for name in _PLAIN_NAMES:
-            if name.partition("/")[0] in tops and os.path.realpath(path := self._workspace / name) != str(
-                path
-            ):
-                yield path, Steering().why(name) or Steering().why(f"{name}/file")
+        for name in (name for name in _PLAIN_NAMES if name.partition("/")[0] in tops):
+            why = Steering().why(name) or Steering().why(f"{name}/file")
+            if why and os.path.realpath(path := self._workspace / name) != str(path):
+                yield path, why
 
     def _expanded(self, hooks: Path) -> list[Path]:
         """The folder, unless it takes in the whole workspace, and the hooks in it that are symlinks."""

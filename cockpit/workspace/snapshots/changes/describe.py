@@ -9,7 +9,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from cockpit.config.secrets import Secrets
-from cockpit.policy.steering import HOOK, Steering
+from cockpit.policy.steering import Steering, Steers
 from cockpit.protocol.values import Change, ChangeGroup, ChangeKind, UndoStep
 from cockpit.workspace.entries import Entry, renames, same, same_contents, spell, top_down
 from cockpit.workspace.places import cache_root, git_root, is_cache, is_git_internal
@@ -125,7 +125,9 @@ class _Groups:
         path, before, after = delta.path, delta.before, delta.after
         if after is None:
             # Losing a repository is never a footnote.
-            return not (preexisting and (path.rpartition("/")[2] == ".git" or Steering().why(path) == HOOK))
+            return not (
+                preexisting and (path.rpartition("/")[2] == ".git" or Steering().why(path) is Steers.HOOK)
+            )
         if after.is_folder or not Steering().why(path, is_link=after.is_symlink):
             return True
         if not is_git_config(path) or not after.is_file or after.size > _MAX_FILE:

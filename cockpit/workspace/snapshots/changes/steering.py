@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from cockpit.policy.steering import GIT_CONFIG, GIT_POINTER, Steering
+from cockpit.policy.steering import Steering, Steers
 from cockpit.protocol.values import Change
 from cockpit.workspace.sandbox.git.config import is_harmless
 from cockpit.workspace.sandbox.git.host import GitError, settings_in
@@ -17,7 +17,7 @@ _PLAIN_POINTER = re.compile(r"\.\./\.\.|gitdir: .*/\.git/(?:worktrees|modules)/(
 
 
 def is_git_config(path: str) -> bool:
-    return Steering().why(path) == GIT_CONFIG
+    return Steering().why(path) is Steers.GIT_CONFIG
 
 
 def is_harmless_config_change(workspace: Path, old: bytes | None, new: bytes) -> bool:
@@ -34,18 +34,17 @@ def is_harmless_config_change(workspace: Path, old: bytes | None, new: bytes) ->
     return after in (before, [each for each in before if each.key != "core.worktree"])
 
 
-def steering_change(change: Change, steering: Steering) -> str:
-    """How this change steers the host, or nothing."""
+def steering_change(change: Change, steering: Steering) -> Steers | None:
     if change.kind == "folder" or (change.change == "deleted" and not change.preexisting):
-        return ""
+        return None
     if change.meanwhile and not change.doubt:
-        return ""
+        return None
     if change.change == "deleted" and change.path.endswith("/.git"):  # As by `git submodule deinit`.
-        return ""
+        return None
     why = steering.why(change.path, is_link=change.kind == "symlink")
-    if why == GIT_CONFIG and change.group == "git" and is_git_config(change.path):
-        return ""
-    return "" if why == GIT_POINTER and is_plain_pointer(change) else why
+    if why is Steers.GIT_CONFIG and change.group == "git" and is_git_config(change.path):
+        return None
+    return None if why is Steers.GIT_POINTER and is_plain_pointer(change) else why
 
 
 def is_plain_pointer(change: Change) -> bool:
