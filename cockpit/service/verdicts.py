@@ -1,20 +1,12 @@
 """The verdict that a session would give a command, with no session and no sandbox."""
 
-import os
-from pathlib import Path
-
 from msgspec.structs import replace
 
 from cockpit.config import Settings
 from cockpit.config.grants import load_grants
-from cockpit.config.secrets import Secrets
-from cockpit.policy import Place, Policy, check_tools, verdict_in_mode
-from cockpit.policy.steering import Steering
+from cockpit.policy import Policy, check_tools, verdict_in_mode
 from cockpit.protocol.values import Judgement
-from cockpit.workspace.sandbox.environment import WORKSPACE
-from cockpit.workspace.sandbox.filesystem import home_beside
-from cockpit.workspace.sandbox.git.steering import GitSteering
-from cockpit.workspace.sandbox.guards import look_over
+from cockpit.workspace.sandbox import foresee_place
 
 
 def policy_for(settings: Settings) -> Policy:
@@ -29,21 +21,7 @@ class Verdicts:
         """Blocks while it looks the workspace over."""
         self.where = settings, typed_workspace
         self._policy, self._mode = policy_for(settings), settings.mode
-        names = (settings.workspace, typed_workspace, WORKSPACE)
-        confined = settings.sandbox != "host"
-        home = os.path.realpath(os.path.expanduser("~"))
-        workspace = Path(settings.workspace)
-        git = GitSteering(workspace)
-        secrets, steering = Secrets(settings.hide), Steering()
-        # No session would start in the home folder or above it, and a search of those takes long.
-        if workspace.is_dir() and (
-            settings.allow_broad_workspace or not Path(home).is_relative_to(workspace)
-        ):
-            secrets, repositories = look_over(workspace, settings.hide)
-            steering = git.look(repositories)
-        self.trouble = git.trouble
-        its_home = str(home_beside(workspace)) if confined else home
-        self._place = Place(tuple(dict.fromkeys(names)), names[0], its_home, confined, secrets, steering)
+        self._place, self.trouble = foresee_place(settings, typed_workspace)
 
     def judge(self, command: str) -> Judgement:
         judgement = self._policy.judge(command, self._place)

@@ -18,8 +18,7 @@ from cockpit.store.errors import StoreError, explained
 from cockpit.store.rows import Head
 from cockpit.store.store import Store
 from cockpit.system import paths
-from cockpit.workspace.snapshots.storage.prune import Pruner, Sweep
-from cockpit.workspace.snapshots.undo.copies import copies_dir
+from cockpit.workspace.effects import Pruner, Sweep, copies_dir
 
 _PUT_IT_BACK = "Put the right store back, or give --force to remove them for good."
 

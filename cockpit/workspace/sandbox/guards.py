@@ -17,11 +17,9 @@ from pathlib import Path
 from typing import Literal
 
 from cockpit.config.secrets import NOT_SEARCHED, Secrets
-from cockpit.protocol.values import Limits
 from cockpit.system.paths import config_dir, data_dir
 from cockpit.workspace.sandbox.base import SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.mounts import identity
-from cockpit.workspace.sandbox.repository import repository_of
 from cockpit.workspace.sandbox.secret_files import SecretFiles, status_of
 
 GuardAction = Literal["pin", "protect", "hide"]
@@ -51,16 +49,6 @@ class _Listing:
 def private_folders(spec: SandboxSpec) -> list[Path]:
     """Cockpit's own, which no command may see by any route."""
     return sorted({folder.resolve() for folder in (data_dir(), config_dir(), spec.scratch)})
-
-
-def look_over(workspace: Path, globs: tuple[str, ...]) -> tuple[Secrets, tuple[str, ...]]:
-    """The secrets and nested repositories that a new session would find. Writes nothing."""
-    spec = SandboxSpec(workspace, data_dir(), Limits(0, 0, 0, 0), hidden=globs)
-    surveyor = Surveyor(spec)
-    if (repository := repository_of(workspace)) and repository.top != workspace:
-        around = surveyor.beside(replace(spec, workspace=repository.top))
-        around.look()
-    return surveyor.look(), surveyor.repositories
 
 
 class Surveyor:

@@ -6,8 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from cockpit.config.secrets import Secrets
+from cockpit.config.settings import Settings
+from cockpit.policy import Place
 from cockpit.protocol.values import Limits, SandboxKind
+from cockpit.system.paths import data_dir
 from cockpit.workspace.sandbox.base import Sandbox, SandboxError, SandboxListener, SandboxSpec
+from cockpit.workspace.sandbox.environment import WORKSPACE
+from cockpit.workspace.sandbox.repository import repository_of
 
 if TYPE_CHECKING:
     from cockpit.workspace.sandbox.session import SessionSandbox
@@ -106,3 +112,23 @@ async def check_sandbox(
     facts.append(f"limits held by {info.enforcement}" if info.enforcement else "unconfined")
     detail = ", ".join(filter(None, facts))
     return SandboxCheck(True, detail, sandbox.why_untraced, info.traced)
+
+
+def foresee_place(settings: Settings, typed_workspace: str) -> tuple[Place, str]:
+    """As a new session would find it, and why git could not be asked, if so. Blocks, and writes nothing."""
+    from cockpit.workspace.sandbox.filesystem import home_beside
+    from cockpit.workspace.sandbox.git.steering import GitSteering
+    from cockpit.workspace.sandbox.guards import Surveyor
+
+    workspace, home, confined = Path(settings.workspace), Path.home().resolve(), settings.sandbox != "host"
+    names = tuple(dict.fromkeys((settings.workspace, typed_workspace, WORKSPACE)))
+    its_home = str(home_beside(workspace) if confined else home)
+    place = Place(names, settings.workspace, its_home, confined, Secrets(settings.hide))
+    # No session would start in the home folder or above it, and a search of those takes long.
+    if not workspace.is_dir() or (home.is_relative_to(workspace) and not settings.allow_broad_workspace):
+        return place, ""
+    spec = SandboxSpec(workspace, data_dir(), Limits(0, 0, 0, 0), hidden=settings.hide)
+    surveyor, git = Surveyor(spec), GitSteering(workspace)
+    if (repository := repository_of(workspace)) and repository.top != workspace:
+        surveyor.beside(replace(spec, workspace=repository.top)).look()
+    return replace(place, secrets=surveyor.look(), steering=git.look(surveyor.repositories)), git.trouble
