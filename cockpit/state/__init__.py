@@ -1,7 +1,7 @@
 """A session's state as a fold over its events."""
 
 from cockpit.state.changes import describe_folded, fold_changes
-from cockpit.state.describe import LogLine, describe
+from cockpit.state.describe import describe
 from cockpit.state.fold import apply, fold
 from cockpit.state.records import Command, Connection, Message
 from cockpit.state.session import SessionState
@@ -10,7 +10,6 @@ from cockpit.state.timeline import Timeline
 __all__ = [
     "Command",
     "Connection",
-    "LogLine",
     "Message",
     "SessionState",
     "Timeline",

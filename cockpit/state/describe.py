@@ -8,6 +8,7 @@ from typing import NamedTuple, assert_never
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import DecidedBy, Level, Need, SandboxInfo, Source, UndoPlan
 from cockpit.state import wording
+from cockpit.state.fold import Unlogged
 
 DECIDERS: dict[DecidedBy, str] = {
     "policy": "the policy",
@@ -79,7 +80,9 @@ def describe_end(event: ev.CommandEnded) -> str:
 
 
 def describe(event: ev.Event) -> LogLine | None:
-    """None for an event that has no line: those in `fold.UNLOGGED`. Output's text is in its body."""
+    """None for an event that has no line. Output's text is in its body."""
+    if isinstance(event, Unlogged):
+        return None
     match event:
         case ev.SessionStarted():
             return LogLine("cockpit", f"session {event.session} started in {event.workspace}")
@@ -191,17 +194,6 @@ def describe(event: ev.Event) -> LogLine | None:
             if event.passed:
                 return LogLine("cockpit", "the task's check passed")
             return LogLine("cockpit", _with_reason("the task's check failed", event.output), "error")
-        case (
-            ev.ProgressReported()
-            | ev.ResourcesSampled()
-            | ev.PromptFixed()
-            | ev.TurnStarted()
-            | ev.TextStreamed()
-            | ev.PreviewStarted()
-            | ev.OutputOverflowed()
-            | ev.ApprovalRequested()
-        ):
-            return None
         case _:
             assert_never(event)
 

@@ -5,7 +5,7 @@ a long session quadratic.
 """
 
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, get_args
 
 from msgspec.structs import replace
 
@@ -16,18 +16,17 @@ from cockpit.state.session import SessionState
 
 SAMPLES_KEPT = 120
 
-UNLOGGED = frozenset(
-    {
-        ev.ProgressReported,
-        ev.ResourcesSampled,
-        ev.PromptFixed,
-        ev.TurnStarted,
-        ev.TextStreamed,
-        ev.PreviewStarted,
-        ev.OutputOverflowed,
-        ev.ApprovalRequested,
-    }
+Unlogged = (
+    ev.ProgressReported
+    | ev.ResourcesSampled
+    | ev.PromptFixed
+    | ev.TurnStarted
+    | ev.TextStreamed
+    | ev.PreviewStarted
+    | ev.OutputOverflowed
+    | ev.ApprovalRequested
 )
+UNLOGGED = frozenset(get_args(Unlogged))
 
 _Handler = Callable[[SessionState, Any], None]
 _H = TypeVar("_H", bound=_Handler)

@@ -11,7 +11,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError, ConnectionLost
 from cockpit.protocol.requests import Close
-from cockpit.state import Command, Connection, SessionState
+from cockpit.state import Command, Connection, SessionState, wording
 from cockpit.state.live import LiveSession
 from cockpit.text import visible
 
@@ -96,6 +96,11 @@ class Agents:
         """Oldest first."""
         items = [item for session in self.sessions for item in waiting_in(session)]
         return sorted(items, key=lambda item: item.request.at)
+
+    def window_title(self) -> str:
+        sessions, waiting = self.sessions, len(self.waiting())
+        subject = name_of(sessions[0].state) if len(sessions) == 1 else wording.count(len(sessions), "agent")
+        return f"({waiting} waiting) " * bool(waiting) + "cockpit" + f" · {subject}" * bool(sessions)
 
     def ways_back(self) -> list[str]:
         """How to get back to each session in which something was said."""

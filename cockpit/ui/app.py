@@ -19,7 +19,6 @@ from textual.screen import Screen
 from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui.agents import Agents, name_of
-from cockpit.ui.attention import Attention
 from cockpit.ui.keys.actions import palette_only
 from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.navigation import Navigation
@@ -37,15 +36,6 @@ if TYPE_CHECKING:
     from cockpit.ui.launcher import Launcher
 
 _SECOND_PRESS = 2.0
-
-
-def _keymap_from(table: Mapping[str, str]) -> dict[str, str]:
-    """The check loads every screen, which only a person with keys of their own need wait for."""
-    if not table:
-        return {}
-    from cockpit.ui.keys.rebinding import checked_keymap
-
-    return checked_keymap(table)
 
 
 class CockpitApp(KeyboardApp, inherit_bindings=False):
@@ -91,10 +81,13 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         self._start = start
         self.navigation = Navigation(self, self.agents)
         self._options, self._config_file = options, config_file
-        self._attention = Attention(self.agents, self.bell, self._set_window_title)
+        self._rung_for: set[tuple[str, int]] = set()
         self._appearance = Appearance(self, start.settings.theme)
-        self._appearance.put_on()
-        self.own_keys = _keymap_from(start.settings.keys)
+        if start.settings.keys:
+            # The check loads every screen, which only a person with keys of their own need wait for.
+            from cockpit.ui.keys.rebinding import checked_keymap
+
+            self.own_keys = checked_keymap(start.settings.keys)
         self._quit_question: Screen[Any] | None = None
         self._under_way: list[object] = []
         self._interrupted_at = -_SECOND_PRESS
@@ -103,7 +96,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
     def launcher(self) -> Launcher:
         from cockpit.ui.launcher import Launcher
 
-        return Launcher(self, self.agents, self.navigation, self._options, self._config_file)
+        return Launcher(self, self._options, self._config_file)
 
     def on_load(self) -> None:
         # From Python 3.12 Textual starts tasks eagerly. The sessions and the panes rely on a new task
@@ -139,7 +132,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
             try:
                 await step(*arguments)
             except CockpitError as error:
-                self.notify(literal(str(error)).plain, severity="error", timeout=12, markup=False)
+                self.complain(str(error))
             finally:
                 self._under_way.remove(call)
                 over.set()
@@ -152,14 +145,20 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
                 view.guard.restart()
             self.run_worker(work(self.hold_keys()))
 
-    def _agents_changed(self) -> None:
-        if self.is_running and self.screen_stack:
-            self.navigation.sync()
-            self._attention.sync()
+    def complain(self, why: str) -> None:
+        self.notify(literal(why).plain, severity="error", timeout=12, markup=False)
 
-    def _set_window_title(self, title: str) -> None:
+    def _agents_changed(self) -> None:
+        """Calls the person back: by the bell when something starts to wait, and by the window's title."""
+        if not (self.is_running and self.screen_stack):
+            return
+        self.navigation.sync()
+        waiting = {item.identity for item in self.agents.waiting()}
+        if waiting - self._rung_for:
+            self.bell()
+        self._rung_for = waiting
         if isinstance(self._driver, TerminalDriver):
-            self._driver.set_title(title)
+            self._driver.set_title(self.agents.window_title())
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         screen = self.screen

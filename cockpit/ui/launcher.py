@@ -9,9 +9,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
 
-from textual.app import App
 from textual.content import Content
 
 from cockpit.config import Settings, load_settings
@@ -22,10 +20,10 @@ from cockpit.protocol import ops, requests
 from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.state import fold
 from cockpit.state.live import LiveSession, attachable, events_so_far
-from cockpit.ui.agents import Agents, name_of
+from cockpit.ui.agents import name_of
+from cockpit.ui.app import CockpitApp
 from cockpit.ui.dialogs.forking import IN_PLACE, KEEP, PUT_BACK, fork_point, place_offer, restore_offer
 from cockpit.ui.dialogs.questions import Confirmation, Field, Form
-from cockpit.ui.navigation import Navigation
 from cockpit.ui.text import literal, one_line
 
 _STILL_EXPECTED = 5.0
@@ -35,16 +33,9 @@ _PER_AGENT = ("workspace", "model", "base_url")
 
 
 class Launcher:
-    def __init__(
-        self,
-        app: App[Any],
-        agents: Agents,
-        navigation: Navigation,
-        options: Mapping[str, object],
-        config_file: Path | None,
-    ) -> None:
-        self._app, self._agents, self._navigation = app, agents, navigation
-        self._client = agents.client
+    def __init__(self, app: CockpitApp, options: Mapping[str, object], config_file: Path | None) -> None:
+        self._app, self._agents, self._navigation = app, app.agents, app.navigation
+        self._client = app.agents.client
         self._options, self._config_file = options, config_file
 
     async def start_all(self, launches: tuple[Launch, ...]) -> None:
@@ -75,8 +66,7 @@ class Launcher:
                 refusals = await self._attach_to_each(await self._client.call(requests.ListLive()))
                 for id in refusals.keys() - told:
                     told.add(id)
-                    why = literal(f"Cannot attach to session {id}. {refusals[id]}").plain
-                    self._app.notify(why, severity="error", timeout=12, markup=False)
+                    self._app.complain(f"Cannot attach to session {id}. {refusals[id]}")
 
     async def _attach_to_each(self, ids: list[str]) -> dict[str, CockpitError]:
         """One service that is stopped, or of another version, must not keep the person from the rest."""

@@ -5,7 +5,6 @@ from typing import Any
 from textual.app import App
 from textual.screen import Screen
 
-from cockpit.config import Settings
 from cockpit.protocol.search import Hit
 from cockpit.state import SessionState
 from cockpit.state.live import LiveSession
@@ -18,14 +17,8 @@ class Navigation:
         self._app, self._agents = app, agents
         self._live: LiveScreen | None = None
 
-    async def expect_agent(self, settings: Settings, title: str = "") -> LiveScreen:
-        """Draws the panes, empty, before there is a session to put in them."""
-        model, mode = settings.model or "", settings.mode
-        return await self._live_screen(
-            SessionState(title=title, workspace=settings.workspace, model=model, mode=mode)
-        )
-
-    async def _live_screen(self, expected: SessionState) -> LiveScreen:
+    async def live_screen(self, expected: SessionState) -> LiveScreen:
+        """Draws the panes, empty, if there is no session to put in them yet."""
         if self._live is None:
             self._live = LiveScreen(self._agents, expected)
             self._clear_down_to(None)
@@ -34,7 +27,7 @@ class Navigation:
 
     async def show_agent(self, session: LiveSession, *, in_front: bool = True) -> LiveScreen:
         self._agents.show(session)
-        live = await self._live_screen(session.state)
+        live = await self.live_screen(session.state)
         # A start can come to its end just as the app is taking its widgets down.
         if self._app.is_running:
             live.show(session)

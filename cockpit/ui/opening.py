@@ -6,6 +6,7 @@ import os
 from typing import TYPE_CHECKING, assert_never
 
 from cockpit.protocol import requests
+from cockpit.state import SessionState
 from cockpit.text import visible
 from cockpit.ui.start import Attach, Forked, Live, RecordedDemo, Replay, Resumed, Startup
 
@@ -15,16 +16,18 @@ if TYPE_CHECKING:
 
 async def draw_first_screen(start: Startup, app: CockpitApp) -> None:
     """What can be drawn with no store, sandbox or model."""
-    agents, navigation = app.agents, app.navigation
+    agents, navigation, settings = app.agents, app.navigation, start.settings
+    expected = SessionState(workspace=settings.workspace, model=settings.model or "", mode=settings.mode)
     match start:
         case Live() if _lacks_a_model(start):
             from cockpit.ui.screens.welcome import WelcomeScreen
 
             await app.push_screen(WelcomeScreen())
         case Live():
-            await navigation.expect_agent(start.settings, start.launches[0].title)
+            expected.title = start.launches[0].title
+            await navigation.live_screen(expected)
         case Resumed() | Forked():
-            await navigation.expect_agent(start.settings)
+            await navigation.live_screen(expected)
             for notice in start.launch.notices:
                 app.notify(visible(notice), severity="warning", timeout=15, markup=False)
         case Attach():

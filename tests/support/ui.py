@@ -104,3 +104,10 @@ async def run_from_palette(pilot, words):
 async def card_is_seen(pilot):
     """Until the card on this screen has been in view long enough to take a decision."""
     await until(pilot, lambda: pilot.app.screen.query_one("Card").guard.ready, "the card to be seen")
+
+
+async def click_on(pilot, text):
+    """Where it first shows."""
+    lines = (await see(pilot, text)).split("\n")
+    y = next(y for y, line in enumerate(lines) if text in line)
+    await pilot.click(offset=(lines[y].index(text), y))

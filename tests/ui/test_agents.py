@@ -11,6 +11,7 @@ from cockpit.ui.start import Live
 from tests.support.programs import needs
 from tests.support.ui import (
     card_is_seen,
+    click_on,
     open_cockpit,
     run_from_palette,
     scripted_launch,
@@ -232,3 +233,10 @@ async def test_an_agent_that_was_left_mid_turn_offers_to_go_on(tmp_path):
         await pilot.press("ctrl+g")
         await see(pilot, "Done.")
         await see_no(pilot, "go on")
+
+
+async def test_a_click_on_a_tab_shows_its_agent(tmp_path):
+    launches = tuple(scripted_launch(tmp_path, name, message="") for name in ("alpha", "beta"))
+    async with open_cockpit(Live(launches)) as pilot:
+        await click_on(pilot, "beta")
+        await until(pilot, lambda: pilot.app.agents.current.state.title == "beta")

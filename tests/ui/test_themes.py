@@ -57,7 +57,7 @@ def test_every_shipped_colour_is_legible_on_every_background(name, least):
 def test_a_broken_theme_is_named_and_leaves_the_others(text, said):
     save_theme("dark", text)
     themes = load_themes()
-    (problem,) = themes.problems
+    (problem,) = themes.problems.values()
     assert "dark.toml" in problem and said in problem
     assert len(themes.files) == 4
 

@@ -102,7 +102,7 @@ class CommandDetails(ScrollingDialog):
         self._feed, self._session = feed, session
         self._with_noise = False
         self._stale = False
-        self._unsubscribe = session.subscribe(self._heard) if session else None
+        self._unsubscribe = session.subscribe(self._heard) if session else lambda: None
 
     def on_mount(self) -> None:
         self._show()
@@ -111,8 +111,7 @@ class CommandDetails(ScrollingDialog):
         self._show()
 
     def on_unmount(self) -> None:
-        if self._unsubscribe:
-            self._unsubscribe()
+        self._unsubscribe()
 
     @property
     def _command(self) -> Command:

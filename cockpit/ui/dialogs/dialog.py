@@ -37,11 +37,6 @@ class Dialog(Framed[Result]):
     def is_modal(self) -> bool:
         return True
 
-    def finish(self, result: Result | None = None) -> None:
-        """A second press can arrive before the first has taken the dialog away."""
-        if self.app.screen is self:
-            self.dismiss(result)
-
 
 class PaneDialog(Dialog[None]):
     BINDINGS: ClassVar[list[BindingType]] = [

@@ -3,6 +3,7 @@
 import time
 from bisect import bisect_left
 from collections.abc import Sequence
+from functools import lru_cache
 
 from textual.content import Content
 
@@ -27,7 +28,7 @@ def _stamp(at: float, source: str, width: int) -> Content:
 class EventLines:
     def __init__(self, state: SessionState, bodies: BodyCache) -> None:
         self._state, self._count, self._bodies = state, len(state.log), bodies
-        self._outputs: dict[tuple[int, int], Output] = {}
+        self._output_of = lru_cache(100)(self._new_output)
 
     def blocks(self) -> int:
         return self._count
@@ -55,15 +56,12 @@ class EventLines:
         return clip(Wrapped(marked, width, stamp), MOST_ROWS, width)
 
     def _output(self, event: ev.OutputReceived, indent: int) -> tuple[Output, int]:
-        command = self._state.command(event.n)
-        index = bisect_left(command.output, event.seq, key=lambda piece: piece.seq)
-        output = self._outputs.get((event.n, indent))
-        if output is None:
-            if len(self._outputs) > 100:
-                self._outputs.clear()
-            prefix = Content.styled(f"#{event.n} │ ".rjust(indent + 2), FAINT)
-            output = self._outputs[event.n, indent] = Output(command, self._bodies, prefix)
-        return output, index
+        index = bisect_left(self._state.command(event.n).output, event.seq, key=lambda piece: piece.seq)
+        return self._output_of(event.n, indent), index
+
+    def _new_output(self, n: int, indent: int) -> Output:
+        prefix = Content.styled(f"#{n} │ ".rjust(indent + 2), FAINT)
+        return Output(self._state.command(n), self._bodies, prefix)
 
 
 def hit_row(hit: Hit, width: int, *, chosen: bool) -> Content:

@@ -12,7 +12,6 @@ from typing import ClassVar
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
-from textual.timer import Timer
 from textual.widget import Widget
 
 from cockpit.protocol import events as ev
@@ -98,9 +97,8 @@ class Panes(Widget):
         self._stale: set[Pane] = set()
         self._zoomed: Pane | None = None
         self._before_search: Pane | None = None
-        self._unsubscribe: Callable[[], None] | None = None
+        self._unsubscribe: Callable[[], None] = lambda: None
         self._due = False
-        self._clock: Timer | None = None
         self._synced_at = 0.0
         self._possible: frozenset[str] = frozenset()
 
@@ -118,8 +116,7 @@ class Panes(Widget):
         self._go_to(self._commands if self.conversation.can_focus else self.conversation)
 
     def on_unmount(self) -> None:
-        if self._unsubscribe:
-            self._unsubscribe()
+        self._unsubscribe()
 
     def on_resize(self) -> None:
         self._fit()
@@ -151,9 +148,8 @@ class Panes(Widget):
             self.sync()
 
     def _subscribe(self) -> None:
-        if self._unsubscribe:
-            self._unsubscribe()
-        self._unsubscribe = self.session.subscribe(self._heard) if self.session else None
+        self._unsubscribe()
+        self._unsubscribe = self.session.subscribe(self._heard) if self.session else lambda: None
 
     def _heard(self, event: ev.Event) -> None:
         match event:
@@ -201,8 +197,7 @@ class Panes(Widget):
         self._make_room()
         while self._stale:
             self._stale.pop().sync()
-        if self._clock:
-            (self._clock.resume if self.session and self.feed.state.running else self._clock.pause)()
+        (self._clock.resume if self.session and self.feed.state.running else self._clock.pause)()
         if (possible := self._possible_actions()) != self._possible:
             self._possible = possible
             self.refresh_bindings()
@@ -353,7 +348,5 @@ class Panes(Widget):
 
 
 def _changed_files(command: Command) -> bool:
-    changes = command.effects.changes if command.effects else None
-    return changes is not None and bool(
-        changes.created or changes.modified or changes.deleted or changes.folded
-    )
+    changes = command.effects and command.effects.changes
+    return bool(changes and (changes.created or changes.modified or changes.deleted or changes.folded))

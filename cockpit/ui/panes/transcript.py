@@ -1,6 +1,7 @@
 """The conversation as a source: a block for each message, and a last one for what is going on now."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from textual.content import Content
@@ -30,7 +31,7 @@ class MessageRows:
     def __init__(self, state: SessionState) -> None:
         self._state = state
         self._count = len(state.messages)
-        self._lines: dict[int, list[_Line]] = {}
+        self._lines_of = lru_cache(200)(self._block)
 
     def blocks(self) -> int:
         return self._count + 1
@@ -53,12 +54,8 @@ class MessageRows:
             case _Plain(text, style, margin):
                 return Wrapped(literal(text, style), width, margin, margin)
 
-    def _lines_of(self, block: int) -> list[_Line]:
-        if block not in self._lines:
-            if len(self._lines) > 200:
-                self._lines.clear()
-            self._lines[block] = self._activity() if block == self._count else self._message(block)
-        return self._lines[block]
+    def _block(self, block: int) -> list[_Line]:
+        return self._activity() if block == self._count else self._message(block)
 
     def _message(self, index: int) -> list[_Line]:
         message = self._state.messages[index]

@@ -48,6 +48,11 @@ class Framed(Screen[Result | None]):
     def parts(self) -> ComposeResult:
         return ()
 
+    def finish(self, result: Result | None = None) -> None:
+        """A second press can arrive before the first has taken the screen away."""
+        if self.app.screen is self:
+            self.dismiss(result)
+
 
 class Page(Framed[Result]):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -68,17 +73,11 @@ class Page(Framed[Result]):
     """
 
     def action_back(self) -> None:
-        self.finish(None)
-
-    def finish(self, result: Result | None) -> None:
-        """Closes the screen, once. With no other screen beneath it, going back ends the app."""
-        if self.app.screen is not self:
-            return
-        # The first screen of the stack is Textual's own blank one.
-        if len(self.app.screen_stack) <= 2:
+        # The first screen of the stack is Textual's own blank one, so there is nothing to go back to.
+        if self.app.screen is self and len(self.app.screen_stack) <= 2 and not self.is_modal:
             self.app.exit()
         else:
-            self.dismiss(result)
+            self.finish()
 
 
 class ListPage(Page[Result], Generic[T, Result]):

@@ -4,7 +4,6 @@ from textual import events
 from textual.app import ComposeResult
 from textual.content import Content
 from textual.screen import Screen
-from textual.widget import Widget
 
 from cockpit.state import SessionState
 from cockpit.state.live import LiveSession
@@ -14,6 +13,7 @@ from cockpit.ui.panes import Panes
 from cockpit.ui.panes.pane import hints
 from cockpit.ui.text import MUTED, WARNING, one_line
 from cockpit.ui.widgets.activity import activity_of
+from cockpit.ui.widgets.canvas import Canvas
 from cockpit.ui.widgets.key_bar import KeyBar
 from cockpit.ui.widgets.wrapping import on_click
 
@@ -21,23 +21,17 @@ _WIDEST_NAME = 28
 _AROUND_A_NAME = 4
 
 
-class AgentTabs(Widget):
+class AgentTabs(Canvas):
     ALLOW_SELECT = False
-    DEFAULT_CSS = "AgentTabs { height: 1; display: none; background: $surface; text-wrap: nowrap; }"
+    DEFAULT_CSS = "AgentTabs { height: 1; display: none; background: $surface; }"
 
     def __init__(self, agents: Agents) -> None:
         super().__init__()
         self._agents = agents
-        self._drawn: object = None
-        self.auto_links = False
 
     def sync(self) -> None:
         self.display = len(self._agents.sessions) > 1
-        tabs = [(session.state.title, activity_of(session.state)) for session in self._agents.sessions]
-        facts = (tabs, self._agents.current, len(self._agents.waiting()))
-        if facts != self._drawn:
-            self._drawn = facts
-            self.refresh()
+        self.redraw()
 
     def _tally(self) -> Content:
         waiting = len(self._agents.waiting())
@@ -62,9 +56,9 @@ class AgentTabs(Widget):
         tab = on_click(tab, f"app.show_agent({session.id!r})")
         return tab.stylize_before("on $panel") if shown else tab
 
-    def render(self) -> Content:
+    def draw(self, width: int, height: int) -> list[Content]:
         tabs, tally = Content().join(self._tabs()), self._tally()
-        return tabs.truncate(max(0, self.size.width - tally.cell_length), pad=True) + tally
+        return [tabs.truncate(max(0, width - tally.cell_length), pad=True) + tally]
 
 
 class LiveScreen(Screen[None]):
@@ -76,7 +70,6 @@ class LiveScreen(Screen[None]):
         super().__init__()
         self.panes = Panes(Feed(expected), None, starting=True)
         self._tabs = AgentTabs(agents)
-        self._shown: LiveSession | None = None
         self._has_been_shown = False
 
     def compose(self) -> ComposeResult:
@@ -90,8 +83,7 @@ class LiveScreen(Screen[None]):
         self._has_been_shown = True
 
     def show(self, session: LiveSession) -> None:
-        if session is not self._shown:
-            self._shown = session
+        if session is not self.panes.session:
             self.panes.attach(Feed(session.state, session.client), session)
         self.sync()
 

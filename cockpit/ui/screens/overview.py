@@ -1,10 +1,12 @@
 """Every agent of this cockpit at a glance."""
 
+from collections.abc import Callable
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
 from textual.content import Content
 
+from cockpit.protocol.values import Sample
 from cockpit.state import SessionState, wording
 from cockpit.state.live import LiveSession
 from cockpit.ui.agents import Agents, name_of
@@ -15,14 +17,9 @@ from cockpit.ui.widgets.cells import cost_cell, line, path_cell
 from cockpit.ui.widgets.rows import Column, Rows
 
 
-def _cpu(session: LiveSession) -> Content:
+def _sampled(session: LiveSession, say: Callable[[Sample], str]) -> Content:
     samples = session.state.samples
-    return Content(f"{samples[-1].cpu:.0%}") if samples else Content.styled("–", MUTED)
-
-
-def _memory(session: LiveSession) -> Content:
-    samples = session.state.samples
-    return Content(wording.size(samples[-1].memory)) if samples else Content.styled("–", MUTED)
+    return Content(say(samples[-1])) if samples else Content.styled("–", MUTED)
 
 
 def _doing(state: SessionState) -> str:
@@ -39,8 +36,8 @@ _COLUMNS: list[Column[LiveSession]] = [
         "Commands", lambda session: Content(f"{len(session.state.commands):,}"), 8, right=True, from_width=96
     ),
     Column("Cost", lambda session: cost_cell(session.state.cost), 7, right=True),
-    Column("CPU", _cpu, 4, right=True),
-    Column("Memory", _memory, 7, right=True),
+    Column("CPU", lambda session: _sampled(session, lambda sample: f"{sample.cpu:.0%}"), 4, right=True),
+    Column("Memory", lambda session: _sampled(session, lambda s: wording.size(s.memory)), 7, right=True),
 ]
 
 

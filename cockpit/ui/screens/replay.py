@@ -121,7 +121,7 @@ class ReplayScreen(Page[None]):
         self.panes.sync()
         if select:
             self.panes.select(select)
-        self._bar.refresh()
+        self._bar.redraw()
 
     def _jump_to(self, hit: Hit | None) -> None:
         if hit:
@@ -152,7 +152,7 @@ class ReplayScreen(Page[None]):
 
     def action_speed(self, direction: Direction) -> None:
         self.playback.change_speed(direction)
-        self._bar.refresh()
+        self._bar.redraw()
 
     def action_start(self) -> None:
         self.playback.stop_at(1)
@@ -165,7 +165,7 @@ class ReplayScreen(Page[None]):
 
     def action_skip_idle(self) -> None:
         self.playback.skips_idle = not self.playback.skips_idle
-        self._bar.refresh()
+        self._bar.redraw()
 
     def action_search(self) -> None:
         self.app.push_screen(SearchScreen(self._client, self._session), self._jump_to)

@@ -14,13 +14,10 @@ from cockpit.ui.themes.files import DEFAULT, NO_COLOUR, colour_is_unwanted, load
 class Appearance:
     def __init__(self, app: App[Any], configured: str | None) -> None:
         self._app = app
-        self._configured = configured and configured.lower()
+        self._configured = wanted = configured and configured.lower()
         self._read_files()
-
-    def put_on(self) -> None:
-        wanted = self._configured
         # A theme whose file is broken is reported as such, and must not stop the start.
-        if wanted and wanted not in self._themes and wanted not in self._broken:
+        if wanted and wanted not in self._themes and wanted not in self._problems:
             close = nearest(wanted, self._themes)
             fix = f"Did you mean {close!r}?" if close else f"Choose one of {', '.join(self._themes)}."
             raise UsageError(f"There is no theme {wanted!r}. {fix}")
@@ -33,7 +30,7 @@ class Appearance:
             )
 
     def report_problems(self) -> None:
-        for problem in self._problems:
+        for problem in self._problems.values():
             self._app.notify(literal(problem).plain, title="Theme skipped", severity="warning", markup=False)
 
     async def choose(self) -> None:
@@ -64,6 +61,6 @@ class Appearance:
 
     def _read_files(self) -> None:
         themes = load_themes()
-        self._themes, self._problems, self._broken = themes.files, themes.problems, themes.broken
+        self._themes, self._problems = themes.files, themes.problems
         for name, file in themes.files.items():
             self._app.register_theme(file.as_theme(name))

@@ -99,23 +99,20 @@ NO_COLOUR = Theme(
 
 class Themes(msgspec.Struct):
     files: dict[str, ThemeFile] = {}
-    problems: list[str] = []
-    broken: set[str] = set()
+    problems: dict[str, str] = {}
+    """By the theme's name."""
 
 
 def load_themes() -> Themes:
     themes = Themes()
     for folder in (paths.shipped("themes"), paths.config_dir() / "themes"):
         for path in sorted(folder.glob("*.toml")):
-            if not re.fullmatch(r"[\w-]+", path.stem, re.ASCII):
-                themes.problems.append(f"{path}: name a theme with letters, digits, - and _ only.")
-                themes.broken.add(path.stem.lower())
-                continue
             try:
+                if not re.fullmatch(r"[\w-]+", path.stem, re.ASCII):
+                    raise UsageError(f"{path}: name a theme with letters, digits, - and _ only.")
                 themes.files[path.stem.lower()] = read_toml(path, ThemeFile)
             except UsageError as error:
-                themes.problems.append(str(error))
-                themes.broken.add(path.stem.lower())
+                themes.problems[path.stem.lower()] = str(error)
     return themes
 
 

@@ -42,8 +42,7 @@ class Card(GuardedView):
 
     def show(self, feed: Feed, record: Command | Connection | None, *, live: bool = True) -> None:
         self._feed, self._record, self._live = feed, record, live
-        undecided = record.decision is None if isinstance(record, Connection) else False
-        undecided |= isinstance(record, Command) and can_be_decided(record)
+        undecided = can_be_decided(record) if isinstance(record, Command) else record and not record.decision
         self.guard.aim(subject(feed.state.id, record) if record and undecided else None)
         source, kind = self._below(feed, record) if isinstance(record, Command) else (NOTHING, "")
         self.present(source, (feed.state.id, kind), follow=isinstance(source, Output))

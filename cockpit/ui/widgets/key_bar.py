@@ -2,25 +2,22 @@
 
 from textual.binding import Binding
 from textual.content import Content
-from textual.widget import Widget
 
 from cockpit.ui.keys.actions import KeyAction, abbreviate, working_keys
 from cockpit.ui.keys.keyboard import KeyboardApp
+from cockpit.ui.widgets.canvas import Canvas
 from cockpit.ui.widgets.wrapping import on_click
 
 _ALWAYS = ("app.palette", "app.help")
-_GAP = 2
+_GAP = Content("  ")
 
 
-class KeyBar(Widget):
+class KeyBar(Canvas):
     ALLOW_SELECT = False
-    DEFAULT_CSS = """
-    KeyBar { dock: bottom; height: 1; padding: 0 1; color: $text-muted; text-wrap: nowrap; }
-    """
+    DEFAULT_CSS = "KeyBar { dock: bottom; height: 1; padding: 0 1; color: $text-muted; }"
 
     def __init__(self) -> None:
         super().__init__()
-        self.auto_links = False
         self._actions: list[KeyAction] = []
         self._held: Binding | None = None
 
@@ -32,45 +29,27 @@ class KeyBar(Widget):
 
     def _show_held(self, binding: Binding | None) -> None:
         self._held = binding
-        self.refresh()
+        self.redraw()
 
     def _read_bindings(self) -> None:
-        actions = [action for _, action in working_keys(self.screen) if action.binding.show]
-        if actions != self._actions:
-            self._actions = actions
-            self.refresh()
+        self._actions = [action for _, action in working_keys(self.screen) if action.binding.show]
+        self.redraw()
 
-    def _placed(self) -> list[tuple[int, KeyAction]]:
-        """Each action that fits, with its column."""
-        right = [action for action in self._actions if action.id in _ALWAYS]
-        edge = self.size.width + _GAP - sum(_width(action) for action in right)
-        placed, column = [], 0
-        for action in self._actions:
-            if action not in right and column + _width(action) <= edge:
-                placed.append((column, action))
-                column += _width(action)
-        for action in right:
-            placed.append((edge, action))
-            edge += _width(action)
-        return placed
-
-    def render(self) -> Content:
+    def draw(self, width: int, height: int) -> list[Content]:
         if held := self._held:
             doing = Content.styled(
                 f" {abbreviate(held.key)} {held.description.lower()}… ", "bold reverse $primary"
             )
-            return Content.assemble(doing, "  ", ("esc", "bold $primary"), " cancel")
-        line = Content()
-        for column, action in self._placed():
-            line += " " * (column - line.cell_length)
-            line += on_click(_label(action), f"app.simulate_key({action.keys[0]!r})")
-        return line
+            return [Content.assemble(doing, "  ", ("esc", "bold $primary"), " cancel")]
+        right = _GAP.join(_label(action) for action in self._actions if action.id in _ALWAYS)
+        edge, left = width - right.cell_length + len(_GAP) * (not right), Content()
+        for action in self._actions:
+            if action.id not in _ALWAYS and (longer := left + _label(action) + _GAP).cell_length <= edge:
+                left = longer
+        return [left.pad_right(edge - left.cell_length) + right]
 
 
 def _label(action: KeyAction) -> Content:
     key = action.binding.key_display or abbreviate(action.keys[0])
-    return Content.assemble((key, "bold $primary"), " ", action.binding.description.lower())
-
-
-def _width(action: KeyAction) -> int:
-    return _label(action).cell_length + _GAP
+    label = Content.assemble((key, "bold $primary"), " ", action.binding.description.lower())
+    return on_click(label, f"app.simulate_key({action.keys[0]!r})")

@@ -6,9 +6,9 @@ from itertools import groupby
 
 from textual import events
 from textual.content import Content
-from textual.widget import Widget
 
 from cockpit.ui.feeds.playback import Mark, Playback
+from cockpit.ui.widgets.canvas import Canvas
 
 # In rising order of weight: where marks share a cell, the last one shows.
 _MARKS: dict[Mark, tuple[str, str, str]] = {
@@ -18,16 +18,16 @@ _MARKS: dict[Mark, tuple[str, str, str]] = {
 }
 
 
-class TimelineBar(Widget):
+class TimelineBar(Canvas):
     ALLOW_SELECT = False
-    DEFAULT_CSS = "TimelineBar { height: 2; padding: 0 1; text-wrap: nowrap; }"
+    DEFAULT_CSS = "TimelineBar { height: 2; padding: 0 1; }"
 
     def __init__(self, playback: Playback, moved: Callable[[], None]) -> None:
         super().__init__()
         self._playback, self._moved = playback, moved
 
-    def render(self) -> Content:
-        return Content("\n").join([self._track(), self._status()])
+    def draw(self, width: int, height: int) -> list[Content]:
+        return [self._track(width), self._status()]
 
     def on_click(self, event: events.Click) -> None:
         steps, offset = self._playback.steps, event.get_content_offset(self)
@@ -36,11 +36,9 @@ class TimelineBar(Widget):
             self._playback.seek(steps[round(share * (len(steps) - 1))])
             self._moved()
 
-    def _track(self) -> Content:
+    def _track(self, width: int) -> Content:
         """It is spaced by events and not by time, so that a long wait takes no room."""
-        width, steps = self.size.width, self._playback.steps
-        if not width:
-            return Content()
+        steps = self._playback.steps
 
         def cell_of(seq: int) -> int:
             return round(min(1.0, bisect_left(steps, seq) / max(1, len(steps) - 1)) * (width - 1))

@@ -5,13 +5,14 @@ import re
 import pytest
 from msgspec.structs import replace
 from textual import events
+from textual.widget import Widget
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Access, Change, ChangeSummary, Finding, Judgement, Sample
 from cockpit.state import Timeline
 from cockpit.ui.widgets.canvas import Canvas
 from tests.support.histories import SANDBOX, History, build_history
-from tests.support.ui import screen_text, see, see_no, type_text, until
+from tests.support.ui import click_on, screen_text, see, see_no, type_text, until
 from tests.ui.panes.harness import LARGE, SMALL, opens, pane_text, see_in, showing
 
 
@@ -221,3 +222,31 @@ async def test_nothing_is_painted_when_nothing_changed(tmp_path, monkeypatch):
         pilot.app.panes.feed.state.title = "Another"
         pilot.app.panes.sync()
         assert len(refreshed) == 1
+
+
+def cells(strips):
+    return [
+        (character, style.bgcolor, character.strip() and (style.color, bool(style.bold)))
+        for strip in strips
+        for text, style, _ in strip
+        for character in text
+    ]
+
+
+async def test_kept_rows_look_as_textual_would_draw_them_in_each_theme(tmp_path):
+    async with showing(build_history(3), tmp_path) as pilot:
+        for theme in ("textual-dark", "textual-light"):
+            pilot.app.theme = theme
+            await pilot.pause()
+            await see(pilot, "#3 finished", "session closed")
+            for canvas in (canvas for canvas in pilot.app.query(Canvas) if canvas.display):
+                whole = canvas.outer_size.region
+                assert cells(canvas.render_lines(whole)) == cells(Widget.render_lines(canvas, whole)), canvas
+
+
+async def test_a_click_turns_to_a_tab_of_the_details(tmp_path):
+    async with showing(build_history(2), tmp_path) as pilot:
+        await see(pilot, "#2 exit 1")
+        await opens(pilot, "f6", "Trace")
+        await click_on(pilot, "Trace")
+        await see(pilot, "t noise")
