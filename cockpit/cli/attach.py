@@ -13,6 +13,7 @@ from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import SessionState, fold
 from cockpit.state.describe import describe_decider
 from cockpit.state.live import attachable, ended_abruptly, events_so_far
+from cockpit.ui.start import Attach
 
 
 def add_commands(parser: Parser) -> None:
@@ -40,8 +41,6 @@ def add_commands(parser: Parser) -> None:
 def attach(args: Args) -> int:
     if not options.is_attended(args):
         return run_with(new_client(args.via), _print, args)
-    from cockpit.ui.start import Attach
-
     return show(args, Attach(args.session, options.settings(args).settings), new_client(args.via))
 
 

@@ -9,7 +9,7 @@ from cockpit.cli import options, run
 from cockpit.cli.parser import Args, Parser
 from cockpit.protocol.errors import UsageError
 
-_MODULES = "run attach resume undo history prune check audit configuration doctor completion"
+_MODULES = "run attach resume undo history prune check audit configuration doctor"
 
 
 def parse(argv: Sequence[str]) -> Args:
@@ -34,4 +34,14 @@ def build_parser() -> Parser:
     parser.add_argument("--version", action="version", version=f"cockpit {__version__}")
     for name in _MODULES.split():
         import_module(f"cockpit.cli.{name}").add_commands(parser)
+    details = 'For bash, put this in ~/.bashrc: eval "$(cockpit completion bash)"'
+    command = parser.add_command("completion", completion, "print a shell's completion script", details)
+    command.add_argument("shell_name", choices=("bash", "zsh", "fish", "tcsh"), help="your shell")
     return parser
+
+
+def completion(args: Args) -> int:
+    import shtab
+
+    print(shtab.complete(build_parser(), shell=args.shell_name))
+    return 0

@@ -5,13 +5,10 @@ import functools
 import os
 import re
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 from cockpit.config.schema import nearest
 from cockpit.protocol.errors import UsageError
-
-if TYPE_CHECKING:
-    Subparsers = argparse._SubParsersAction["Parser"]
 
 Args = argparse.Namespace
 Handler = Callable[[Args], int]
@@ -26,7 +23,7 @@ class Parser(argparse.ArgumentParser):
         self.commands: dict[str, Parser] = {}
 
     @functools.cached_property
-    def _subparsers_action(self) -> "Subparsers":
+    def _subparsers_action(self) -> "argparse._SubParsersAction[Parser]":
         return self.add_subparsers(title="commands", metavar="COMMAND", prog=self.prog)
 
     def add_command(self, name: str, handler: Handler, summary: str, details: str = "") -> "Parser":
@@ -43,7 +40,7 @@ class Parser(argparse.ArgumentParser):
             words[end:] = [_LITERAL + word for word in words[end + 1 :]]
         parser, words = self._parser_for(words)
         args = parser.parse_args(words) if parser is self else parser.parse_intermixed_args(words)
-        return Args(**{"root": self} | {key: _unmarked(value) for key, value in vars(args).items()})
+        return Args(**{key: _unmarked(value) for key, value in vars(args).items()})
 
     def error(self, message: str) -> NoReturn:
         message = message.replace(_LITERAL, "").removeprefix("argument ")

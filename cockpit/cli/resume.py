@@ -12,6 +12,7 @@ from cockpit.config.launch import Launch
 from cockpit.protocol import requests
 from cockpit.protocol.client import Client
 from cockpit.protocol.ops import GoOn
+from cockpit.ui.start import Forked, Replay, Resumed
 
 
 def add_commands(parser: Parser) -> None:
@@ -45,8 +46,6 @@ def add_commands(parser: Parser) -> None:
 def go_on(args: Args) -> int:
     """With `args.at`, in a fork."""
     if options.is_attended(args):
-        from cockpit.ui.start import Forked, Resumed
-
         id, launch, warning = run_with(new_client(), _prepare, args)
         launch = replace(launch, notices=(warning, *launch.notices)) if warning else launch
         return show(args, Forked(id, args.at, launch, args.restore) if args.at else Resumed(id, launch))
@@ -70,8 +69,6 @@ def go_on(args: Args) -> int:
 
 def replay(args: Args) -> int:
     if options.is_attended(args):
-        from cockpit.ui.start import Replay
-
         return show(args, Replay(args.session, options.settings(args).settings))
     return history.sessions(args) if args.session is None else _print_session(args)
 

@@ -5,8 +5,8 @@ import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
+from cockpit import ui
 from cockpit.cli import options, output
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.cli.wiring import ask, new_client, run_with
@@ -17,9 +17,7 @@ from cockpit.config.layers import workspace_as_typed
 from cockpit.protocol import requests
 from cockpit.protocol.client import Client
 from cockpit.protocol.errors import UsageError
-
-if TYPE_CHECKING:
-    from cockpit.ui.start import Startup
+from cockpit.ui.start import Live, RecordedDemo, Startup
 
 RECORDING = Path(__file__).with_name("demo.jsonl")
 _START_SECONDS = 3
@@ -51,11 +49,10 @@ def add_commands(parser: Parser) -> None:
 def bare(args: Args) -> int:
     if not options.is_attended(args):
         raise UsageError('Without the screen there must be a task. Give one: cockpit run "TASK".')
-    loaded = load_settings(options.settings_options(args), config_file=options.config_file(args), screen=True)
-    typed = workspace_as_typed(options.settings_options(args))
-    return _start(
-        args, [Launch(loaded.settings, notices=loaded.notices, typed_workspace=typed)], offers_to_attach=True
-    )
+    given = options.settings_options(args)
+    settings, _, notices = load_settings(given, config_file=options.config_file(args), screen=True)
+    launch = Launch(settings, notices=notices, typed_workspace=workspace_as_typed(given))
+    return show(args, Live((launch,), offers_to_attach=True))
 
 
 def run(args: Args) -> int:
@@ -101,17 +98,13 @@ def tasks(args: Args) -> int:
     return 0
 
 
-def show(args: Args, start: "Startup", client: Client | None = None) -> int:
-    from cockpit import ui
-
+def show(args: Args, start: Startup, client: Client | None = None) -> int:
     return ui.run(client or new_client(), start, options.settings_options(args), options.config_file(args))
 
 
-def _start(args: Args, launches: Sequence[Launch], *, offers_to_attach: bool = False) -> int:
+def _start(args: Args, launches: Sequence[Launch]) -> int:
     if options.is_attended(args):
-        from cockpit.ui.start import Live
-
-        return show(args, Live(tuple(launches), offers_to_attach))
+        return show(args, Live(tuple(launches)))
 
     from cockpit.cli.headless import run_headless
 
@@ -141,7 +134,6 @@ def _play_recording(args: Args, settings: Settings, why_not: str) -> int:
     """In a store of its own, so that it can be searched like any session and leaves nothing behind."""
     from cockpit.cli.printing import print_session
     from cockpit.config.task_launch import DEFAULT_DEMO
-    from cockpit.ui.start import RecordedDemo
 
     async def play(client: Client) -> int:
         await print_session(client, await client.call(requests.Import(str(RECORDING))), as_json=args.json)

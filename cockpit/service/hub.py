@@ -47,19 +47,13 @@ class Hub:
     async def open(cls) -> "Hub":
         return cls(await Store.open(paths.store_path()))
 
-    async def __aenter__(self) -> "Hub":
-        return self
-
-    async def __aexit__(self, *_: object) -> None:
-        await to_the_end(self.close())
-
     @property
-    def sessions(self) -> list[Session]:
-        return list(self._open)
+    def sessions(self) -> dict[str, Session]:
+        return {session.id: session for session in self._open}
 
     async def close(self) -> None:
         ends = await asyncio.gather(
-            *map(self.close_session, self.sessions), *self._closing, return_exceptions=True
+            *map(self.close_session, self._open), *self._closing, return_exceptions=True
         )
         await self.store.close()
         for end in ends:
@@ -81,9 +75,8 @@ class Hub:
         settings = launch.settings
         self._check_ports(settings)
         async with AsyncExitStack() as held:
-            held.callback(workspaces.WorkspaceLock(settings.workspace).release)
-            journal = Journal(await self.store.create(), models.api_keys())
-            held.push_async_callback(journal.writer.close)
+            workspaces.lock(settings.workspace, held)
+            journal = await self._journal(held)
             journal.emit(
                 ev.SessionStarted(
                     journal.writer.id,
@@ -102,11 +95,10 @@ class Hub:
     async def resume(self, id: str, launch: Launch) -> Session:
         launch, policy = _checked(launch)
         async with AsyncExitStack() as held:
-            journal = await Journal.reopen(self.store, id, models.api_keys())
-            held.push_async_callback(journal.writer.close)
+            journal = await self._journal(held, id)
             _check_can_go_on(journal.state, launch.settings)
             self._check_ports(launch.settings, settings_of(journal.state))
-            held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
+            workspaces.lock(launch.settings.workspace, held)
             supervisor = Supervisor(journal, self.store, launch, policy)
             await recover(journal, self.store, supervisor.workspace.checkpoints)
             _go_on_with(journal, launch.settings)
@@ -125,9 +117,8 @@ class Hub:
             )
         undone = await self._put_back(id, at) if restore else None
         async with AsyncExitStack() as held:
-            held.callback(workspaces.WorkspaceLock(launch.settings.workspace).release)
-            journal = Journal(await self.store.create(), models.api_keys())
-            held.push_async_callback(journal.writer.close)
+            workspaces.lock(launch.settings.workspace, held)
+            journal = await self._journal(held)
             await forks.copy_events(self.store, id, forks.events_before(events, parent, at), journal)
             close_what_is_open(journal, "the session was forked before it")
             forks.carry_over(parent, journal)
@@ -143,7 +134,7 @@ class Hub:
             return self._adopt(journal, launch, Supervisor(journal, self.store, launch, policy), held)
 
     async def plan_undo(self, id: str, to: int | None, *, force: bool = False) -> UndoPlan:
-        if session := self._find(id):
+        if session := self.sessions.get(id):
             return await session.plan_undo(to, force=force)
         state = fold(await self.store.events(id))
         async with _checkpoints_of(id, settings_of(state)) as checkpoints:
@@ -152,24 +143,29 @@ class Hub:
     async def undo(
         self, id: str, to: int | None, *, force: bool = False, shown: UndoPlan | None = None
     ) -> UndoPlan:
-        if session := self._find(id):
+        if session := self.sessions.get(id):
             return await session.undo(to, force=force, shown=shown)
         async with AsyncExitStack() as held:
-            journal = await Journal.reopen(self.store, id, models.api_keys())
-            held.push_async_callback(journal.writer.close)
+            journal = await self._journal(held, id)
             settings = settings_of(journal.state)
-            held.callback(workspaces.WorkspaceLock(settings.workspace).release)
+            workspaces.lock(settings.workspace, held)
             checkpoints = await held.enter_async_context(_checkpoints_of(id, settings))
             await to_the_end(recover(journal, self.store, checkpoints))
             return await undo.undo(journal, checkpoints, to, force=force, shown=shown)
 
-    def _find(self, id: str) -> Session | None:
-        return next((session for session in self._open if session.id == id), None)
+    async def _journal(self, held: AsyncExitStack, id: str | None = None) -> Journal:
+        """That session's, or a new one's."""
+        keys = models.api_keys()
+        journal = (
+            await Journal.reopen(self.store, id, keys) if id else Journal(await self.store.create(), keys)
+        )
+        held.push_async_callback(journal.writer.close)
+        return journal
 
     async def _put_back(self, id: str, at: int) -> UndoPlan:
         try:
             # The parent would go on in the folder that is put back.
-            if self._find(id):
+            if id in self.sessions:
                 raise WorkspaceBusy(f"Session {id} is still open. Close it, then fork it.")
             return await self.undo(id, at)
         except UndoConflict as error:

@@ -53,7 +53,7 @@ class LocalClient:
 
     @property
     def sessions(self) -> dict[str, Session]:
-        return {session.id: session for session in self._hub.sessions} if self._hub else {}
+        return self._hub.sessions if self._hub else {}
 
     async def store(self) -> Store:
         if self._store is None:

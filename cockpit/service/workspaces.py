@@ -6,6 +6,7 @@ import os
 import shutil
 import stat
 import tempfile
+from contextlib import AsyncExitStack
 from pathlib import Path
 
 from cockpit.config.scratch import remove_tree
@@ -13,41 +14,27 @@ from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.system import paths
 
 
-class WorkspaceLock:
+def lock(workspace: str, held: AsyncExitStack) -> None:
     """Holds its folder alone and shares the folders above it, so nested workspaces collide too.
 
-    The kernel drops the locks when the process dies.
+    The locks last as long as `held`. The kernel drops them when the process dies.
     """
-
-    def __init__(self, workspace: str) -> None:
-        folder = Path(os.path.realpath(workspace))
-        if not folder.is_dir():
-            raise UsageError(f"The workspace {workspace} is not a folder. Name another with --workspace.")
-        self._descriptors: list[int] = []
-        try:
-            (paths.data_dir() / "workspace-locks").mkdir(mode=0o700, parents=True, exist_ok=True)
-            self._lock(folder, fcntl.LOCK_EX)
-            for parent in folder.parents:
-                self._lock(parent, fcntl.LOCK_SH)
-        except OSError as error:
-            self.release()
-            if isinstance(error, BlockingIOError):
-                raise WorkspaceBusy(
-                    f"Another agent is working in {workspace}, or in a folder in or above it. "
-                    "Close that session, or give this one a copy of the workspace."
-                ) from None
-            raise CockpitError(
-                f"Cannot write in {paths.data_dir()}: {error.strerror}. Fix that first."
-            ) from None
-
-    def release(self) -> None:
-        while self._descriptors:
-            os.close(self._descriptors.pop())
-
-    def _lock(self, folder: Path, kind: int) -> None:
-        name = hashlib.sha256(os.fsencode(folder)).hexdigest()[:32]
-        self._descriptors.append(os.open(paths.data_dir() / "workspace-locks" / name, os.O_CREAT, 0o600))
-        fcntl.flock(self._descriptors[-1], kind | fcntl.LOCK_NB)
+    folder, locks = Path(os.path.realpath(workspace)), paths.data_dir() / "workspace-locks"
+    if not folder.is_dir():
+        raise UsageError(f"The workspace {workspace} is not a folder. Name another with --workspace.")
+    try:
+        locks.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for each in (folder, *folder.parents):
+            file = os.open(locks / hashlib.sha256(os.fsencode(each)).hexdigest()[:32], os.O_CREAT, 0o600)
+            held.callback(os.close, file)
+            fcntl.flock(file, (fcntl.LOCK_EX if each == folder else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise WorkspaceBusy(
+            f"Another agent is working in {workspace}, or in a folder in or above it. "
+            "Close that session, or give this one a copy of the workspace."
+        ) from None
+    except OSError as error:
+        raise CockpitError(f"Cannot write in {paths.data_dir()}: {error.strerror}. Fix that first.") from None
 
 
 def copy_workspace(workspace: str) -> str:

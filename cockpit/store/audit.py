@@ -10,7 +10,7 @@ from cockpit.protocol.encoding import timestamp
 from cockpit.protocol.values import AccessKind, Evidence, Trace
 from cockpit.state import Command
 from cockpit.store.masking import mask, mask_pieces
-from cockpit.store.store import Store, decode_evidence
+from cockpit.store.store import Store
 
 BodyReader = Callable[[int], bytes]
 
@@ -23,14 +23,11 @@ _TRACE_LISTS: dict[str, AccessKind] = {
 
 
 async def audit_record(store: Store, id: str, command: Command) -> dict[str, Any]:
-    events = [*command.output, command.effects] if command.effects else command.output
-    bodies = await store.bodies(id, [event.seq for event in events])
-
-    def build() -> dict[str, Any]:
-        evidence = decode_evidence(id, bodies[command.effects.seq] if command.effects else b"")
-        return record_of(command, evidence) | {"output": "".join(output_of(command, bodies.__getitem__))}
-
-    return await asyncio.to_thread(build)
+    evidence = await store.evidence(id, command.effects.seq) if command.effects else Evidence()
+    body = (await store.bodies(id, [event.seq for event in command.output])).__getitem__
+    return await asyncio.to_thread(
+        lambda: record_of(command, evidence) | {"output": "".join(output_of(command, body))}
+    )
 
 
 def record_of(command: Command, evidence: Evidence) -> dict[str, Any]:

@@ -3,7 +3,9 @@
 import fcntl
 import os
 import time
+from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 _ATTEMPTS = 200
@@ -13,15 +15,15 @@ class Claims:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
 
-    def take(self, session: str) -> "SessionClaim | None":
-        """None if the session has a writer."""
+    def take(self, session: str) -> Callable[[], None] | None:
+        """Returns what releases it, or None if the session has a writer."""
         path = self._folder / session
         for _ in range(_ATTEMPTS):
             descriptor = os.open(path, os.O_CREAT | os.O_RDWR, 0o600)
             if _lock(descriptor, fcntl.LOCK_EX):
                 # The last holder may have removed the file between our opening and locking it.
                 if os.fstat(descriptor).st_nlink:
-                    return SessionClaim(path, descriptor)
+                    return partial(_release, path, descriptor)
             elif not _lock(descriptor, fcntl.LOCK_SH):
                 os.close(descriptor)
                 return None
@@ -44,15 +46,10 @@ class Claims:
         return set(filter(self.is_taken, os.listdir(self._folder)))
 
 
-class SessionClaim:
-    def __init__(self, path: Path, descriptor: int) -> None:
-        self._path = path
-        self._descriptor = descriptor
-
-    def release(self) -> None:
-        with suppress(OSError):
-            self._path.unlink()
-        os.close(self._descriptor)
+def _release(path: Path, descriptor: int) -> None:
+    with suppress(OSError):
+        path.unlink()
+    os.close(descriptor)
 
 
 def _lock(descriptor: int, kind: int) -> bool:

@@ -44,14 +44,14 @@ async def remove(store: Store, heads: Sequence[Head]) -> list[str]:
     async with own_connection(store.path) as database:
         for head in heads:
             with explained(store.path):
-                claim = store.claims.take(head.id)
-            if claim is None:
+                release = store.claims.take(head.id)
+            if release is None:
                 continue
             try:
                 if await database.run(_remove, head):
                     removed.append(head.id)
             finally:
-                claim.release()
+                release()
         while await database.run(_shrink):
             pass
     return removed

@@ -33,11 +33,7 @@ class Order(msgspec.Struct):
     parent: int
 
 
-def search(path: Path, query: Query, live: set[str]) -> AsyncGenerator[Hit]:
-    return (_in_a_process if query.regex and query.text else _on_a_thread)(path, query, live)
-
-
-async def _on_a_thread(path: Path, query: Query, live: set[str]) -> AsyncGenerator[Hit]:
+async def on_a_thread(path: Path, query: Query, live: set[str]) -> AsyncGenerator[Hit]:
     async with own_connection(path) as database:
         steps = await database.run(scan, query, live)
         more = True
@@ -58,7 +54,7 @@ def _advance(_: sqlite3.Connection, steps: Iterator[Hit | None]) -> tuple[list[H
     return hits, False
 
 
-async def _in_a_process(path: Path, query: Query, live: set[str]) -> AsyncGenerator[Hit]:
+async def in_a_process(path: Path, query: Query, live: set[str]) -> AsyncGenerator[Hit]:
     pipe = asyncio.subprocess.PIPE
     # -P keeps the current folder, which may be the agent's workspace, off the import path.
     command = (sys.executable, "-P", "-m", "cockpit.store.regex_worker")

@@ -2,7 +2,7 @@
 
 import asyncio
 import secrets
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Callable, Iterable
 from contextlib import AsyncExitStack, aclosing, suppress
 from pathlib import Path
 
@@ -12,11 +12,11 @@ from cockpit.protocol.events import Event
 from cockpit.protocol.search import Hit, Query, resolve, unknown_session
 from cockpit.protocol.values import Evidence, SessionSummary
 from cockpit.store import rows, schema
-from cockpit.store.claims import Claims, SessionClaim
+from cockpit.store.claims import Claims
 from cockpit.store.database import Database
 from cockpit.store.errors import SessionBusy, StoreError, explained
 from cockpit.store.rows import Head
-from cockpit.store.search import search
+from cockpit.store.search import in_a_process, on_a_thread
 from cockpit.store.writer import SessionWriter
 
 
@@ -68,12 +68,12 @@ class Store:
     async def claim(self, id: str) -> SessionWriter:
         if id not in self._writers:
             await self.head(id)
-        claim = self._take(id)
+        release = self._take(id)
         try:
             # Read again: the last writer may have committed more before it let go.
-            return self._writer(await self.head(id), claim)
+            return self._writer(await self.head(id), release)
         except BaseException:
-            claim.release()
+            release()
             raise
 
     async def resolve(self, ref: str) -> str:
@@ -144,6 +144,7 @@ class Store:
         """Sessions newest first, and each from its start. To stop it, cancel its task or close it."""
         query.check()
         await self.flush(query.session)
+        search = in_a_process if query.regex and query.text else on_a_thread
         async with aclosing(search(self.path, query, self._live())) as hits:
             async for hit in hits:
                 yield hit
@@ -152,20 +153,20 @@ class Store:
         with explained(self.path):
             return self.claims.taken()
 
-    def _take(self, session: str) -> SessionClaim:
+    def _take(self, session: str) -> Callable[[], None]:
         with explained(self.path):
-            claim = self.claims.take(session)
-        if claim is None:
+            release = self.claims.take(session)
+        if release is None:
             raise SessionBusy(
                 f"Session {session} is open in another cockpit. "
                 f"Close it there, or watch it with `cockpit replay {session}`."
             )
-        return claim
+        return release
 
-    def _writer(self, head: Head, claim: SessionClaim) -> SessionWriter:
+    def _writer(self, head: Head, release_claim: Callable[[], None]) -> SessionWriter:
         def release() -> None:
             del self._writers[head.id]
-            claim.release()
+            release_claim()
 
         writer = self._writers[head.id] = SessionWriter(self._writing, head, release)
         return writer

@@ -7,6 +7,7 @@ import pytest
 from cockpit.protocol import ops
 from cockpit.protocol.errors import WorkspaceBusy
 from cockpit.service.hub import Hub
+from cockpit.store import Store
 from cockpit.ui.start import Live
 from tests.support.programs import needs
 from tests.support.ui import (
@@ -23,13 +24,13 @@ from tests.support.ui import (
 
 
 async def test_the_first_frame_takes_typing_before_the_store_is_open(tmp_path, monkeypatch):
-    store_may_open, really_open = asyncio.Event(), Hub.open
+    store_may_open, really_open = asyncio.Event(), Store.open
 
-    async def open_slowly():
+    async def open_slowly(path):
         await store_may_open.wait()
-        return await really_open()
+        return await really_open(path)
 
-    monkeypatch.setattr(Hub, "open", open_slowly)
+    monkeypatch.setattr(Store, "open", open_slowly)
     async with open_cockpit(Live((scripted_launch(tmp_path, "alpha", message=""),))) as pilot:
         await type_text(pilot, "early words")
         await see(pilot, "Conversation", "Commands", "Sandbox", "Log", "early words")

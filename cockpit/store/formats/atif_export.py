@@ -11,7 +11,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.encoding import timestamp
 from cockpit.protocol.values import ToolCall
 from cockpit.state import Command
-from cockpit.store.formats.atif_extra import CommandExtra
+from cockpit.store.formats.atif_schema import CommandExtra
 from cockpit.store.formats.json_text import LongText, stream
 from cockpit.store.transcript import Transcript
 

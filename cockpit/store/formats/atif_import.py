@@ -20,11 +20,11 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.values import EndState, Judgement, ToolCall, TraceStatus, Usage
 from cockpit.state import wording
 from cockpit.store.formats import json_bytes
-from cockpit.store.formats.atif_extra import CommandExtra
 from cockpit.store.formats.atif_schema import (
     AtifCall,
     AtifResult,
     AtifStep,
+    CommandExtra,
     Content,
     Metrics,
     Outline,

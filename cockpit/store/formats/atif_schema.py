@@ -7,7 +7,7 @@ from typing import Literal
 
 import msgspec
 
-from cockpit.store.formats.atif_extra import CommandExtra
+from cockpit.protocol.values import ChangeSummary, Claim, CommandState, DecidedBy, Evidence, Finding, Verdict
 
 
 class Media(msgspec.Struct):
@@ -35,6 +35,35 @@ class AtifCall(msgspec.Struct):
     tool_call_id: str
     function_name: str
     arguments: dict[str, msgspec.Raw]
+
+
+class CommandExtra(msgspec.Struct, kw_only=True):
+    """What Cockpit knows of a command beyond ATIF's own fields."""
+
+    version: Literal[1] = 1
+    command: str
+    """As the model proposed it."""
+    edited_to: str | None = None
+    purpose: str = ""
+    claim: Claim | None = None
+    verdict: Verdict | None = None
+    reason: str = ""
+    approved: bool | None = None
+    decided_by: DecidedBy | None = None
+    decision_reason: str = ""
+    timeout: float | None = None
+    """Null unless the command started."""
+    state: CommandState
+    exit_code: int | None = None
+    duration_seconds: float | None = None
+    note: str = ""
+    summary: ChangeSummary | None = None
+    """Null unless its effects were recorded."""
+    evidence: Evidence = Evidence()
+    findings: tuple[Finding, ...] = ()
+    undone: bool = False
+    output: str = ""
+    """All that is stored. The result's `content` is what the model was given."""
 
 
 class ResultExtra(msgspec.Struct):

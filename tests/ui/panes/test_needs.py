@@ -16,7 +16,7 @@ NETWORK, SECRET = Need("network", "localhost"), Need("secret", "/srv/[b]shop/.en
 async def test_one_key_allows_the_need_that_has_been_on_show(tmp_path, clock, monkeypatch):
     async with supervising(tmp_path, "true", "ls", size=SMALL) as pilot:
         await see(pilot, "Done.")
-        emit, sent = pilot.hub.sessions[0]._journal.emit, []
+        emit, sent = next(iter(pilot.hub.sessions.values()))._journal.emit, []
         monkeypatch.setattr(pilot.session, "submit", sent.append)
         emit(ev.NeedRaised(1, NETWORK))
         await see(pilot, "#1 needs the network (localhost)", "f7 turn on the network", "local, no network")
