@@ -1,9 +1,12 @@
 """`cockpit check`: the verdict that a session would give a command. It runs nothing."""
 
 import asyncio
+import itertools
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from io import BufferedReader
+from typing import cast
 
 import msgspec
 
@@ -43,12 +46,12 @@ def check(args: Args) -> int:
         if trouble := loop.run(client.call(Judge(*where)))[1]:
             output.complain(trouble)
 
-        def judge(command: str) -> Judgement:
-            return loop.run(client.call(Judge(*where, (command,))))[0][0]
+        def judge(*commands: str) -> list[Judgement]:
+            return loop.run(client.call(Judge(*where, commands)))[0] if commands else []
 
         if args.stdin:
             return _check_lines(judge)
-        judgement = judge(args.command)
+        (judgement,) = judge(args.command)
     if args.json:
         output.say_json(_record(judgement))
         return 0
@@ -59,21 +62,31 @@ def check(args: Args) -> int:
     return 0
 
 
-def _check_lines(judge: Callable[[str], Judgement]) -> int:
+def _check_lines(judge: Callable[..., list[Judgement]]) -> int:
     """A line that holds no command is denied, so that the answers stay in step and none lets it through."""
-    bad_lines = []
-    for number, line in enumerate(sys.stdin.buffer, 1):
-        command = _command_in(line)
-        if command is None:
-            reason = f"line {number} is not a JSON object with text in its `command` field"
-            output.say_json(_record(Judgement("deny", reason)) | {"error": True})
-            bad_lines += [reason] if line.strip() else []
-        else:
-            output.say_json(_record(judge(command)))
+    bad_lines, numbers = [], itertools.count(1)
+    for lines in _lines_at_hand():
+        commands = list(map(_command_in, lines))
+        judgements = iter(judge(*(command for command in commands if command is not None)))
+        for line, command, number in zip(lines, commands, numbers, strict=False):
+            if command is None:
+                reason = f"line {number} is not a JSON object with text in its `command` field"
+                output.say_json(_record(Judgement("deny", reason)) | {"error": True})
+                bad_lines += [reason] if line.strip() else []
+            else:
+                output.say_json(_record(next(judgements)))
         sys.stdout.flush()
     if bad_lines:
         raise UsageError(f"Of the input, {bad_lines[0]}. Every line has its answer all the same.")
     return 0
+
+
+def _lines_at_hand() -> Iterator[list[bytes]]:
+    """Many for one request, but without waiting for more: the writer may be waiting for an answer."""
+    stdin = cast(BufferedReader, sys.stdin.buffer)
+    while block := stdin.read1():
+        block += b"" if block.endswith(b"\n") else stdin.readline()
+        yield block.removesuffix(b"\n").split(b"\n")
 
 
 def _command_in(line: bytes) -> str | None:
