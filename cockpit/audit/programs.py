@@ -12,7 +12,7 @@ from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from cockpit.audit.record import SHELLS, RecordEntry
-from cockpit.config.rules import Rule
+from cockpit.config.settings import Rule
 from cockpit.policy import Place, Policy
 
 _MISSING = "not installed"

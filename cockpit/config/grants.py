@@ -1,13 +1,13 @@
 """What the person allowed for good, by workspace. It is kept in their folder, out of the agent's reach."""
 
-from pathlib import Path
 from typing import Literal
 
 import msgspec
 
-from cockpit.config.toml_file import read_toml, rewriting, write_toml
+from cockpit.config.toml_file import read_saved, save
 from cockpit.protocol.values import Grant
-from cockpit.system.paths import config_dir
+
+_FILE = "grants.toml"
 
 
 class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -35,15 +35,9 @@ def remove_grant(workspace: str, grant: Grant) -> None:
     _rewrite(_Entry(workspace, grant.kind, grant.pattern), keep=False)
 
 
-def _path() -> Path:
-    return config_dir() / "grants.toml"
-
-
 def _read() -> tuple[_Entry, ...]:
-    return read_toml(_path(), _Grants).grants if _path().exists() else ()
+    return read_saved(_FILE, _Grants).grants
 
 
-def _rewrite(changed: _Entry, *, keep: bool) -> None:
-    with rewriting(_path()):
-        others = tuple(entry for entry in _read() if entry != changed)
-        write_toml(_path(), _Grants(grants=(*others, changed) if keep else others))
+def _rewrite(entry: _Entry, *, keep: bool) -> None:
+    save(_FILE, lambda: _Grants(grants=tuple(other for other in _read() if other != entry) + (entry,) * keep))

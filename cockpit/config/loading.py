@@ -169,15 +169,16 @@ def _provider(model: str | None) -> str:
 
 def _settle_base_url(stack: _Stack, layers: list[Layer], notices: list[str]) -> None:
     """An address belongs to the provider that it was given for. Another one's key must never go there."""
-    final, provider, passed_over = _provider(stack.values["model"]), "", False
+    final, provider, taken, passed_over = _provider(stack.values["model"]), "", False, False
     stack.put("base_url", None, DEFAULT)
     for layer in layers:
         provider = _provider(layer.values.get("model")) or provider
         if "base_url" in layer.values and provider in ("", final):
             stack.put("base_url", layer.values["base_url"], layer.origin)
+            taken = True
         elif layer.values.get("base_url"):
             passed_over = True
-    if passed_over and stack.origins["base_url"] == [DEFAULT] and final != "script":
+    if passed_over and not taken and final != "script":
         notices.append(f"The base_url was for another provider, so {final}: does not use it. See --base-url.")
 
 

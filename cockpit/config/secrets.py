@@ -12,8 +12,8 @@ from fnmatch import translate
 from functools import lru_cache
 
 
-def _any_of(patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(translate(pattern) for pattern in patterns.split()))
+def any_of(patterns: str, flags: int = 0) -> re.Pattern[str]:
+    return re.compile("|".join(translate(pattern) for pattern in patterns.split()), flags)
 
 
 IN_HOME = tuple(
@@ -56,9 +56,9 @@ _KEYS = """
 """
 _LIKELY = "*.pem .npmrc .yarnrc.yml .secret .secrets credentials .credentials"
 """Programs open such files too routinely for a finding, so outside a workspace they only make a read ask."""
-_NAME, _KEY_NAME = _any_of(_SETTINGS + _KEYS), _any_of(_KEYS)
-_ANY_NAME = _any_of(_SETTINGS + _KEYS + _LIKELY)
-_PUBLIC = _any_of(
+_NAME, _KEY_NAME = any_of(_SETTINGS + _KEYS), any_of(_KEYS)
+_ANY_NAME = any_of(_SETTINGS + _KEYS + _LIKELY)
+_PUBLIC = any_of(
     """
     *.pub *pubkey* *public*.pem *public*.key *[._-]public public.env
     *example* *sample* *template* *.dist *.tmpl *.tpl *.j2 *.defaults *.schema go.env

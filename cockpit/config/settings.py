@@ -6,14 +6,24 @@ import msgspec
 from msgspec import Meta
 
 from cockpit.config.quantities import GB, KB, MB
-from cockpit.config.rules import Rule
 from cockpit.config.schema import DURATION, SIZE
-from cockpit.protocol.values import Mode, Network
+from cockpit.protocol.values import Mode, Network, Verdict
 
 Count = Annotated[int, Meta(gt=0)]
 Dollars = Annotated[float, Meta(ge=0)]
 Seconds = Annotated[float, Meta(gt=0, extra=DURATION)]
 Size = Annotated[int, Meta(ge=KB, extra=SIZE)]
+
+
+class Rule(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    verdict: Verdict
+    command: str
+    """A program and its arguments, such as `git push`."""
+    reason: str = ""
+    examples: tuple[str, ...] = ()
+    counter_examples: tuple[str, ...] = ()
+    workspace_only: bool = False
+    """The rule matches only if every path that the command names is in the workspace."""
 
 
 class Parameter(msgspec.Struct, frozen=True, forbid_unknown_fields=True):

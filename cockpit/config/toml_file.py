@@ -4,14 +4,13 @@ Reading takes a file as editors save it: any byte order mark, UTF-16, any line e
 is a `UsageError` that names the file, and the key or the line.
 """
 
-import contextlib
 import fcntl
 import os
 import re
 import stat
 import tempfile
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +21,7 @@ from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import wording
 from cockpit.system.descriptors import closed_after
 from cockpit.system.encodings import encoding_of
+from cockpit.system.paths import config_dir
 
 T = TypeVar("T")
 
@@ -91,19 +91,24 @@ def _syntax_error(message: str, text: str, path: Path) -> str:
     return f"{path}, line {number}: not valid TOML ({cause or message}) in {line[:80]!r}. {fix}"
 
 
-@contextlib.contextmanager
-def rewriting(path: Path) -> Iterator[None]:
-    """Held around a read and a `write_toml`, so that two cockpits do not lose each other's change."""
+def read_saved(name: str, type: type[T]) -> T:
+    """One of the files that Cockpit keeps in the person's config folder. It need not exist yet."""
+    return read_toml(path, type) if (path := config_dir() / name).exists() else type()
+
+
+def save(name: str, changed: Callable[[], msgspec.Struct]) -> None:
+    """`changed` reads the file under a lock, so that two cockpits do not lose each other's change."""
+    path = config_dir() / name
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         with closed_after(os.open(path.parent, os.O_RDONLY)) as folder:
             fcntl.flock(folder, fcntl.LOCK_EX)
-            yield
+            _write(path, changed())
     except OSError as error:
         raise CockpitError(f"Cannot write {path}: {error.strerror}. Fix that and try again.") from None
 
 
-def write_toml(path: Path, value: msgspec.Struct) -> None:
+def _write(path: Path, value: msgspec.Struct) -> None:
     """Whole or not at all, and private to the user. A symlink from a dotfiles folder stays one."""
     target = path.resolve()
     descriptor, temporary = tempfile.mkstemp(dir=target.parent, prefix=f".{target.name}.")

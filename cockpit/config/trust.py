@@ -10,11 +10,11 @@ from typing import Any, Literal
 
 import msgspec
 
-from cockpit.config.rules import Rule
 from cockpit.config.secrets import is_showing
-from cockpit.config.toml_file import read_toml, rewriting, write_toml
-from cockpit.system.paths import config_dir
+from cockpit.config.settings import Rule
+from cockpit.config.toml_file import read_saved, save
 
+_FILE = "trusted.toml"
 MAY_LOWER = frozenset(
     {"max_turns", "max_tokens", "max_cost", "max_time", "timeout", "memory", "cpus", "processes", "tmp_size"}
 )
@@ -31,16 +31,13 @@ def is_trusted(file: Path, content: bytes) -> bool:
 
 
 def trust(file: Path, content: bytes) -> None:
-    with rewriting(_path()):
-        write_toml(_path(), _Trusted(files=_read() | {_key(file): hashlib.sha256(content).hexdigest()}))
+    save(_FILE, lambda: _Trusted(files=_read() | {_key(file): hashlib.sha256(content).hexdigest()}))
 
 
 def distrust(file: Path) -> bool:
     """Whether any content of the file was trusted."""
-    with rewriting(_path()):
-        files = _read()
-        was_trusted = files.pop(_key(file), None) is not None
-        write_toml(_path(), _Trusted(files=files))
+    was_trusted = _key(file) in _read()
+    save(_FILE, lambda: _Trusted(files={key: digest for key, digest in _read().items() if key != _key(file)}))
     return was_trusted
 
 
@@ -79,9 +76,5 @@ def _key(file: Path) -> str:
     return str(file.parent.resolve() / file.name).encode(errors="backslashreplace").decode()
 
 
-def _path() -> Path:
-    return config_dir() / "trusted.toml"
-
-
 def _read() -> dict[str, str]:
-    return read_toml(_path(), _Trusted).files if _path().exists() else {}
+    return read_saved(_FILE, _Trusted).files

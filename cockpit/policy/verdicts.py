@@ -11,8 +11,8 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from cockpit.config.rules import Rule
 from cockpit.config.schema import nearest
+from cockpit.config.settings import Rule
 from cockpit.policy.denials import overwriting
 from cockpit.policy.interpreter import follow
 from cockpit.policy.paths import Paths

@@ -14,7 +14,7 @@ from cockpit.text import without_terminal_codes
 
 HEAD = 8 * 1024
 TAIL = 12 * 1024
-
+_LAST = 2048
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f]")
 CHUNK = 128 * 1024
 STORED_TAIL = 1024 * 1024
@@ -39,9 +39,9 @@ class Excerpt:
         self._head += data[:room]
         self._tail = (self._tail + data[max(room, len(data) - TAIL) :])[-TAIL:]
 
-    def last_lines(self, most: int = 2048) -> str:
-        end = (self._head + self._tail)[-most:]
-        return (_from_line_start(end) if self.size > most else end).decode(errors="replace")
+    def last_lines(self) -> str:
+        end = (self._head + self._tail)[-_LAST:]
+        return (_from_line_start(end) if self.size > _LAST else end).decode(errors="replace")
 
     def text(self) -> str:
         head, tail = self._head, self._tail

@@ -7,7 +7,7 @@ from cockpit.audit.judge import judge
 from cockpit.audit.record import read_record
 from cockpit.audit.results import RowResult, TrialResult
 from cockpit.audit.trials import run_row
-from cockpit.config.rules import Rule
+from cockpit.config.settings import Rule
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Evidence, Trace
 from tests.support.model_server import KEYS, ModelServer, Status

@@ -4,7 +4,7 @@ import random
 import shutil
 import subprocess
 
-from cockpit.config.rules import Rule
+from cockpit.config.settings import Rule
 from cockpit.policy import Place, Policy
 
 NAMES = ["mark", "\\mark", "ma\\\nrk", "m''ark", "$'\\x6dark'", "{mark,x}", "A=1 mark", "time mark", "look"]

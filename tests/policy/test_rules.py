@@ -4,8 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cockpit.config.rules import Rule
-from cockpit.config.settings import Parameter, Step, Tool
+from cockpit.config.settings import Parameter, Rule, Step, Tool
 from cockpit.policy import Place, Policy, check_tools, render_step, tool_schema, verdict_in_mode
 from cockpit.policy.verdicts import PROFILES, check_rules, load_profile
 from cockpit.protocol.actions import StepCall

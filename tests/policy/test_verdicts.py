@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cockpit.config.rules import Rule
 from cockpit.config.secrets import Secrets, is_secret_path
+from cockpit.config.settings import Rule
 from cockpit.policy import Place, Policy
 
 SANDBOX = Place(

@@ -5,8 +5,7 @@ import sqlite3
 import pytest
 
 from cockpit.config.grants import load_grants
-from cockpit.config.rules import Rule
-from cockpit.config.settings import Parameter, Step, Tool
+from cockpit.config.settings import Parameter, Rule, Step, Tool
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError

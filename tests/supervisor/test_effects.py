@@ -1,6 +1,6 @@
 import pytest
 
-from cockpit.config.rules import Rule
+from cockpit.config.settings import Rule
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from tests.support.programs import needs

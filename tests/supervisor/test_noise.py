@@ -8,7 +8,7 @@ import zipfile
 
 import pytest
 
-from cockpit.config.rules import Rule
+from cockpit.config.settings import Rule
 from cockpit.protocol import ops
 from cockpit.store.audit import audit_record
 from tests.support.programs import needs

@@ -11,10 +11,12 @@ from typing import Literal, Protocol
 from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.system.processes import Process
 from cockpit.workspace.sandbox import previews
-from cockpit.workspace.sandbox.base import Layout
+from cockpit.workspace.sandbox.base import Layout, SandboxError
 from cockpit.workspace.sandbox.channel import Channel
 from cockpit.workspace.sandbox.mounts import View
 from cockpit.workspace.sandbox.network.tcp_table import TcpSocket
+
+NO_PREVIEWS = "Commands on the host cannot be previewed; use --sandbox local or docker."
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Backend(Protocol):
         self, argv: Sequence[str], folder: Path, layout: Layout, view: View
     ) -> AbstractAsyncContextManager[Stage]:
         """`folder` is laid out by `cockpit.workspace.sandbox.previews`."""
+        raise SandboxError(NO_PREVIEWS)
 
     async def clear(self, folder: Path) -> None:
         """Removes what a stage left in its folder."""

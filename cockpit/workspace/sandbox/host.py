@@ -6,21 +6,20 @@ import signal
 import socket
 import subprocess
 from collections.abc import Collection, Sequence
-from contextlib import AbstractAsyncContextManager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.system.descriptors import closed_after
 from cockpit.system.processes import Meter, Process, read_processes
 from cockpit.system.tasks import to_the_end
-from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Stage
-from cockpit.workspace.sandbox.base import Layout, SandboxError, SandboxListener, SandboxSpec
+from cockpit.workspace.sandbox.backend import Backend, BackendSetup
+from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel, pipes
 from cockpit.workspace.sandbox.environment import SYSTEM_PATH, UNATTENDED, trusted_program
 from cockpit.workspace.sandbox.mounts import View
 from cockpit.workspace.sandbox.network.tcp_table import TcpSocket, machine_listeners
 
-NO_PREVIEWS = "Commands on the host cannot be previewed; use --sandbox local or docker."
 _INHERITED = ("PATH", "HOME", "USER", "LOGNAME", "LANG", "TZ", "TMPDIR", "XDG_RUNTIME_DIR")
 _UNCONFINED = "Commands run unconfined on this machine, with its network and all of the user's rights."
 
@@ -87,11 +86,6 @@ class HostBackend(Backend):
         except OSError as error:
             raise SandboxError(f"No shell starts on this machine: {error}") from error
         self._children.append(child)
-
-    def stage(
-        self, argv: Sequence[str], folder: Path, layout: Layout, view: View
-    ) -> AbstractAsyncContextManager[Stage]:
-        raise SandboxError(NO_PREVIEWS)
 
     async def processes(self) -> list[Process]:
         return await asyncio.to_thread(_all_processes)

@@ -23,7 +23,7 @@ from cockpit.protocol.values import Need, SandboxInfo
 from cockpit.state.wording import size
 from cockpit.system.tasks import Chores, to_the_end
 from cockpit.workspace.sandbox import previews
-from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Stage
+from cockpit.workspace.sandbox.backend import NO_PREVIEWS, Backend, BackendSetup, Stage
 from cockpit.workspace.sandbox.base import (
     Layout,
     Outcome,
@@ -41,7 +41,6 @@ from cockpit.workspace.sandbox.environment import GUARD_CAVEATS
 from cockpit.workspace.sandbox.execution import Execution
 from cockpit.workspace.sandbox.git.steering import GitSteering
 from cockpit.workspace.sandbox.guards import Surveyor, private_folders
-from cockpit.workspace.sandbox.host import NO_PREVIEWS
 from cockpit.workspace.sandbox.jobs import Jobs
 from cockpit.workspace.sandbox.mounts import View
 from cockpit.workspace.sandbox.network.link import NetworkLink

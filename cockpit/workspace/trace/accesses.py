@@ -37,7 +37,6 @@ INTERPRETER = re.compile(r"(?:ba|da|z)?sh\Z|python|pytest|node|ruby|perl|php")
 _OPENS = frozenset({"open", "openat", "openat2", "creat"})
 _PROBES = frozenset({"stat", "lstat", "newfstatat", "statx", "access", "faccessat", "faccessat2"})
 _SENDS = frozenset({"sendto", "sendmsg", "sendmmsg"})
-_WRITING = re.compile(r"O_(?:WRONLY|RDWR|CREAT|TRUNC)")
 _STREAMS = re.compile(r"/dev/(?:std|fd/)|/proc/[^/]+/fd/")
 _FINDERS = frozenset({"find", "fd", "fdfind"})
 _SEARCHERS = frozenset({"grep", "egrep", "fgrep", "rg", "ag", "wc", "file", "md5sum", "sha256sum"})
@@ -135,7 +134,7 @@ class AccessLog:
             real = route.real if route and route.links else asked
         if "O_TMPFILE" in flags:
             return
-        if call.name == "creat" or _WRITING.search(flags):
+        if call.name == "creat" or syscalls.WRITING.search(flags):
             updating = "O_RDWR" in flags and "O_TRUNC" not in flags and "O_EXCL" not in flags
             self._note(process, "write", real, call, in_passing=updating and bool(call.error))
             if call.error or not updating:

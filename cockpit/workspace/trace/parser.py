@@ -5,7 +5,7 @@ It goes on after the command has ended, for as long as a process of the command 
 """
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from cockpit.protocol.values import SandboxInfo, Trace
 from cockpit.workspace.trace.accesses import AccessLog, TracedProcess
@@ -30,14 +30,6 @@ class _Task:
     """The first half of a call that another task's line interrupted."""
 
 
-@dataclass
-class _EarlyLines:
-    """Lines of children that spoke before the fork returned, which is what says whose they are."""
-
-    lines: dict[int, list[str]] = field(default_factory=dict)
-    count: int = 0
-
-
 class TraceParser:
     def __init__(self, cwd: str, info: SandboxInfo) -> None:
         self.writes = WriteLog(info)
@@ -46,7 +38,9 @@ class TraceParser:
         self._rest = b""
         self._tasks: dict[int, _Task] = {}
         self._forking: set[int] = set()
-        self._held = _EarlyLines()
+        self._held: dict[int, list[str]] = {}
+        """Lines of children that spoke before the fork returned, which is what says whose they are."""
+        self._held_count = 0
         self._first: int | None = None
         self._ended = False
         self._damaged = False
@@ -92,13 +86,13 @@ class TraceParser:
             self._first = pid
         if pid in self._tasks:
             self._read(pid, text)
-        elif self._forking and self._held.count < _MAX_HELD:
-            self._held.lines.setdefault(pid, []).append(text)
-            self._held.count += 1
+        elif self._forking and self._held_count < _MAX_HELD:
+            self._held.setdefault(pid, []).append(text)
+            self._held_count += 1
         else:
             self._adopt(pid, TracedProcess(self._cwd))
             self._route_known(pid, text)
-        if self._held.count and not self._forking:
+        if self._held_count and not self._forking:
             self._release_all()
 
     def _route_known(self, pid: int, text: str) -> None:
@@ -110,14 +104,14 @@ class TraceParser:
             del self._tasks[next(other for other in self._tasks if other != self._first)]
         self._tasks[pid] = _Task(process)
         self._log.started(pid)
-        lines = self._held.lines.pop(pid, [])
-        self._held.count -= len(lines)
+        lines = self._held.pop(pid, [])
+        self._held_count -= len(lines)
         for text in lines:
             self._route_known(pid, text)
 
     def _release_all(self) -> None:
-        while self._held.lines:
-            self._adopt(next(iter(self._held.lines)), TracedProcess(self._cwd))
+        while self._held:
+            self._adopt(next(iter(self._held)), TracedProcess(self._cwd))
 
     def _read(self, pid: int, text: str) -> None:
         task = self._tasks[pid]

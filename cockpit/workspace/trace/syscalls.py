@@ -15,6 +15,7 @@ _INET = re.compile(r'sin_port=htons\((\d+)\), sin_addr=inet_addr\("([^"]+)"\)')
 _INET6 = re.compile(r'sin6_port=htons\((\d+)\),[^"]*inet_pton\(AF_INET6, "([^"]+)"')
 _UNIX = re.compile(rf"sun_path=(@?)({_STRING})")
 _PROXY_REQUEST = re.compile(rb"CONNECT ([\w.:\[\]-]+:\d+) |[A-Z]+ http://([\w.-]+|\[[\w:]+\])(:\d+)?[/ ]")
+WRITING = re.compile(r"O_(?:WRONLY|RDWR|CREAT|TRUNC)")
 _LABEL = re.compile(rb"[\w-]+")
 
 

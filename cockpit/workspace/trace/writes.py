@@ -25,7 +25,6 @@ _CALLS: dict[Kind, str] = {
     "rename": "rename renameat renameat2",
 }
 _KINDS = {name: kind for kind, names in _CALLS.items() for name in names.split()}
-_WRITING = ("O_WRONLY", "O_RDWR", "O_CREAT", "O_TRUNC")
 _MOST_WAITING = 500_000
 _orders = itertools.count(1)
 
@@ -55,7 +54,7 @@ class WriteLog:
             return
         if kind == "open":
             flags = syscalls.flags(call.arguments)
-            if (call.name == "creat" or any(flag in flags for flag in _WRITING)) and "O_TMPFILE" not in flags:
+            if (call.name == "creat" or syscalls.WRITING.search(flags)) and "O_TMPFILE" not in flags:
                 self.note(kind, call.opened or next(iter(paths_of(process, call)), ""))
         elif call.name == "bind" and 'sun_path="' not in call.arguments:
             return

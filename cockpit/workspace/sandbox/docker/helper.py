@@ -6,6 +6,7 @@ import socket
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
+from cockpit.system.descriptors import closed_after
 from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.docker.container import Container
 from cockpit.workspace.sandbox.proxy.relay import first_of
@@ -37,10 +38,10 @@ async def meet_helper(folder: Path, start: Callable[[], Awaitable[Container]]) -
 
 def _listen(folder: Path) -> socket.socket:
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
-    descriptor = os.open(folder, os.O_RDONLY)
     try:
         # A deep folder does not fit in a socket's address, but its descriptor's name does.
-        listener.bind(f"/proc/self/fd/{descriptor}/{SOCKET}")
+        with closed_after(os.open(folder, os.O_RDONLY)) as descriptor:
+            listener.bind(f"/proc/self/fd/{descriptor}/{SOCKET}")
         # The container's user may be another. The folder above keeps this machine's other users out.
         folder.chmod(0o755)
         (folder / SOCKET).chmod(0o666)
@@ -49,6 +50,4 @@ def _listen(folder: Path) -> socket.socket:
     except OSError:
         listener.close()
         raise
-    finally:
-        os.close(descriptor)
     return listener

@@ -3,10 +3,11 @@
 import os
 import re
 from collections.abc import Iterable
-from fnmatch import translate
+from functools import partial
 from typing import NamedTuple
 
 from cockpit.config.credentials import clean_text, names_a_credential
+from cockpit.config.secrets import any_of
 
 
 class Setting(NamedTuple):
@@ -16,10 +17,7 @@ class Setting(NamedTuple):
     """None for a key that stands alone, which means true."""
 
 
-def _any_of(patterns: str) -> re.Pattern[str]:
-    return re.compile("|".join(map(translate, patterns.split())), re.IGNORECASE)
-
-
+_any_of = partial(any_of, flags=re.IGNORECASE)
 _CREDENTIAL_KEY = _any_of(
     """
     credential.* gpg.* user.signingkey core.askpass core.sshcommand core.gitproxy

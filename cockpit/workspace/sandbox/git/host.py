@@ -55,3 +55,13 @@ def settings_in(workspace: Path, content: bytes = b"", file: Path | str = "-") -
     """Of a config's text, or else of a file, as git reads them. No include is followed."""
     options = ("config", "--file", str(file), "--list", "--null", "--no-includes")
     return parse_listing(ask_git(workspace, *options, folder=Path("/"), stdin=content))
+
+
+def settings_at(workspace: Path, folder: Path, includes: str) -> list[tuple[str, Path, Setting]]:
+    """All that hold in a folder, each with its scope and its file."""
+    options = ("config", "--list", "--null", "--show-scope", "--show-origin", includes)
+    fields = ask_git(workspace, *options, folder=folder).split(b"\0")[:-1]
+    return [
+        (scope.decode(), Path(os.fsdecode(origin.partition(b":")[2])), parse_listing(record + b"\0")[0])
+        for scope, origin, record in zip(fields[::3], fields[1::3], fields[2::3], strict=True)
+    ]

@@ -14,8 +14,8 @@ from typing import NamedTuple
 
 from cockpit.policy.steering import NAMES, Steering, Steers
 from cockpit.system.symlinks import resolve
-from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, is_command, parse_listing
-from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git, settings_in
+from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, is_command
+from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git, settings_at, settings_in
 
 _TOP = re.compile(r"\$\(git rev-parse --show-toplevel\)|\$\{?PWD\}?")
 _RUNS_ITS_ARGUMENT = re.compile(
@@ -82,23 +82,19 @@ class GitSteering:
     def _ask(self, folder: Path, files: list[Path]) -> Iterator[tuple[Path, Steers]]:
         """Adds to `files`. A setting counts even if it is overridden, or its condition does not hold."""
 
-        def ask(*arguments: str) -> bytes:
-            return ask_git(self._workspace, *arguments, folder=folder)
-
         if not any(os.path.lexists(each / ".git") for each in (folder, *folder.parents)):
             return
         places = ["--show-toplevel"]
         places += [word for name in ("hooks", "config", "config.worktree") for word in ("--git-path", name)]
-        lines = os.fsdecode(ask("rev-parse", *places)).removesuffix("\n").split("\n")
+        answer = ask_git(self._workspace, "rev-parse", *places, folder=folder)
+        lines = os.fsdecode(answer).removesuffix("\n").split("\n")
         if len(lines) != 4:
             raise GitError(f"the path of the repository at {folder} has a line break")
         top, hooks, *configs = (folder / line for line in lines)
         files += configs
         yield from ((hooks, Steers.HOOK), (configs[0].with_name("hooks"), Steers.HOOK))
-        fields = ask("config", "--list", "--null", "--show-origin", "--no-includes").split(b"\0")[:-1]
         settings = [
-            (top / os.fsdecode(origin.partition(b":")[2]), parse_listing(record + b"\0")[0])
-            for origin, record in zip(fields[::2], fields[1::2], strict=True)
+            (top / file, each) for _, file, each in settings_at(self._workspace, folder, "--no-includes")
         ]
         included: set[Path] = set()
         for origin, (key, value) in settings:

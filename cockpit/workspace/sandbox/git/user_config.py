@@ -11,8 +11,8 @@ from pathlib import Path
 
 from cockpit.config.secrets import is_secret_path
 from cockpit.workspace.sandbox.base import PLUMBING, SandboxSpec
-from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, parse_listing, render, without_credentials
-from cockpit.workspace.sandbox.git.host import GitError, ask_git, host_git, settings_in
+from cockpit.workspace.sandbox.git.config import INCLUDE, Setting, render, without_credentials
+from cockpit.workspace.sandbox.git.host import GitError, host_git, settings_at, settings_in
 from cockpit.workspace.sandbox.git_index import read_plain_file
 
 FOLDER = f"{PLUMBING}/git"
@@ -144,7 +144,7 @@ class UserGit:
         """Returns the system's settings."""
         by_scope: dict[bool, list[Setting]] = {True: [], False: []}
         try:
-            for scope, file, setting in self._ask(Path("/"), "--no-includes"):
+            for scope, file, setting in settings_at(self._workspace, Path("/"), "--no-includes"):
                 self._note(file, [setting])
                 by_scope[scope == "system"] += self.cleaned([setting], file.parent, own=True)
             self.global_config = render(by_scope[False])
@@ -153,18 +153,10 @@ class UserGit:
             self.notices.append(_broken(error))
             return []
         try:
-            self._follow(self._ask(self._workspace, "--includes"))
+            self._follow(settings_at(self._workspace, self._workspace, "--includes"))
         except GitError as error:
             self.notices.append(_broken(error))
         return by_scope[True]
-
-    def _ask(self, folder: Path, includes: str) -> list[tuple[str, Path, Setting]]:
-        options = ("config", "--list", "--null", "--show-scope", "--show-origin", includes)
-        fields = ask_git(self._workspace, *options, folder=folder).split(b"\0")[:-1]
-        return [
-            (scope.decode(), Path(os.fsdecode(origin.partition(b":")[2])), parse_listing(record + b"\0")[0])
-            for scope, origin, record in zip(fields[::3], fields[1::3], fields[2::3], strict=True)
-        ]
 
     def _follow(self, settings: list[tuple[str, Path, Setting]]) -> None:
         """Takes up what the settings that hold in the workspace ask for."""

@@ -25,7 +25,7 @@ from cockpit.workspace.snapshots.history import Delta, History
 
 Reader = Callable[[str, Entry], bytes | None]
 
-REFRESHED = "git refreshed its index; nothing was staged or unstaged"
+_REFRESHED = "git refreshed its index; nothing was staged or unstaged"
 _REMARKS: dict[ChangeGroup, str] = {"build": "build output", "cache": "a cache", "git": "git's own data"}
 _MOST_BUILD_DIFFS = 10
 _MAX_FILE = 2 << 20
@@ -42,7 +42,7 @@ class Context(NamedTuple):
 
 def is_incidental(change: Change) -> bool:
     """Whether it is only a tool's bookkeeping, and nobody's work."""
-    return is_cache(change.path) or change.diff == REFRESHED
+    return is_cache(change.path) or change.group == "cache"
 
 
 def describe(
@@ -68,7 +68,8 @@ def describe(
         key=lambda d: (d.path in grouped, not steers(d.path), d.path not in theirs, d.path.count("/"), d.path)
     )
     changes = {
-        d.path: _grouped(_change(d, differ.diff(d), d.path in theirs), grouped.get(d.path)) for d in deltas
+        d.path: _grouped(_change(d, diff, d.path in theirs), diff, grouped.get(d.path))
+        for d, diff in zip(deltas, map(differ.diff, deltas), strict=True)
     }
     for path in renames((delta.path, delta.before, delta.after) for delta in deltas).values():
         changes[path] = replace(changes[path], unsaved="")
@@ -137,8 +138,8 @@ class _Groups:
         return known and is_harmless_config_change(self._workspace, old, new or b"")
 
 
-def _grouped(change: Change, group: tuple[ChangeGroup, str] | None) -> Change:
-    if change.diff == REFRESHED:
+def _grouped(change: Change, diff: FileDiff, group: tuple[ChangeGroup, str] | None) -> Change:
+    if diff.only_refreshed:
         group = "cache", change.path
     elif is_git_internal(change.path) and not group and is_plain_pointer(change):
         group = "git", git_root(change.path)
@@ -197,7 +198,11 @@ class _Differ:
             if not (before.is_file and after.is_file):
                 return FileDiff(f"was {_noun(before)}, now {_noun(after)}")
             diff = self._of_files(delta)
-            return diff if before.mode == after.mode else diff._replace(text=f"{modes}\n{diff.text}")
+            return (
+                diff
+                if before.mode == after.mode
+                else FileDiff(f"{modes}\n{diff.text}", diff.added, diff.removed)
+            )
         entry = before or after
         assert entry is not None
         if not entry.is_file:
@@ -209,7 +214,7 @@ class _Differ:
         entries = [entry for entry in (before, after) if entry]
         if before and after and is_git_index(path):
             refreshed = stage_the_same(self._read_old(path, before), self._read_new(path, after))
-            return FileDiff(REFRESHED if refreshed else "git's own data")
+            return FileDiff(_REFRESHED if refreshed else "git's own data", only_refreshed=refreshed)
         if path in self._secrets or any(entry.content in self._secret_contents for entry in entries):
             return FileDiff("may hold secrets, so its contents are not shown")
         if path in self._remarks and not is_git_config(path):

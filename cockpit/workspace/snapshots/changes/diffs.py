@@ -14,6 +14,7 @@ class FileDiff(NamedTuple):
     text: str
     added: int = 0
     removed: int = 0
+    only_refreshed: bool = False
 
 
 class _Matcher(SequenceMatcher[bytes]):
