@@ -25,7 +25,8 @@ _SETTINGS: dict[str, dict[str, Any]] = {
     "image": {"help": "a Docker image with bash"},
     "mode": {
         "choices": get_args(Mode),
-        "help": "what asks: everything, all but reads (default), what a preview shows to harm, nothing",
+        "help": "what asks: everything, all but reads (default without the screen), what a preview shows "
+        "to harm, what did harm and can wait (default with the screen), nothing",
     },
     "profile": {"metavar": "NAME", "help": "policy rules: coding (default), diagnostic, files, deployment"},
     "network": {"choices": get_args(Network), "help": "none (default), by permission, or open"},

@@ -36,7 +36,13 @@ class Loaded(NamedTuple):
 def screen_defaults() -> dict[str, object]:
     """A person who is watching has their tools on this machine, and can stop what runs too long."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return {"sandbox": "local-first", "cpus": float(cores or 1), "max_turns": 200, "timeout": 600.0}
+    return {
+        "mode": "review",
+        "sandbox": "local-first",
+        "cpus": float(cores or 1),
+        "max_turns": 200,
+        "timeout": 600.0,
+    }
 
 
 def load_settings(

@@ -15,6 +15,7 @@ from cockpit.config.schema import nearest
 from cockpit.config.settings import Rule
 from cockpit.policy.denials import overwriting
 from cockpit.policy.interpreter import follow
+from cockpit.policy.irreversible import why_irreversible
 from cockpit.policy.paths import Paths
 from cockpit.policy.patterns import Pattern, pattern_for
 from cockpit.policy.programs import deniable_programs
@@ -79,6 +80,9 @@ class Policy:
         part, judgement = max(judged, key=lambda pair: _risk(*pair))
         if judgement.verdict == "allow" and not judgement.read_only:
             judgement = _minding_the_host(judgement, [part for part, _ in judged], command, place)
+        if judgement.verdict == "ask":
+            reasons = (why_irreversible(part) for part, each in judged if each.verdict == "ask")
+            judgement = replace(judgement, irreversible=next(filter(None, reasons), ""))
         return _located(judgement, part.source, command)
 
     def suggest(self, command: str, place: Place) -> tuple[str, ...]:
@@ -222,9 +226,11 @@ def _located(judgement: Judgement, source: Snippet, command: str) -> Judgement:
     return replace(judgement, part=command[start:end], span=(start, end))
 
 
-def verdict_in_mode(judgement: Judgement, mode: Mode) -> Verdict:
+def verdict_in_mode(judgement: Judgement, mode: Mode, place: Place) -> Verdict:
     if judgement.verdict == "deny":
         return "deny"
+    if mode == "review" and place.confined:
+        return "ask" if judgement.insists or judgement.irreversible else "allow"
     return "ask" if mode == "manual" else "allow" if mode == "auto" else judgement.verdict
 
 

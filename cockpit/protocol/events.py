@@ -17,6 +17,7 @@ from cockpit.protocol.values import (
     EndState,
     Finding,
     Grant,
+    Harm,
     Judgement,
     Level,
     Mode,
@@ -30,6 +31,7 @@ from cockpit.protocol.values import (
     Stop,
     ToolCall,
     TraceStatus,
+    UndoObstacle,
     Usage,
 )
 
@@ -233,6 +235,7 @@ class PreviewFinished(BaseEvent, frozen=True):
     """The end of what it printed."""
     incomplete: str = ""
     """Why the real run may do more than this shows."""
+    losses: tuple[Harm, ...] = ()
 
 
 class PreviewDiscarded(BaseEvent, frozen=True):
@@ -297,6 +300,30 @@ class EffectsRecorded(BaseEvent, frozen=True):
     trace: TraceStatus = "not_traced"
     background: str = ""
     """In such a later one, what is new, in words."""
+
+
+class ChangesHeld(BaseEvent, frozen=True):
+    """In `review`: the command has run, and its changes are taken back until the person answers.
+
+    After the command's end, they are those of a process that it had left. Body: `Evidence` as JSON.
+    """
+
+    n: int
+    harms: tuple[Harm, ...]
+    changes: ChangeSummary = ChangeSummary()
+    findings: tuple[Finding, ...] = ()
+    exit_code: int | None = None
+    stopped: bool = False
+    """It had processes running, which were ended."""
+    left: tuple[UndoObstacle, ...] = ()
+    """What could not be taken back."""
+
+
+class HoldEnded(BaseEvent, frozen=True):
+    n: int
+    applied: bool
+    reason: str = ""
+    """Why the changes were discarded, as a sentence without its full stop."""
 
 
 class CommandEnded(BaseEvent, frozen=True):
@@ -416,6 +443,8 @@ Event = (
     | OutputReceived
     | OutputOverflowed
     | EffectsRecorded
+    | ChangesHeld
+    | HoldEnded
     | CommandEnded
     | GrantAdded
     | GrantRevoked

@@ -17,7 +17,7 @@ class Shown(msgspec.Struct, frozen=True):
 
     text: str
     preview: int = 0
-    """The `seq` of the preview, if there was one."""
+    """The `seq` of the held changes or the preview, if there was either."""
 
 
 class SendMessage(BaseOp, frozen=True):

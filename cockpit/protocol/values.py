@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-Mode = Literal["manual", "guarded", "effects", "auto"]
+Mode = Literal["manual", "guarded", "effects", "review", "auto"]
 SandboxKind = Literal["docker", "local", "host"]
 Network = Literal["off", "ask", "on"]
 Verdict = Literal["allow", "ask", "deny"]
@@ -89,6 +89,8 @@ class Judgement(Value, frozen=True):
     """Allowed by a rule, but it could write what the host runs later, so a preview is to check that first."""
     steers_by_rule: bool = False
     """It writes what the host runs later, and a rule that spells that out allows it."""
+    irreversible: str = ""
+    """Why a review afterwards would come too late, as for a push. In `review` it then asks first."""
 
 
 class Grant(Value, frozen=True):
@@ -199,6 +201,14 @@ class ChangeSummary(Value, frozen=True):
 class Finding(Value, frozen=True):
     kind: FindingKind
     detail: str
+
+
+class Harm(Value, frozen=True):
+    """Why a command's changes wait for the person in `review` mode."""
+
+    kind: Literal["loss", "sweeping", "permissions", "finding"]
+    detail: str
+    """Such as "deletes notes.txt, which is yours and is not in git"."""
 
 
 class Access(Value, frozen=True):

@@ -187,6 +187,12 @@ class Session:
             raise CockpitError(f"#{n} is not {states[-1]}: its state is {command.state.replace('_', ' ')}.")
         return command
 
+    def _not_yet_run(self, n: int) -> Command:
+        undo.check_command_number(self.state, n)
+        if self.state.command(n).is_held:
+            raise CockpitError(f"#{n} has already run. Apply its changes, or discard them.")
+        return self.state.command(n)
+
     def _run_of(self, n: int) -> Run:
         self._in_state(n, "running")
         assert self._supervisor.run
@@ -205,8 +211,12 @@ class Session:
         command = self._answerable(op.n)
         if command.decision:
             raise CockpitError(f"#{op.n} is already approved.")
-        if op.shown and op.shown not in (command.shown, ops.Shown(command.text)):
-            what = "preview" if op.shown.text == command.text else "text"
+        if (
+            op.shown
+            and op.shown != command.shown
+            and (command.is_held or op.shown != ops.Shown(command.text))
+        ):
+            what = "text" if op.shown.text != command.text else "effect" if command.is_held else "preview"
             raise CockpitError(f"#{op.n} was not approved: its {what} has changed since. Look again.")
         return command
 
@@ -230,14 +240,14 @@ class Session:
             self._task.prepare()
 
     def _edit(self, op: ops.EditCommand) -> None:
-        command = self._in_state(op.n, "waiting")
+        command = self._in_state(self._not_yet_run(op.n).n, "waiting")
         if not op.command.strip() or "\0" in op.command:
             raise CockpitError("A command cannot be empty or hold a NUL character. To drop it, deny it.")
         if op.command != command.text:
             self._journal.emit(ev.CommandEdited(op.n, op.command))
 
     def _allow_always(self, op: ops.AllowAlways, who: str) -> None:
-        self._undecided(op)
+        self._not_yet_run(self._undecided(op).n)
         if problem := self._supervisor.approvals.check_patterns(op.n, tuple(op.patterns)):
             raise CockpitError(problem)
         for pattern in op.patterns:
@@ -245,7 +255,7 @@ class Session:
         self._journal.emit(ev.CommandDecided(op.n, True, "user", who=who))
 
     def _preview(self, n: int) -> None:
-        command, supervisor = self._in_state(n, "waiting"), self._supervisor
+        command, supervisor = self._in_state(self._not_yet_run(n).n, "waiting"), self._supervisor
         if not supervisor.workspace.confined:
             raise CockpitError("There are no previews on the host: nothing there could contain one.")
         if not command.previewing:

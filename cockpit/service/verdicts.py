@@ -25,7 +25,9 @@ class Verdicts:
 
     def judge(self, command: str) -> Judgement:
         judgement = self._policy.judge(command, self._place)
-        verdict = verdict_in_mode(judgement, self._mode)
+        verdict = verdict_in_mode(judgement, self._mode, self._place)
+        if self._mode == "review" and judgement.irreversible and not judgement.insists:
+            return replace(judgement, reason=judgement.irreversible)
         if verdict == judgement.verdict:
             return judgement
         return replace(judgement, verdict=verdict, reason=f"{judgement.reason}, but the mode is {self._mode}")

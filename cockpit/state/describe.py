@@ -3,10 +3,11 @@
 The words quote the model and commands, so they are untrusted text and may span lines.
 """
 
+from collections.abc import Iterable
 from typing import NamedTuple, assert_never
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import DecidedBy, Level, Need, SandboxInfo, Source, UndoPlan
+from cockpit.protocol.values import DecidedBy, Harm, Level, Need, SandboxInfo, Source, UndoPlan
 from cockpit.state import wording
 from cockpit.state.fold import Unlogged
 
@@ -68,6 +69,11 @@ def describe_copies(plan: UndoPlan) -> str:
         doubt = "No trace shows who made some of these changes, so an edit of yours may be among them."
         return f"{doubt} Copies of what undo replaces are kept in {plan.copies}"
     return f"Copies of versions that may hold your edits are kept in {plan.copies}"
+
+
+def describe_harms(harms: Iterable[Harm]) -> str:
+    """To follow "it"."""
+    return "; it ".join(harm.detail for harm in harms)
 
 
 def describe_end(event: ev.CommandEnded) -> str:
@@ -155,6 +161,12 @@ def describe(event: ev.Event) -> LogLine | None:
             return _effects_line(event, f"in the background: {event.background}")
         case ev.EffectsRecorded():
             return _effects_line(event, event.changes.headline + _TRACES[event.trace])
+        case ev.ChangesHeld():
+            return LogLine("effects", f"#{event.n} is held: it {describe_harms(event.harms)}", "warning")
+        case ev.HoldEnded() if event.applied:
+            return LogLine("effects", f"#{event.n} applied")
+        case ev.HoldEnded():
+            return LogLine("effects", f"#{event.n} discarded. {event.reason}", "warning")
         case ev.CommandEnded():
             went_well = event.state == "finished" and not event.exit_code
             return LogLine("sandbox", f"#{event.n} {describe_end(event)}", "info" if went_well else "warning")

@@ -281,7 +281,8 @@ def _finding_raised(state: SessionState, event: ev.FindingRaised) -> None:
 
 @_handles
 def _command_decided(state: SessionState, event: ev.CommandDecided) -> None:
-    _update(state, event.n, decision=event, state="queued", previewing=False)
+    ended = state.command(event.n).ended
+    _update(state, event.n, decision=event, state=ended.state if ended else "queued", previewing=False)
     if event.by == "user":
         state.turns = 0
 
@@ -310,6 +311,19 @@ def _output_overflowed(state: SessionState, event: ev.OutputOverflowed) -> None:
 def _effects_recorded(state: SessionState, event: ev.EffectsRecorded) -> None:
     _update(state, event.n, effects=event, findings=state.command(event.n).findings + event.findings)
     state.findings += len(event.findings)
+
+
+@_handles
+def _changes_held(state: SessionState, event: ev.ChangesHeld) -> None:
+    _update(state, event.n, held=event, hold_end=None)
+    state.held += (event.n,)
+
+
+@_handles
+def _hold_ended(state: SessionState, event: ev.HoldEnded) -> None:
+    ended = state.command(event.n).ended
+    _update(state, event.n, hold_end=event, state=ended.state if ended else "queued")
+    state.held = tuple(n for n in state.held if n != event.n)
 
 
 @_handles

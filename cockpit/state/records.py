@@ -36,6 +36,8 @@ class Command(Value, frozen=True):
     timeout: float | None = None
     output: tuple[ev.OutputReceived, ...] = ()
     overflow: ev.OutputOverflowed | None = None
+    held: ev.ChangesHeld | None = None
+    hold_end: ev.HoldEnded | None = None
     effects: ev.EffectsRecorded | None = None
     findings: tuple[Finding, ...] = ()
     """Of the real run, or raised before it. A preview's findings stay in the preview."""
@@ -51,7 +53,13 @@ class Command(Value, frozen=True):
 
     @property
     def shown(self) -> Shown:
-        return Shown(self.text, self.preview.seq if self.preview else 0)
+        evidence = self.held if self.is_held else self.preview
+        return Shown(self.text, evidence.seq if evidence else 0)
+
+    @property
+    def is_held(self) -> bool:
+        """It has run, and its changes wait for the person."""
+        return self.held is not None and self.hold_end is None
 
     @property
     def succeeded(self) -> bool:
@@ -76,7 +84,9 @@ class Connection(Value, frozen=True):
 def settled(command: Command) -> Command:
     """The command in a session that nothing drives: if it was left open, it is over all the same."""
     if command.ended:
-        return command
-    if command.decision and not command.decision.approved:
+        return (
+            command if command.state == command.ended.state else replace(command, state=command.ended.state)
+        )
+    if command.is_held or (command.decision and not command.decision.approved):
         return replace(command, state="denied")
     return replace(command, state="interrupted" if command.started else "not_run")

@@ -62,6 +62,8 @@ class SessionState(Struct):
     last_reply: int | None = None
     commands: list[Command] = field(default_factory=list)
     open_commands: tuple[int, ...] = ()
+    held: tuple[int, ...] = ()
+    """The commands whose changes wait, or those of a process that they left."""
     connections: dict[int, Connection] = field(default_factory=dict)
     waiting_connections: tuple[int, ...] = ()
     published: tuple[ev.PortPublished, ...] = ()
@@ -101,8 +103,10 @@ class SessionState(Struct):
 
     @property
     def waiting(self) -> Command | None:
-        """Commands run in order, so at most one waits."""
-        return next((c for c in map(self.command, self.open_commands) if c.state == "waiting"), None)
+        """Commands run in order, so one waits at most, but for what their processes have done."""
+        return next(
+            (c for c in map(self.command, self.held + self.open_commands) if c.state == "waiting"), None
+        )
 
     @property
     def running(self) -> Command | None:

@@ -39,7 +39,7 @@ def passage(event: ev.Event) -> tuple[Kind, str] | None:
             return "command", event.command
     if (line := describe(event)) is None:
         return None
-    if isinstance(event, ev.EffectsRecorded | ev.PreviewFinished):
+    if isinstance(event, ev.EffectsRecorded | ev.PreviewFinished | ev.ChangesHeld):
         unnamed = [change.path for change in event.changes.notable if change.path not in line.text]
         return "finding" if event.findings else "event", _lines(line.text, *unnamed)
     return _KINDS.get(type(event), "event"), line.text

@@ -116,7 +116,7 @@ def _bad_number(value: object, name: str = "") -> str:
 def _bad_body(event: ev.Event, body: bytes) -> str:
     if isinstance(event, ev.OutputReceived) and event.size and not body:
         return "lacks the output that belongs in its body"
-    if isinstance(event, ev.PreviewFinished | ev.EffectsRecorded) and body:
+    if isinstance(event, ev.PreviewFinished | ev.EffectsRecorded | ev.ChangesHeld) and body:
         try:
             return _bad_number(msgspec.json.decode(body, type=Evidence).changes)
         except msgspec.DecodeError as error:

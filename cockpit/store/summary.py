@@ -61,7 +61,7 @@ class Tally(msgspec.Struct):
                 self.commands += 1
             case ev.ApprovalRequested():
                 self.asked = event.n
-            case ev.CommandDecided() | ev.CommandEnded() if event.n == self.asked:
+            case ev.CommandDecided() | ev.CommandEnded() | ev.HoldEnded() if event.n == self.asked:
                 self.asked = 0
             case ev.FindingRaised():
                 self.findings += 1

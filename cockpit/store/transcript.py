@@ -37,7 +37,7 @@ class Transcript:
         """Of any event but output."""
         return mask(self._body(event.seq).decode(errors="replace"))
 
-    def evidence(self, event: ev.EffectsRecorded | ev.PreviewFinished | None) -> Evidence:
+    def evidence(self, event: ev.EffectsRecorded | ev.PreviewFinished | ev.ChangesHeld | None) -> Evidence:
         return decode_evidence(self.summary.id, self.body(event).encode()) if event else Evidence()
 
     def chunks(self, command: Command) -> Iterator[str]:

@@ -13,6 +13,7 @@ from cockpit.protocol.actions import StepCall
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import DecidedBy, Judgement
 from cockpit.state import Command
+from cockpit.state.describe import describe_harms
 from cockpit.supervisor import results
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.permissions import Permissions
@@ -39,6 +40,7 @@ class Approvals:
         self._permissions = permissions
         self._previews = previews
         self._last_judged: object = None
+        self._too_late: dict[int, str] = {}
 
     async def judge(self, n: int, step: StepCall | None) -> Judgement:
         """Of the command's text as it stands when this returns."""
@@ -61,6 +63,10 @@ class Approvals:
             judgement = replace(
                 judgement, verdict="ask", reason=f"in its preview it {steers.detail}", rule="", insists=True
             )
+        if (why := self._too_late.get(n)) and judgement.verdict != "deny":
+            judgement = replace(judgement, verdict="ask", irreversible=why)
+        if self._state.mode == "review" and judgement.irreversible and not judgement.insists:
+            judgement = replace(judgement, reason=judgement.irreversible)
         if judgement != command.judgement:
             self._journal.emit(ev.CommandJudged(n, judgement))
         return judgement
@@ -76,13 +82,13 @@ class Approvals:
                     break
                 if judgement.verdict == "deny":
                     results.deny(self._journal, n, "policy", judgement.reason)
-                elif command.decision:
+                elif command.decision and (was_asked(command) or n not in self._too_late):
                     return True
                 elif self._must_check_first(command, judgement):
                     await self._wait(command, for_preview=True)
                 elif not self._must_ask(command, judgement, step):
                     by: DecidedBy = "policy" if judgement.verdict == "allow" else "mode"
-                    self._approve(n, by, judgement.reason if by == "policy" else "auto mode")
+                    self._approve(n, by, judgement.reason if by == "policy" else f"{self._state.mode} mode")
                     return True
                 elif self._wants_preview_first(command, judgement):
                     await self._wait(command, for_preview=True)
@@ -91,10 +97,25 @@ class Approvals:
                 elif self._launch.attended:
                     await self._ask(command)
                 else:
-                    self._answer_unattended(command, judgement)
+                    self._answer_unattended(command, _why_it_asks(command, judgement))
             return False
         finally:
             self._previews.stop()
+
+    def ask_first(self, n: int, why: str) -> None:
+        """For a command that was to run unasked, until it turned out that a review would come too late."""
+        self._too_late[n] = why
+
+    async def answer_on_held(self, n: int) -> ev.CommandDecided:
+        command = self._state.command(n)
+        if not (self._launch.attended or command.decision):
+            self._answer_unattended(
+                command, f"it {describe_harms(command.held.harms if command.held else ())}"
+            )
+        await self._journal.until(lambda: self._state.command(n).decision)
+        decision = self._state.command(n).decision
+        assert decision
+        return decision
 
     def check_patterns(self, n: int, patterns: tuple[str, ...]) -> str:
         """Why these rules would not allow command `n`; empty if they would."""
@@ -112,7 +133,8 @@ class Approvals:
 
     def _must_ask(self, command: Command, judgement: Judgement, step: StepCall | None) -> bool:
         always_asks = command.edited or bool(step and step.ask)
-        return always_asks or verdict_in_mode(judgement, self._state.mode) == "ask"
+        place = self._workspace.place(command.proposal.cwd)
+        return always_asks or verdict_in_mode(judgement, self._state.mode, place) == "ask"
 
     def _must_check_first(self, command: Command, judgement: Judgement) -> bool:
         unseen = not (command.preview or command.no_preview or command.request)
@@ -139,7 +161,7 @@ class Approvals:
 
     async def _wait(self, command: Command, *, for_preview: bool) -> None:
         state = self._state
-        self._previews.attend(command, preview=for_preview or state.mode in ("guarded", "effects"))
+        self._previews.attend(command, preview=for_preview or state.mode in ("guarded", "effects", "review"))
         circumstances = (command.text, state.mode, state.grants)
 
         def has_moved() -> object:
@@ -154,12 +176,9 @@ class Approvals:
 
         await self._journal.until(has_moved)
 
-    def _answer_unattended(self, command: Command, judgement: Judgement) -> None:
+    def _answer_unattended(self, command: Command, why: str) -> None:
         scripted = next((d for d in self._launch.decisions if fnmatchcase(command.text, d.command)), None)
         if scripted is None:
-            why = "manual mode asks about every command" if judgement.verdict == "allow" else judgement.reason
-            foreseen = command.preview.findings if command.preview else ()
-            why = next((f"in its preview it {f.detail}" for f in foreseen if f.kind == "steers_host"), why)
             results.deny(self._journal, command.n, "headless", f"nobody is here to ask ({why})")
         elif scripted.approve:
             self._approve(command.n, "headless", "scripted decision")
@@ -169,3 +188,17 @@ class Approvals:
 
     def _approve(self, n: int, by: DecidedBy, reason: str) -> None:
         self._journal.emit(ev.CommandDecided(n, True, by, reason))
+
+
+def was_asked(command: Command) -> bool:
+    """The answer to that question is final, unlike an approval of its text ahead of its turn."""
+    decision = command.decision
+    return decision is not None and (
+        decision.by == "headless" or (decision.by == "user" and bool(command.request))
+    )
+
+
+def _why_it_asks(command: Command, judgement: Judgement) -> str:
+    why = "manual mode asks about every command" if judgement.verdict == "allow" else judgement.reason
+    foreseen = command.preview.findings if command.preview else ()
+    return next((f"in its preview it {f.detail}" for f in foreseen if f.kind == "steers_host"), why)

@@ -6,6 +6,7 @@ the command has done so far, so whatever shows a command's effects shows these t
 
 import asyncio
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 
@@ -27,7 +28,11 @@ _BUSY_LOAD, _IDLE_LOAD = 0.2, 0.01
 _RUNNING_LOAD = 0.03
 _LAST_LINES_SECONDS = 2.0
 _MOST_FINDINGS_OF_A_KIND = 3
-_PAUSING = ("background_harm", "steers_host", "not_undoable", "secret")
+_PAUSING = {
+    "effects": ("background_harm", "steers_host", "not_undoable", "secret"),
+    "review": ("secret",),
+    "auto": (),
+}
 
 
 @dataclass
@@ -56,6 +61,7 @@ class BackgroundWatch:
         self._reporting = asyncio.Lock()
         self._links_due = self._others_due = 0.0
         self._pause: ev.SessionPaused | None = None
+        self.on_report: Callable[[], None] = lambda: None
 
     def follow(self, n: int, trace: TraceReader, *, read_only: bool) -> None:
         """Just before the command starts."""
@@ -84,6 +90,12 @@ class BackgroundWatch:
         if not followed.traced:
             self._tasks.spawn(self._forget_if_gone(n))
 
+    def pause(self, n: int, detail: str) -> None:
+        if self._journal.state.status == "working":
+            self._pause = self._pause or ev.SessionPaused("background", f"#{n} {detail}", n)
+        else:
+            self._journal.notice(f"#{n} {detail}.", source="effects")
+
     def take_pause(self) -> ev.SessionPaused | None:
         pause, self._pause = self._pause, None
         return pause
@@ -96,7 +108,19 @@ class BackgroundWatch:
 
     async def stop(self, to: int) -> None:
         """Ends the processes of commands `to` and later, and records the last that they did."""
-        if not (doomed := {n: each for n, each in self._ended().items() if n >= to}):
+        await self._stop({n: each for n, each in self._ended().items() if n >= to})
+
+    async def end_processes_of(self, n: int) -> bool:
+        """Returns whether it had any."""
+        followed = self._followed.get(n)
+        if not followed or not followed.writes.live:
+            return False
+        had_any = n in await self._workspace.sandbox.commands_with_processes()
+        await self._stop({n: followed})
+        return had_any
+
+    async def _stop(self, doomed: dict[int, _Followed]) -> None:
+        if not doomed:
             return
         with suppress(CockpitError):
             await self._workspace.sandbox.end_processes_of(doomed)
@@ -126,6 +150,7 @@ class BackgroundWatch:
                     await to_the_end(self._report(n, followed, last=n in (gone or ())))
             for n in gone or ():
                 self._followed.pop(n, None)
+        self.on_report()
 
     def _ended(self) -> dict[int, _Followed]:
         return {n: each for n, each in self._followed.items() if self._journal.state.command(n).ended}
@@ -209,7 +234,9 @@ class BackgroundWatch:
         command, fresh = journal.state.command(n), [c for c in later if (c.path, c.change) not in told]
         evidence = Evidence(followed.changes, trace)
         found = await asyncio.to_thread(workspace.assess, evidence, command.proposal.claim)
-        findings = _unsaid((*found.findings, *effects.background_harm(fresh)), command.findings)
+        # A review has its own word on harm.
+        harm = () if journal.state.mode == "review" else effects.background_harm(fresh)
+        findings = _unsaid((*found.findings, *harm), command.findings)
         if not (is_due or findings):
             return
         followed.has_untold = False
@@ -222,9 +249,9 @@ class BackgroundWatch:
 
     def _consider_pausing(self, n: int, findings: tuple[Finding, ...]) -> None:
         state = self._journal.state
-        kinds = _PAUSING if state.mode == "effects" else () if state.mode == "auto" else ("steers_host",)
+        kinds = _PAUSING.get(state.mode, ("steers_host",))
         if state.status == "working" and (grave := next((f for f in findings if f.kind in kinds), None)):
-            self._pause = self._pause or ev.SessionPaused("background", f"#{n} {grave.detail}", n)
+            self.pause(n, grave.detail)
 
 
 def in_words(changes: list[Change]) -> str:

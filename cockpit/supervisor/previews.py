@@ -40,7 +40,7 @@ class Previews:
 
     def shows_no_harm(self, command: Command) -> bool:
         evidence, preview = self.evidence(command), command.preview
-        if not evidence or not preview:
+        if not evidence or not preview or preview.losses:
             return False
         return preview.trace == "complete" and not preview.findings and not effects.harm(evidence.changes)
 
@@ -111,7 +111,7 @@ class Previews:
         checkpoints.secrets = sandbox.secrets
         async with sandbox.preview(request, output, trace.write) as run:
             _end_if_cancelled()
-            changes = await asyncio.to_thread(checkpoints.preview_changes, run)
+            changes, harms = await asyncio.to_thread(checkpoints.read_preview, run)
         _end_if_cancelled()
         excerpt.add(scrubber.finish())
         evidence = Evidence(
@@ -125,6 +125,7 @@ class Previews:
             incomplete = incomplete or "the workspace changed while it ran"
         found = await asyncio.to_thread(workspace.assess, evidence, command.proposal.claim)
         self._latest = (journal.state.seq + 1, evidence)
+        losses = tuple(harm for harm in harms if harm.kind == "loss")
         journal.emit(
             ev.PreviewFinished(
                 command.n,
@@ -134,6 +135,7 @@ class Previews:
                 run.outcome.exit_code,
                 excerpt.last_lines(),
                 incomplete,
+                losses,
             ),
             found.body,
         )

@@ -4,18 +4,21 @@ import asyncio
 from dataclasses import replace
 from pathlib import Path
 
+import msgspec
+
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import Evidence
+from cockpit.protocol.values import ChangeSummary, Evidence
 from cockpit.state import Command, wording
-from cockpit.supervisor import results
+from cockpit.supervisor import results, unsaved
+from cockpit.supervisor.approvals import was_asked
 from cockpit.supervisor.background import BackgroundWatch
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.access import NetworkAccess
 from cockpit.supervisor.output import OutputRecorder
 from cockpit.supervisor.tasks import explain
-from cockpit.supervisor.workspace import TraceReader, Workspace
-from cockpit.workspace.effects import Shortfall, listed, shortfall
+from cockpit.supervisor.workspace import Assessment, TraceReader, Workspace
+from cockpit.workspace.effects import Shortfall, listed, shortfall, summarise
 from cockpit.workspace.sandbox import Outcome, Running, RunRequest
 
 _READ_ONLY_REMARK = "This command was judged to be a read, so it saw the workspace read-only."
@@ -28,7 +31,11 @@ class Run:
     def __init__(
         self, n: int, journal: Journal, workspace: Workspace, network: NetworkAccess, watch: BackgroundWatch
     ) -> None:
-        self._n = n
+        self.n = n
+        self._in_review = journal.state.mode == "review" and workspace.confined
+        self.is_reviewed = self._in_review and not was_asked(journal.state.command(n))
+        self.too_late = ""
+        """Why it has to ask first after all."""
         self._journal = journal
         self._workspace = workspace
         self._network = network
@@ -36,7 +43,8 @@ class Run:
         self._request = request = _request(journal.state.command(n), workspace, network)
         self._output = OutputRecorder(journal, n, workspace.settings.max_output)
         self._trace = TraceReader(workspace.sandbox, request)
-        self._evidence = Evidence()
+        self.evidence = Evidence()
+        self.found = Assessment(ChangeSummary(), (), "not_traced", b"")
         self._lacking = Shortfall()
         self._is_running = False
         self._killed_because = ""
@@ -49,22 +57,33 @@ class Run:
             self._workspace.checkpoints.cancel()
 
     def extend(self, seconds: float) -> None:
-        timeout = self._journal.state.command(self._n).timeout
+        timeout = self._journal.state.command(self.n).timeout
         if timeout and seconds > 0:
             if self._is_running:
                 self._running.extend(seconds)
-            self._journal.emit(ev.TimeoutExtended(self._n, timeout + seconds))
+            self._journal.emit(ev.TimeoutExtended(self.n, timeout + seconds))
 
     async def start(self) -> bool:
-        """Saves a checkpoint, syncs the log, and starts the command. If it does not start, it has ended."""
-        journal, checkpoints, request, n = self._journal, self._workspace.checkpoints, self._request, self._n
+        """Saves a checkpoint, syncs the log, and starts the command.
+
+        If it does not start, it has ended or is `too_late`.
+        """
+        journal, checkpoints, request, n = self._journal, self._workspace.checkpoints, self._request, self.n
         try:
             if not request.read_only:
-                await asyncio.to_thread(checkpoints.before, n)
+                if self._in_review:
+                    self._workspace.post_rescuer()
+                await asyncio.to_thread(checkpoints.before, n, on_trial=self._in_review)
                 self._workspace.tell_of_separated_links()
                 await self._watch.report()
             if journal.state.command(n).ended:
                 return False
+            if self.is_reviewed and not request.read_only and checkpoints.unsaved():
+                at_risk = await asyncio.to_thread(checkpoints.trials.at_risk)
+                self._request = request = replace(request, guarded=tuple(at_risk))
+                self.too_late = unsaved.foreseen(request.command, at_risk)
+                if self.too_late:
+                    return False
             if not self._killed_because:
                 journal.emit(ev.CommandStarted(n, request.timeout, request.read_only))
                 await journal.writer.flush(durable=True)
@@ -90,46 +109,67 @@ class Run:
     async def wait(self) -> None:
         state, running, timeout = self._journal.state, self._running, self._request.timeout
         # The person may have extended or killed it while it was being started.
-        running.extend((state.command(self._n).timeout or timeout) - timeout)
+        running.extend((state.command(self.n).timeout or timeout) - timeout)
         if self._killed_because:
             running.kill()
         try:
             self._outcome = await running.wait()
         except Exception as error:
             running.kill()
-            elapsed = state.at - (state.command(self._n).started or state).at
+            elapsed = state.at - (state.command(self.n).started or state).at
             self._outcome = Outcome("interrupted", None, elapsed, note=explain(error, self._journal))
         self._is_running = False
         self._output.finish()
 
-    async def record_effects(self, preview: Evidence | None) -> None:
+    async def find_effects(self, preview: Evidence | None) -> None:
         """Its changes, its trace and their findings; and what the sandbox kept from it."""
-        workspace, request, outcome, n = self._workspace, self._request, self._outcome, self._n
+        workspace, request, outcome, n = self._workspace, self._request, self._outcome, self.n
         for path in outcome.saved:
             self._watch.writes_of(n).note("make", str(path))
         trace, text = self._trace.parser.finish() if outcome.traced else None, self._output.excerpt.text()
-        self._evidence = Evidence((), trace, outcome.refused_config)
+        self.evidence = Evidence((), trace, outcome.refused_config)
         trace = await self._network.review(request, outcome, trace, text)
         workspace.checkpoints.secrets = workspace.sandbox.secrets
         after = workspace.checkpoints.after
         changes = () if request.read_only else await asyncio.to_thread(after, n, request.command)
-        self._evidence = Evidence(changes, trace, outcome.refused_config)
+        self.evidence = Evidence(changes, trace, outcome.refused_config)
         claim = self._journal.state.command(n).proposal.claim
-        found = await asyncio.to_thread(workspace.assess, self._evidence, claim, preview)
-        self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
+        self.found = await asyncio.to_thread(workspace.assess, self.evidence, claim, preview)
+        self.too_late = unsaved.tried(request.guarded, trace, text, workspace.sandbox.info)
         if shared := [c.path for c in changes if c.doubt == "shared" and c.group != "git"]:
             notice = f"Someone else also wrote {listed(shared)} while #{n} ran."
             self._journal.notice(f"{notice} Undo leaves that unless forced.", source="effects")
         folder = Path(workspace.settings.workspace)
         self._lacking = await asyncio.to_thread(shortfall, workspace.sandbox, folder, request, trace, text)
 
+    @property
+    def exit_code(self) -> int | None:
+        return self._outcome.exit_code
+
+    async def catch_up(self) -> None:
+        """With the checkpoints, which its processes or a review have moved on."""
+        if not self._request.read_only:
+            changes = await asyncio.to_thread(self._workspace.checkpoints.changes_of, self.n)
+            self.evidence = msgspec.structs.replace(self.evidence, changes=changes)
+            self.found = self.found._replace(
+                changes=summarise(changes), body=msgspec.json.encode(self.evidence)
+            )
+
+    async def end_after_hold(self) -> None:
+        await self.catch_up()
+        self.end()
+
     def end(self) -> None:
-        """With the result that the agent is given."""
-        outcome, lacking, n = self._outcome, self._lacking, self._n
+        """With what stands of its effects, and the result that the agent is given."""
+        outcome, lacking, n, found = self._outcome, self._lacking, self.n, self.found
+        if found.body:
+            self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
         command, text = self._journal.state.command(n), self._output.excerpt.text()
-        self._watch.command_over(n, self._evidence)
+        self._watch.command_over(n, self.evidence)
         for need in lacking.needs:
             self._journal.emit(ev.NeedRaised(n, need))
+        if command.hold_end and not command.hold_end.applied:
+            return results.end_as_discarded(self._journal, n, duration=outcome.duration, output=text)
         notes = [outcome.note.removesuffix(".") if lacking.notes else outcome.note, *lacking.notes]
         if outcome.end == "killed":
             notes.append(self._killed_because)

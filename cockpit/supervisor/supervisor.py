@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack
+from functools import partial
 
 from cockpit.config.launch import Launch
 from cockpit.policy import Policy
@@ -21,6 +22,7 @@ from cockpit.supervisor.network.access import NetworkAccess
 from cockpit.supervisor.network.ports import Ports
 from cockpit.supervisor.permissions import Permissions
 from cockpit.supervisor.previews import Previews
+from cockpit.supervisor.review import Review
 from cockpit.supervisor.run import Run
 from cockpit.supervisor.tasks import Tasks
 from cockpit.supervisor.workspace import Workspace
@@ -49,7 +51,8 @@ class Supervisor:
         self._watch = BackgroundWatch(journal, workspace, self.network, tasks)
         self._audit = AuditLog(journal, store, settings.log, tasks)
         self._changing = asyncio.Lock()
-        """Held by whatever changes the workspace: a command or an undo."""
+        """Held by whatever changes the workspace: a command, a review or an undo."""
+        self._review = Review(journal, store, workspace, self.approvals, self._watch, tasks, self._changing)
 
     async def propose(self, actions: Sequence[Action]) -> ev.SessionPaused | None:
         """Lists them all at once, then takes them in order. However this ends, each of them has ended."""
@@ -73,6 +76,7 @@ class Supervisor:
                 if pause := self._surprise(journal.state.command(n)) or self._watch.take_pause():
                     why_dropped = f"the session paused after #{n}"
                     return pause
+            await self._review.settle_background()
             return None
         except asyncio.CancelledError:
             why_dropped = self.stop_reason
@@ -88,26 +92,38 @@ class Supervisor:
             return results.end(
                 journal, n, "not_run", f"{step.step} needs {', '.join(missing)} to succeed first"
             )
+        await self._review.settle_background()
         # The policy, the mode, a preview or the person.
-        if not await self.approvals.decide(n, step):
-            return
-        preview = self.previews.evidence(journal.state.command(n))
-
-        async def carry_out(run: Run) -> None:
-            if not await run.start():
+        while await self.approvals.decide(n, step):
+            async with self._changing:
+                self.run = run = Run(n, journal, self.workspace, self.network, self._watch)
+                # A command is killed and never cancelled, so that what it did is still recorded.
+                await to_the_end(self._carry_out(run), partial(self._stop, run))
+            if journal.state.command(n).is_held:
+                await self._review.conclude(n)
+                await to_the_end(run.end_after_hold())
+            if not run.too_late:
                 return
-            await run.wait()
-            try:
-                await run.record_effects(preview)
-            finally:
-                run.end()
-            await self._watch.report()
-            run.check_that_all_was_stored()
+            self.approvals.ask_first(n, f"it {run.too_late}")
 
-        async with self._changing:
-            self.run = run = Run(n, journal, self.workspace, self.network, self._watch)
-            # A command is killed and never cancelled, so that what it did is still recorded.
-            await to_the_end(carry_out(run), lambda: run.kill(self.stop_reason))
+    async def _carry_out(self, run: Run) -> None:
+        """It has ended afterwards, unless its changes are held or it has to ask first."""
+        preview = self.previews.evidence(self._journal.state.command(run.n))
+        if not await run.start():
+            return
+        await run.wait()
+        is_held = False
+        try:
+            await run.find_effects(preview)
+            is_held = await self._review.holds(run)
+        finally:
+            if not is_held:
+                run.end()
+        await self._watch.report()
+        run.check_that_all_was_stored()
+
+    def _stop(self, run: Run) -> None:
+        run.kill(self.stop_reason)
 
     async def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
         checkpoints = self.workspace.checkpoints
@@ -148,7 +164,9 @@ class Supervisor:
             in_reverse.push_async_callback(self.network.close)
             in_reverse.push_async_callback(self.workspace.close)
             in_reverse.push_async_callback(self.ports.close)
+            in_reverse.push_async_callback(self._review.close)
             in_reverse.push_async_callback(self._watch.stop, 1)
+            self._watch.on_report = lambda: None
             self.workspace.checkpoints.cancel()
             await self.tasks.close()
 
@@ -183,7 +201,7 @@ class Supervisor:
         if mismatch and (by_preview or self._journal.state.mode == "effects"):
             return ev.SessionPaused("preview_mismatch", f"#{command.n} {mismatch.detail}", command.n)
         steers = next((f for f in command.findings if f.kind == "steers_host"), None)
-        if steers and self._journal.state.mode != "auto" and _ran_unasked(command):
+        if steers and self._journal.state.mode not in ("auto", "review") and _ran_unasked(command):
             return ev.SessionPaused("steers_host", f"#{command.n} ran unasked and {steers.detail}", command.n)
         return None
 

@@ -87,6 +87,7 @@ class Workspace:
         self._opened.push_async_callback(asyncio.to_thread, self.checkpoints.close)
         self._folder: PrivateFolder | None = None
         self._told_of_links = False
+        self._rescuer: effects.Rescuer | None = None
 
     @property
     def sandbox(self) -> Sandbox:
@@ -100,6 +101,7 @@ class Workspace:
         if self._sandbox:
             return
         if self._folder is None:
+            await asyncio.to_thread(self.checkpoints.rescue_predecessor)
             self._folder = PrivateFolder(Path(settings.workspace))
             self._opened.push_async_callback(asyncio.to_thread, self._folder.remove)
             tasks.spawn(asyncio.to_thread(self._folder.sweep_others))
@@ -110,6 +112,22 @@ class Workspace:
 
     async def close(self) -> None:
         await self._opened.aclose()
+
+    def post_rescuer(self) -> None:
+        settings = self.settings
+        self._rescuer = self._rescuer or effects.Rescuer(
+            paths.checkpoints_dir(),
+            self._journal.writer.id,
+            Path(settings.workspace),
+            settings.undo_file_size,
+            settings.undo_storage,
+        )
+
+    async def dismiss_rescuer(self) -> None:
+        """Only once nothing awaits review."""
+        if self._rescuer:
+            await asyncio.to_thread(self.checkpoints.trials.end)
+            await asyncio.to_thread(self._rescuer.dismiss)
 
     @property
     def confined(self) -> bool:

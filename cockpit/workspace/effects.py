@@ -1,5 +1,6 @@
 """What a command did: its trace, its changes, the findings in them, and the checkpoints that take it back."""
 
+from cockpit.workspace.entries import spell
 from cockpit.workspace.findings.needs import Shortfall, shortfall
 from cockpit.workspace.findings.rules import background_harm, find
 from cockpit.workspace.places import (
@@ -16,7 +17,9 @@ from cockpit.workspace.snapshots.changes.describe import is_incidental
 from cockpit.workspace.snapshots.changes.summary import harm, listed, summarise
 from cockpit.workspace.snapshots.checkpoints import Checkpoints, UndoConflict
 from cockpit.workspace.snapshots.preview import preview_gaps
+from cockpit.workspace.snapshots.rescue import Rescuer
 from cockpit.workspace.snapshots.storage.prune import Pruner, Sweep
+from cockpit.workspace.snapshots.trials import Verdict
 from cockpit.workspace.snapshots.undo.copies import copies_dir
 from cockpit.workspace.trace.accesses import LOOKUP, PROXIED
 from cockpit.workspace.trace.parser import TraceParser
@@ -27,10 +30,12 @@ __all__ = [
     "PROXIED",
     "Checkpoints",
     "Pruner",
+    "Rescuer",
     "Shortfall",
     "Sweep",
     "TraceParser",
     "UndoConflict",
+    "Verdict",
     "WriteLog",
     "as_recorded",
     "background_harm",
@@ -48,5 +53,6 @@ __all__ = [
     "place_of",
     "preview_gaps",
     "shortfall",
+    "spell",
     "summarise",
 ]

@@ -19,6 +19,7 @@ _WIDEST_PATTERN = 40
 MODES: dict[Mode, str] = {
     "manual": "every command asks",
     "guarded": "reads run unasked",
+    "review": "runs at once; what harms your work waits",
     "effects": "asks only when the preview shows harm",
     "auto": "nothing asks",
 }
@@ -53,7 +54,7 @@ class SwitchMode(PaneDialog):
     def parts(self) -> ComposeResult:
         state = self._session.state
         on_host = state.settings.get("sandbox") == "host"
-        self._choices.show(list(MODES)[: 2 if on_host else None])
+        self._choices.show(list(MODES)[: 3 if on_host else None])
         self._choices.move_to(list(MODES).index(state.mode))
         yield self._choices
         yield Remark("Deny rules hold in every mode." + " Effects and auto need a sandbox." * on_host)

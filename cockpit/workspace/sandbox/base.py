@@ -81,6 +81,8 @@ class RunRequest:
     read_only: bool = False
     proxy_credential: str | None = None
     """`user:password` for the proxy variables. Without it the proxy refuses the command."""
+    guarded: tuple[str, ...] = ()
+    """Files that it sees read-only, by their paths from the workspace."""
     pristine: bool = False
     """Start in the workspace with none of the carried-over variables, and carry nothing on."""
 

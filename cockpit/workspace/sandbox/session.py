@@ -145,7 +145,7 @@ class SessionSandbox:
 
     async def run(self, request: RunRequest, output: Sink, trace: Sink = discard) -> Running:
         command = _encode(request.command)
-        await self._prepare(thorough=not request.read_only)
+        await self._prepare(request, thorough=not request.read_only)
         await self.network.prepare(request)
         shell = await self._shells.take(read_only=request.read_only)
         extra = self.network.begin(shell.tag, request)
@@ -167,7 +167,7 @@ class SessionSandbox:
         if (viewer := self._viewer) is None:
             raise SandboxError(NO_PREVIEWS)
         command = _encode(request.command)
-        await self._prepare(thorough=True)
+        await self._prepare(request, thorough=True)
         async with AsyncExitStack() as stack:
             try:
                 folder, stage, shell = await self._build_stage(stack, viewer, self._layout)
@@ -250,8 +250,11 @@ class SessionSandbox:
         async with self._preparing:
             return await asyncio.to_thread(self._viewer.git.save, outcome)
 
-    async def _prepare(self, *, thorough: bool) -> None:
+    async def _prepare(self, request: RunRequest, *, thorough: bool) -> None:
         async with self._preparing:
+            # A read needs no guards, and a new view would cost it time.
+            if self._viewer and not request.read_only:
+                self._viewer.guarded = request.guarded
             await self._survey(thorough=thorough)
             if self._closed:
                 raise SandboxError("The sandbox is closed.")

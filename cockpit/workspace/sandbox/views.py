@@ -40,6 +40,8 @@ class Viewer:
         self.filesystem = FilesystemBuilder(spec, in_container=in_container).build(tools)
         self.hidden: frozenset[Path] = frozenset()
         """As of the last survey, by their paths on the host."""
+        self.guarded: tuple[str, ...] = ()
+        """As in `RunRequest`."""
         self.surveyor = Surveyor(spec)
         self._surveyors = {spec.workspace: self.surveyor}
         self._outside: dict[Path, bool] = {}
@@ -61,6 +63,9 @@ class Viewer:
         with self._lock:
             mounts = [*self._roots(), *self.git.mounts(), *self._cleaned()]
             mounts += self._guards(thorough, frozenset(m.target for m in mounts if not m.is_folder))
+            covered = {mount.target for mount in mounts}
+            guarded = {Path(os.path.normpath(self._spec.workspace / path)) for path in self.guarded} - covered
+            mounts += (mount for path in guarded for mount in cover(path, "protect"))
             mounts += self._git_credentials({mount.target for mount in mounts})
             self.hidden = frozenset(mount.target for mount in mounts if mount.action == "hide")
             self.user_git.ignore(self.hidden.union(filter(self.shows, self.filesystem.cleaned)))

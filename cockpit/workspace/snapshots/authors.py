@@ -57,6 +57,7 @@ class _Unclaimed(NamedTuple):
 class Authors:
     def __init__(self) -> None:
         self.names = Names()
+        self._written: set[str] = set()
         self._authors: dict[int, _Author] = {}
         self._writes: list[AuthoredWrite] = []
         self._settled = 0
@@ -110,6 +111,12 @@ class Authors:
             if self._is_new or not all(author.was_live for author in background):
                 return "new"
             return "more" if background else "none"
+
+    def take_written(self) -> set[str]:
+        """The paths that calls have changed since this was last asked."""
+        with self._lock:
+            written, self._written = self._written, set()
+        return written
 
     def news_among(self, deltas: Sequence[Delta], tree: Tree) -> list[str]:
         """The paths that no call accounts for, unless that version is known already."""
@@ -207,6 +214,7 @@ class Authors:
                 continue
             if len(self._writes) < _MOST_WRITES:
                 self._writes.append((write, n))
+                self._written.update((write.path, write.source) if write.kind == "rename" else (write.path,))
             else:
                 author.log.complete = False
             moves_one = write.kind == "rename" and author.opened.pop(write.source, None) is not None

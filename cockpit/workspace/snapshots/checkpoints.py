@@ -5,15 +5,15 @@ tree stays as it was before the command, so that a crash loses nothing.
 """
 
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cockpit.config.secrets import Secrets
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import Change, UndoObstacle, UndoPlan
+from cockpit.protocol.values import Change, Harm, UndoObstacle, UndoPlan
 from cockpit.workspace.cursor import Cursor
 from cockpit.workspace.entries import Entry, Tree, spell
 from cockpit.workspace.sandbox.base import PreviewRun
@@ -21,14 +21,14 @@ from cockpit.workspace.snapshots.attribution import differences
 from cockpit.workspace.snapshots.authors import Activity
 from cockpit.workspace.snapshots.changes.describe import Context, Reader, describe, group_steps
 from cockpit.workspace.snapshots.changes.summary import listed
-from cockpit.workspace.snapshots.history import Delta, History, Ran, Restored, net
+from cockpit.workspace.snapshots.history import Delta, History, Ran, net
 from cockpit.workspace.snapshots.preview import PreviewReader
 from cockpit.workspace.snapshots.scan import Scanner, Stopped
-from cockpit.workspace.snapshots.storage.ledger import Ledger
+from cockpit.workspace.snapshots.storage.ledger import Ledger, was_cut_off_on_trial
 from cockpit.workspace.snapshots.storage.objects import IN_MEMORY, ObjectStore
-from cockpit.workspace.snapshots.undo.copies import copies_dir, keep_copies
-from cockpit.workspace.snapshots.undo.plan import Planner, PreparedUndo
-from cockpit.workspace.snapshots.undo.restore import Restorer
+from cockpit.workspace.snapshots.trials import Trials
+from cockpit.workspace.snapshots.undo.plan import PreparedUndo
+from cockpit.workspace.snapshots.undo.undoer import Undoer
 from cockpit.workspace.snapshots.walks import Ended, Progress, Walker
 from cockpit.workspace.trace.writes import WriteLog
 
@@ -51,10 +51,12 @@ class Checkpoints:
         """Their contents never appear in a diff."""
         self._workspace = workspace
         self._max_file_size = max_file_size
+        self._limits = {"max_file_size": max_file_size, "max_storage": max_storage}
         self._store = ObjectStore(root, max_storage)
         self._ledger = Ledger(self._store, session, workspace)
         self._walker = Walker(self._ledger, workspace, max_file_size)
-        self._copies = copies_dir(root) / session
+        self._undoer = Undoer(self._ledger, self._walker, workspace)
+        self.trials = Trials(self._ledger, self._walker, self._undoer, workspace, self._describe)
         self._mine: int | None = None
         """The command between this object's `before` and `after`."""
         self._warmed = False
@@ -63,7 +65,7 @@ class Checkpoints:
     def warm(self, progress: Progress | None = None) -> None:
         """Saves what has changed, so that `before` has little left to do."""
         cancelled = self._watch()
-        with self._opened(), suppress(Stopped):
+        with self._walker.opened(), suppress(Stopped):
             if not self._is_running():
                 self._save(cancelled, progress)
 
@@ -91,7 +93,7 @@ class Checkpoints:
 
     def load(self) -> None:
         """Reads an earlier run's records, for `is_agents_work`."""
-        with self._opened():
+        with self._walker.opened():
             pass
 
     def is_agents_work(self, path: str) -> bool:
@@ -107,17 +109,19 @@ class Checkpoints:
     def version(self) -> object:
         """A token that is equal to an earlier one exactly if paths, modes and contents are."""
         cancelled = self._watch()
-        with self._opened():
+        with self._walker.opened():
             # Polling must not save every state of a log that keeps growing.
             return self._present(cancelled, save=not self._warmed).fingerprint
 
-    def before(self, n: int) -> object:
+    def before(self, n: int, *, on_trial: bool = False) -> object:
+        """With `on_trial`, what is changed from now on awaits review."""
         cancelled = self._watch()
-        with self._opened():
+        with self._walker.opened():
             if self._mine == n:
                 self._ledger.commit({})
             self._mine = None
             self._refuse_if_running()
+            self._walker.set_on_trial(on_trial)
             self._save(cancelled, running=n)
             self._walker.separate_links(n, cancelled)
             self._mine = n
@@ -125,7 +129,7 @@ class Checkpoints:
 
     def abandon(self, n: int) -> None:
         """Says that a command did not start after all, though `before` was called for it."""
-        with self._opened():
+        with self._walker.opened():
             if self._mine == n:
                 self._ledger.commit({})
                 self._walker.forget(n)
@@ -137,7 +141,7 @@ class Checkpoints:
 
     def after(self, n: int, command: str | None = None) -> tuple[Change, ...]:
         """The text of the `command` is evidence where there is no trace."""
-        with self._opened():
+        with self._walker.opened():
             self._mine = None
             self._walker.authors.command_ended(n)
             if self._ledger.journal.running() == n:
@@ -153,7 +157,7 @@ class Checkpoints:
         n, cancelled = self._mine, self._watch()
         with suppress(Stopped):
             if paths := self._walker.unexplained(lambda: self._mine != n or cancelled()):
-                with self._opened():
+                with self._walker.opened():
                     if not self._is_running():
                         self._walker.advance()
                     elif n is not None and self._mine == n:
@@ -169,7 +173,7 @@ class Checkpoints:
 
     def settle(self) -> bool:
         """Records what background processes have changed. False while a command runs: its end does that."""
-        with self._opened():
+        with self._walker.opened():
             if self._is_running():
                 return False
             self._walker.advance()
@@ -180,7 +184,7 @@ class Checkpoints:
         cancelled = self._watch()
         with suppress(Stopped):
             if files := self._walker.new_links(cancelled):
-                with self._opened():
+                with self._walker.opened():
                     self._walker.separate_if_possible(files, cancelled)
 
     @property
@@ -189,7 +193,7 @@ class Checkpoints:
 
     def forget(self, n: int) -> None:
         """Says that a command which was not traced left no process behind."""
-        with self._opened():
+        with self._walker.opened():
             self._walker.forget(n)
 
     def has_news(self) -> bool:
@@ -202,29 +206,49 @@ class Checkpoints:
 
     def changes_of(self, n: int) -> tuple[Change, ...]:
         """Those of the command and of its background processes, as one."""
-        with self._opened():
+        with self._walker.opened():
             return self._changes_of(n) or ()
 
     def recover(self, n: int) -> tuple[Change, ...] | None:
         """What changed since `before` of a command that Cockpit did not see end; None if it never began."""
-        with self._opened():
+        with self._walker.opened():
             self._mine = None
             self._refuse_if_running()
             return self._changes_of(n)
 
     def recover_background(self) -> None:
         """Records what has changed since a Cockpit that was following background processes ended."""
-        with self._opened():
+        with self._walker.opened():
             if self._walker.unwatched() is not None and not self._is_running():
                 self._walker.advance()
 
+    def rescue(self) -> None:
+        """After a crash, takes back the harm that nobody got to review."""
+        with self._walker.opened():
+            if self._walker.on_trial and not self._is_running():
+                if self._walker.unwatched() is not None:
+                    self._walker.advance()
+                self.trials.rescue()
+                self._walker.set_on_trial(False)
+
+    def rescue_predecessor(self) -> None:
+        """Of the last session in this workspace, in case the machine went down with it."""
+        with suppress(OSError, CockpitError):
+            root, other = self._store.root, self._ledger.latest_session()
+            if other != self._ledger.folder.name and was_cut_off_on_trial(root, other):
+                with closing(Checkpoints(root, other, self._workspace, **self._limits)) as checkpoints:
+                    checkpoints.rescue()
+
     def recorded(self) -> set[int]:
-        with self._opened():
+        with self._walker.opened():
             return {ran.n for ran in self._ledger.history.commands}
 
     def preview_changes(self, run: PreviewRun) -> tuple[Change, ...]:
+        return self.read_preview(run)[0]
+
+    def read_preview(self, run: PreviewRun) -> tuple[tuple[Change, ...], tuple[Harm, ...]]:
         cancelled = self._watch()
-        with self._opened():
+        with self._walker.opened():
             present = self._present(cancelled, save=True)
             try:
                 git_data = self._walker.git_data
@@ -232,17 +256,18 @@ class Checkpoints:
                 with Cursor(run.tree, staged) as result, self._walker.cursor() as workspace:
                     scanner = Scanner(result, self._max_file_size, excluded=self._walker.excluded())
                     reader = PreviewReader(scanner, present, run.layout == "overlay", self.secrets.hidden)
-                    deltas = differences(present, dict(reader.updates()))
-                    return self._describe(tuple(deltas), _reader(workspace), _reader(result))
+                    deltas, read_new = differences(present, dict(reader.updates())), _reader(result)
+                    changes = self._describe(tuple(deltas), _reader(workspace), read_new)
+                    return changes, self.trials.foresee(present, deltas, changes, read_new)
             except OSError as error:
                 raise CockpitError(f"Cannot read the preview's result: {error.strerror}.") from error
 
     def session_changes(self) -> tuple[Change, ...]:
-        with self._opened():
+        with self._walker.opened():
             return self._describe(tuple(self._ledger.history.net()))
 
     def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
-        with self._opened():
+        with self._walker.opened():
             undo = self._plan(to, force, owning=False)
             taken_back = [Delta(m.path, m.goal, m.start) for m in undo.intent.moves if m.goal != m.start]
             history = self._ledger.history
@@ -251,23 +276,16 @@ class Checkpoints:
 
     def undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
         """Puts back what commands `to` and later changed, or with None takes back the latest undo."""
-        with self._opened():
+        with self._walker.opened():
             undo = self._plan(to, force, owning=True)
             if undo.shown.conflicts and not force:
                 raise UndoConflict(undo.shown)
-            if undo.copies:
-                keep_copies(self._next_copies(), undo.copies, self._store)
-            self._declare(undo)
-            with self._walker.scanner() as scanner:
-                Restorer(scanner, self._store).apply(undo.intent.moves)
-            # While the intent stands, the walk does not take undo's work for someone else's.
-            self._walker.advance()
-            self._ledger.finish_undo(undo.record)
+            self._undoer.carry_out(undo, undo.record)
             return undo.shown
 
     def fork(self, session: str, at: int) -> None:
         """Gives a new session the records of this one's commands before `at`, but for those undone."""
-        with self._opened():
+        with self._walker.opened():
             self._is_running()
             records = [Ran(each.n, each.deltas) for each in self._ledger.history.standing() if each.n < at]
         other = Ledger(self._store, session, self._workspace)
@@ -280,12 +298,6 @@ class Checkpoints:
         finally:
             other.close()
 
-    @contextmanager
-    def _opened(self) -> Iterator[None]:
-        with self._ledger.opened():
-            self._walker.pin()
-            yield
-
     def _plan(self, to: int | None, force: bool, *, owning: bool) -> PreparedUndo:
         self._refuse_if_running()
         ledger, walker = self._ledger, self._walker
@@ -297,23 +309,9 @@ class Checkpoints:
             walk = walker.glance()
             tree = ledger.tree.patched(walk.updates.items())
             history = History([*ledger.history.records, *walk.records])
-        with walker.cursor() as cursor:
-            intent, copies = ledger.journal.intent(), self._next_copies()
-            return Planner(
-                tree, history, self._store, cursor, walker.git_data, intent, copies, self._workspace, force
-            ).plan(to)
-
-    def _next_copies(self) -> Path:
-        return self._copies / str(
-            1 + sum(isinstance(each, Restored) for each in self._ledger.history.records)
-        )
-
-    def _declare(self, undo: PreparedUndo) -> None:
-        for path in undo.intent.forced:
-            if (entry := self._ledger.tree.get(path)) and entry.is_file and not entry.unsaved:
-                self._store.flush(entry.content)
-        self._ledger.journal.set_intent(undo.intent)
-        self._ledger.journal.flush()
+        with self._undoer.planner(tree, history) as planner:
+            planner.force = force
+            return planner.plan(to)
 
     def _is_running(self) -> bool:
         """Whether a command is under way. One that was cut off gets its record here."""

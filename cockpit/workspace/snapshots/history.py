@@ -1,12 +1,12 @@
 """The records of a session's commands and undos, and what follows from them."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from cockpit.protocol.values import Doubt
+from cockpit.protocol.values import Doubt, Harm
 from cockpit.workspace.entries import Entry
 
 
@@ -37,10 +37,12 @@ class Ran(msgspec.Struct, frozen=True, tag="ran"):
     n: int
     deltas: tuple[Delta, ...]
     recovered: bool = False
-    """Cockpit did not see the command end."""
+    """Cockpit did not see the command end. Only in journals of version 1: later ones say so in each delta."""
     background: bool = False
     watched: bool = False
     """What others did in git's data from here on is in `Observed` records."""
+    on_trial: bool = False
+    """It stays only if a review finds no harm in it."""
 
 
 class Observed(msgspec.Struct, frozen=True, tag="observed"):
@@ -62,7 +64,20 @@ class Restored(msgspec.Struct, frozen=True, tag="restored"):
     """The paths that it could not put back. A later undo must still reckon with them."""
 
 
-HistoryRecord = Ran | Observed | Restored
+class Reviewed(msgspec.Struct, frozen=True, tag="reviewed"):
+    """Ends the trial of what a command has changed so far."""
+
+    n: int
+    held: bool = False
+    """It was taken back. If the person applies it, that is another `Ran`."""
+    deltas: tuple[Delta, ...] = ()
+    left: tuple[str, ...] = ()
+    """As in `Restored`."""
+    harms: tuple[Harm, ...] = ()
+    """What a rescue found, for the session's log to learn later."""
+
+
+HistoryRecord = Ran | Observed | Restored | Reviewed
 
 
 class StandingChanges(NamedTuple):
@@ -74,6 +89,8 @@ class StandingChanges(NamedTuple):
     watched: bool
     leftover: bool = False
     """An undo has taken back the rest."""
+    later: bool = False
+    """A process that the command had left did it."""
 
 
 class History:
@@ -82,6 +99,10 @@ class History:
         self.commands: list[Ran] = []
         self.undos: list[Restored] = []
         """Those that can still be taken back, the latest last."""
+        self.on_trial: dict[int, list[int]] = {}
+        """By command, the positions of its records that await review."""
+        self.held: dict[int, StandingChanges] = {}
+        """By command, how it was last taken back after a review."""
         self._before_undos: list[tuple[int, list[StandingChanges]]] = []
         """For each of them, its position and what stood before it."""
         self._standing: dict[int, StandingChanges] = {}
@@ -95,6 +116,8 @@ class History:
             record = self._add_command(position, record)
         elif isinstance(record, Restored):
             (self._take_back if record.takes_back else self._add_undo)(position, record)
+        elif isinstance(record, Reviewed):
+            self._add_review(position, record)
         self.records.append(record)
 
     def standing(self, to: int = 0) -> list[StandingChanges]:
@@ -105,13 +128,13 @@ class History:
         undo = self.undos[-1]
         return StandingChanges(self._before_undos[-1][0], 0, undo.deltas, watched=undo.to is not None)
 
-    def others_since(self, position: int, to: int | None) -> Iterator[Observed]:
-        """The changes from that record on that an undo to this command leaves in place."""
+    def others_since(self, position: int, taken: Container[int]) -> Iterator[Observed]:
+        """The changes from that record on that stay in place when the records at `taken` are taken back."""
         for at, record in enumerate(self.records[position:], position):
             if isinstance(record, Observed):
                 yield record
             elif isinstance(record, Ran):
-                stays = self._standing[at].deltas if to is None or record.n < to else ()
+                stays = () if at in taken else self._standing[at].deltas
                 yield Observed((*stays, *(delta for delta in record.deltas if delta.by_others)))
 
     def is_theirs(self, path: str, entry: Entry | None) -> bool:
@@ -126,7 +149,11 @@ class History:
         if ran.recovered:
             ran = replace(ran, deltas=tuple(replace(delta, doubt="unwatched") for delta in ran.deltas))
         self.commands.append(ran)
-        self._standing[position] = StandingChanges(position, ran.n, ran.deltas, ran.watched)
+        if ran.on_trial and not all(delta.by_others for delta in ran.deltas):
+            self.on_trial.setdefault(ran.n, []).append(position)
+        self._standing[position] = StandingChanges(
+            position, ran.n, ran.deltas, ran.watched, later=ran.background
+        )
         for delta in ran.deltas:
             # The first word stands, so a file of the person's stays theirs if the agent makes it again.
             if delta.before:
@@ -134,6 +161,21 @@ class History:
             if delta.after:
                 self._authored.setdefault((delta.path, delta.after.identity), delta.authored)
         return ran
+
+    def _add_review(self, position: int, review: Reviewed) -> None:
+        positions, left = self.on_trial.pop(review.n, []), set(review.left)
+        if not review.held:
+            return
+        later = bool(positions) and self._standing[positions[0]].later
+        self.held[review.n] = StandingChanges(position, review.n, review.deltas, watched=True, later=later)
+        for at in positions:
+            ran = self.records[at]
+            assert isinstance(ran, Ran)
+            self.records[at] = rest = replace(
+                ran, deltas=tuple(d for d in ran.deltas if d.path in left or d.by_others)
+            )
+            self.commands = [rest if each is ran else each for each in self.commands]
+            self._standing[at] = self._standing[at]._replace(deltas=rest.deltas)
 
     def _add_undo(self, position: int, undo: Restored) -> None:
         commands, left = set(undo.commands), set(undo.left)

@@ -1,13 +1,14 @@
 """Walks the workspace and turns what has changed into records, each change under its author.
 
 Every walk that moves the stored tree on goes through here, so no change can slip by unrecorded.
-All but `look`, `scanner`, `unexplained` and `new_links` are for use inside `Ledger.opened`.
+All but `look`, `scanner`, `unexplained` and `new_links` are for use inside `opened`.
 """
 
 import itertools
 import os
+import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple
@@ -17,7 +18,7 @@ from msgspec.structs import replace
 from cockpit.protocol.errors import CockpitError
 from cockpit.system import paths
 from cockpit.workspace.cursor import Cursor, GitData, is_outside
-from cockpit.workspace.entries import Entry, Tree, split
+from cockpit.workspace.entries import Entry, Tree, same, split
 from cockpit.workspace.places import below, is_cache, is_log
 from cockpit.workspace.sandbox.repository import git_data_outside
 from cockpit.workspace.snapshots.attribution import differences, with_authorship
@@ -26,6 +27,7 @@ from cockpit.workspace.snapshots.history import Delta, HistoryRecord, Observed, 
 from cockpit.workspace.snapshots.links import Named, Separator, leading_outside
 from cockpit.workspace.snapshots.open_files import probe
 from cockpit.workspace.snapshots.scan import NOT_STORED, STORE_FULL, Scanner, Stopped
+from cockpit.workspace.snapshots.spool import Spool
 from cockpit.workspace.snapshots.storage.ledger import Ledger
 from cockpit.workspace.snapshots.undo.plan import TEMPORARY, on_the_way
 from cockpit.workspace.snapshots.undo.repositories import may_be_git_data, may_be_others
@@ -56,6 +58,8 @@ class Walker:
         """The commands that have had a record added since they ended."""
         self.separated = 0
         """How many hard links to the outside have been replaced with copies."""
+        self.on_trial = False
+        self._spool = Spool(ledger.folder)
         self._linked: list[Named] = []
         self._ledger = ledger
         self._workspace = workspace
@@ -63,7 +67,13 @@ class Walker:
         self._pinned = False
         self._marked: int | None = None
 
-    def pin(self) -> None:
+    @contextmanager
+    def opened(self) -> Iterator[None]:
+        with self._ledger.opened():
+            self._pin()
+            yield
+
+    def _pin(self) -> None:
         """Decides once for the session which folder outside is covered: a `.git` file can be rewritten."""
         if self._pinned:
             return
@@ -73,6 +83,12 @@ class Walker:
         if folder:
             self.git_data = GitData.beside(self._workspace, Path(os.fsdecode(folder)))
         self.authors.names.git_data, self._pinned = self.git_data, True
+        self.on_trial = self._ledger.journal.on_trial()
+
+    def set_on_trial(self, on_trial: bool) -> None:
+        if on_trial != self.on_trial:
+            self._ledger.journal.set_on_trial(on_trial)
+            self.on_trial = on_trial
 
     def unwatched(self) -> int | None:
         """A command whose background processes only another Cockpit, perhaps a dead one, was following."""
@@ -82,7 +98,10 @@ class Walker:
         if not self.authors.following:
             return "none"
         with self.cursor() as cursor:
-            return self.authors.look(cursor, self._ledger.tree)
+            activity = self.authors.look(cursor, self._ledger.tree)
+        if self.on_trial:
+            self._spool.add(self.authors.take_written())
+        return activity
 
     def advance(
         self,
@@ -105,6 +124,17 @@ class Walker:
             self._mark(live)
         self._ledger.commit(updates, *records, running=running)
         self._mark(live)
+        self.authors.take_written()
+        if self.on_trial:
+            self._spool.restart()
+
+    def save_whatever_the_size(self, paths: Iterable[str]) -> None:
+        """For what a command wrote and a review takes back: it must be there to apply."""
+        tree = self._ledger.tree
+        with self.cursor() as cursor:
+            scanner = Scanner(cursor, sys.maxsize, self._ledger.store)
+            read = {path: scanner.read(path) for path in paths if path in tree.unsaved}
+        self._ledger.commit({path: entry for path, entry in read.items() if same(entry, tree.get(path))})
 
     def separate_links(self, running: int, cancelled: Callable[[], bool]) -> None:
         """Straight after the walk that a command starts from. If it raises, the command has not begun."""
@@ -239,22 +269,30 @@ class Walker:
             return []
         deltas = self._deltas(updates, after_command=ended is not None)
         if unwatched is not None:
-            doubted = tuple(replace(delta, meanwhile=True) for delta in deltas)
-            record = Ran(unwatched, doubted, recovered=True, background=not ended, watched=True)
-            return [record] if ended or doubted else []
+            doubted = self._after_a_crash(deltas)
+            record = Ran(unwatched, doubted, background=not ended, watched=True, on_trial=self.on_trial)
+            return [record] if ended or deltas else []
         by_author = self.authors.attribute(deltas, tree, updates, ended.n if ended else None, whole=whole)
         others = by_author.pop(None, [])
         records: list[HistoryRecord] = []
         if ended:
             own = with_authorship(self._with_git_doubted(by_author.pop(ended.n, []), ended.text), history)
-            records.append(Ran(ended.n, (*own, *others), watched=True))
+            records.append(Ran(ended.n, (*own, *others), watched=True, on_trial=self.on_trial))
         for n in filter(None, by_author):
             later = tuple(with_authorship(by_author[n], history))
-            records.append(Ran(n, later, background=True, watched=True))
+            records.append(Ran(n, later, background=True, watched=True, on_trial=self.on_trial))
         if in_git := tuple(delta for delta in others if may_be_git_data(delta.path)):
             also = sum(may_be_git_data(delta.path) for delta in deltas) > len(in_git)
             records.append(Observed(in_git, concurrent=also))
         return records
+
+    def _after_a_crash(self, deltas: list[Delta]) -> tuple[Delta, ...]:
+        with self.cursor() as cursor:
+            own = self._spool.accounts_for(deltas, cursor) if self.on_trial else set()
+        return tuple(
+            replace(d, doubt="untraced") if d.path in own else replace(d, meanwhile=True, doubt="unwatched")
+            for d in deltas
+        )
 
     def _deltas(self, updates: dict[str, Entry | None], *, after_command: bool) -> list[Delta]:
         deltas = differences(self._ledger.tree, updates)

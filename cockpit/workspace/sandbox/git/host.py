@@ -6,6 +6,7 @@ that reads the index or the working tree can start a filter or a file monitor.
 
 import os
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from cockpit.protocol.errors import CockpitError
@@ -25,24 +26,31 @@ def host_git(workspace: Path) -> str | None:
     return trusted_program("git", workspace, os.get_exec_path())
 
 
-def ask_git(workspace: Path, *arguments: str, folder: Path | None = None, stdin: bytes = b"") -> bytes:
+def ask_git(
+    workspace: Path,
+    *arguments: str,
+    folder: Path | None = None,
+    stdin: bytes = b"",
+    variables: Mapping[str, str] | None = None,
+    seconds: int = _SECONDS,
+) -> bytes:
     """Runs in `folder`, or else in the workspace. A key that is not set gives nothing and is no error."""
     git = host_git(workspace)
     if git is None:
         raise GitError("git is not installed on this machine")
-    variables = {name: value for name, value in os.environ.items() if name not in _AIMS_ELSEWHERE}
+    inherited = {name: value for name, value in os.environ.items() if name not in _AIMS_ELSEWHERE}
     try:
         result = subprocess.run(
             [git, *arguments],
             cwd=folder or workspace,
-            env={**variables, "LC_ALL": "C"},
+            env={**inherited, **(variables or {}), "LC_ALL": "C"},
             input=stdin,
             capture_output=True,
-            timeout=_SECONDS,
+            timeout=seconds,
             check=False,
         )
     except subprocess.TimeoutExpired:
-        raise GitError(f"git did not answer within {_SECONDS} seconds") from None
+        raise GitError(f"git did not answer within {seconds} seconds") from None
     except OSError as error:
         raise GitError(f"git cannot be run: {error.strerror}") from None
     if result.returncode and result.stderr:

@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from cockpit.workspace.entries import Entry
-from cockpit.workspace.snapshots.history import Delta, HistoryRecord, Restored
+from cockpit.workspace.snapshots.history import Delta, HistoryRecord, Restored, Reviewed
 from cockpit.workspace.snapshots.storage import databases
 from cockpit.workspace.snapshots.storage.compression import compress, expand
 
@@ -41,6 +41,8 @@ class Intent(msgspec.Struct, frozen=True):
     to: int | None
     moves: tuple[Move, ...]
     forced: tuple[str, ...] = ()
+    in_review: bool = False
+    """It holds or applies a command's changes, so nobody will run it again to finish."""
 
 
 def _pack(path: str) -> str:
@@ -57,7 +59,7 @@ def _converted(value: HistoryRecord | Intent, *, packing: bool) -> HistoryRecord
     replace = msgspec.structs.replace
     if isinstance(value, Restored | Intent):
         value = replace(value, forced=tuple(map(convert, value.forced)))
-    if isinstance(value, Restored):
+    if isinstance(value, Restored | Reviewed):
         value = replace(value, left=tuple(map(convert, value.left)))
     if isinstance(value, Intent):
         return replace(value, moves=tuple(replace(m, path=convert(m.path)) for m in value.moves))
@@ -154,6 +156,13 @@ class CheckpointJournal:
 
     def set_background(self, n: int | None) -> None:
         self._set("background", None if n is None else b"%d" % n)
+
+    def on_trial(self) -> bool:
+        """Whether what commands change from now on awaits review."""
+        return self._get("on_trial") is not None
+
+    def set_on_trial(self, on_trial: bool) -> None:
+        self._set("on_trial", b"" if on_trial else None)
 
     def git_data(self) -> bytes | None:
         """The folder outside the workspace that the tree covers: empty for none, None until decided."""

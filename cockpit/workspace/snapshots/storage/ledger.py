@@ -34,6 +34,15 @@ def sessions_dir(root: Path) -> Path:
     return root / "sessions"
 
 
+def was_cut_off_on_trial(root: Path, session: str) -> bool:
+    folder = sessions_dir(root) / session
+    if not (folder / FILE).is_file() or is_locked(folder / IN_USE):
+        return False
+    with suppress(*DAMAGE), closing(CheckpointJournal(folder, only_reading=True)) as journal:
+        return journal.on_trial()
+    return False
+
+
 class Ledger:
     def __init__(self, store: ObjectStore, session: str, workspace: Path) -> None:
         if session in ("", ".", "..") or "/" in session:
@@ -41,7 +50,7 @@ class Ledger:
         self.store = store
         self.tree = Tree()
         self.history = History()
-        self._folder = sessions_dir(store.root) / session
+        self.folder = sessions_dir(store.root) / session
         self._latest = store.root / "latest" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
         self._lock = threading.Lock()
         self._journal: CheckpointJournal | None = None
@@ -60,12 +69,12 @@ class Ledger:
         try:
             with self._lock, self.store.held():
                 sessions_dir(self.store.root).mkdir(mode=0o700, exist_ok=True)
-                self._folder.mkdir(mode=0o700, exist_ok=True)
-                with locked(self._folder / "lock", fcntl.LOCK_EX):
+                self.folder.mkdir(mode=0o700, exist_ok=True)
+                with locked(self.folder / "lock", fcntl.LOCK_EX):
                     self._load()
                     yield
         except (OSError, *DAMAGE) as error:
-            raise _explained(error, self._folder) from error
+            raise _explained(error, self.folder) from error
 
     def close(self) -> None:
         with self._lock:
@@ -88,6 +97,11 @@ class Ledger:
         # This lock ends with the process, which tells a running command from one that was cut off.
         fcntl.lockf(self._running, fcntl.LOCK_UN if running is None else fcntl.LOCK_SH)
 
+    def append(self, record: HistoryRecord) -> None:
+        with self.journal.transaction():
+            self.journal.append(record)
+        self.history.add(record)
+
     def finish_undo(self, record: HistoryRecord | None) -> None:
         with self.journal.transaction():
             self.journal.set_intent(None)
@@ -95,6 +109,10 @@ class Ledger:
                 self.journal.append(record)
         if record:
             self.history.add(record)
+
+    def latest_session(self) -> str:
+        """The one that last started in this workspace. Raises OSError."""
+        return os.fsdecode(self._latest.read_bytes())
 
     def runs_elsewhere(self) -> bool:
         try:
@@ -108,20 +126,20 @@ class Ledger:
         """Lets the next session in this workspace start from this one's tree, and not read every file."""
         with suppress(OSError):
             self._latest.parent.mkdir(mode=0o700, exist_ok=True)
-            self._latest.write_bytes(os.fsencode(self._folder.name))
+            self._latest.write_bytes(os.fsencode(self.folder.name))
 
     def _load(self) -> None:
         if self._journal is None:
             self._resources.close()
             self._resources.callback(self.store.close)
-            journal = self._resources.enter_context(closing(CheckpointJournal(self._folder)))
-            if journal.version == 1 and is_locked(self._folder / IN_USE):
+            journal = self._resources.enter_context(closing(CheckpointJournal(self.folder)))
+            if journal.version == 1 and is_locked(self.folder / IN_USE):
                 raise CockpitError(
-                    f"Session {self._folder.name} is open in an older Cockpit. Close it there first."
+                    f"Session {self.folder.name} is open in an older Cockpit. Close it there first."
                 )
             journal.upgrade()
-            self._resources.enter_context(locked(self._folder / IN_USE, fcntl.LOCK_SH))
-            self._running = os.open(self._folder / "running", os.O_RDWR | os.O_CREAT, 0o600)
+            self._resources.enter_context(locked(self.folder / IN_USE, fcntl.LOCK_SH))
+            self._running = os.open(self.folder / "running", os.O_RDWR | os.O_CREAT, 0o600)
             self._resources.callback(os.close, self._running)
             self._journal = journal
         if (revision := self.journal.revision()) == self._revision:
@@ -136,8 +154,8 @@ class Ledger:
     def _inherit(self) -> None:
         # Only a head start: without it every file is read.
         with suppress(OSError, CockpitError, *DAMAGE):
-            folder = sessions_dir(self.store.root) / os.fsdecode(self._latest.read_bytes())
-            if folder != self._folder and (folder / FILE).is_file():
+            folder = sessions_dir(self.store.root) / self.latest_session()
+            if folder != self.folder and (folder / FILE).is_file():
                 with (
                     closing(CheckpointJournal(folder, only_reading=True)) as other,
                     self.journal.transaction(),

@@ -11,8 +11,6 @@ from cockpit.workspace.snapshots.undo.repositories import Reader, is_refresh
 
 _MOST_PRECAUTIONS = 20
 
-_MOST_PRECAUTIONS = 20
-
 
 @dataclass
 class DeltaChain:

@@ -46,7 +46,8 @@ class PreparedUndo:
     record: Restored | None
     """What history says once it is done."""
     copies: Sequence[tuple[str, Entry]]
-    """What must be in `shown.copies` before anything is replaced."""
+    copies_folder: Path
+    """They must be there before anything is replaced."""
 
 
 @dataclass
@@ -60,6 +61,8 @@ class Planner:
     copies: Path
     workspace: Path
     force: bool = False
+    spares_conflicts: bool = False
+    """A path that someone else has changed is left, and does not stop the rest."""
     _chains: dict[str, DeltaChain] = field(default_factory=dict)
     _goals: dict[str, Entry | None] = field(default_factory=dict)
     _origins: dict[str, Entry | None] = field(default_factory=dict)
@@ -73,7 +76,6 @@ class Planner:
     _intact: dict[bytes, bool] = field(default_factory=dict)
 
     def plan(self, to: int | None) -> PreparedUndo:
-        self._set_aside_unfinished()
         chosen: list[StandingChanges] = []
         commands: tuple[int, ...] = ()
         if to is not None:
@@ -81,6 +83,18 @@ class Planner:
             commands = tuple(sorted({each.n for each in chosen if not each.leftover}))
         elif self.history.undos and not (self.unfinished and self.unfinished.to is not None):
             chosen, commands = [self.history.latest_undo()], self.history.undos[-1].commands
+        return self.reversal(chosen, to, commands, takes_back=to is None and bool(chosen))
+
+    def reversal(
+        self,
+        chosen: list[StandingChanges],
+        to: int | None = None,
+        commands: tuple[int, ...] = (),
+        *,
+        takes_back: bool = False,
+    ) -> PreparedUndo:
+        """Of exactly these changes."""
+        self._set_aside_unfinished()
         self._reverse(chosen)
         # Each path that is left can take away what another needs.
         left = -1
@@ -88,10 +102,10 @@ class Planner:
             left = len(self._left)
             self._leave_what_is_unsaved()
             self._leave_what_may_hold_losses()
-            self._spare_repositories(chosen, to)
+            self._spare_repositories(chosen)
         self._provide_folders()
         self._spare_full_folders()
-        return self._result(to, commands, takes_back=to is None and bool(chosen))
+        return self._result(to, commands, takes_back)
 
     def _set_aside_unfinished(self) -> None:
         """Plans as if an undo that was cut off had never begun; what it did is kept or taken back."""
@@ -118,8 +132,8 @@ class Planner:
             if (why and is_trifle) or (doubt and is_cache(path)) or self._is_stale_refresh(path, chain):
                 continue
             self._goals[path] = chain.before
-            if doubt and not self.force:
-                self._leave(path, doubt, self._unsure)
+            if (doubt and not self.force) or (why and self.spares_conflicts):
+                self._leave(path, doubt or why, self._unsure)
             elif doubt or why:
                 self._conflicts[path] = doubt or why
         if not self.force:
@@ -158,7 +172,7 @@ class Planner:
         is_stale = not same(self._origin(path), chain.after)
         return is_stale and is_refresh(path, chain.before, chain.after, self.store.contents)
 
-    def _spare_repositories(self, chosen: list[StandingChanges], to: int | None) -> None:
+    def _spare_repositories(self, chosen: list[StandingChanges]) -> None:
         wanted = {
             path: chain.before
             for path, chain in self._chains.items()
@@ -173,7 +187,7 @@ class Planner:
                 for each in chosen
                 if any(d.path.startswith(inside) and not d.by_others for d in each.deltas)
             ]
-            others = list(self.history.others_since(own[0].position, to))
+            others = list(self.history.others_since(own[0].position, {each.position for each in chosen}))
             if not all(each.watched for each in own):
                 put_back = {d.path: d.after for undo in self.history.undos for d in undo.deltas}
                 others.append(repositories.by_dates(folder, put_back))
@@ -340,7 +354,8 @@ class Planner:
         )
         record = Restored(commands, deltas, takes_back, forced, to, tuple(sorted(self._left)))
         intent = Intent(to, (*moves, *self._folders_to_open(moves)), forced)
-        return PreparedUndo(shown, intent, record if commands or deltas or takes_back else None, copies)
+        is_news = commands or deltas or takes_back
+        return PreparedUndo(shown, intent, record if is_news else None, copies, self.copies)
 
     def _worth_copying(self, replaced: dict[str, Entry]) -> Iterator[tuple[str, Entry]]:
         # What an earlier command destroyed beyond recall may have come back into a file, by way of /tmp.
