@@ -12,9 +12,9 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from cockpit.cli.output import exact
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Change, Need
+from cockpit.protocol.values import Change, ChangeSummary, Need
 from cockpit.state import describe, describe_folded
-from cockpit.state.describe import describe_need
+from cockpit.state.describe import describe_harms, describe_need
 from cockpit.text import visible, without_terminal_codes
 
 Bodies = Callable[[list[int]], Awaitable[dict[int, bytes]]]
@@ -41,7 +41,10 @@ class Progress:
             if isinstance(event, ev.OutputReceived):
                 self._output[event.n].append(event)
                 continue
-            if isinstance(event, ev.EffectsRecorded | ev.CommandEnded) and event.n in self._output:
+            if (
+                isinstance(event, ev.ChangesHeld | ev.EffectsRecorded | ev.CommandEnded)
+                and event.n in self._output
+            ):
                 lines += await self._tail(event.n)
             lines += self._lines(event)
         return "".join(f"{self._prefix}{line}\n" for line in lines).encode()
@@ -68,6 +71,12 @@ class Progress:
                     yield from _block(f"#{event.n} says: {event.purpose}")
             case ev.PreviewFinished() | ev.EffectsRecorded():
                 yield from _effects(event)
+            case ev.ChangesHeld():
+                yield from _described(event)
+                yield from _listed(event.changes)
+                yield from (exact(f"    not taken back: {each.path} ({each.why})") for each in event.left)
+            case ev.HoldEnded(applied=False):
+                yield f"#{event.n} discarded"
             case ev.NeedRaised():
                 how = _how_to_allow(event.need, self._workspace)
                 yield exact(f"#{event.n} needs {describe_need(event.need)}. To allow it: {how}")
@@ -136,8 +145,9 @@ def _effects(event: ev.PreviewFinished | ev.EffectsRecorded) -> Iterator[str]:
     if isinstance(event, ev.PreviewFinished):
         exits = f", and exits {event.exit_code}" if event.exit_code else ""
         yield from _block(f"#{event.n} preview: {changes.headline}{exits}")
-        yield from (f"    {_change(change)}" for change in changes.notable)
-        yield from (f"    {exact(describe_folded(folded))}" for folded in changes.folded)
+        yield from _listed(changes)
+        if event.losses:
+            yield from _block(f"#{event.n} it {describe_harms(event.losses)}")
         if event.incomplete:
             yield from _block(f"#{event.n} the preview is incomplete: {event.incomplete}")
     elif event.background:
@@ -147,6 +157,11 @@ def _effects(event: ev.PreviewFinished | ev.EffectsRecorded) -> Iterator[str]:
     where = " in the preview" if isinstance(event, ev.PreviewFinished) else ""
     for finding in event.findings:
         yield from _block(f"#{event.n} FINDING{where} ({finding.kind}): {finding.detail}")
+
+
+def _listed(changes: ChangeSummary) -> Iterator[str]:
+    yield from (f"    {_change(change)}" for change in changes.notable)
+    yield from (f"    {exact(describe_folded(folded))}" for folded in changes.folded)
 
 
 def _change(change: Change) -> str:

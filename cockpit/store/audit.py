@@ -59,6 +59,11 @@ def record_of(command: Command, evidence: Evidence) -> dict[str, Any]:
         "findings": command.findings,
         "undone": command.undone,
     } | {name: paths for name, paths in authors.items() if paths}
+    if command.held:
+        record["held"] = {
+            "harms": command.held.harms,
+            "applied": command.hold_end and command.hold_end.applied,
+        }
     return msgspec.json.decode(mask(msgspec.json.encode(record).decode()), type=dict[str, Any])
 
 

@@ -161,10 +161,9 @@ class Review:
                 for n in pending:
                     held += [n] if await to_the_end(self._judge_background(n)) else []
             for n in held:
-                applied = await self.conclude(n)
+                if applied := await self.conclude(n):
+                    await to_the_end(record_anew(self._journal, self._store, self._workspace.checkpoints, n))
                 self._journal.emit(ev.NoteQueued(results.background_news(self._state.command(n), applied)))
-                if applied:
-                    await record_anew(self._journal, self._store, self._workspace.checkpoints, n)
 
     async def _judge_background(self, n: int) -> bool:
         """Whether its changes are now held."""
