@@ -2,8 +2,8 @@
 
 import asyncio
 
+from cockpit.agents.base import Agent
 from cockpit.agents.builtin import budgets
-from cockpit.agents.builtin.agent import BuiltinAgent
 from cockpit.protocol import events as ev
 from cockpit.supervisor.checks import run_check
 from cockpit.supervisor.journal import Journal
@@ -13,7 +13,7 @@ from cockpit.supervisor.tasks import explain
 
 
 class AgentTask:
-    def __init__(self, journal: Journal, supervisor: Supervisor, agent: BuiltinAgent) -> None:
+    def __init__(self, journal: Journal, supervisor: Supervisor, agent: Agent) -> None:
         self._journal = journal
         self._supervisor = supervisor
         self._agent = agent

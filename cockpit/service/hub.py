@@ -10,6 +10,7 @@ import msgspec
 from cockpit import __version__
 from cockpit.agents.builtin import models
 from cockpit.agents.builtin.budgets import budget_of
+from cockpit.agents.choice import checked_settings
 from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
 from cockpit.policy import Policy, check_tools
@@ -195,7 +196,7 @@ def _checked(launch: Launch) -> tuple[Launch, Policy]:
     policy = Policy(settings.rules, profile=settings.profile, default=settings.default)
     check_tools(settings.tools)
     HostRules(settings.allow_host)
-    settings = msgspec.structs.replace(settings, model=models.choose_model(settings.model))
+    settings = checked_settings(launch)
     audit_log.check_writable(settings.log)
     return replace(launch, settings=settings), policy
 

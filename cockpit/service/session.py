@@ -5,8 +5,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar, assert_never
 
-from cockpit.agents.builtin import models
-from cockpit.agents.builtin.agent import BuiltinAgent
+from cockpit.agents.choice import make_agent
 from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
@@ -45,7 +44,7 @@ class Session:
         self.settings = launch.settings
         self._journal = journal
         self._supervisor = supervisor
-        self._agent = BuiltinAgent(journal, store, launch.settings)
+        self._agent = make_agent(journal, store, launch)
         self._task = AgentTask(journal, supervisor, self._agent)
         self._closing = False
         self._branch = BranchWatch(journal, Path(self.settings.workspace))
@@ -116,7 +115,7 @@ class Session:
             try:
                 await self._supervisor.close()
             finally:
-                await self._agent.turns.close()
+                await self._agent.close()
             await self._branch.look()
         except Exception as error:
             self._journal.notice(explain(error, self._journal), "error")
@@ -173,7 +172,7 @@ class Session:
                 if op.mode != self.state.mode:
                     journal.emit(ev.ModeChanged(op.mode))
             case ops.SetModel():
-                return self._agent.turns.switch(models.choose_model(op.model))
+                return self._agent.switch_model(op.model)
             case ops.Rename():
                 self._rename(op.title)
             case _:

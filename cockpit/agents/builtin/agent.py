@@ -7,6 +7,7 @@ import msgspec
 from cockpit.agents.builtin.budgets import reason_to_pause
 from cockpit.agents.builtin.calls import actions_of
 from cockpit.agents.builtin.history import ModelHistory
+from cockpit.agents.builtin.models import choose_model
 from cockpit.agents.builtin.models.base import ModelError
 from cockpit.agents.builtin.prompt import Prompt, build_prompt, describe_surroundings, read_instructions
 from cockpit.agents.builtin.turns import Turns
@@ -30,7 +31,7 @@ _FRESH_SANDBOX = (
 
 class BuiltinAgent:
     def __init__(self, journal: Journal, store: Store, settings: Settings) -> None:
-        self.turns = Turns(journal, settings)
+        self._turns = Turns(journal, settings)
         self._journal = journal
         self._store = store
         self._settings = settings
@@ -40,17 +41,15 @@ class BuiltinAgent:
 
     @property
     def ready(self) -> bool:
-        return self._is_introduced and self.turns.ready
+        return self._is_introduced and self._turns.ready
 
     async def start(self, sandbox: SandboxInfo) -> None:
-        """Starts whatever has not started yet, so it can be tried again after a failure."""
         if not self._is_introduced:
             self._introduce(await self._stored_prompt(), sandbox)
             self._is_introduced = True
-        await self.turns.start()
+        await self._turns.start()
 
     async def work(self, propose: Propose) -> ev.SessionPaused | None:
-        """Returns why it paused, or None when it has finished."""
         journal, state = self._journal, self._journal.state
         history = self._history = self._history or await ModelHistory.follow(journal, self._store)
         commands_seen = len(state.commands)
@@ -61,7 +60,7 @@ class BuiltinAgent:
                 commands_seen = len(state.commands)
             if pause := reason_to_pause(state, commands_seen=commands_seen):
                 return pause
-            reply = await self.turns.take(history)
+            reply = await self._turns.take(history)
             if reply.notice:
                 journal.notice(reply.notice, source="agent")
             actions = [action for call in reply.calls for action in actions_of(call, self._settings)]
@@ -71,6 +70,12 @@ class BuiltinAgent:
                 raise ModelError(reply.notice or _ENDED_EARLY[reply.stop])
             if not reply.calls and reply.stop != "continue" and not state.pending:
                 return None
+
+    async def switch_model(self, name: str) -> None:
+        await self._turns.switch(choose_model(name))
+
+    async def close(self) -> None:
+        await self._turns.close()
 
     async def _stored_prompt(self) -> Prompt | None:
         writer = self._journal.writer
