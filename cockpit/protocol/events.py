@@ -147,6 +147,10 @@ class NoteQueued(BaseEvent, frozen=True):
     text: str
 
 
+class MessagesDelivered(BaseEvent, frozen=True):
+    """An outside agent was given the person's queued messages, between the turns that Cockpit sees."""
+
+
 class TurnStarted(BaseEvent, frozen=True):
     pass
 
@@ -423,6 +427,7 @@ Event = (
     | PromptFixed
     | MessageQueued
     | NoteQueued
+    | MessagesDelivered
     | TurnStarted
     | TextStreamed
     | RetryScheduled

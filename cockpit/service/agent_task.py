@@ -72,6 +72,7 @@ class AgentTask:
         # Only what the person asked for after a stop, or after the last word of a pause, starts it again.
         again = self._wanted and (self._stopping or not (task.cancelled() or task.exception()))
         self._task, self._stopping, self._wanted = None, False, False
+        self._supervisor.stop_reason = ""
         if task.cancelled():
             self._journal.emit(ev.StatusChanged("stopped"))
         elif error := task.exception():

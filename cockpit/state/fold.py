@@ -20,6 +20,7 @@ Unlogged = (
     ev.ProgressReported
     | ev.ResourcesSampled
     | ev.PromptFixed
+    | ev.MessagesDelivered
     | ev.TurnStarted
     | ev.TextStreamed
     | ev.PreviewStarted
@@ -70,6 +71,12 @@ def _end_turn(state: SessionState, at: float) -> None:
     if state.turn_started_at is not None:
         state.worked += at - state.turn_started_at
     state.turn_started_at = state.streaming = state.retry = None
+
+
+def _deliver_messages(state: SessionState) -> None:
+    for index in state.pending:
+        state.messages[index] = replace(state.messages[index], status="done")
+    state.pending = ()
 
 
 def _cut_stream_short(state: SessionState) -> None:
@@ -174,10 +181,14 @@ def _message_queued(state: SessionState, event: ev.MessageQueued) -> None:
 
 
 @_handles
+def _messages_delivered(state: SessionState, event: ev.MessagesDelivered) -> None:
+    _deliver_messages(state)
+
+
+@_handles
 def _turn_started(state: SessionState, event: ev.TurnStarted) -> None:
-    for index in state.pending:
-        state.messages[index] = replace(state.messages[index], status="done")
-    state.pending, state.check = (), None
+    _deliver_messages(state)
+    state.check = None
     state.turns += 1
     state.turn_started_at = event.at
 

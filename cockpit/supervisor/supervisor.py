@@ -30,6 +30,7 @@ from cockpit.system.tasks import to_the_end
 
 Propose = Callable[[Sequence[Action]], Awaitable[ev.SessionPaused | None]]
 """All that an agent can ask for. Each result is the body of that action's `CommandEnded`."""
+_WITHDRAWN = "the agent stopped waiting for it"
 
 
 class Supervisor:
@@ -45,8 +46,8 @@ class Supervisor:
         self.run: Run | None = None
         """Of the latest command that was approved."""
         self.started = False
-        self.stop_reason = "the person stopped the agent"
-        """What becomes of the actions in hand if `propose` is cancelled."""
+        self.stop_reason = ""
+        """Set while the agent is being stopped. Without it, a `propose` is cancelled by the agent itself."""
         self._journal = journal
         self._watch = BackgroundWatch(journal, workspace, self.network, tasks)
         self._audit = AuditLog(journal, store, settings.log, tasks)
@@ -57,6 +58,7 @@ class Supervisor:
     async def propose(self, actions: Sequence[Action]) -> ev.SessionPaused | None:
         """Lists them all at once, then takes them in order. However this ends, each of them has ended."""
         journal, why_dropped = self._journal, "Cockpit failed before its turn came"
+        earlier = len(journal.state.commands)
         try:
             listed = {self._list(action): action for action in actions}
             for n, action in listed.items():
@@ -79,7 +81,11 @@ class Supervisor:
             await self._review.settle_background()
             return None
         except asyncio.CancelledError:
-            why_dropped = self.stop_reason
+            why_dropped = self.stop_reason or _WITHDRAWN
+            # An agent cannot get round a pause by cancelling the call that earned it.
+            surprises = filter(None, map(self._surprise, journal.state.commands[earlier:]))
+            if not self.stop_reason and (pause := next(surprises, None)):
+                return pause
             raise
         finally:
             results.drop_queue(journal, why_dropped)
@@ -123,7 +129,7 @@ class Supervisor:
         run.check_that_all_was_stored()
 
     def _stop(self, run: Run) -> None:
-        run.kill(self.stop_reason)
+        run.kill(self.stop_reason or _WITHDRAWN)
 
     async def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
         checkpoints = self.workspace.checkpoints

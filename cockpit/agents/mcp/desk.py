@@ -1,0 +1,180 @@
+"""Takes an outside agent's calls to the supervisor, one at a time, and brings back each result and the news.
+
+It belongs to a session, and outlives any one connection.
+"""
+
+import asyncio
+from collections import deque
+from dataclasses import dataclass, field
+
+from cockpit.agents.builtin.calls import actions_of
+from cockpit.agents.builtin.models.base import ToolSpec
+from cockpit.agents.builtin.prompt import RUN_COMMAND
+from cockpit.agents.mcp.server import Result
+from cockpit.config.settings import Settings
+from cockpit.policy import tool_schema
+from cockpit.protocol import events as ev
+from cockpit.protocol.values import ToolCall
+from cockpit.state.describe import describe_harms
+from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.supervisor import Propose
+from cockpit.system.tasks import to_the_end
+
+
+def tools_of(settings: Settings) -> list[ToolSpec]:
+    shell = [] if settings.shell == "none" else [RUN_COMMAND]
+    return shell + [ToolSpec(tool.name, *tool_schema(tool)) for tool in settings.tools]
+
+
+@dataclass(eq=False)
+class _Ticket:
+    call: ToolCall
+    done: asyncio.Event = field(default_factory=asyncio.Event)
+    proposing: asyncio.Task[ev.SessionPaused | None] | None = None
+    n: int | None = None
+    told: str = ""
+    """The supervisor's result, once it has one."""
+    is_abandoned: bool = False
+
+
+class Desk:
+    """The `Tools` of a server. Calls are taken only while `serve` runs, and otherwise refused."""
+
+    def __init__(self, journal: Journal, settings: Settings) -> None:
+        self.specs = tools_of(settings)
+        self._journal, self._state, self._settings = journal, journal.state, settings
+        self._queue: deque[_Ticket] = deque()
+        self._current: _Ticket | None = None
+        self._arrived = asyncio.Event()
+        self._notes: list[tuple[int, str]] = []
+        self._is_serving = False
+        self._pause: ev.SessionPaused | None = None
+        journal.readers.append(self._hear)
+
+    def greet(self, client: str) -> str:
+        return ""
+
+    async def serve(self, propose: Propose) -> ev.SessionPaused:
+        """Until the session must pause. However this ends, each call in hand ends and is answered."""
+        self._is_serving, self._pause = True, None
+        try:
+            while not self._pause:
+                self._arrived.clear()
+                if self._queue:
+                    self._pause = await self._take(self._queue.popleft(), propose)
+                else:
+                    await self._arrived.wait()
+            return self._pause
+        finally:
+            self._is_serving = False
+            self._drop_queue()
+
+    def cancel_all(self) -> None:
+        """Ends the calls in hand, which are told so, and goes on serving."""
+        self._drop_queue()
+        if self._current and self._current.proposing:
+            self._current.proposing.cancel()
+
+    async def call(self, call: ToolCall) -> Result:
+        if self._state.status == "starting":
+            await self._journal.until(lambda: self._state.status != "starting")
+        ticket = _Ticket(call)
+        if self._is_serving:
+            self._queue.append(ticket)
+            self._arrived.set()
+            try:
+                await ticket.done.wait()
+            except asyncio.CancelledError:
+                self._abandon(ticket)
+                raise
+        hindrance = self._hindrance()
+        told = ticket.told or ("Not run." if hindrance else "Not run: it was cancelled before its turn.")
+        text = "\n\n".join(filter(None, (told, self.take_news(), hindrance)))
+        return Result(text, is_error=ticket.n is None or self._state.command(ticket.n).state != "finished")
+
+    def progress(self, call: ToolCall) -> str:
+        state = self._state
+        if state.status == "starting":
+            return next(iter(state.progress.values()), "Cockpit's sandbox is starting")
+        if command := state.waiting:
+            why = f": it {describe_harms(command.held.harms)}" if command.held and command.is_held else ""
+            return f"#{command.n} waits for an answer in Cockpit{why}"
+        if state.waiting_connections:
+            address = state.connections[state.waiting_connections[0]].address
+            return f"A connection to {address} waits for an answer in Cockpit"
+        if not (self._current and self._current.call is call):
+            return "Queued behind an earlier call"
+        return f"#{state.running.n} is running" if state.running else "Cockpit is checking it"
+
+    def take_news(self) -> str:
+        """Notes and the person's messages, in order, each once. The caller hands them to the model."""
+        pending = (self._state.messages[index] for index in self._state.pending)
+        news = self._notes + [(m.seq, f"[Cockpit] The person writes:\n{m.text}") for m in pending]
+        self._notes = []
+        if self._state.pending and not self._state.closed:
+            self._journal.emit(ev.MessagesDelivered())
+        return "\n\n".join(text for _, text in sorted(news))
+
+    async def _take(self, ticket: _Ticket, propose: Propose) -> ev.SessionPaused | None:
+        async def see_through() -> ev.SessionPaused | None:
+            return await propose(actions_of(ticket.call, self._settings))
+
+        # A task of its own, so that one call can be cancelled alone.
+        self._current, ticket.proposing = ticket, (proposing := asyncio.create_task(see_through()))
+
+        def cancel() -> None:
+            proposing.cancel()
+
+        try:
+            await to_the_end(asyncio.wait([proposing]), cancel)
+            return None if proposing.cancelled() else proposing.result()
+        finally:
+            self._current = None
+            ticket.done.set()
+            self._tell_if_abandoned(ticket)
+
+    def _abandon(self, ticket: _Ticket) -> None:
+        ticket.is_abandoned = True
+        if ticket.done.is_set():
+            self._tell_if_abandoned(ticket)
+        elif ticket.proposing:
+            ticket.proposing.cancel()
+        else:
+            self._queue.remove(ticket)
+
+    def _tell_if_abandoned(self, ticket: _Ticket) -> None:
+        """A cancelled call gets no answer, yet the model has to know what it did."""
+        if ticket.is_abandoned and ticket.n and (command := self._state.command(ticket.n)).started:
+            line = command.text.strip().partition("\n")[0][:120]
+            note = (
+                f"[Cockpit] The call `{line}` was cancelled after it had started. Its result:\n{ticket.told}"
+            )
+            self._notes.append((self._state.seq, note))
+
+    def _drop_queue(self) -> None:
+        while self._queue:
+            self._queue.popleft().done.set()
+
+    def _hindrance(self) -> str:
+        """Why no call is taken now."""
+        if self._is_serving:
+            return ""
+        if self._state.status == "failed":
+            why = f"The session cannot go on: {self._state.status_detail.rstrip('.')}"
+        elif self._pause:
+            why = f"The session is paused: {self._pause.detail.rstrip('.')}"
+        else:
+            why = "The agent has been stopped"
+        return (
+            f"[Cockpit] {why}. Nothing runs until the person goes on, in `cockpit attach {self._state.id}`. "
+            "Tell them so, and do not try another way."
+        )
+
+    def _hear(self, event: ev.Event, body: bytes) -> None:
+        ticket = self._current
+        if isinstance(event, ev.NoteQueued):
+            self._notes.append((event.seq, f"[Cockpit] {event.text}"))
+        elif ticket and isinstance(event, ev.CommandProposed) and event.call_id == ticket.call.id:
+            ticket.n = event.n
+        elif ticket and isinstance(event, ev.CommandEnded) and event.n == ticket.n:
+            ticket.told = body.decode()
