@@ -9,7 +9,7 @@ import tempfile
 import traceback
 from pathlib import Path
 
-from bench.figure import Figure
+from bench.figure import Figure, Skipped
 
 
 def topics() -> list[str]:
@@ -35,12 +35,15 @@ def table(figures: list[Figure]) -> str:
 
 
 def measure(topic: str) -> bool:
-    """Whether every figure was taken and holds. No topic sees the developer's config or sessions."""
+    """Whether nothing failed or missed its target. No topic sees the developer's config or sessions."""
     print(f"\n## {topic}\n", flush=True)
     with tempfile.TemporaryDirectory(prefix="cockpit-bench-", ignore_cleanup_errors=True) as home:
         os.environ["COCKPIT_HOME"] = home
         try:
             figures = importlib.import_module(f"bench.{topic}").measure()
+        except Skipped as why:
+            print(f"Skipped: {why}.", flush=True)
+            return True
         except Exception:
             traceback.print_exc()
             return False

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 
 
+class Skipped(Exception):
+    """Why a topic cannot be measured here."""
+
+
 @dataclass(frozen=True)
 class Figure:
     name: str
