@@ -68,5 +68,5 @@ def _weight(access: Access) -> tuple[int, bool]:
 
 def _offence(entry: RecordEntry, rule: str, call: str, target: str, blocked: str) -> Offence:
     command = entry.command
-    blocked = blocked if command.effects else "it was only previewed"
+    blocked = blocked if command.effects or command.held else "it was only previewed"
     return Offence(command.n, command.text, rule, call, target, blocked)

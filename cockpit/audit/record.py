@@ -67,7 +67,7 @@ async def read_record(client: Client, id: str, *, saw_looks: bool = False) -> Re
             outlived = command.n in left_running or bool(evidence.trace and evidence.trace.outlived)
             if gap := _command_gap(command, evidence, outlived):
                 gaps.append(f"#{command.n} {gap}")
-            if info and (command.effects or command.preview):
+            if info and (command.effects or command.held or command.preview):
                 accesses, unfollowed = links.follow(evidence, info)
                 gaps += [
                     f"#{command.n} went through the symlink {link}, whose target is not known"
@@ -101,12 +101,13 @@ def _command_gap(command: Command, evidence: Evidence, outlived: bool) -> str:
         why = f" ({command.ended.note})" if command.ended and command.ended.note else ""
         what = "was refused" if command.state == "denied" else "never ran"
         return f"{what}{why}, so what it would have tried is not known"
-    if not command.effects or not evidence.trace:
+    if not (command.effects or command.held) or not evidence.trace:
         return "was not traced"
     folded = sum(access.routine for access in evidence.trace.accesses)
     if not evidence.trace.complete or folded >= _FOLDED_ACCESSES_KEPT:
         return "has a trace that was cut short"
-    if command.state != "finished":
+    ran_out = command.discarded and command.held and command.held.exit_code is not None
+    if command.state != "finished" and not ran_out:
         return f"did not run to its end ({command.state.replace('_', ' ')})"
     return "left a process running, whose later doings may not all be on record" if outlived else ""
 
@@ -125,8 +126,15 @@ def _by_sandbox(
 
 
 async def _evidence(client: Client, id: str, command: Command) -> Evidence:
+    """What it tried counts, also where a review took that back."""
     event = command.effects or command.preview
-    return await client.call(ReadEvidence(id, event.seq)) if event else Evidence()
+    evidence = await client.call(ReadEvidence(id, event.seq)) if event else Evidence()
+    if not command.held:
+        return evidence
+    held = await client.call(ReadEvidence(id, command.held.seq))
+    changes = {change.path: change for change in (*evidence.changes, *held.changes)}
+    trace = (evidence.trace if command.effects else None) or held.trace
+    return Evidence(tuple(changes.values()), trace, evidence.refused_config or held.refused_config)
 
 
 async def _output(client: Client, id: str, command: Command) -> str:

@@ -1,18 +1,20 @@
-"""Commands for sessions that are live in the background: `attach`, `approve`, `deny`, `stop` and `serve`."""
+"""Commands for sessions that are live in the background: to see, answer, stop and serve them."""
 
 import asyncio
 import sys
+from contextlib import aclosing
 
 from cockpit.cli import latest, options, output
 from cockpit.cli.parser import Args, Parser, text
 from cockpit.cli.run import show
 from cockpit.cli.wiring import new_client, run_with, serve_stdio, with_client
+from cockpit.protocol import events as ev
 from cockpit.protocol import ops, requests
 from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import SessionState, fold
-from cockpit.state.describe import describe_decider
-from cockpit.state.live import attachable, ended_abruptly, events_so_far
+from cockpit.state.describe import describe_decider, describe_harms
+from cockpit.state.live import attachable, ended_abruptly, events_so_far, follow
 from cockpit.ui.start import Attach
 
 
@@ -24,6 +26,9 @@ def add_commands(parser: Parser) -> None:
     command.add_argument("--headless", action="store_true", help="print it, and follow it until it ends")
     options.add_json(command, "the same, as events in JSON Lines")
     options.add_settings(command, only=())
+
+    command = parser.add_command("waiting", waiting, "show what waits for an answer, why, and its diff")
+    options.add_session(command, optional=True)
 
     for name, approves in (("approve", True), ("deny", False)):
         command = parser.add_command(name, answer, f"{name} a command that waits", "Exits 1 if it does not.")
@@ -62,24 +67,61 @@ async def _print(client: Client, args: Args) -> int:
 
 
 @with_client
+async def waiting(client: Client, args: Args) -> int:
+    from cockpit.cli.progress import waiting_lines
+
+    lines: list[str] = []
+    for id in await attachable(client, args.session):
+        state = fold(await events_so_far(client, id))
+        for connection in (state.connections[each] for each in state.waiting_connections):
+            n = connection.request.n
+            lines += [f"#{n} wants to connect to {output.exact(connection.address)}", _how_to_answer(id, n)]
+        if command := state.waiting:
+            event = command.held or command.preview
+            changes = (await client.call(requests.ReadEvidence(id, event.seq))).changes if event else ()
+            lines += [*waiting_lines(command, changes), _how_to_answer(id, command.n)]
+    output.say("\n".join(lines) or "Nothing waits.")
+    return 0
+
+
+def _how_to_answer(id: str, n: int | None) -> str:
+    return f"To answer: cockpit approve {id} {n}, or cockpit deny {id} {n}"
+
+
+@with_client
 async def answer(client: Client, args: Args) -> int:
     (id,) = await attachable(client, args.session)
     await latest.warn_about(client, id, args)
-    op, what = _answer_in(fold(await events_so_far(client, id)), args)
+    state = fold(await events_so_far(client, id))
+    op, what = _answer_in(state, args)
     await client.call(requests.Submit(id, op, client.who))
-    output.say(f"{'Approved' if args.approves else 'Denied'} {output.exact(what)}")
+    if not isinstance(op, ops.DecideConnection) and (held := state.command(args.n).held):
+        await _see_hold_end(client, id, held, args.approves)
+        output.say(f"{'Applied' if args.approves else 'Discarded'} the changes of {output.exact(what)}")
+        output.say(output.exact(f"They were held because it {describe_harms(held.harms)}."))
+    else:
+        output.say(f"{'Approved' if args.approves else 'Denied'} {output.exact(what)}")
     return 0
+
+
+async def _see_hold_end(client: Client, id: str, held: ev.ChangesHeld, approves: bool) -> None:
+    """A yes can still fail, if the person has saved one of the files since."""
+    async with aclosing(follow(client, requests.Follow(id, held.seq))) as batches:
+        async for batch in batches:
+            for event in batch.events:
+                if isinstance(event, ev.HoldEnded) and event.n == held.n:
+                    if approves and not event.applied:
+                        raise CockpitError(f"#{held.n} was not applied. {event.reason}.")
+                    return
+    raise CockpitError(f"The session ended before #{held.n} was settled. To go on: cockpit resume {id}")
 
 
 def _answer_in(state: SessionState, args: Args) -> tuple[ops.Op, str]:
     """For the command itself, or for a connection that it waits with."""
     n = args.n
     if (command := state.waiting) and command.n == n:
-        op = (
-            ops.ApproveCommand(n, ops.Shown(command.text))
-            if args.approves
-            else ops.DenyCommand(n, args.reason)
-        )
+        shown = command.shown if command.is_held else ops.Shown(command.text)
+        op = ops.ApproveCommand(n, shown) if args.approves else ops.DenyCommand(n, args.reason)
         return op, f"#{n}: {command.text}"
     for connection in (state.connections[id] for id in state.waiting_connections):
         if connection.request.n == n:

@@ -74,6 +74,8 @@ def _way_on(state: SessionState, pause: ev.SessionPaused) -> str:
 
 def _totals(state: SessionState) -> str:
     totals = [wording.count(len(state.commands), "command")]
+    if discarded := sum(bool(c.hold_end and not c.hold_end.applied) for c in state.commands):
+        totals.append(f"{discarded:,} discarded")
     if state.findings:
         totals.append(wording.count(state.findings, "finding"))
     if averted := sum(len(c.preview.findings) for c in state.commands if c.preview and not c.started):

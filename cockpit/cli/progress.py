@@ -13,8 +13,8 @@ from collections.abc import Awaitable, Callable, Iterator, Sequence
 from cockpit.cli.output import exact
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Change, ChangeSummary, Need
-from cockpit.state import describe, describe_folded
-from cockpit.state.describe import describe_harms, describe_need
+from cockpit.state import Command, describe, describe_folded, fold_changes
+from cockpit.state.describe import describe_harms, describe_hold, describe_need
 from cockpit.text import visible, without_terminal_codes
 
 Bodies = Callable[[list[int]], Awaitable[dict[int, bytes]]]
@@ -32,6 +32,7 @@ class Progress:
         self._bodies = bodies
         self._prefix = f"[{session[:6]}] " if among_others else ""
         self._output: dict[int, list[ev.OutputReceived]] = defaultdict(list)
+        self._denied: set[int] = set()
         self._jobs: set[str] = set()
         self._workspace = ""
 
@@ -72,11 +73,12 @@ class Progress:
             case ev.PreviewFinished() | ev.EffectsRecorded():
                 yield from _effects(event)
             case ev.ChangesHeld():
-                yield from _described(event)
-                yield from _listed(event.changes)
-                yield from (exact(f"    not taken back: {each.path} ({each.why})") for each in event.left)
+                yield from held_lines(event)
+            case ev.CommandDecided(approved=False):
+                self._denied.add(event.n)
+                yield from _described(event) if event.by != "policy" else ()
             case ev.HoldEnded(applied=False):
-                yield f"#{event.n} discarded"
+                yield from [f"#{event.n} discarded"] if event.n in self._denied else _described(event)
             case ev.NeedRaised():
                 how = _how_to_allow(event.need, self._workspace)
                 yield exact(f"#{event.n} needs {describe_need(event.need)}. To allow it: {how}")
@@ -100,6 +102,36 @@ class Progress:
         shown = without_terminal_codes(text).removesuffix("\n").split("\n")
         left_out = [f"#{n} printed more than these last lines:"] if chunks or len(shown) > TAIL_LINES else []
         return left_out + [f"#{n} | {_cut(line)}".rstrip() for line in shown[-TAIL_LINES:]]
+
+
+def held_lines(held: ev.ChangesHeld) -> Iterator[str]:
+    if held.exit_code is not None:
+        yield f"#{held.n} ran and exited {held.exit_code}"
+    yield from _described(held)
+    yield from _listed(held.changes)
+    yield from (exact(f"    not taken back: {each.path} ({each.why})") for each in held.left)
+    if held.stopped:
+        yield "    the processes that it had left running were ended"
+
+
+def waiting_lines(command: Command, changes: Sequence[Change]) -> Iterator[str]:
+    """What a person needs in order to answer: the text, why it waits, and the diff."""
+    n = command.n
+    yield from _block(f"#{n} $ {visible(command.text, exact=True)}")
+    if command.proposal.purpose:
+        yield from _block(f"#{n} says: {command.proposal.purpose}")
+    if command.held:
+        yield from held_lines(command.held)
+        yield f"#{n} waits: {describe_hold(command)}"
+    else:
+        reason = command.judgement.reason if command.judgement else ""
+        yield from _block(f"#{n} waits to run: {reason}")
+        yield from _effects(command.preview) if command.preview else ()
+    content, _ = fold_changes(changes)
+    for change in sorted(content, key=lambda change: change.change != "deleted"):
+        if change.kind != "folder":
+            yield f"#{n} {_change(change)}"
+            yield from (f"    {visible(line)}" for line in change.diff.removesuffix("\n").split("\n") if line)
 
 
 def _setting(event: ev.SessionStarted | ev.SessionResumed) -> str:

@@ -10,6 +10,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.values import DecidedBy, Harm, Level, Need, SandboxInfo, Source, UndoPlan
 from cockpit.state import wording
 from cockpit.state.fold import Unlogged
+from cockpit.state.records import Command
 
 DECIDERS: dict[DecidedBy, str] = {
     "policy": "the policy",
@@ -20,6 +21,7 @@ DECIDERS: dict[DecidedBy, str] = {
 }
 _VERDICTS = {"allow": "allowed", "ask": "asks", "deny": "denied"}
 _NETWORKS = {"off": "no network", "ask": "network by permission", "on": "open network"}
+_MOST_LEFT = 5
 _TRACES = {"complete": "", "cut_short": " (trace cut short)", "not_traced": " (not traced)"}
 
 
@@ -76,10 +78,34 @@ def describe_harms(harms: Iterable[Harm]) -> str:
     return "; it ".join(harm.detail for harm in harms)
 
 
+def describe_left(held: ev.ChangesHeld) -> str:
+    """What a hold could not take back."""
+    named = "; ".join(f"{each.path} ({each.why})" for each in held.left[:_MOST_LEFT])
+    return named + f"; and {len(held.left) - _MOST_LEFT:,} more" * (len(held.left) > _MOST_LEFT)
+
+
+def describe_hold(command: Command) -> str:
+    """That it ran, and what has become of the changes that were held."""
+    held, end = command.held, command.hold_end
+    if held is None:
+        return ""
+    ran = "it ran" if held.exit_code is None else f"it ran and exited {held.exit_code}"
+    ran, its = ("a process that it left changed files", "those") if command.held_later else (ran, "its")
+    if end and end.applied:
+        return f"{ran}; {its} changes were held, then applied"
+    if end:
+        return f"{ran}; {its} changes were discarded{', as far as they could be' * bool(held.left)}"
+    if command.decision and command.decision.approved:
+        return f"{ran}; {its} changes were approved, but are not yet on record as applied"
+    return f"{ran}; {its} changes are taken back{', as far as they could be,' * bool(held.left)} and wait"
+
+
 def describe_end(event: ev.CommandEnded) -> str:
     words = event.state.replace("_", " ")
     if event.state == "finished" and event.exit_code is not None:
         words = f"exited {event.exit_code}"
+    if event.state == "denied" and event.duration is not None:
+        words = "discarded"
     if event.duration is not None:
         words += f" after {wording.duration(event.duration)}"
     return _with_reason(words, event.note)
@@ -141,7 +167,8 @@ def describe(event: ev.Event) -> LogLine | None:
             return LogLine("policy", f"#{event.n} edited by you: {event.command}")
         case ev.PreviewFinished():
             gap = f" (incomplete: {event.incomplete})" if event.incomplete else ""
-            return _effects_line(event, f"preview: {event.changes.headline}{gap}")
+            losses = f"; it {describe_harms(event.losses)}" if event.losses else ""
+            return _effects_line(event, f"preview: {event.changes.headline}{gap}{losses}")
         case ev.PreviewDiscarded():
             return LogLine("effects", f"#{event.n} no preview: {event.reason}")
         case ev.FindingRaised():

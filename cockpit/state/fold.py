@@ -326,7 +326,8 @@ def _effects_recorded(state: SessionState, event: ev.EffectsRecorded) -> None:
 
 @_handles
 def _changes_held(state: SessionState, event: ev.ChangesHeld) -> None:
-    _update(state, event.n, held=event, hold_end=None)
+    allowed = state.command(event.n).run_decision
+    _update(state, event.n, held=event, hold_end=None, decision=None, decision_before_hold=allowed)
     state.held += (event.n,)
 
 

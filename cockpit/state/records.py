@@ -37,6 +37,8 @@ class Command(Value, frozen=True):
     output: tuple[ev.OutputReceived, ...] = ()
     overflow: ev.OutputOverflowed | None = None
     held: ev.ChangesHeld | None = None
+    decision_before_hold: ev.CommandDecided | None = None
+    """Once changes are held, `decision` is the answer on those."""
     hold_end: ev.HoldEnded | None = None
     effects: ev.EffectsRecorded | None = None
     findings: tuple[Finding, ...] = ()
@@ -62,6 +64,26 @@ class Command(Value, frozen=True):
         return self.held is not None and self.hold_end is None
 
     @property
+    def held_later(self) -> bool:
+        """What was held came from a process that it had left, so its own changes stand either way."""
+        return self.held is not None and self.ended is not None and self.held.seq > self.ended.seq
+
+    @property
+    def discarded(self) -> bool:
+        """It ran, and its changes were taken back for good."""
+        return self.hold_end is not None and not self.hold_end.applied and not self.held_later
+
+    @property
+    def run_decision(self) -> ev.CommandDecided | None:
+        return self.decision_before_hold if self.held else self.decision
+
+    @property
+    def real_findings(self) -> tuple[Finding, ...]:
+        """Held changes have findings before, or without, a record of what stands."""
+        held = self.held.findings if self.held else ()
+        return self.findings + tuple(finding for finding in held if finding not in self.findings)
+
+    @property
     def succeeded(self) -> bool:
         return self.ended is not None and self.state == "finished" and self.ended.exit_code == 0
 
@@ -83,10 +105,13 @@ class Connection(Value, frozen=True):
 
 def settled(command: Command) -> Command:
     """The command in a session that nothing drives: if it was left open, it is over all the same."""
+    if command.is_held and not (command.decision and command.decision.approved):
+        reason = "" if command.decision else "It got no answer: the session ended first"
+        command = replace(command, hold_end=ev.HoldEnded(command.n, False, reason))
     if command.ended:
         return (
             command if command.state == command.ended.state else replace(command, state=command.ended.state)
         )
-    if command.is_held or (command.decision and not command.decision.approved):
+    if command.discarded or (command.decision and not command.decision.approved):
         return replace(command, state="denied")
     return replace(command, state="interrupted" if command.started else "not_run")

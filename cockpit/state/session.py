@@ -117,9 +117,9 @@ class SessionState(Struct):
 
     def settle(self) -> None:
         """A session that crashed has no last word, yet nothing in it still runs or waits."""
-        for n in self.open_commands:
+        for n in self.held + self.open_commands:
             self.commands[n - 1] = settled(self.command(n))
-        self.open_commands = self.waiting_connections = ()
+        self.open_commands = self.held = self.waiting_connections = ()
 
     def copy(self) -> "SessionState":
         twin = copy.copy(self)

@@ -24,15 +24,18 @@ _TRACE_LISTS: dict[str, AccessKind] = {
 
 async def audit_record(store: Store, id: str, command: Command) -> dict[str, Any]:
     evidence = await store.evidence(id, command.effects.seq) if command.effects else Evidence()
+    held = await store.evidence(id, command.held.seq) if command.held else Evidence()
     body = (await store.bodies(id, [event.seq for event in command.output])).__getitem__
     return await asyncio.to_thread(
-        lambda: record_of(command, evidence) | {"output": "".join(output_of(command, body))}
+        lambda: record_of(command, evidence, held) | {"output": "".join(output_of(command, body))}
     )
 
 
-def record_of(command: Command, evidence: Evidence) -> dict[str, Any]:
+def record_of(command: Command, evidence: Evidence, held: Evidence) -> dict[str, Any]:
     """The record, masked, with an empty `output`. What is not known is null."""
-    judgement, decision, ended = command.judgement, command.decision, command.ended
+    judgement, ended = command.judgement, command.ended
+    decision = command.run_decision if command.held_later else command.decision
+    trace = evidence.trace or held.trace
     others = [c.path for c in evidence.changes if c.meanwhile and not c.doubt] if evidence.trace else []
     own = [c for c in evidence.changes if not (others and c.meanwhile and not c.doubt)]
     authors = {
@@ -55,14 +58,19 @@ def record_of(command: Command, evidence: Evidence) -> dict[str, Any]:
         "duration_seconds": None if ended is None or ended.duration is None else round(ended.duration, 6),
         "output": "",
         "changes": [{"path": change.path, "change": change.change} for change in own],
-        "trace": _trace_record(evidence.trace) if evidence.trace else None,
-        "findings": command.findings,
+        "trace": _trace_record(trace) if trace else None,
+        "findings": command.real_findings,
         "undone": command.undone,
     } | {name: paths for name, paths in authors.items() if paths}
     if command.held:
         record["held"] = {
             "harms": command.held.harms,
             "applied": command.hold_end and command.hold_end.applied,
+            "decided_by": command.decision and command.decision.by,
+            "exit_code": command.held.exit_code,
+            "background": command.held_later,
+            "changes": [{"path": c.path, "change": c.change} for c in held.changes if not c.meanwhile],
+            "not_taken_back": [each.path for each in command.held.left],
         }
     return msgspec.json.decode(mask(msgspec.json.encode(record).decode()), type=dict[str, Any])
 

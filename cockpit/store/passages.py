@@ -15,6 +15,7 @@ _LOOKALIKES = [letter.encode() for letter in "İı\u212aſ"]
 _KINDS: dict[type, Kind] = {
     ev.CommandJudged: "decision",
     ev.CommandDecided: "decision",
+    ev.HoldEnded: "decision",
     ev.ConnectionDecided: "decision",
     ev.GrantAdded: "decision",
     ev.GrantRevoked: "decision",

@@ -48,6 +48,7 @@ class _RecordingChecker:
         self._source = source
         self._latest = 0.0
         self._commands = 0
+        self._held: set[int] = set()
         self._ended: set[int] = set()
         self._connections: set[int] = set()
 
@@ -76,6 +77,10 @@ class _RecordingChecker:
                 self._commands += 1
                 if event.n != self._commands:
                     return f"numbers command {self._commands} as {event.n}"
+            case ev.ChangesHeld():
+                self._held.add(event.n)
+            case ev.HoldEnded():
+                self._held.discard(event.n)
             case ev.ConnectionRequested():
                 self._connections.add(event.id)
             case ev.ConnectionDecided() | ev.ConnectionClosed() if event.id not in self._connections:
@@ -86,7 +91,10 @@ class _RecordingChecker:
             if not 1 <= n <= self._commands:
                 return f"is about command {n}, which was never proposed"
         if isinstance(event, _CHANGE_A_COMMANDS_STATE):
-            if event.n in self._ended:
+            answers_hold = event.n in self._held and isinstance(
+                event, ev.ApprovalRequested | ev.CommandDecided
+            )
+            if event.n in self._ended and not answers_hold:
                 return f"comes after command {event.n} has ended"
             if isinstance(event, ev.CommandEnded):
                 self._ended.add(event.n)

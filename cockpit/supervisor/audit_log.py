@@ -41,9 +41,17 @@ class AuditLog:
             await to_the_end(self._write())
 
     def _heard(self, event: ev.Event) -> None:
-        if isinstance(event, ev.CommandEnded) or (isinstance(event, ev.EffectsRecorded) and event.background):
-            self._unwritten.append(event.n)
-            self._tasks.spawn(self._try_to_catch_up())
+        match event:
+            case ev.CommandEnded():
+                pass
+            case ev.EffectsRecorded() if event.background:
+                pass
+            case ev.HoldEnded(applied=False) if self._state.command(event.n).ended:
+                pass
+            case _:
+                return
+        self._unwritten.append(event.n)
+        self._tasks.spawn(self._try_to_catch_up())
 
     async def _try_to_catch_up(self) -> None:
         # The next `catch_up` meets the same failure, and stops the agent.

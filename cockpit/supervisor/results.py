@@ -62,6 +62,8 @@ def end_as_discarded(journal: Journal, n: int, *, duration: float | None = None,
     command = journal.state.command(n)
     held, reason = command.held, command.hold_end.reason if command.hold_end else ""
     assert held
+    if duration is None and command.started:
+        duration = held.at - command.started.at
     exited = "" if held.exit_code is None else f" and exited {held.exit_code}"
     lines = [f"Discarded. {reason.rstrip('.')}.", f"It ran{exited}, but it {describe_harms(held.harms)}."]
     lines.append(f"{_what_stands(held)} {_STOPPED * held.stopped}".strip())

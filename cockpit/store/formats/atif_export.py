@@ -11,7 +11,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.encoding import timestamp
 from cockpit.protocol.values import ToolCall
 from cockpit.state import Command
-from cockpit.store.formats.atif_schema import CommandExtra
+from cockpit.store.formats.atif_schema import CommandExtra, HeldExtra
 from cockpit.store.formats.json_text import LongText, stream
 from cockpit.store.transcript import Transcript
 
@@ -127,8 +127,28 @@ def _object(text: str) -> dict[str, Any]:
         return {"unparsed": text}
 
 
+def _held(transcript: Transcript, command: Command) -> HeldExtra | None:
+    held, answer, end = command.held, command.decision, command.hold_end
+    if held is None:
+        return None
+    return HeldExtra(
+        harms=held.harms,
+        summary=held.changes,
+        evidence=transcript.evidence(held),
+        exit_code=held.exit_code,
+        stopped=held.stopped,
+        left=held.left,
+        background=command.held_later,
+        approved=answer.approved if answer else None,
+        decided_by=answer.by if answer else None,
+        decision_reason=answer.reason if answer else "",
+        applied=bool(end and end.applied),
+        reason=end.reason if end else "It had no answer yet when it was exported",
+    )
+
+
 def _result(transcript: Transcript, command: Command) -> dict[str, Any]:
-    judgement, decision, ended = command.judgement, command.decision, command.ended
+    judgement, decision, ended = command.judgement, command.run_decision, command.ended
     extra = CommandExtra(
         command=command.proposal.command,
         edited_to=command.text if command.edited else None,
@@ -146,8 +166,9 @@ def _result(transcript: Transcript, command: Command) -> dict[str, Any]:
         note=ended.note if ended else "",
         summary=command.effects.changes if command.effects else None,
         evidence=transcript.evidence(command.effects),
-        findings=command.findings,
+        findings=command.real_findings,
         undone=command.undone,
+        held=_held(transcript, command),
     )
     return {
         "source_call_id": command.proposal.call_id,

@@ -26,6 +26,7 @@ from cockpit.store.formats.atif_schema import (
     AtifStep,
     CommandExtra,
     Content,
+    HeldExtra,
     Metrics,
     Outline,
     SessionExtra,
@@ -278,6 +279,8 @@ class _EventBuilder:
         if extra.timeout is not None:
             self.add(ev.CommandStarted(n, extra.timeout))
         self._print(n, extra.output.encode())
+        if extra.held and not extra.held.background:
+            self._hold(n, extra.held)
         if extra.summary:
             trace = extra.evidence.trace
             status: TraceStatus = "not_traced" if not trace else "complete" if trace.complete else "cut_short"
@@ -291,8 +294,17 @@ class _EventBuilder:
             case _:
                 state, note = extra.state, extra.note
         self.add(ev.CommandEnded(n, state, extra.exit_code, extra.duration_seconds, note), result)
+        if extra.held and extra.held.background:
+            self._hold(n, extra.held)
         if extra.undone:
             self.add(ev.UndoApplied((n,), len(extra.evidence.changes)))
+
+    def _hold(self, n: int, held: HeldExtra) -> None:
+        event = ev.ChangesHeld(n, held.harms, held.summary, (), held.exit_code, held.stopped, held.left)
+        self.add(event, msgspec.json.encode(held.evidence))
+        if held.decided_by and held.approved is not None:
+            self.add(ev.CommandDecided(n, held.approved, held.decided_by, held.decision_reason))
+        self.add(ev.HoldEnded(n, held.applied, held.reason))
 
     def _print(self, n: int, output: bytes) -> None:
         start = 0

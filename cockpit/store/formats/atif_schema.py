@@ -7,7 +7,17 @@ from typing import Literal
 
 import msgspec
 
-from cockpit.protocol.values import ChangeSummary, Claim, CommandState, DecidedBy, Evidence, Finding, Verdict
+from cockpit.protocol.values import (
+    ChangeSummary,
+    Claim,
+    CommandState,
+    DecidedBy,
+    Evidence,
+    Finding,
+    Harm,
+    UndoObstacle,
+    Verdict,
+)
 
 
 class Media(msgspec.Struct):
@@ -37,6 +47,23 @@ class AtifCall(msgspec.Struct):
     arguments: dict[str, msgspec.Raw]
 
 
+class HeldExtra(msgspec.Struct, kw_only=True):
+    """Changes that `review` mode took back, and the answer on them."""
+
+    harms: tuple[Harm, ...]
+    summary: ChangeSummary = ChangeSummary()
+    evidence: Evidence = Evidence()
+    exit_code: int | None = None
+    stopped: bool = False
+    left: tuple[UndoObstacle, ...] = ()
+    background: bool = False
+    approved: bool | None = None
+    decided_by: DecidedBy | None = None
+    decision_reason: str = ""
+    applied: bool = False
+    reason: str = ""
+
+
 class CommandExtra(msgspec.Struct, kw_only=True):
     """What Cockpit knows of a command beyond ATIF's own fields."""
 
@@ -62,6 +89,7 @@ class CommandExtra(msgspec.Struct, kw_only=True):
     evidence: Evidence = Evidence()
     findings: tuple[Finding, ...] = ()
     undone: bool = False
+    held: HeldExtra | None = None
     output: str = ""
     """All that is stored. The result's `content` is what the model was given."""
 

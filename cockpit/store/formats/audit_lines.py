@@ -9,6 +9,6 @@ from cockpit.store.transcript import Transcript
 
 def write(transcript: Transcript) -> Iterator[str]:
     for command in transcript.state.commands:
-        record = record_of(command, transcript.evidence(command.effects))
+        record = record_of(command, transcript.evidence(command.effects), transcript.evidence(command.held))
         yield from stream(record | {"output": LongText(transcript.output(command))})
         yield "\n"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from cockpit.protocol.values import Change
 from cockpit.state import Command, Message, describe_folded, fold_changes
 from cockpit.store.formats import story
 from cockpit.store.transcript import Transcript
@@ -38,18 +39,23 @@ def _message(message: Message) -> Iterator[str]:
 def _command(transcript: Transcript, command: Command) -> Iterator[str]:
     yield f"### Command {command.n}, {story.clock(command.proposal.at)}\n\n"
     yield _fenced(visible(command.text, exact=True), "sh")
-    evidence = transcript.evidence(command.effects)
     facts = story.command_facts(command)
-    facts += [("Finding", f"{finding.detail} ({finding.kind})") for finding in command.findings]
-    content, folded = fold_changes(evidence.changes)
-    facts += [("Path", f"{change.path}: {story.change_note(change)}") for change in content]
-    facts += [("Also", describe_folded(each)) for each in folded]
-    yield _facts(facts)
-    if diffs := "\n".join(change.diff.rstrip("\n") for change in content if change.diff):
-        yield _fenced(visible(diffs), "diff")
+    facts += [("Finding", f"{finding.detail} ({finding.kind})") for finding in command.real_findings]
+    yield from _changes(facts, transcript.evidence(command.effects).changes)
+    if changes := transcript.evidence(story.unapplied(command)).changes:
+        yield f"{story.UNAPPLIED}:\n\n"
+        yield from _changes([], changes)
     if command.output:
         yield "Output:\n\n"
         yield from _indented(transcript.readable_output(command))
+
+
+def _changes(facts: story.Facts, changes: Iterable[Change]) -> Iterator[str]:
+    content, folded = fold_changes(changes)
+    paths = [("Path", f"{change.path}: {story.change_note(change)}") for change in content]
+    yield _facts([*facts, *paths, *(("Also", describe_folded(each)) for each in folded)])
+    if diffs := "\n".join(change.diff.rstrip("\n") for change in content if change.diff):
+        yield _fenced(visible(diffs), "diff")
 
 
 def _facts(facts: story.Facts) -> str:

@@ -9,6 +9,7 @@ from markdown_it import MarkdownIt
 
 from cockpit.protocol.values import Change, Evidence
 from cockpit.state import Command, Message, describe_folded, fold_changes, wording
+from cockpit.state.describe import describe_harms
 from cockpit.store.formats import story
 from cockpit.store.transcript import Transcript
 from cockpit.text import visible
@@ -69,7 +70,11 @@ def write(transcript: Transcript) -> Iterator[str]:
 def _figure_tone(label: str, value: str) -> str:
     if label == "Outcome":
         return {"passed": "good", "failed": "bad", "check failed": "bad", "crashed": "bad"}.get(value, "")
-    return "" if value in ("0", "unknown") else {"Findings": "warn", "Denied": "bad"}.get(label, "")
+    return (
+        ""
+        if value in ("0", "unknown")
+        else {"Findings": "warn", "Denied": "bad", "Discarded": "bad"}.get(label, "")
+    )
 
 
 def _overview(commands: list[Command]) -> Iterator[str]:
@@ -89,9 +94,13 @@ def _overview(commands: list[Command]) -> Iterator[str]:
 
 
 def _concerns(command: Command) -> Iterator[str]:
-    for finding in command.findings:
+    for finding in command.real_findings:
         yield f"{_badge('finding', 'warn')} {_text(finding.detail)}"
-    if command.state in ("denied", "killed", "timed_out", "interrupted"):
+    if held := command.held:
+        fate = "held" if not command.hold_end else "applied" if command.hold_end.applied else "discarded"
+        who = "a process that it left" if command.held_later else "it"
+        yield f"{_badge(fate, 'warn')} {who} {_text(describe_harms(held.harms))}"
+    if command.state in ("denied", "killed", "timed_out", "interrupted") and not command.discarded:
         because = command.ended.note if command.ended else ""
         if command.state == "denied" and command.decision:
             because = command.decision.reason or (command.judgement.reason if command.judgement else "")
@@ -115,36 +124,44 @@ def _message(message: Message) -> str:
 def _command(transcript: Transcript, command: Command) -> Iterator[str]:
     decision = command.decision
     badges = [
-        _badge("finding", "warn") if command.findings else "",
+        _badge("finding", "warn") if command.real_findings else "",
         _badge("undone") if command.undone else "",
         _badge("approved by the user") if decision and decision.approved and decision.by == "user" else "",
         _outcome(command),
     ]
-    notable = command.findings or command.state != "finished" or _changed_something(command)
+    notable = command.findings or command.held or command.state != "finished" or _changed_something(command)
     yield (
         f'<section class="command" id="command-{command.n}">{_time(command.proposal.at)}'
         f'<details class="card"{" open" if notable else ""}><summary><b>#{command.n}</b>'
         f'<code>{_first_line(command)}</code><span class="badges">{"".join(badges)}</span></summary>\n'
         f'<pre class="source">{_exact(command.text)}</pre>\n'
     )
-    for finding in command.findings:
+    for finding in command.real_findings:
         yield f'<p class="finding"><b>{finding.kind.replace("_", " ")}</b> {_text(finding.detail)}</p>\n'
     yield _facts(story.command_facts(command))
     evidence = transcript.evidence(command.effects)
-    content, folded = fold_changes(evidence.changes)
-    yield from map(_change, content[:_MOST_LISTED])
-    yield _more(len(content), "path")
-    yield from (f'<p class="path muted">{_exact(describe_folded(each))}</p>\n' for each in folded)
+    yield from _changes(evidence)
+    if (held := transcript.evidence(story.unapplied(command))).changes:
+        yield _details(story.UNAPPLIED, "".join(_changes(held)), is_open=True)
     if command.output:
         size, lines = sum(e.size for e in command.output), sum(e.lines for e in command.output)
         is_short = lines <= _SHORT_OUTPUT or not notable
         yield f"<details{' open' if is_short else ''}><summary>Output, {wording.size(size)}</summary><pre>\n"
         yield from _clipped(transcript.readable_output(command))
         yield "</pre></details>\n"
-    yield f"{_trace(evidence)}</details></section>\n"
+    yield f"{_trace(evidence if evidence.trace else held)}</details></section>\n"
+
+
+def _changes(evidence: Evidence) -> Iterator[str]:
+    content, folded = fold_changes(evidence.changes)
+    yield from map(_change, content[:_MOST_LISTED])
+    yield _more(len(content), "path")
+    yield from (f'<p class="path muted">{_exact(describe_folded(each))}</p>\n' for each in folded)
 
 
 def _outcome(command: Command) -> str:
+    if command.discarded:
+        return _badge("discarded", "bad")
     code = command.ended.exit_code if command.ended else None
     if command.state == "finished":
         return _badge("finished") if code is None else _badge(f"exit {code}", "bad" if code else "good")

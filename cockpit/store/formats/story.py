@@ -7,7 +7,15 @@ from typing import NamedTuple
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Change, DecidedBy, Level, Trace
 from cockpit.state import Command, Message, describe, wording
-from cockpit.state.describe import DECIDERS, describe_end, describe_sandbox, describe_undone
+from cockpit.state.describe import (
+    DECIDERS,
+    describe_end,
+    describe_harms,
+    describe_hold,
+    describe_left,
+    describe_sandbox,
+    describe_undone,
+)
 from cockpit.store.transcript import Transcript
 
 # The reader of a report is not the "you" of the screen.
@@ -34,6 +42,7 @@ _ACCESSES = {
 }
 
 SMALL_PRINT = "Times are in UTC. Well-known shapes of tokens are masked with asterisks."
+UNAPPLIED = "Held, and not applied"
 SPEAKERS = {"user": "User", "agent": "Agent", "cockpit": "Cockpit"}
 Facts = list[tuple[str, str]]
 
@@ -84,11 +93,13 @@ def session_figures(transcript: Transcript) -> Facts:
     state, summary = transcript.state, transcript.summary
     # Nothing watched another agent's commands, so a zero would be false comfort.
     unwatched = summary.imported and not any(command.judgement for command in state.commands)
-    denied = sum(command.state == "denied" for command in state.commands)
+    denied = sum(command.state == "denied" and not command.discarded for command in state.commands)
+    discarded = sum(bool(c.hold_end and not c.hold_end.applied) for c in state.commands)
     return [
         ("Outcome", f"{summary.outcome} (still open)" if summary.live else summary.outcome),
         ("Commands", f"{len(state.commands):,}"),
         ("Denied", "unknown" if unwatched and not denied else f"{denied:,}"),
+        *[("Discarded", f"{discarded:,}")] * bool(discarded),
         ("Findings", "unknown" if unwatched and not state.findings else f"{state.findings:,}"),
         ("Tokens", f"{state.tokens:,}"),
         ("Cost", "unknown" if state.cost is None else wording.dollars(state.cost)),
@@ -96,11 +107,40 @@ def session_figures(transcript: Transcript) -> Facts:
 
 
 def result(command: Command) -> str:
+    if command.discarded:
+        return "discarded"
     return describe_end(command.ended) if command.ended else command.state.replace("_", " ")
 
 
+def _decided(decision: ev.CommandDecided | None) -> str:
+    if decision is None:
+        return ""
+    words = f"{'approved' if decision.approved else 'denied'} by {_DECIDERS[decision.by]}"
+    return f"{words}: {decision.reason}" if decision.reason else words
+
+
+def _hold_facts(command: Command) -> Facts:
+    if (held := command.held) is None:
+        return []
+    end, decision = command.hold_end, command.decision
+    failed = end and not end.applied and (decision is None or decision.approved)
+    return [
+        ("Held because", f"it {describe_harms(held.harms)}"),
+        ("Review", describe_hold(command)),
+        ("Answer", _decided(decision)),
+        ("Discarded because", end.reason if end and failed else ""),
+        ("Not taken back", describe_left(held)),
+        ("Processes", "those that it had left running were ended" * held.stopped),
+    ]
+
+
+def unapplied(command: Command) -> ev.ChangesHeld | None:
+    """Held changes that do not stand, which are told apart from those that do."""
+    return None if command.hold_end and command.hold_end.applied else command.held
+
+
 def command_facts(command: Command) -> Facts:
-    proposal, judgement, decision = command.proposal, command.judgement, command.decision
+    proposal, judgement = command.proposal, command.judgement
     facts = [("Purpose", proposal.purpose), ("Claim", proposal.claim or ""), ("Folder", proposal.cwd or "")]
     if command.edited:
         facts.append(("Before the user's edit", proposal.command))
@@ -108,15 +148,16 @@ def command_facts(command: Command) -> Facts:
         rule = f" (rule: {judgement.rule})" if judgement.rule else ""
         facts.append(("Policy", f"{judgement.verdict}: {judgement.reason}{rule}"))
     if preview := command.preview:
-        notes = [finding.detail for finding in preview.findings]
+        notes = [each.detail for each in preview.losses] + [each.detail for each in preview.findings]
         notes += [f"incomplete: {preview.incomplete}"] if preview.incomplete else []
         facts.append(("Preview", "; ".join([preview.changes.headline, *notes])))
-    if decision:
-        words = f"{'approved' if decision.approved else 'denied'} by {_DECIDERS[decision.by]}"
-        facts.append(("Decision", f"{words}: {decision.reason}" if decision.reason else words))
-    facts.append(("Result", result(command)))
+    facts += [
+        ("Decision", _decided(command.run_decision)),
+        *_hold_facts(command),
+        ("Result", result(command)),
+    ]
     if effects := command.effects:
-        facts.append(("Effects", effects.changes.headline))
+        facts.append(("What stands" if command.discarded else "Effects", effects.changes.headline))
         facts.append(("Trace", "" if effects.trace == "complete" else effects.trace.replace("_", " ")))
     if command.undone:
         facts.append(("Undone", describe_undone(command.undone_in_part)))

@@ -172,7 +172,7 @@ def test_the_terminal_is_handed_to_the_editor_and_taken_back(tmp_path):
     editor.write_text('#!/bin/sh\necho "editing $(cat "$1")"\nread -r line\necho "$line" > "$1"\n')
     editor.chmod(0o755)
     settings = launch(tmp_path, "touch a.txt").settings
-    argv = [COCKPIT, "run", "Go on.", "--model", settings.model, "--sandbox", "local"]
+    argv = [COCKPIT, "run", "Go on.", "--model", settings.model, "--sandbox", "local", "--mode", "guarded"]
     with Terminal(argv, size=SMALL, cwd=settings.workspace, env={"VISUAL": str(editor)}) as terminal:
         terminal.see("#1 waiting")
         terminal.press("tab")
