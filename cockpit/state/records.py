@@ -74,6 +74,11 @@ class Command(Value, frozen=True):
         return self.hold_end is not None and not self.hold_end.applied and not self.held_later
 
     @property
+    def unapplied(self) -> ev.ChangesHeld | None:
+        """Held changes that do not stand, which are told apart from those that do."""
+        return None if self.hold_end and self.hold_end.applied else self.held
+
+    @property
     def run_decision(self) -> ev.CommandDecided | None:
         return self.decision_before_hold if self.held else self.decision
 

@@ -84,10 +84,11 @@ async def test_a_no_leaves_nothing_and_the_model_is_told_what_it_would_have_done
     assert "tidy\n[Cockpit] It would have changed:\n- deleted notes.txt" in result
     record = await audit_record(hub.store, session.id, session.state.command(1))
     assert (record["state"], record["changes"], record["decided_by"]) == ("denied", [], "user")
-    assert record["held"] == {
-        "applied": False,
-        "harms": [{"kind": "loss", "detail": "deletes notes.txt, which is yours and is not in git"}],
-    }
+    assert (record["held"]["applied"], record["held"]["harms"]) == (
+        False,
+        [{"kind": "loss", "detail": "deletes notes.txt, which is yours and is not in git"}],
+    )
+    assert {"path": "notes.txt", "change": "deleted"} in record["held"]["changes"]
     assert await session.changes() == ()
 
 

@@ -42,7 +42,7 @@ def _command(transcript: Transcript, command: Command) -> Iterator[str]:
     facts = story.command_facts(command)
     facts += [("Finding", f"{finding.detail} ({finding.kind})") for finding in command.real_findings]
     yield from _changes(facts, transcript.evidence(command.effects).changes)
-    if changes := transcript.evidence(story.unapplied(command)).changes:
+    if changes := transcript.evidence(command.unapplied).changes:
         yield f"{story.UNAPPLIED}:\n\n"
         yield from _changes([], changes)
     if command.output:

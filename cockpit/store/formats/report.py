@@ -141,7 +141,7 @@ def _command(transcript: Transcript, command: Command) -> Iterator[str]:
     yield _facts(story.command_facts(command))
     evidence = transcript.evidence(command.effects)
     yield from _changes(evidence)
-    if (held := transcript.evidence(story.unapplied(command))).changes:
+    if (held := transcript.evidence(command.unapplied)).changes:
         yield _details(story.UNAPPLIED, "".join(_changes(held)), is_open=True)
     if command.output:
         size, lines = sum(e.size for e in command.output), sum(e.lines for e in command.output)

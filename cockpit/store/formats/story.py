@@ -134,11 +134,6 @@ def _hold_facts(command: Command) -> Facts:
     ]
 
 
-def unapplied(command: Command) -> ev.ChangesHeld | None:
-    """Held changes that do not stand, which are told apart from those that do."""
-    return None if command.hold_end and command.hold_end.applied else command.held
-
-
 def command_facts(command: Command) -> Facts:
     proposal, judgement = command.proposal, command.judgement
     facts = [("Purpose", proposal.purpose), ("Claim", proposal.claim or ""), ("Folder", proposal.cwd or "")]
