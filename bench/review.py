@@ -91,7 +91,8 @@ def install(run: Run, folder: Path) -> None:
     source_only = ("--no-deps", "--no-binary", run.sdist.partition("=")[0])
     _call([*pip, "download", *source_only, "--dest", "sdist", run.sdist], folder)
     shutil.unpack_archive(next((folder / "sdist").iterdir()), folder / "unpacked")
-    next((folder / "unpacked").iterdir()).rename(workspace)
+    # Root unpacks with the archive's owners, and git refuses another user's folder.
+    shutil.copytree(next((folder / "unpacked").iterdir()), workspace, symlinks=True)
     _call([*pip, "install", "--editable", str(workspace), *run.requires], folder)
     # An sdist seldom has its project's .gitignore.
     ignore = r"printf '__pycache__/\n*.egg-info/\n' >> .git/info/exclude"
