@@ -33,7 +33,7 @@ async def test_every_call_gets_one_result_whatever_becomes_of_it(start, server, 
     assert list(second.results.values()) == [
         "Exit code 0\nhi\n",
         "Not run: there is no tool named 'nonesuch'",
-        "The person changed your command to:\ntouch c\n\nExit code 0",
+        "The person changed your command to:\ntouch c\n\nExit code 0\n[Cockpit] It changed:\n- created c",
         "Not run. The person denied this command: no",
     ]
     assert second.user_texts == ["Go.", "Also this."]

@@ -73,14 +73,14 @@ def test_the_screen_has_its_own_defaults_where_nothing_is_chosen(cockpit, screen
         return settings.sandbox, settings.cpus, settings.max_turns, settings.timeout, settings.mode
 
     cores = len(os.sched_getaffinity(0))
-    assert limits(screen().settings) == ("local-first", cores, 200, 600, "guarded")
+    assert limits(screen().settings) == ("local-first", cores, 200, 600, "review")
     (workspace / "cockpit.toml").write_text('timeout = 300\nmax_turns = 900\nsandbox = "host"')
     assert limits(screen("run", "Do it", "--sandbox", "auto").settings) == (
         "auto",
         cores,
         200,
         300,
-        "guarded",
+        "review",
     )
     shown = {record["key"]: record for record in cockpit("config", "--json").records}
     assert [shown[key]["value"] for key in ("sandbox", "cpus", "max_turns", "timeout")] == [

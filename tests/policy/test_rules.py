@@ -139,8 +139,9 @@ def test_bad_rules_and_profiles_are_named():
 
 def test_a_deny_holds_in_every_mode():
     judgements = [Policy().judge(command, SANDBOX) for command in ("ls", "rm x", "reboot")]
-    assert [verdict_in_mode(each, "manual") for each in judgements] == ["ask", "ask", "deny"]
-    assert [verdict_in_mode(each, "auto") for each in judgements] == ["allow", "allow", "deny"]
+    assert [verdict_in_mode(each, "manual", SANDBOX) for each in judgements] == ["ask", "ask", "deny"]
+    for mode in ("review", "auto"):
+        assert [verdict_in_mode(each, mode, SANDBOX) for each in judgements] == ["allow", "allow", "deny"]
 
 
 @given(st.text("a '\"$`;\n{},*\\"))

@@ -103,7 +103,8 @@ def test_a_killed_service_takes_its_sandbox_along_and_the_session_resumes(tmp_pa
 def test_several_screens_share_a_session_that_its_first_has_left_running(tmp_path):
     (folder := tmp_path / "work").mkdir()
     model = write_script(tmp_path / "script.json", "touch a", "touch b")
-    with Terminal([COCKPIT, "run", "Touch", "--model", model, "--sandbox", "local"], cwd=folder) as first:
+    command = [COCKPIT, "run", "Touch", "--model", model, "--sandbox", "local", "--mode", "guarded"]
+    with Terminal(command, cwd=folder) as first:
         first.see("#1 waiting")
         first.press("ctrl+q")
         first.see("leave running")

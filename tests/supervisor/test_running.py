@@ -40,7 +40,9 @@ async def test_a_stop_kills_the_command_and_drops_the_queue(hub, start, tmp_path
     await session.settled()
     assert [command.state for command in session.state.commands] == ["killed", "not_run"]
     assert session.state.status == "stopped"
-    assert await told(hub, session, 1) == "Killed: the person stopped the agent\non\n"
+    assert await told(hub, session, 1) == (
+        "Killed: the person stopped the agent\non\n[Cockpit] It changed:\n- created t (+1 -0)"
+    )
     assert session.state.command(1).effects.changes.created == 1
     assert not [p for p in psutil.process_iter(["cmdline"]) if marker in (p.info["cmdline"] or ())]
 
