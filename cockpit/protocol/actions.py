@@ -1,5 +1,6 @@
 """Actions: what an agent proposes. Only the supervisor carries one out."""
 
+from shlex import quote
 from typing import NamedTuple
 
 from cockpit.protocol.values import Claim, Value
@@ -15,8 +16,32 @@ class StepCall(NamedTuple):
     template: str = ""
 
 
+class ViewFile(Value, frozen=True, tag="view_file"):
+    path: str
+    start: int | None = None
+    end: int | None = None
+    """Lines count from 1, and the last is included."""
+
+
+class CreateFile(Value, frozen=True, tag="create_file"):
+    path: str
+    content: str
+
+
+class EditFile(Value, frozen=True, tag="edit_file"):
+    path: str
+    old: str
+    new: str
+    all: bool = False
+
+
+FileCall = ViewFile | CreateFile | EditFile
+"""These are stored. The tag is the tool's name, and a relative path starts at the session's folder."""
+
+
 class Action(Value, frozen=True):
     command: str
+    """For a file action, the words that stand for it wherever a command is shown. They never run."""
     purpose: str = ""
     claim: Claim | None = None
     cwd: str | None = None
@@ -26,3 +51,12 @@ class Action(Value, frozen=True):
     """Why it cannot run. It is still listed, so that its call gets a result."""
     call_id: str = ""
     tool: str = ""
+    file: FileCall | None = None
+
+
+def file_action(call: FileCall, purpose: str = "", call_id: str = "") -> Action:
+    tool = str(call.__struct_config__.tag)
+    words = f"{tool} {quote(call.path)}"
+    if isinstance(call, ViewFile) and (call.start or call.end):
+        words += f" {call.start or 1}-{call.end or ''}"
+    return Action(words, purpose, call_id=call_id, tool=tool, file=call)

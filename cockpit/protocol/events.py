@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import msgspec
 
+from cockpit.protocol.actions import FileCall
 from cockpit.protocol.values import (
     Budget,
     ChangeSummary,
@@ -205,6 +206,8 @@ class CommandProposed(BaseEvent, frozen=True):
     cwd: str | None = None
     timeout: float | None = None
     step: str = ""
+    file: FileCall | None = None
+    """What a file tool was asked to do. `command` then only names it."""
 
 
 class CommandJudged(BaseEvent, frozen=True):
@@ -289,6 +292,13 @@ class OutputOverflowed(BaseEvent, frozen=True):
     n: int
     total: int
     tail: str
+
+
+class ImageViewed(BaseEvent, frozen=True):
+    """Part of the result of a `view_file`. Body: the image in base64."""
+
+    n: int
+    media_type: str
 
 
 class EffectsRecorded(BaseEvent, frozen=True):
@@ -447,6 +457,7 @@ Event = (
     | TimeoutExtended
     | OutputReceived
     | OutputOverflowed
+    | ImageViewed
     | EffectsRecorded
     | ChangesHeld
     | HoldEnded

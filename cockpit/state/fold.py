@@ -25,6 +25,7 @@ Unlogged = (
     | ev.TextStreamed
     | ev.PreviewStarted
     | ev.OutputOverflowed
+    | ev.ImageViewed
     | ev.ApprovalRequested
 )
 UNLOGGED = frozenset(get_args(Unlogged))

@@ -189,6 +189,7 @@ class Supervisor:
                 action.cwd,
                 action.timeout,
                 action.step.step if action.step else "",
+                action.file,
             )
         )
         return n

@@ -5,12 +5,12 @@ from pathlib import Path
 import msgspec
 
 from cockpit.agents.builtin.budgets import reason_to_pause
-from cockpit.agents.builtin.calls import actions_of
 from cockpit.agents.builtin.history import ModelHistory
 from cockpit.agents.builtin.models import choose_model
 from cockpit.agents.builtin.models.base import ModelError
 from cockpit.agents.builtin.prompt import Prompt, build_prompt, describe_surroundings, read_instructions
 from cockpit.agents.builtin.turns import Turns
+from cockpit.agents.tools import actions_of
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import SandboxInfo

@@ -10,8 +10,9 @@ from collections.abc import Mapping, Sequence
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import HistoryItem, ModelReply, ResultPart, ToolResult, UserText
+from cockpit.agents.builtin.models.base import HistoryItem, ModelReply, ToolResult, UserText
 from cockpit.agents.builtin.prompt import Prompt
+from cockpit.agents.tools import ResultPart, Results
 from cockpit.protocol import events as ev
 from cockpit.store import Store
 from cockpit.supervisor.journal import Journal
@@ -19,7 +20,7 @@ from cockpit.supervisor.journal import Journal
 _NEVER_QUEUED = ResultPart("Not run: Cockpit stopped before it could queue this call.")
 _SUMMARY = "[Cockpit] A summary stands in for the session so far:\n\n"
 _MOST_KEPT = 8_000
-_HAVE_BODIES = (ev.ModelReplied, ev.CommandEnded)
+_HAVE_BODIES = (ev.ModelReplied, ev.ImageViewed, ev.CommandEnded)
 # Most events are none of these, and a `match` is slow to find that out in a long session.
 _TOLD: frozenset[type[ev.Event]] = frozenset(
     {
@@ -29,6 +30,7 @@ _TOLD: frozenset[type[ev.Event]] = frozenset(
         ev.TurnStarted,
         ev.ModelReplied,
         ev.CommandProposed,
+        ev.ImageViewed,
         ev.CommandEnded,
         ev.HistorySummarised,
     }
@@ -43,6 +45,7 @@ class ModelHistory:
         self._unsent: list[UserText] = []
         self._results: dict[str, dict[int, ResultPart]] = {}
         self._call_of: dict[int, str] = {}
+        self._parts = Results()
 
     @classmethod
     def of(cls, events: Sequence[ev.Event], bodies: Mapping[int, bytes]) -> "ModelHistory":
@@ -121,10 +124,11 @@ class ModelHistory:
                 self._results = {call.id: {} for call in event.calls}
             case ev.CommandProposed():
                 self._call_of[event.n] = event.call_id
+            case ev.ImageViewed():
+                self._parts.hear(event, body)
             case ev.CommandEnded():
-                exit_code = event.exit_code if event.state == "finished" else None
-                part = ResultPart(body.decode(), exit_code, event.state == "timed_out")
-                self._results.get(self._call_of.pop(event.n), {})[event.n] = part
+                self._parts.hear(event, body)
+                self._results.get(self._call_of.pop(event.n), {})[event.n] = self._parts.take(event.n)
             case ev.HistorySummarised():
                 self._close_results()
                 summary = UserText(_SUMMARY + event.summary)

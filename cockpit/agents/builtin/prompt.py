@@ -6,7 +6,7 @@ from pathlib import Path
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import ToolSpec
+from cockpit.agents.tools import RUN_COMMAND, ToolSpec
 from cockpit.config.settings import Settings
 from cockpit.policy import tool_schema
 from cockpit.protocol.values import SandboxInfo
@@ -15,27 +15,6 @@ from cockpit.supervisor.network.access import NETWORK
 from cockpit.system.encodings import encoding_of
 
 LONGEST_INSTRUCTIONS = 64 * 1024
-
-RUN_COMMAND = ToolSpec(
-    "run_command",
-    "Run a bash command and get its exit code and output.",
-    {
-        "type": "object",
-        "properties": {
-            "command": {"type": "string"},
-            "purpose": {"type": "string", "description": "One sentence for the person: all that it does."},
-            "claim": {
-                "type": "string",
-                "enum": ["read", "write", "network"],
-                "description": "The most it does.",
-            },
-            "cwd": {"type": "string", "description": "Rarely needed: a folder relative to the current one."},
-            "timeout": {"type": "number", "description": "Seconds."},
-        },
-        "required": ["command"],
-        "additionalProperties": False,
-    },
-)
 
 _ROLE = """\
 You work on a person's project by running commands. The person supervises you through Cockpit: they see \

@@ -4,12 +4,11 @@ from cockpit.agents.builtin.models.base import (
     ModelReply,
     ModelRequest,
     ReplyPiece,
-    ResultPart,
     Retry,
     ToolResult,
-    ToolSpec,
     UserText,
 )
+from cockpit.agents.tools import ResultPart, ToolSpec
 
 RUN_COMMAND = ToolSpec(
     "run_command",

@@ -8,7 +8,8 @@ from contextlib import aclosing
 import pytest
 
 from cockpit.agents.builtin.models import open_model
-from cockpit.agents.builtin.models.base import ModelError, ModelReply, ResultPart, ToolResult, UserText
+from cockpit.agents.builtin.models.base import ModelError, ModelReply, ToolResult, UserText
+from cockpit.agents.tools import ResultPart
 from cockpit.protocol.values import ToolCall, Usage
 from tests.agents.models.conversation import Conversation
 from tests.support.model_server import APIS, Call, Turn, run

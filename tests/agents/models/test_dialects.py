@@ -2,7 +2,8 @@
 
 import json
 
-from cockpit.agents.builtin.models.base import ResultPart, ToolResult
+from cockpit.agents.builtin.models.base import ToolResult
+from cockpit.agents.tools import ResultPart
 from tests.agents.models.conversation import Conversation
 from tests.support.model_server import Call, Events, Turn
 from tests.support.model_streams import chunk

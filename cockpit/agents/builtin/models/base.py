@@ -2,8 +2,9 @@
 
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Protocol
 
+from cockpit.agents.tools import ResultPart, ToolSpec
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Stop, ToolCall, Usage
 
@@ -14,13 +15,6 @@ class ModelError(CockpitError):
 
 class ContextFull(ModelError):
     pass
-
-
-@dataclass(frozen=True)
-class ToolSpec:
-    name: str
-    description: str
-    schema: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -43,14 +37,6 @@ class ModelReply:
     """The provider's own items, as a JSON array."""
     notice: str = ""
     """What the person should know about how it ended, such as the grounds of a refusal."""
-
-
-@dataclass(frozen=True)
-class ResultPart:
-    text: str
-    exit_code: int | None = None
-    """None for a command that did not run to its end."""
-    timed_out: bool = False
 
 
 @dataclass(frozen=True)

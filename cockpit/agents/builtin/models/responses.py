@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, ResultPart
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece
 from cockpit.agents.builtin.models.failures import ModelFailure
 from cockpit.agents.builtin.models.wire import (
     CONTENT_FILTER,
@@ -19,6 +19,7 @@ from cockpit.agents.builtin.models.wire import (
     portable_name,
     result_text,
 )
+from cockpit.agents.tools import ResultPart
 from cockpit.protocol.values import Stop, ToolCall, Usage
 
 

@@ -26,14 +26,8 @@ from typing import Annotated, Any, Literal
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import (
-    ModelReply,
-    ModelRequest,
-    ReplyPiece,
-    ResultPart,
-    Retry,
-    ToolResult,
-)
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, Retry, ToolResult
+from cockpit.agents.tools import ResultPart
 from cockpit.config.schema import convert
 from cockpit.config.toml_file import decode_text, parse_toml, read_bytes
 from cockpit.protocol.errors import UsageError
