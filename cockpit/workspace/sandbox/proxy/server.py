@@ -36,6 +36,7 @@ REQUEST_SECONDS = 60
 # A sandbox must not be able to use up Cockpit's own file descriptors.
 MOST_CONNECTIONS = 200
 SETTLE_SECONDS = 1
+SENDER_SECONDS = 20
 NO_CREDENTIAL = "this command has no network access, as it ran as a read or without the proxy variables"
 NO_COMMAND = "it came from a read, or from a process whose command is not known"
 
@@ -88,6 +89,7 @@ class EgressProxy:
         self._inside: Inside | None = None
         self._connections: set[asyncio.Task[None]] = set()
         self._plain: set[asyncio.Task[None]] = set()
+        self._finding_senders: set[asyncio.Future[int | None]] = set()
 
     def credential(self, n: int) -> str:
         return f"{n}:{hmac.digest(self._secret, str(n).encode(), 'sha256')[:16].hex()}"
@@ -110,6 +112,10 @@ class EgressProxy:
         """A plain client may send and exit before its connection is even decided. This waits for those."""
         if arrived := self._plain.copy():
             self._plain.clear()
+            # Finding whose they are can be slow on a busy machine. The short wait is for the rest.
+            await asyncio.sleep(0)
+            if self._finding_senders:
+                await asyncio.wait(self._finding_senders, timeout=SENDER_SECONDS)
             await asyncio.wait(arrived, timeout=SETTLE_SECONDS)
 
     async def close(self) -> None:
@@ -138,7 +144,9 @@ class EgressProxy:
         return task
 
     async def _serve_plain(self, command: Peer, target: Target, sender: Sender) -> None:
-        if (n := await sender()) is None:
+        self._finding_senders.add(finding := asyncio.ensure_future(sender()))
+        finding.add_done_callback(self._finding_senders.discard)
+        if (n := await finding) is None:
             return self.gate.refused(target.host, target.port, NO_COMMAND)
         with suppress(Refusal):
             await self._carry(command, n, None, target)
