@@ -6,8 +6,8 @@ import shutil
 import stat
 import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import aclosing, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import aclosing, contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
@@ -27,6 +27,7 @@ from cockpit.protocol.values import SessionSummary
 from cockpit.state import wording
 from cockpit.system.paths import store_path
 
+_LOG_SUFFIXES = (".jsonl", ".jsonl.zst", ".traj.json")
 _BY_SUFFIX = {".md": "markdown", ".html": "html", ".htm": "html"}
 
 
@@ -51,8 +52,14 @@ def add_commands(parser: Parser) -> None:
     command.add_argument("--format", choices=requests.FORMATS, type=str.lower, help=help)
     options.completes(command.add_argument("-o", "--output", metavar="FILE", help="default: standard output"))
 
-    command = parser.add_command("import", import_, "bring a session in, and print its id")
-    options.completes(command.add_argument("file", metavar="FILE", help="Cockpit's events, or ATIF"))
+    command = parser.add_command(
+        "import",
+        import_,
+        "bring sessions in, and print their ids",
+        "A folder, such as ~/.claude/projects or ~/.codex/sessions, is searched for agents' logs.",
+    )
+    help = "a log of Claude Code, Codex or mini-swe-agent, a folder of them, Cockpit's events, or ATIF"
+    options.completes(command.add_argument("files", metavar="FILE", nargs="+", help=help))
 
     command = parser.add_command("verify", verify, "check the log's hash chain", "Exits 1 if it is broken.")
     options.add_session(command, optional=True)
@@ -109,8 +116,35 @@ async def export(client: Client, args: Args) -> int:
 
 @with_client
 async def import_(client: Client, args: Args) -> int:
-    output.say(await client.call(requests.Import(str(absolute(args.file)))))
-    return 0
+    """One bad file does not stop the others."""
+    code = 0
+
+    def refuse(message: str) -> None:
+        nonlocal code
+        code = UsageError.exit_code
+        output.complain(message)
+
+    for named in map(absolute, args.files):
+        is_folder = os.path.isdir(named)
+        files, passed_over = _possible_logs(named, refuse) if is_folder else [named], 0
+        for file in files:
+            try:
+                imported = await client.call(requests.Import(str(file), only_logs=is_folder))
+            except UsageError as error:
+                refuse(str(error))
+                continue
+            if imported.session:
+                output.say(imported.session)
+            else:
+                passed_over += 1
+            for remark in imported.remarks:
+                output.complain(f"{file}: {remark}")
+        if passed_over == len(files):
+            refuse(f"{named} holds no log of Claude Code, Codex or mini-swe-agent. Check the path.")
+        elif passed_over:
+            count = wording.count(passed_over, "file")
+            output.complain(f"{named}: Passed over {count} with no conversation of an agent.")
+    return code
 
 
 @with_client
@@ -125,6 +159,17 @@ async def verify(client: Client, args: Args) -> int:
     )
     output.say(f"The hash chain holds in {checked}.")
     return 0
+
+
+def _possible_logs(folder: Path, refuse: Callable[[str], None]) -> list[Path]:
+    """The oldest first, so that `last` is the newest."""
+    walk = os.walk(folder, onerror=lambda error: refuse(f"Cannot read {error.filename}: {error.strerror}."))
+    found = []
+    for path in (Path(parent, name) for parent, _, names in walk for name in names):
+        with suppress(OSError):
+            if path.name.endswith(_LOG_SUFFIXES) and stat.S_ISREG((facts := path.stat()).st_mode):
+                found.append((facts.st_mtime, path))
+    return [path for _, path in sorted(found)]
 
 
 def _row(summary: SessionSummary, width: int) -> tuple[str, ...]:

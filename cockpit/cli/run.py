@@ -136,7 +136,8 @@ def _play_recording(args: Args, settings: Settings, why_not: str) -> int:
     from cockpit.config.task_launch import DEFAULT_DEMO
 
     async def play(client: Client) -> int:
-        await print_session(client, await client.call(requests.Import(str(RECORDING))), as_json=args.json)
+        imported = await client.call(requests.Import(str(RECORDING)))
+        await print_session(client, imported.session, as_json=args.json)
         return 0
 
     why = f"No sandbox can start here, so this is a recording of the {DEFAULT_DEMO} demo. {why_not}"

@@ -68,8 +68,16 @@ class Verify(BaseRequest, Call[list[str]], frozen=True):
     only: str | None = None
 
 
-class Import(BaseRequest, Call[str], frozen=True):
+class Imported(msgspec.Struct):
+    session: str
+    remarks: list[str]
+    """What the person should know, such as what was left out."""
+
+
+class Import(BaseRequest, Call[Imported], frozen=True):
     path: str
+    only_logs: bool = False
+    """A file that is not another agent's conversation is passed over, and the session is empty."""
 
 
 class Export(AboutSession, Stream[bytes], frozen=True):

@@ -18,9 +18,9 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.protocol.values import UndoPlan
 from cockpit.service import forks, workspaces
-from cockpit.service.session import Session, check_mode, title_of
+from cockpit.service.session import Session, check_mode
 from cockpit.service.stored import refuse_if_imported, settings_of, unknown_settings
-from cockpit.state import SessionState, fold
+from cockpit.state import SessionState, fold, wording
 from cockpit.store import Store
 from cockpit.supervisor import audit_log, undo
 from cockpit.supervisor.journal import Journal
@@ -81,7 +81,7 @@ class Hub:
             journal.emit(
                 ev.SessionStarted(
                     journal.writer.id,
-                    launch.title or title_of(journal.scrubber.text(launch.message)),
+                    launch.title or wording.title(journal.scrubber.text(launch.message)),
                     settings.workspace,
                     settings.model or "",
                     settings.mode,
@@ -127,7 +127,7 @@ class Hub:
                 async with _checkpoints_of(id, settings_of(parent)) as checkpoints:
                     await asyncio.to_thread(checkpoints.fork, journal.state.id, at)
             _go_on_with(journal, launch.settings)
-            journal.emit(ev.SessionRenamed(launch.title or title_of(f"{parent.title} (fork at #{at})")))
+            journal.emit(ev.SessionRenamed(launch.title or wording.title(f"{parent.title} (fork at #{at})")))
             if undone:
                 undo.tell_the_person(journal, undone)
             else:

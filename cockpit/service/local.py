@@ -116,7 +116,10 @@ class LocalClient:
             case r.Import():
                 from cockpit.store.importing import import_file
 
-                return await import_file(await self.store(), Path(request.path))
+                remarks: list[str] = []
+                store, path = await self.store(), Path(request.path)
+                imported = await import_file(store, path, remarks.append, only_logs=request.only_logs)
+                return r.Imported(imported, remarks)
             case r.Export():
                 from cockpit.store.exporting import export
 

@@ -13,7 +13,7 @@ from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.protocol.values import Change, CommandState, Grant, Mode, Need, UndoPlan
 from cockpit.service.agent_task import AgentTask
-from cockpit.state import Command, SessionState
+from cockpit.state import Command, SessionState, wording
 from cockpit.state.describe import describe_allowing, describe_decider
 from cockpit.store import Store
 from cockpit.supervisor import results, undo
@@ -25,17 +25,10 @@ from cockpit.supervisor.tasks import explain
 
 T = TypeVar("T")
 
-_TITLE_LENGTH = 60
-
 
 def check_mode(mode: Mode, settings: Settings) -> None:
     if settings.sandbox == "host" and mode in ("auto", "effects"):
         raise UsageError(f"The host is unconfined, so {mode} mode is refused there. Use guarded or manual.")
-
-
-def title_of(message: str) -> str:
-    line = " ".join(message[:1000].split())
-    return line if len(line) <= _TITLE_LENGTH else line[: _TITLE_LENGTH - 1] + "…"
 
 
 class Session:
@@ -229,7 +222,7 @@ class Session:
 
     def _rename(self, text: str) -> None:
         # Scrubbed before it is shortened, or part of a key could slip through.
-        if title := title_of(self._journal.scrubber.text(text)):
+        if title := wording.title(self._journal.scrubber.text(text)):
             self._journal.emit(ev.SessionRenamed(title))
 
     def _go_on(self) -> None:

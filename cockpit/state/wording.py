@@ -1,8 +1,15 @@
 """Quantities as people read them."""
 
+_TITLE_LENGTH = 60
+
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def title(message: str) -> str:
+    line = " ".join(message[:1000].split())
+    return line if len(line) <= _TITLE_LENGTH else line[: _TITLE_LENGTH - 1] + "…"
 
 
 def size(amount: float) -> str:

@@ -5,17 +5,19 @@ The file is held once, as UTF-8, and its events pass through one at a time.
 
 import codecs
 import fcntl
+import hashlib
 import os
 import re
 import threading
 from collections import deque
-from collections.abc import Iterator
-from contextlib import suppress
-from io import BufferedReader
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from itertools import starmap
 from pathlib import Path
+from typing import BinaryIO
 
 import msgspec
+import zstandard
 from msgspec.structs import replace
 
 from cockpit.protocol.errors import CockpitError, UsageError
@@ -23,8 +25,9 @@ from cockpit.protocol.events import Event, SessionStarted
 from cockpit.state import wording
 from cockpit.store import staging
 from cockpit.store.database import own_connection
-from cockpit.store.formats import atif_import, event_lines
-from cockpit.store.recording import BadRecording, Recorded, line_at, vetted
+from cockpit.store.formats import atif_import, event_lines, json_bytes, logs
+from cockpit.store.formats.logs.mini_swe_agent import BARE_LIST
+from cockpit.store.recording import BadRecording, NoConversation, Recorded, line_at, vetted
 from cockpit.store.rows import EventRow
 from cockpit.store.store import Store, fresh_id
 from cockpit.system.encodings import encoding_of
@@ -33,13 +36,23 @@ from cockpit.text import visible
 LARGEST_FILE = 512 * 1024**2
 
 _BLOCK = 1024**2
-_FORMATS_READ = "Cockpit imports ATIF, and what `cockpit export --format events` writes."
-_COMPRESSED = (b"\x1f\x8b", b"PK\x03\x04", b"\x28\xb5\x2f\xfd", b"\xfd7zXZ", b"BZh")
+_FORMATS_READ = (
+    "Cockpit imports the logs of Claude Code, Codex and mini-swe-agent, ATIF, "
+    "and what `cockpit export --format events` writes."
+)
+_ZSTANDARD = b"\x28\xb5\x2f\xfd"
+_COMPRESSED = (b"\x1f\x8b", b"PK\x03\x04", b"\xfd7zXZ", b"BZh")
 
 
-async def import_file(store: Store, path: Path) -> str:
-    """Stores the file's session under a fresh id, which it returns."""
-    session, given_up = fresh_id(), threading.Event()
+async def import_file(
+    store: Store, path: Path, tell: Callable[[str], None] = lambda _: None, *, only_logs: bool = False
+) -> str:
+    """Stores the file's session and returns its id. `tell` hears what was left out.
+
+    With `only_logs`, a file that is not another agent's conversation is passed over, and the id is empty.
+    """
+    name = os.fsencode(path.name).decode(errors="backslashreplace")
+    given_up = threading.Event()
 
     def entry(event: Event, body: bytes) -> EventRow:
         if given_up.is_set():
@@ -49,19 +62,28 @@ async def import_file(store: Store, path: Path) -> str:
         # It was decoded from JSON and vetted, so it is known to read back.
         return EventRow(event, msgspec.json.encode(event), body)
 
-    async with own_connection(store.path) as database:
-        try:
-            await database.run(staging.add_session, session, starmap(entry, _load(path)))
-        finally:
-            given_up.set()
+    with _explained(path):
+        async with own_connection(store.path) as database:
+            try:
+                session, recorded, losses = await database.run(lambda _: _load(path, name, only_logs))
+                entries = starmap(entry, vetted(recorded, name))
+                is_new = await database.run(staging.add_session, session, entries)
+            except NoConversation:
+                if only_logs:
+                    return ""
+                raise
+            finally:
+                given_up.set()
+    for remark in losses if is_new else ["It was imported before."]:
+        tell(remark)
     return session
 
 
-def _load(path: Path) -> Iterator[Recorded]:
-    name = os.fsencode(path.name).decode(errors="backslashreplace")
+@contextmanager
+def _explained(path: Path) -> Iterator[None]:
     try:
         try:
-            yield from vetted(_parse(_read(path), name), name)
+            yield
         except RecursionError:
             raise BadRecording("it is nested too deeply") from None
         except MemoryError:
@@ -72,6 +94,27 @@ def _load(path: Path) -> Iterator[Recorded]:
         raise UsageError(visible(f"Cannot import {path}: {refusal}").replace("\n", " ")) from None
 
 
+def _load(path: Path, name: str, only_logs: bool) -> tuple[str, Iterator[Recorded], list[str]]:
+    """The session's id, its events, and what they leave out."""
+    content = _read(path)
+    if not json_bytes.NOT_BLANK.search(content):
+        raise NoConversation("it is empty", _FORMATS_READ)
+    title = re.sub(r"(\.traj(ectory)?)?\.jsonl?(\.zst)?$", "", name)
+    if log := logs.read(content):
+        if log.is_empty:
+            raise NoConversation(
+                f"it is a log of {log.agent} with no conversation",
+                " ".join(log.losses()) or "Choose another.",
+            )
+        # The same log gets the same id, so that a folder can be imported again for what is new in it.
+        return hashlib.sha256(content).hexdigest()[: len(fresh_id())], log.events(title), log.losses()
+    if only_logs:
+        raise NoConversation("it is not an agent's log")
+    if event_lines.recognises(content):
+        return fresh_id(), event_lines.read(content), []
+    return fresh_id(), atif_import.read(content, title), []
+
+
 def _read(path: Path) -> bytearray:
     """As UTF-8, whatever it was saved as. What its beginning rules out is refused without reading on."""
     try:
@@ -79,12 +122,20 @@ def _read(path: Path) -> bytearray:
             _check_size(os.fstat(file.fileno()).st_size)
             with suppress(OSError, AttributeError):
                 fcntl.fcntl(file, fcntl.F_SETPIPE_SZ, _BLOCK)
-            return _as_utf8(file)
+            if not file.peek(len(_ZSTANDARD)).startswith(_ZSTANDARD):
+                return _as_utf8(file)
+            # Codex compresses its older logs.
+            unpacked = zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
+            if content := _as_utf8(unpacked):
+                return content
+            raise BadRecording("it is compressed, and empty or cut short")
+    except zstandard.ZstdError as error:
+        raise BadRecording(f"it cannot be unpacked: {error}") from None
     except OSError as error:
         raise BadRecording(str(error.strerror).lower(), "Check the path.") from None
 
 
-def _as_utf8(file: BufferedReader) -> bytearray:
+def _as_utf8(file: BinaryIO) -> bytearray:
     if (block := file.read(_BLOCK)).startswith(_COMPRESSED):
         raise BadRecording("it is compressed", "Unpack it first.")
     encoding = encoding_of(block)
@@ -100,7 +151,9 @@ def _as_utf8(file: BufferedReader) -> bytearray:
             rest.append(block)
         while rest:
             content += decoder.decode(rest.popleft()).encode()
-        decoder.decode(b"", final=True)
+        # Cut off inside a letter. That leaves the last line unfinished, which its reader will find.
+        decoder.errors = "replace"
+        content += decoder.decode(b"", final=True).encode()
     except UnicodeDecodeError as error:
         content += error.object[: error.start].decode(error.encoding, "ignore").encode()
         line = line_at(content, len(content))
@@ -116,16 +169,8 @@ def _check_size(size: int) -> None:
 
 
 def _check_beginning(content: bytearray) -> None:
-    if re.match(rb"\s*+[^{]", content):
-        raise BadRecording("it does not begin with a JSON object", _FORMATS_READ)
+    if re.match(rb"\s*+[^{]", content) and not BARE_LIST.match(content):
+        raise NoConversation("it does not begin with a JSON object", _FORMATS_READ)
     if re.match(rb'\s*\{\s*"n":\s*\d+,\s*"timestamp"', content):
-        raise BadRecording("it is an audit log, which holds no conversation", _FORMATS_READ)
+        raise NoConversation("it is an audit log, which holds no conversation", _FORMATS_READ)
     event_lines.check_nesting(content)
-
-
-def _parse(content: bytearray, name: str) -> Iterator[Recorded]:
-    if not re.search(rb"\S", content):
-        raise BadRecording("it is empty", _FORMATS_READ)
-    if event_lines.recognises(content):
-        return event_lines.read(content)
-    return atif_import.read(content, re.sub(r"(\.trajectory)?\.json$", "", name))

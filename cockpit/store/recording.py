@@ -26,6 +26,10 @@ class BadRecording(Exception):
         super().__init__(f"{cause}. {fix}")
 
 
+class NoConversation(BadRecording):
+    """Among the files of a folder, this is no fault."""
+
+
 def line_at(content: bytearray, position: int) -> int:
     return (content.count(b"\n", 0, position) or content.count(b"\r", 0, position)) + 1
 

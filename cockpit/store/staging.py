@@ -19,15 +19,21 @@ _TABLES = {
 }
 
 
-def add_session(db: sqlite3.Connection, session: str, entries: Iterable[EventRow]) -> None:
+def add_session(db: sqlite3.Connection, session: str, entries: Iterable[EventRow]) -> bool:
+    """False if the store has it already."""
+    if rows.heads(db, session):
+        return False
     db.execute("PRAGMA temp_store = FILE")
     for table, (columns, _) in _TABLES.items():
         db.execute(f"CREATE TEMP TABLE new_{table} ({columns}, content BLOB)")
     head = _gather(db, Head.empty(session), entries)
     with transaction(db):
+        if rows.heads(db, session):
+            return False
         key = rows.save_head(db, head)
         for table, (columns, content) in _TABLES.items():
             db.execute(f"INSERT INTO {table} SELECT {key}, {columns}, {content} FROM new_{table}")
+    return True
 
 
 def _gather(db: sqlite3.Connection, head: Head, entries: Iterable[EventRow]) -> Head:

@@ -62,13 +62,15 @@ def _check_ledger(db: sqlite3.Connection) -> list[Problem]:
         ).fetchone()
     problems = list(_check_ledger_chain(entries))
     created = [session.decode(errors="replace") for _, action, session, _ in entries if action == b"created"]
-    pruned = {session.decode(errors="replace") for _, action, session, _ in entries if action == b"pruned"}
+    # An agent's log that is imported again after a prune gets the id that it had.
+    latest = {session.decode(errors="replace"): action for _, action, session, _ in entries}
+    pruned = {id for id, action in latest.items() if action == b"pruned"}
     if not problems and len(created) < ever_created:
         problems.append(Problem("", None, f"the ledger of sessions is cut off after entry {len(entries)}"))
     expected, present = set(created) - pruned, set(stored)
     problems += [
         Problem(id, None, "it was removed, and not by `cockpit prune`")
-        for id in created
+        for id in dict.fromkeys(created)
         if id in expected and id not in present
     ]
     problems += [Problem(id, None, "the ledger does not list it") for id in stored if id not in expected]

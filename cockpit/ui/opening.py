@@ -59,7 +59,8 @@ async def carry_out(start: Startup, app: CockpitApp) -> None:
             if start.session is not None:
                 await navigation.replay(await agents.client.call(requests.Resolve(start.session)))
         case RecordedDemo():
-            await navigation.replay(await agents.client.call(requests.Import(str(start.path))), why=start.why)
+            imported = await agents.client.call(requests.Import(str(start.path)))
+            await navigation.replay(imported.session, why=start.why)
         case _:
             assert_never(start)
 

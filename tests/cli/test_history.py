@@ -6,6 +6,7 @@ import pytest
 from cockpit.protocol.requests import FORMATS
 from cockpit.store import Store
 from cockpit.system.paths import store_path
+from tests.support.agent_logs import LOGS
 from tests.support.histories import build_history, store_history
 
 
@@ -74,3 +75,20 @@ def test_a_damaged_store_is_one_line_and_is_left_as_it_is(cockpit):
     store_path().write_bytes(b"not a database" * 100)
     assert cockpit("sessions").refused(1, str(store_path()))
     assert store_path().read_bytes() == b"not a database" * 100
+
+
+def test_a_folder_of_agents_logs_is_imported_once_and_a_bad_file_stops_no_other(cockpit, workspace):
+    (folder := workspace / "logs" / "2026").mkdir(parents=True)
+    assert cockpit("import", "logs").refused(2, "holds no log")
+    (folder / "a.jsonl").write_bytes(LOGS["claude"] + b'{"type": "hologram"}\n{"ty')
+    (folder / "b.traj.json").write_bytes(LOGS["mini"])
+    (folder / "history.jsonl").write_text('{"display": "hello"}\n')
+    first = cockpit("import", "logs")
+    assert (first.code, len(first.out.split())) == (0, 2)
+    assert all(
+        words in first.err for words in ("1 unknown record", "cut off in line 10", "Passed over 1 file")
+    )
+    again = cockpit("import", "gone.jsonl", "logs")
+    assert (again.code, again.out) == (2, first.out) and "no such file" in again.err
+    assert len(cockpit("sessions", "--json").records) == 2
+    assert "#1 $ pytest -q" in cockpit("replay", "last").out

@@ -6,15 +6,12 @@ from Cockpit's own `extra` alone, and a notice says what had to be filled in.
 
 import re
 import shlex
-import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 import msgspec
-from msgspec.structs import replace
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import EndState, Judgement, ToolCall, TraceStatus, Usage
@@ -33,13 +30,11 @@ from cockpit.store.formats.atif_schema import (
     Trajectory,
     text_of,
 )
-from cockpit.store.recording import BadRecording, Recorded, line_at
+from cockpit.store.formats.builder import NO_RESULT, EventBuilder
+from cockpit.store.recording import BadRecording, Recorded
 
 _SHELL_TOOL = re.compile("bash|shell|terminal|command|exec|cmd", re.IGNORECASE)
 _COMMAND_ARGUMENTS = ("command", "cmd", "keystrokes", "commands")
-_CHUNK = 32 * 1024
-# Apart enough that seeking by time keeps the order of events.
-_TICK = 1e-6
 _LARGE = 1024**2
 _TAKEN = msgspec.Raw()
 _decode_outline = msgspec.json.Decoder(Outline, strict=False).decode
@@ -65,9 +60,7 @@ def read(content: bytearray, fallback_title: str) -> Iterator[Recorded]:
         )
     if not (steps := trajectory.steps):
         raise BadRecording("it has no steps")
-    survey = _survey(steps)
-    start = time.time() - len(steps)
-    builder = _EventBuilder(trajectory, survey, start if survey.first_time is None else survey.first_time)
+    builder = _AtifBuilder(trajectory, _survey(steps))
     builder.begin(fallback_title)
     if max(map(len, steps)) > len(content) // 16:
         # Steps this large need the file's room, so each gets a copy that goes when it has been read.
@@ -76,7 +69,7 @@ def read(content: bytearray, fallback_title: str) -> Iterator[Recorded]:
         content.clear()
     for index in range(len(steps)):
         with _inside(index):
-            yield from builder.step(_take(steps, index), start + index if survey.first_time is None else None)
+            yield from builder.step(_take(steps, index))
     builder.add(ev.SessionClosed())
     yield from builder.take()
 
@@ -88,16 +81,10 @@ def _decode(content: bytearray) -> Trajectory:
     except msgspec.ValidationError as error:
         raise BadRecording(f"it is JSON, but not an ATIF trajectory: {error}") from None
     except msgspec.DecodeError as error:
-        fault = _syntax_fault(content, str(error))
+        fault = json_bytes.syntax_fault(content, error)
     if not json_bytes.replace_non_numbers(content):
         raise BadRecording(fault)
     return _decode(content)
-
-
-def _syntax_fault(content: bytearray, message: str) -> str:
-    if not (place := re.search(r" \(byte (\d+)\)", message)):
-        return "its JSON is cut short" if "truncated" in message else message
-    return f"line {line_at(content, int(place[1]))}: {message[: place.start()]}"
 
 
 @contextmanager
@@ -142,13 +129,9 @@ def _time(step: Outline) -> float | None:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
-def _caveats(trajectory: Trajectory, survey: _Survey) -> list[str]:
+def _caveats(trajectory: Trajectory, survey: _Survey, of_times: list[str]) -> list[str]:
     caveats = [f"Imported from a trajectory of {trajectory.agent.name} {trajectory.agent.version}."]
-    untimed = survey.untimed
-    if untimed == len(trajectory.steps):
-        caveats.append("It gives no times: its steps are shown a second apart, ending at the import.")
-    elif untimed:
-        caveats.append(f"It gives no time for {wording.count(untimed, 'step')}, shown at a neighbour's.")
+    caveats += of_times
     if totals := trajectory.final_metrics:
         tokens = (totals.total_prompt_tokens or 0) + (totals.total_completion_tokens or 0)
         if tokens > survey.tokens:
@@ -190,33 +173,22 @@ def _compact(value: msgspec.Raw) -> object:
     return msgspec.json.decode(value)
 
 
-class _EventBuilder:
-    def __init__(self, trajectory: Trajectory, survey: _Survey, at: float) -> None:
+class _AtifBuilder(EventBuilder):
+    def __init__(self, trajectory: Trajectory, survey: _Survey) -> None:
+        super().__init__(survey.first_time, len(trajectory.steps))
         self._trajectory = trajectory
         self._survey = survey
-        self._at = at
-        self._seq = self._commands = 0
-        self._made: deque[Recorded] = deque()
         self._model = trajectory.agent.model_name or survey.model or "unknown model"
-
-    def add(self, event: ev.Event, body: bytes = b"") -> None:
-        self._seq += 1
-        self._made.append((replace(event, seq=self._seq, at=self._at), body))
-        self._at += _TICK
-
-    def take(self) -> Iterator[Recorded]:
-        while self._made:
-            yield self._made.popleft()
 
     def begin(self, fallback_title: str) -> None:
         extra = self._trajectory.extra
         about = (extra and extra.cockpit) or SessionExtra()
         self.add(ev.SessionStarted("", about.title or fallback_title, about.workspace, self._model))
-        for caveat in _caveats(self._trajectory, self._survey):
+        for caveat in _caveats(self._trajectory, self._survey, self.time_caveats(self._survey.untimed)):
             self.add(ev.NoticeRaised("cockpit", caveat))
 
-    def step(self, step: AtifStep, made_up_time: float | None) -> Iterator[Recorded]:
-        self._at = max(self._at, made_up_time or _time(step) or 0)
+    def step(self, step: AtifStep) -> Iterator[Recorded]:
+        self.start_step(_time(step))
         message, calls = text_of(step.message), step.tool_calls or []
         if step.source == "agent":
             self._reply(step, message, calls)
@@ -252,19 +224,19 @@ class _EventBuilder:
         )
 
     def _foreign_command(self, call: AtifCall, results: list[AtifResult], *, shared: bool) -> None:
-        n = self._commands = self._commands + 1
+        n = self.next_command()
         self.add(ev.CommandProposed(n, call.tool_call_id, _command_text(call), call.function_name))
         output = b"\n".join(map(_result_text, results))
-        self._print(n, output)
+        self.add_output(n, output)
         if shared:
             self.add(ev.CommandEnded(n, "finished", note="the source gives one result for several calls"))
         elif results:
             self.add(ev.CommandEnded(n, "finished"), output)
         else:
-            self.add(ev.CommandEnded(n, "interrupted", note="the source gives no result"))
+            self.add(ev.CommandEnded(n, "interrupted", note=NO_RESULT))
 
     def _own_command(self, call: AtifCall, extra: CommandExtra, result: bytes) -> None:
-        n = self._commands = self._commands + 1
+        n = self.next_command()
         self.add(
             ev.CommandProposed(
                 n, call.tool_call_id, extra.command, call.function_name, extra.purpose, extra.claim
@@ -278,7 +250,7 @@ class _EventBuilder:
             self.add(ev.CommandDecided(n, extra.approved, extra.decided_by, extra.decision_reason))
         if extra.timeout is not None:
             self.add(ev.CommandStarted(n, extra.timeout))
-        self._print(n, extra.output.encode())
+        self.add_output(n, extra.output.encode())
         if extra.held and not extra.held.background:
             self._hold(n, extra.held)
         if extra.summary:
@@ -305,15 +277,6 @@ class _EventBuilder:
         if held.decided_by and held.approved is not None:
             self.add(ev.CommandDecided(n, held.approved, held.decided_by, held.decision_reason))
         self.add(ev.HoldEnded(n, held.applied, held.reason))
-
-    def _print(self, n: int, output: bytes) -> None:
-        start = 0
-        while start < len(output):
-            end = start + _CHUNK
-            while end < len(output) and output[end] & 0xC0 == 0x80:
-                end += 1  # Not inside a letter.
-            chunk, start = output[start:end], end
-            self.add(ev.OutputReceived(n, len(chunk), chunk.count(b"\n")), chunk)
 
 
 def _take_results(results: list[AtifResult], call: AtifCall, later_calls: list[AtifCall]) -> list[AtifResult]:

@@ -1,6 +1,5 @@
 """The events format: a header, then each event on a line, with its body as text."""
 
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -8,13 +7,12 @@ import msgspec
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.encoding import dumps, event_line
-from cockpit.store.formats.json_bytes import utf8_of
+from cockpit.store.formats.json_bytes import lines, utf8_of
 from cockpit.store.recording import BadRecording, Recorded, line_at
 from cockpit.store.rows import event_decoder
 from cockpit.store.transcript import Transcript
 
 VERSION = 1
-_NOT_BLANK = re.compile(rb"\S")
 
 
 class ExportHeader(msgspec.Struct, tag="cockpit_events"):
@@ -52,7 +50,7 @@ def write(transcript: Transcript) -> Iterator[str]:
 
 def recognises(content: bytearray) -> bool:
     try:
-        _decode_envelope(next(_lines(content))[1])
+        _decode_envelope(next(lines(content))[1])
     except msgspec.DecodeError:
         return False
     return True
@@ -68,7 +66,7 @@ def read(content: bytearray) -> Iterator[Recorded]:
     """The header may be absent, as in what `--json` prints."""
     check_nesting(content)
     header, count = None, 0
-    for start, line in _lines(content):
+    for start, line in lines(content):
         try:
             envelope = _decode_envelope(line)
             if envelope.type == ExportHeader.__struct_config__.tag:
@@ -84,16 +82,6 @@ def read(content: bytearray) -> Iterator[Recorded]:
         del recorded  # It may be huge.
     if header and header.count != count:
         raise BadRecording(f"it holds {count:,} events, but its header promises {header.count:,}")
-
-
-def _lines(content: bytearray) -> Iterator[tuple[int, memoryview]]:
-    """Those that are not blank, with where each starts."""
-    ending, end = b"\n" if content.find(b"\n", 0, -1) >= 0 else b"\r", 0
-    while found := _NOT_BLANK.search(content, end):
-        start = found.start()
-        if (end := content.find(ending, start)) < 0:
-            end = len(content)
-        yield start, memoryview(content)[start:end]
 
 
 def _header(line: memoryview, *, is_first: bool) -> ExportHeader:

@@ -1,8 +1,13 @@
 """JSON read without ever holding a long text as `str`, which takes four bytes a letter if one is an emoji."""
 
 import re
+from collections.abc import Iterator
 
 import msgspec
+
+from cockpit.store.recording import line_at
+
+NOT_BLANK = re.compile(rb"\S")
 
 _SLICE = 1 << 20
 _LONGEST_ESCAPE = len(r"\ud83d\ude00")
@@ -11,6 +16,22 @@ _UP_TO_A_LONE_SURROGATE = re.compile(
     rb"(?:[^\\]++|\\[^u]|\\u(?!d[89a-f])|\\ud[89ab]..\\ud[c-f])*+(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 _UP_TO_A_NON_NUMBER = re.compile(rb'(?:[^"NI-]++|"(?:[^"\\]++|\\.)*+"|-(?!I))*+(NaN|-?Infinity)')
+
+
+def lines(content: bytearray) -> Iterator[tuple[int, memoryview]]:
+    """Those that are not blank, with where each starts."""
+    ending, end = b"\n" if content.find(b"\n", 0, -1) >= 0 else b"\r", 0
+    while found := NOT_BLANK.search(content, end):
+        start = found.start()
+        if (end := content.find(ending, start)) < 0:
+            end = len(content)
+        yield start, memoryview(content)[start:end]
+
+
+def syntax_fault(content: bytearray, error: msgspec.DecodeError) -> str:
+    if not (place := re.search(r" \(byte (\d+)\)", message := str(error))):
+        return "its JSON is cut short" if "truncated" in message else message
+    return f"line {line_at(content, int(place[1]))}: {message[: place.start()]}"
 
 
 def is_text(value: msgspec.Raw) -> bool:
