@@ -135,6 +135,8 @@ def waiting_lines(command: Command, changes: Sequence[Change]) -> Iterator[str]:
 
 
 def _setting(event: ev.SessionStarted | ev.SessionResumed) -> str:
+    if not event.model:
+        return f"{event.mode} mode"
     scripted = event.model.startswith("script:")
     return (
         f"{event.mode} mode, with {'a scripted model; all else is real' if scripted else exact(event.model)}"

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TypeVar
 
 from cockpit.cli.parser import Args, Handler
+from cockpit.config.launch import Launch
 from cockpit.protocol.client import Client
 from cockpit.protocol.requests import Call
 from cockpit.system.tasks import to_the_end
@@ -31,10 +32,19 @@ def new_client(via: Sequence[str] = (), *, in_process: bool = False, store: Path
 
 
 def run_with(client: Client, work: Callable[..., Awaitable[T]], *arguments: object) -> T:
-    """Runs `work(client, *arguments)` and closes the client, also when a signal unwinds it.
+    """Runs `work(client, *arguments)` and closes the client, also when a signal unwinds it."""
 
-    Raises KeyboardInterrupt after SIGINT, SIGTERM or SIGHUP. A second one does not cut closing short.
-    """
+    async def run() -> T:
+        try:
+            return await work(client, *arguments)
+        finally:
+            await to_the_end(client.close())
+
+    return _until_a_signal(run)
+
+
+def _until_a_signal(work: Callable[[], Awaitable[T]]) -> T:
+    """Raises KeyboardInterrupt after SIGINT, SIGTERM or SIGHUP. A second one does not cut closing short."""
 
     async def run() -> T:
         task = asyncio.current_task()
@@ -43,10 +53,7 @@ def run_with(client: Client, work: Callable[..., Awaitable[T]], *arguments: obje
             under_nohup = number == signal.SIGHUP and signal.getsignal(number) == signal.SIG_IGN
             if not under_nohup:
                 task.get_loop().add_signal_handler(number, lambda: task.cancelling() or task.cancel())
-        try:
-            return await work(client, *arguments)
-        finally:
-            await to_the_end(client.close())
+        return await work()
 
     try:
         return asyncio.run(run())
@@ -70,3 +77,9 @@ async def serve_stdio(client: Client) -> None:
     from cockpit.service import via
 
     await via.serve_stdio(client)
+
+
+def serve_mcp(launch: Launch, remark: Callable[[str], None]) -> None:
+    from cockpit.service.mcp_relay import relay
+
+    _until_a_signal(partial(relay, launch, remark))

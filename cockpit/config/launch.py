@@ -27,6 +27,8 @@ class Launch:
     trace_probes: bool = False
     typed_workspace: Path | None = None
     """If it leads to the workspace through a symlink, it does so in the sandbox too."""
+    over_mcp: bool = False
+    """The agent is the client of `cockpit mcp`. It is no setting, as no resume brings that client back."""
 
     def as_data(self) -> dict[str, Any]:
         """For a request."""

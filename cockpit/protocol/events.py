@@ -128,6 +128,16 @@ class SandboxStarted(BaseEvent, frozen=True):
     info: SandboxInfo
 
 
+class AgentStarted(BaseEvent, frozen=True):
+    """Of an outside agent. The builtin one has no process of its own."""
+
+    name: str
+    confined: bool
+    """Whether its own process is kept from the person's files, so that it can only propose."""
+    over_mcp: bool = False
+    """It has a screen of its own, and Cockpit sees neither its conversation nor its costs."""
+
+
 class ResourcesSampled(BaseEvent, frozen=True):
     sample: Sample
 
@@ -149,7 +159,7 @@ class NoteQueued(BaseEvent, frozen=True):
 
 
 class MessagesDelivered(BaseEvent, frozen=True):
-    """An outside agent was given the person's queued messages, between the turns that Cockpit sees."""
+    """An outside agent was given the queued messages and notes, outside the turns that Cockpit sees."""
 
 
 class TurnStarted(BaseEvent, frozen=True):
@@ -433,6 +443,7 @@ Event = (
     | NoticeRaised
     | ProgressReported
     | SandboxStarted
+    | AgentStarted
     | ResourcesSampled
     | PromptFixed
     | MessageQueued

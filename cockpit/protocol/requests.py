@@ -155,6 +155,12 @@ class Start(BaseRequest, Call[str], frozen=True):
     launch: Data
 
 
+class ServeMcp(BaseRequest, Stream[str], frozen=True):
+    """Starts a session for the service's MCP client, and ends with it. The replies are for the person."""
+
+    launch: Data
+
+
 class Resume(AboutSession, Call[str], frozen=True):
     launch: Data
 
@@ -252,6 +258,7 @@ Request = (
     | FindSandbox
     | CopyWorkspace
     | Start
+    | ServeMcp
     | Resume
     | Fork
     | Describe

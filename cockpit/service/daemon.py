@@ -94,15 +94,15 @@ class Service(LocalClient):
             self._connections.start(wire.serve(reader, writer, self))
 
 
-def main() -> None:
+def main(service: Service) -> None:
     # No longer its starter's child, so that what ends that process tree does not end the sessions.
     if os.fork():
         os._exit(0)
     starter = socket.socket(fileno=os.dup(0))
     with open(os.devnull) as nothing:
         os.dup2(nothing.fileno(), 0)
-    asyncio.run(Service().run(starter))
+    asyncio.run(service.run(starter))
 
 
 if __name__ == "__main__":
-    main()
+    main(Service())

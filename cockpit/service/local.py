@@ -151,6 +151,8 @@ class LocalClient:
                 return await asyncio.to_thread(copy_workspace, request.workspace)
             case r.Start():
                 return (await (await self.hub()).start(Launch.from_data(request.launch))).id
+            case r.ServeMcp():
+                raise CockpitError("This service has no MCP client. `cockpit mcp` starts one that has.")
             case r.Resume():
                 return (await (await self.hub()).resume(request.session, Launch.from_data(request.launch))).id
             case r.Fork():

@@ -100,13 +100,7 @@ class MachineClient:
     async def _own_service(self) -> RemoteClient:
         async with self._connecting[None]:
             if not (self._own and self._own.is_open):
-                try:
-                    connection = await asyncio.to_thread(_start_service)
-                    self._own = await RemoteClient.open(connection, "Cockpit's service")
-                except ConnectionLost:
-                    raise CockpitError(
-                        f"Cockpit's service did not start. See {paths.faults_log()}."
-                    ) from None
+                self._own = await start_service("cockpit.service.daemon")
             return self._own
 
 
@@ -125,15 +119,23 @@ async def _close(holder: Client, request: r.Close) -> bool:
         closing.cancel()
 
 
-def _start_service() -> socket.socket:
+async def start_service(module: str, *descriptors: int) -> RemoteClient:
+    """It inherits those descriptors, and has their numbers as its arguments."""
+    try:
+        return await RemoteClient.open(await asyncio.to_thread(_spawn, module, descriptors), "Cockpit's service")
+    except ConnectionLost:
+        raise CockpitError(f"Cockpit's service did not start. See {paths.faults_log()}.") from None
+
+
+def _spawn(module: str, descriptors: tuple[int, ...]) -> socket.socket:
     ours, theirs = socket.socketpair()
     try:
         paths.data_dir().mkdir(mode=0o700, parents=True, exist_ok=True)
         paths.faults_log().touch(0o600)
         with theirs, paths.faults_log().open("ab") as log:
             # With -P, a folder named like one of Cockpit's modules cannot stand in for it.
-            argv = [sys.executable, "-P", "-m", "cockpit.service.daemon"]
-            subprocess.call(argv, stdin=theirs.fileno(), stdout=log, stderr=log, start_new_session=True)
+            argv = [sys.executable, "-P", "-m", module, *map(str, descriptors)]
+            subprocess.call(argv, stdin=theirs.fileno(), stdout=log, stderr=log, pass_fds=descriptors, start_new_session=True)
     except OSError as error:
         ours.close()
         raise CockpitError(f"Cannot start Cockpit's service: {error}.") from None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Coroutine
 from pathlib import Path
 from typing import Any, TypeVar, assert_never
 
+from cockpit.agents.base import Agent
 from cockpit.agents.choice import make_agent
 from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
@@ -44,12 +45,16 @@ class Session:
         supervisor.tasks.spawn(self._branch.follow())
         for notice in launch.notices:
             journal.notice(notice)
-        self._task.prepare()
+        self._task.go() if launch.over_mcp else self._task.prepare()
         self.submit(ops.SendMessage(launch.message))
 
     @property
     def id(self) -> str:
         return self.state.id
+
+    @property
+    def agent(self) -> Agent:
+        return self._agent
 
     @property
     def busy(self) -> bool:
@@ -226,7 +231,7 @@ class Session:
             self._journal.emit(ev.SessionRenamed(title))
 
     def _go_on(self) -> None:
-        if any(message.role == "user" for message in self.state.messages):
+        if self.state.over_mcp or any(message.role == "user" for message in self.state.messages):
             self._task.go()
         else:
             self._task.prepare()

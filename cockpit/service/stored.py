@@ -35,6 +35,6 @@ def settings_of(state: SessionState) -> Settings:
         settings,
         workspace=state.workspace,
         mode=state.mode,
-        model=state.model,
+        model=state.model or None,
         base_url=base_url_for(state.model, settings),
     )

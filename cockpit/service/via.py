@@ -20,6 +20,7 @@ from cockpit.protocol.errors import CockpitError, ConnectionLost, UsageError
 from cockpit.protocol.search import Hit, resolve
 from cockpit.protocol.values import SessionSummary
 from cockpit.service import wire
+from cockpit.service.stdio import copy_stdio
 from cockpit.system.tasks import Chores, to_the_end, within
 
 T = TypeVar("T")
@@ -33,24 +34,8 @@ _LONGEST_PAUSE = 10
 
 
 async def serve_stdio(client: Client) -> None:
-    """Threads do the copying, since these streams may be pipes, files, or one and the same socket."""
     ours, theirs = socket.socketpair()
-
-    def copy_in() -> None:
-        with suppress(OSError):
-            while data := os.read(0, 1 << 16):
-                theirs.sendall(data)
-            theirs.shutdown(socket.SHUT_WR)
-
-    def copy_out() -> None:
-        with suppress(OSError), open(1, "wb", closefd=False) as output:
-            while data := theirs.recv(1 << 16):
-                output.write(data)
-                output.flush()
-        theirs.shutdown(socket.SHUT_RDWR)
-
-    threading.Thread(target=copy_in, daemon=True).start()
-    (copying := threading.Thread(target=copy_out, daemon=True)).start()
+    copying = copy_stdio(theirs)
     await wire.serve(*await asyncio.open_connection(sock=ours, limit=wire.LARGEST_REQUEST), client)
     await asyncio.to_thread(copying.join, _EXIT_SECONDS)
 

@@ -140,6 +140,10 @@ def describe(event: ev.Event) -> LogLine | None:
             return LogLine("agent", f"model is now {event.model}")
         case ev.NoticeRaised():
             return LogLine(event.source, event.text, event.level)
+        case ev.AgentStarted() if event.confined:
+            return LogLine("agent", f"the agent is {event.name}, confined")
+        case ev.AgentStarted():
+            return LogLine("agent", f"the agent is {event.name}, and is not confined", "warning")
         case ev.SandboxStarted():
             held = f"; limits held by {event.info.enforcement}" if event.info.enforcement else ""
             return LogLine("sandbox", f"ready: {describe_sandbox(event.info)}{held}")

@@ -15,6 +15,11 @@ from cockpit.state.records import Command, Connection, Message
 from cockpit.state.session import SessionState
 
 SAMPLES_KEPT = 120
+_OVER_MCP = (
+    "This agent is connected over MCP, and is not confined. Its calls to Cockpit's tools are supervised. "
+    "What it does with tools of its own is not.\n\n"
+    "Its conversation is on its own screen. A message from here reaches it with its next result."
+)
 
 Unlogged = (
     ev.ProgressReported
@@ -110,7 +115,7 @@ def _session_resumed(state: SessionState, event: ev.SessionResumed) -> None:
     state.closed, state.pause, state.check, state.price_unknown = False, None, None, False
     state.status, state.status_detail = "starting", ""
     state.turns, state.samples, state.progress, state.needs = 0, (), {}, ()
-    state.published = ()
+    state.published, state.agent = (), None
 
 
 @_handles
@@ -167,6 +172,13 @@ def _progress_reported(state: SessionState, event: ev.ProgressReported) -> None:
 @_handles
 def _sandbox_started(state: SessionState, event: ev.SandboxStarted) -> None:
     state.sandbox = event.info
+
+
+@_handles
+def _agent_started(state: SessionState, event: ev.AgentStarted) -> None:
+    state.agent = event
+    if event.over_mcp:
+        _remark(state, event, _OVER_MCP)
 
 
 @_handles

@@ -25,6 +25,8 @@ class SessionState(Struct):
     model: str = ""
     mode: Mode = "guarded"
     sandbox: SandboxInfo | None = None
+    agent: ev.AgentStarted | None = None
+    """None for the builtin one."""
     status: Status = "starting"
     status_detail: str = ""
     pause: ev.SessionPaused | None = None
@@ -92,6 +94,10 @@ class SessionState(Struct):
     @property
     def scripted(self) -> bool:
         return self.model.startswith("script:")
+
+    @property
+    def over_mcp(self) -> bool:
+        return self.agent is not None and self.agent.over_mcp
 
     @property
     def tokens(self) -> int:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from cockpit.agents.builtin.calls import actions_of
 from cockpit.agents.builtin.models.base import ToolSpec
 from cockpit.agents.builtin.prompt import RUN_COMMAND
-from cockpit.agents.mcp.server import Result
+from cockpit.agents.mcp.server import Progress, Result
 from cockpit.config.settings import Settings
 from cockpit.policy import tool_schema
 from cockpit.protocol import events as ev
@@ -47,18 +47,20 @@ class Desk:
         self._current: _Ticket | None = None
         self._arrived = asyncio.Event()
         self._notes: list[tuple[int, str]] = []
-        self._is_serving = False
+        self._is_serving = self._is_finished = False
+        self.is_closed = False
+        """Set once the session is about to close, after which nobody can go on with it."""
         self._pause: ev.SessionPaused | None = None
         journal.readers.append(self._hear)
 
     def greet(self, client: str) -> str:
         return ""
 
-    async def serve(self, propose: Propose) -> ev.SessionPaused:
-        """Until the session must pause. However this ends, each call in hand ends and is answered."""
+    async def serve(self, propose: Propose) -> ev.SessionPaused | None:
+        """Until a pause, or `finish`. However this ends, each call in hand ends and is answered."""
         self._is_serving, self._pause = True, None
         try:
-            while not self._pause:
+            while not (self._pause or self._is_finished):
                 self._arrived.clear()
                 if self._queue:
                     self._pause = await self._take(self._queue.popleft(), propose)
@@ -68,6 +70,11 @@ class Desk:
         finally:
             self._is_serving = False
             self._drop_queue()
+
+    def finish(self) -> None:
+        """No more calls will come."""
+        self._is_finished = True
+        self._arrived.set()
 
     def cancel_all(self) -> None:
         """Ends the calls in hand, which are told so, and goes on serving."""
@@ -92,26 +99,26 @@ class Desk:
         text = "\n\n".join(filter(None, (told, self.take_news(), hindrance)))
         return Result(text, is_error=ticket.n is None or self._state.command(ticket.n).state != "finished")
 
-    def progress(self, call: ToolCall) -> str:
+    def progress(self, call: ToolCall) -> Progress:
         state = self._state
         if state.status == "starting":
-            return next(iter(state.progress.values()), "Cockpit's sandbox is starting")
+            return Progress(next(iter(state.progress.values()), "Cockpit's sandbox is starting"))
         if command := state.waiting:
             why = f": it {describe_harms(command.held.harms)}" if command.held and command.is_held else ""
-            return f"#{command.n} waits for an answer in Cockpit{why}"
+            return Progress(f"#{command.n} waits for an answer in Cockpit{why}", needs_person=True)
         if state.waiting_connections:
             address = state.connections[state.waiting_connections[0]].address
-            return f"A connection to {address} waits for an answer in Cockpit"
+            return Progress(f"A connection to {address} waits for an answer in Cockpit", needs_person=True)
         if not (self._current and self._current.call is call):
-            return "Queued behind an earlier call"
-        return f"#{state.running.n} is running" if state.running else "Cockpit is checking it"
+            return Progress("Queued behind an earlier call")
+        return Progress(f"#{state.running.n} is running" if state.running else "Cockpit is checking it")
 
     def take_news(self) -> str:
         """Notes and the person's messages, in order, each once. The caller hands them to the model."""
         pending = (self._state.messages[index] for index in self._state.pending)
         news = self._notes + [(m.seq, f"[Cockpit] The person writes:\n{m.text}") for m in pending]
         self._notes = []
-        if self._state.pending and not self._state.closed:
+        if news and not self._state.closed:
             self._journal.emit(ev.MessagesDelivered())
         return "\n\n".join(text for _, text in sorted(news))
 
@@ -157,6 +164,11 @@ class Desk:
 
     def _hindrance(self) -> str:
         """Why no call is taken now."""
+        if self.is_closed:
+            return (
+                "[Cockpit] The session has been ended, so nothing more runs until the person connects you "
+                "again. Tell them so, and do not try another way."
+            )
         if self._is_serving:
             return ""
         if self._state.status == "failed":

@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 
 import msgspec
 
@@ -28,6 +28,7 @@ _MOST_BYTES = 32 * 1024**2
 """Of the arguments in hand, and again of the answers that the peer has not read."""
 _LOOK_SECONDS = 0.25
 _HEARTBEAT_SECONDS = 5.0
+_UP_TO_WARNING = ("debug", "info", "notice", "warning")
 
 
 class Image(NamedTuple):
@@ -39,6 +40,11 @@ class Result(NamedTuple):
     text: str
     is_error: bool = False
     images: tuple[Image, ...] = ()
+
+
+class Progress(NamedTuple):
+    text: str
+    needs_person: bool = False
 
 
 class Tools(Protocol):
@@ -53,7 +59,7 @@ class Tools(Protocol):
     async def call(self, call: ToolCall) -> Result:
         """Calls start in the order they came. One is cancelled when its client no longer waits for it."""
 
-    def progress(self, call: ToolCall) -> str:
+    def progress(self, call: ToolCall) -> Progress:
         """What has become of it so far, for the person."""
 
 
@@ -74,6 +80,10 @@ class _CallTool(msgspec.Struct):
     name: str
     arguments: msgspec.Raw = msgspec.Raw(b"null")
     meta: _Meta | None = msgspec.field(default=None, name="_meta")
+
+
+class _SetLevel(msgspec.Struct):
+    level: Literal["debug", "info", "notice", "warning", "error", "critical", "alert", "emergency"]
 
 
 class _Cancelled(msgspec.Struct, rename="camel"):
@@ -107,6 +117,8 @@ class _Server:
         self._tools = tools
         self._calls: dict[Id, _InHand] = {}
         self._is_initialized = False
+        self._wants_warnings = True
+        self._warned = ""
 
     def take(self, message: Message | ProtocolError) -> None:
         if isinstance(message, ProtocolError):
@@ -127,6 +139,9 @@ class _Server:
                 self._send(id=id, result=self._initialize(_params(request, _Initialize)))
             case "ping":
                 self._send(id=id, result={})
+            case "logging/setLevel":
+                self._wants_warnings = _params(request, _SetLevel).level in _UP_TO_WARNING
+                self._send(id=id, result={})
             case "tools/list":
                 self._send(id=id, result={"tools": list(map(_listed, self._tools.specs))})
             case "tools/call":
@@ -138,7 +153,7 @@ class _Server:
         self._is_initialized = True
         return {
             "protocolVersion": offer.protocol_version if offer.protocol_version in VERSIONS else VERSIONS[0],
-            "capabilities": {"tools": {}},
+            "capabilities": {"tools": {}, "logging": {}},
             "serverInfo": {"name": "cockpit", "version": __version__},
             "instructions": self._tools.greet(offer.client_info.name),
         }
@@ -163,7 +178,7 @@ class _Server:
         self._calls[id] = _InHand(task, size)
 
     async def _call(self, id: Id, call: ToolCall, token: Id | None) -> None:
-        reporting = None if token is None else self.chores.start(self._report(call, token))
+        reporting = self.chores.start(self._report(call, token))
         try:
             self._send(id=id, result=_content(await self._tools.call(call)))
         except CockpitError as error:
@@ -171,17 +186,21 @@ class _Server:
         except Exception as error:
             self._refuse(id, ProtocolError(messages.FAULT, f"Cockpit has a fault: {error!r}."))
         finally:
-            if reporting:
-                reporting.cancel()
+            reporting.cancel()
 
-    async def _report(self, call: ToolCall, token: Id) -> None:
-        """Some clients give up on a call unless they hear of it now and then."""
+    async def _report(self, call: ToolCall, token: Id | None) -> None:
+        """Some clients give up on a call unless they hear of it now and then. Others show only the log."""
         clock, said, said_at, count = asyncio.get_running_loop().time, "", 0.0, 0
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            words = self._tools.progress(call)
-            is_due = words != said or clock() - said_at >= _HEARTBEAT_SECONDS
-            if is_due and not self._writer.transport.get_write_buffer_size():
+            if self._writer.transport.get_write_buffer_size():
+                continue
+            words, needs_person = self._tools.progress(call)
+            if needs_person and self._wants_warnings and words != self._warned:
+                self._warned = words
+                entry = {"level": "warning", "logger": "cockpit", "data": words}
+                self._send(method="notifications/message", params=entry)
+            if token is not None and (words != said or clock() - said_at >= _HEARTBEAT_SECONDS):
                 said, said_at, count = words, clock(), count + 1
                 progress = {"progressToken": token, "progress": count, "message": words}
                 self._send(method="notifications/progress", params=progress)

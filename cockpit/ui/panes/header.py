@@ -104,6 +104,8 @@ def _confinement(state: SessionState) -> Content:
     )
     if state.started and state.started.imported_from and state.sandbox is None:
         return literal("imported", MUTED)
+    if state.agent and not state.agent.confined:
+        mode = dotted(literal(" ⚠ agent not confined ", _ALARM), mode)
     if (info := state.sandbox) is None:
         return mode
     if info.kind == "host" or info.network == "on":
@@ -113,7 +115,7 @@ def _confinement(state: SessionState) -> Content:
 
 def _spent(state: SessionState, room: int) -> Content:
     """Gives way to what confines the agent, which matters more."""
-    if state.started is None:
+    if state.started is None or state.over_mcp:
         return BLANK
     budget = state.budget
     tokens = _short(state.tokens) + (f"/{_short(budget.tokens)}" if budget.tokens else "")

@@ -37,4 +37,6 @@ def activity_of(state: SessionState, *, in_full: bool = False) -> Badge:
         return Badge("○", "closed", MUTED)
     if state.waiting or state.waiting_connections:
         return Badge("?", "waiting for you" if in_full else "waiting", f"bold {WARNING}")
+    if state.over_mcp and state.status == "working" and not state.open_commands:
+        return Badge("○", "connected" if in_full else "idle", GOOD)
     return Badge("↻", "retrying", WARNING) if in_full and state.retry else _BY_STATUS[state.status]

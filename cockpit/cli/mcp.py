@@ -1,0 +1,45 @@
+"""`cockpit mcp`: a session for an agent that keeps its own screen."""
+
+import sys
+
+from cockpit.cli import options, output
+from cockpit.cli.parser import Args, Parser
+from cockpit.cli.wiring import serve_mcp
+from cockpit.config import load_settings
+from cockpit.config.launch import Launch
+from cockpit.config.layers import workspace_as_typed
+from cockpit.protocol.errors import UsageError
+
+_OF_THE_MODEL = ("model", "base_url", "max_turns", "max_tokens", "max_cost")
+
+
+def add_commands(parser: Parser) -> None:
+    command = parser.add_command(
+        "mcp",
+        mcp,
+        "serve Cockpit's tools to an MCP client, on standard input and output",
+        "Each connection is a session, whose questions wait for `cockpit attach`. The client is not confined.",
+    )
+    command.add_argument("--headless", action="store_true", help="what would ask is refused")
+    options.add_settings(command)
+
+
+def mcp(args: Args) -> int:
+    if sys.stdin.isatty():
+        raise UsageError("`cockpit mcp` is for an agent to start. Name it as a server in that agent's settings.")
+    given = options.settings_options(args)
+    settings, _, notices = load_settings(given, config_file=options.config_file(args))
+    if idle := [f"--{name.replace('_', '-')}" for name in _OF_THE_MODEL if name in given]:
+        notices += (f"The client has its own model, so this has no effect: {', '.join(idle)}.",)
+    for notice in notices:
+        output.complain(notice)
+    launch = Launch(
+        settings,
+        title="MCP client",
+        attended=not args.headless,
+        notices=notices,
+        typed_workspace=workspace_as_typed(given),
+        over_mcp=True,
+    )
+    serve_mcp(launch, output.complain)
+    return 0
