@@ -18,7 +18,7 @@ def add_commands(parser: Parser) -> None:
         "mcp",
         mcp,
         "serve Cockpit's tools to an MCP client, on standard input and output",
-        "Each connection is a session, whose questions wait for `cockpit attach`. The client is not confined.",
+        "Each connection is a session, which `cockpit attach` answers. The client is not confined.",
     )
     command.add_argument("--headless", action="store_true", help="what would ask is refused")
     options.add_settings(command)
@@ -26,7 +26,7 @@ def add_commands(parser: Parser) -> None:
 
 def mcp(args: Args) -> int:
     if sys.stdin.isatty():
-        raise UsageError("`cockpit mcp` is for an agent to start. Name it as a server in that agent's settings.")
+        raise UsageError("`cockpit mcp` is for an agent to start. Add it to that agent's MCP servers.")
     given = options.settings_options(args)
     settings, _, notices = load_settings(given, config_file=options.config_file(args))
     if idle := [f"--{name.replace('_', '-')}" for name in _OF_THE_MODEL if name in given]:

@@ -122,7 +122,8 @@ async def _close(holder: Client, request: r.Close) -> bool:
 async def start_service(module: str, *descriptors: int) -> RemoteClient:
     """It inherits those descriptors, and has their numbers as its arguments."""
     try:
-        return await RemoteClient.open(await asyncio.to_thread(_spawn, module, descriptors), "Cockpit's service")
+        connection = await asyncio.to_thread(_spawn, module, descriptors)
+        return await RemoteClient.open(connection, "Cockpit's service")
     except ConnectionLost:
         raise CockpitError(f"Cockpit's service did not start. See {paths.faults_log()}.") from None
 
@@ -135,7 +136,14 @@ def _spawn(module: str, descriptors: tuple[int, ...]) -> socket.socket:
         with theirs, paths.faults_log().open("ab") as log:
             # With -P, a folder named like one of Cockpit's modules cannot stand in for it.
             argv = [sys.executable, "-P", "-m", module, *map(str, descriptors)]
-            subprocess.call(argv, stdin=theirs.fileno(), stdout=log, stderr=log, pass_fds=descriptors, start_new_session=True)
+            subprocess.call(
+                argv,
+                stdin=theirs.fileno(),
+                stdout=log,
+                stderr=log,
+                pass_fds=descriptors,
+                start_new_session=True,
+            )
     except OSError as error:
         ours.close()
         raise CockpitError(f"Cannot start Cockpit's service: {error}.") from None

@@ -4,16 +4,16 @@ import asyncio
 import socket
 import sys
 from collections.abc import AsyncGenerator
-from contextlib import suppress
 from typing import Any
 
 from cockpit.agents.mcp.agent import McpAgent, instructions
-from cockpit.agents.mcp.desk import Desk, tools_of
+from cockpit.agents.mcp.desk import Desk
 from cockpit.agents.mcp.server import Progress, Result, serve
+from cockpit.agents.tools import offered_tools
 from cockpit.config.launch import Launch
 from cockpit.protocol import ops
 from cockpit.protocol import requests as r
-from cockpit.protocol.errors import CockpitError, WorkspaceBusy
+from cockpit.protocol.errors import WorkspaceBusy
 from cockpit.protocol.values import ToolCall
 from cockpit.service.daemon import Service, main
 from cockpit.service.session import Session
@@ -55,7 +55,7 @@ class _Connection:
     """The client's `Tools`. While another session has the workspace, each call tries to start this one."""
 
     def __init__(self, service: Service, launch: Launch) -> None:
-        self.specs = tools_of(launch.settings)
+        self.specs = offered_tools(launch.settings)
         self._service, self._launch = service, launch
         self._session: Session | None = None
         self._opening = asyncio.Lock()

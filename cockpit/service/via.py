@@ -4,10 +4,8 @@ Cockpit opens no port and has no login of its own: that command does both.
 """
 
 import asyncio
-import os
 import shlex
 import socket
-import threading
 from collections.abc import AsyncGenerator, Sequence
 from contextlib import aclosing, suppress
 from typing import TypeVar, cast

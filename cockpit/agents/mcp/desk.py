@@ -7,12 +7,9 @@ import asyncio
 from collections import deque
 from dataclasses import dataclass, field
 
-from cockpit.agents.builtin.calls import actions_of
-from cockpit.agents.builtin.models.base import ToolSpec
-from cockpit.agents.builtin.prompt import RUN_COMMAND
 from cockpit.agents.mcp.server import Progress, Result
+from cockpit.agents.tools import ResultPart, Results, actions_of, offered_tools
 from cockpit.config.settings import Settings
-from cockpit.policy import tool_schema
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import ToolCall
 from cockpit.state.describe import describe_harms
@@ -21,18 +18,13 @@ from cockpit.supervisor.supervisor import Propose
 from cockpit.system.tasks import to_the_end
 
 
-def tools_of(settings: Settings) -> list[ToolSpec]:
-    shell = [] if settings.shell == "none" else [RUN_COMMAND]
-    return shell + [ToolSpec(tool.name, *tool_schema(tool)) for tool in settings.tools]
-
-
 @dataclass(eq=False)
 class _Ticket:
     call: ToolCall
     done: asyncio.Event = field(default_factory=asyncio.Event)
     proposing: asyncio.Task[ev.SessionPaused | None] | None = None
     n: int | None = None
-    told: str = ""
+    part: ResultPart | None = None
     """The supervisor's result, once it has one."""
     is_abandoned: bool = False
 
@@ -41,10 +33,11 @@ class Desk:
     """The `Tools` of a server. Calls are taken only while `serve` runs, and otherwise refused."""
 
     def __init__(self, journal: Journal, settings: Settings) -> None:
-        self.specs = tools_of(settings)
+        self.specs = offered_tools(settings)
         self._journal, self._state, self._settings = journal, journal.state, settings
         self._queue: deque[_Ticket] = deque()
         self._current: _Ticket | None = None
+        self._results = Results()
         self._arrived = asyncio.Event()
         self._notes: list[tuple[int, str]] = []
         self._is_serving = self._is_finished = False
@@ -95,9 +88,13 @@ class Desk:
                 self._abandon(ticket)
                 raise
         hindrance = self._hindrance()
-        told = ticket.told or ("Not run." if hindrance else "Not run: it was cancelled before its turn.")
-        text = "\n\n".join(filter(None, (told, self.take_news(), hindrance)))
-        return Result(text, is_error=ticket.n is None or self._state.command(ticket.n).state != "finished")
+        part = ticket.part or ResultPart(
+            "Not run." if hindrance else "Not run: it was cancelled before its turn."
+        )
+        text = "\n\n".join(filter(None, (part.text, self.take_news(), hindrance)))
+        # A command that ran has done its job, whatever its exit code.
+        is_of_a_file = ticket.n is not None and self._state.command(ticket.n).proposal.file is not None
+        return Result(text, part.exit_code != 0 if is_of_a_file else part.exit_code is None, part.image)
 
     def progress(self, call: ToolCall) -> Progress:
         state = self._state
@@ -151,12 +148,12 @@ class Desk:
 
     def _tell_if_abandoned(self, ticket: _Ticket) -> None:
         """A cancelled call gets no answer, yet the model has to know what it did."""
-        if ticket.is_abandoned and ticket.n and (command := self._state.command(ticket.n)).started:
+        if not (ticket.is_abandoned and ticket.n and ticket.part):
+            return
+        if (command := self._state.command(ticket.n)).started:
             line = command.text.strip().partition("\n")[0][:120]
-            note = (
-                f"[Cockpit] The call `{line}` was cancelled after it had started. Its result:\n{ticket.told}"
-            )
-            self._notes.append((self._state.seq, note))
+            note = f"[Cockpit] The call `{line}` was cancelled after it had started. Its result:"
+            self._notes.append((self._state.seq, f"{note}\n{ticket.part.text}"))
 
     def _drop_queue(self) -> None:
         while self._queue:
@@ -188,5 +185,7 @@ class Desk:
             self._notes.append((event.seq, f"[Cockpit] {event.text}"))
         elif ticket and isinstance(event, ev.CommandProposed) and event.call_id == ticket.call.id:
             ticket.n = event.n
-        elif ticket and isinstance(event, ev.CommandEnded) and event.n == ticket.n:
-            ticket.told = body.decode()
+        elif ticket and isinstance(event, ev.ImageViewed | ev.CommandEnded) and event.n == ticket.n:
+            self._results.hear(event, body)
+            if isinstance(event, ev.CommandEnded):
+                ticket.part = self._results.take(event.n)

@@ -1,7 +1,6 @@
 """An MCP server for one connection. The peer is not trusted: it can call the tools, and nothing else."""
 
 import asyncio
-import base64
 import secrets
 from collections.abc import Sequence
 from contextlib import suppress
@@ -11,9 +10,9 @@ from typing import Any, Literal, NamedTuple, Protocol, TypeVar
 import msgspec
 
 from cockpit import __version__
-from cockpit.agents.builtin.models.base import ToolSpec
 from cockpit.agents.mcp import messages
 from cockpit.agents.mcp.messages import Id, Message, ProtocolError
+from cockpit.agents.tools import Image, ToolSpec
 from cockpit.protocol.encoding import encode
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import ToolCall
@@ -31,15 +30,10 @@ _HEARTBEAT_SECONDS = 5.0
 _UP_TO_WARNING = ("debug", "info", "notice", "warning")
 
 
-class Image(NamedTuple):
-    media_type: str
-    data: bytes
-
-
 class Result(NamedTuple):
     text: str
     is_error: bool = False
-    images: tuple[Image, ...] = ()
+    image: Image | None = None
 
 
 class Progress(NamedTuple):
@@ -228,8 +222,7 @@ def _listed(spec: ToolSpec) -> dict[str, Any]:
 
 
 def _content(result: Result) -> dict[str, Any]:
-    images = (
-        {"type": "image", "mimeType": image.media_type, "data": base64.b64encode(image.data).decode()}
-        for image in result.images
-    )
-    return {"content": [{"type": "text", "text": result.text}, *images], "isError": result.is_error}
+    content = [{"type": "text", "text": result.text}]
+    if image := result.image:
+        content.append({"type": "image", "mimeType": image.media_type, "data": image.base64})
+    return {"content": content, "isError": result.is_error}
