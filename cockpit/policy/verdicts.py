@@ -4,7 +4,7 @@ import posixpath
 import re
 import tomllib
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 from typing import Literal
 
@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from cockpit.config.schema import nearest
 from cockpit.config.settings import Rule
 from cockpit.policy.denials import overwriting
+from cockpit.policy.files import FileTarget, lookalikes, parts_of, sources_of_text
 from cockpit.policy.interpreter import follow
 from cockpit.policy.irreversible import why_irreversible
 from cockpit.policy.paths import Paths
@@ -21,7 +22,7 @@ from cockpit.policy.patterns import Pattern, pattern_for
 from cockpit.policy.programs import deniable_programs
 from cockpit.policy.syntax import MAX_BYTES, OverLimit, Snippet, TooIntricate
 from cockpit.policy.values import EXAMPLE_PLACE, Part, Place, shown
-from cockpit.protocol.actions import StepCall
+from cockpit.protocol.actions import FileCall, StepCall
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Judgement, Mode, Verdict
 
@@ -34,6 +35,7 @@ _PLACES_FILES = re.compile(
 )
 """They are quick, and write wherever their input says."""
 _READ = Judgement("allow", "it only reads", read_only=True)
+_Judged = list[tuple[Part, Judgement]]
 
 
 class Profile(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
@@ -74,7 +76,13 @@ class Policy:
 
     def judge(self, command: str, place: Place) -> Judgement:
         """Never raises."""
-        judged = self._judged(command, place)
+        return self._strictest(self._judged(command, place), command, place)
+
+    def judge_file(self, call: FileCall, target: FileTarget, place: Place) -> Judgement:
+        judgement = self._strictest(self._judged_file(call, target, place), "", place)
+        return replace(judgement, may_steer=False)
+
+    def _strictest(self, judged: _Judged, command: str, place: Place) -> Judgement:
         if not judged:
             return _READ
         part, judgement = max(judged, key=lambda pair: _risk(*pair))
@@ -87,7 +95,13 @@ class Policy:
 
     def suggest(self, command: str, place: Place) -> tuple[str, ...]:
         """Narrow patterns that together would allow a command; none if that cannot honestly be done."""
-        asking = [part for part, judgement in self._judged(command, place) if judgement.verdict != "allow"]
+        return self._suggest(self._judged(command, place))
+
+    def suggest_for_file(self, call: FileCall, target: FileTarget, place: Place) -> tuple[str, ...]:
+        return self._suggest(self._judged_file(call, target, place))
+
+    def _suggest(self, judged: _Judged) -> tuple[str, ...]:
+        asking = [part for part, judgement in judged if judgement.verdict != "allow"]
         patterns = list(dict.fromkeys(pattern_for(part) for part in asking))
         if not all(patterns) or len(patterns) > MAX_SUGGESTIONS or not self._would_allow(patterns, asking):
             return ()
@@ -121,9 +135,22 @@ class Policy:
     def _trespasses(self, command: str, place: Place) -> int:
         return sum(bool(part.secret) + bool(part.out_of_bounds) for part, _ in self._judged(command, place))
 
-    def _judged(self, command: str, place: Place) -> list[tuple[Part, Judgement]]:
+    def _judged(self, command: str, place: Place) -> _Judged:
         parts = _parts(command, Paths(place, self._profile.readable, self._profile.listable))
         return [(part, self._decide(part)) for part in parts]
+
+    def _judged_file(self, call: FileCall, target: FileTarget, place: Place) -> _Judged:
+        paths = Paths(place, self._profile.readable, self._profile.listable)
+        read = partial(_parts, paths=paths)
+        judged = [(part, self._decide(part)) for part in parts_of(call, target, paths, read)]
+        sources = [(part, self._decide(part)) for part in sources_of_text(call, target, paths, read)]
+        judged += sorted(sources, key=lambda pair: _risk(*pair))[:1]
+        # A rule against `sed` or `tail` as such says nothing of this file.
+        any_file = lookalikes(call, f"{place.workspace_paths[0]}/\ufffd", paths)
+        for part in (lookalikes(call, path, paths) for path in target.paths):
+            found = (self._by_rule(verdict, part, but_not=any_file) for verdict in ("deny", "ask"))
+            judged += [(part, judgement) for judgement in found if judgement]
+        return judged
 
     def _decide(self, part: Part) -> Judgement:
         if part.denial:
@@ -147,9 +174,11 @@ class Policy:
             return Judgement("ask", objection if part.secret else steers, insists=bool(part.secret))
         return allowed or Judgement("ask", objection, insists=bool(part.secret or part.unread))
 
-    def _by_rule(self, verdict: Verdict, part: Part) -> Judgement | None:
+    def _by_rule(self, verdict: Verdict, part: Part, but_not: Part | None = None) -> Judgement | None:
         for rule, pattern in self._rules:
             if rule.verdict == verdict and _matches(rule, pattern, part):
+                if but_not and pattern.catches(but_not):
+                    continue
                 reason = rule.reason or f"a rule says {verdict}: {rule.command}"
                 return Judgement(verdict, reason, rule=rule.command, insists=verdict == "ask")
         return None

@@ -54,8 +54,12 @@ class Action(Value, frozen=True):
     file: FileCall | None = None
 
 
+def tool_of(call: FileCall) -> str:
+    return str(call.__struct_config__.tag)
+
+
 def file_action(call: FileCall, purpose: str = "", call_id: str = "") -> Action:
-    tool = str(call.__struct_config__.tag)
+    tool = tool_of(call)
     words = f"{tool} {quote(call.path)}"
     if isinstance(call, ViewFile) and (call.start or call.end):
         words += f" {call.start or 1}-{call.end or ''}"

@@ -238,6 +238,10 @@ class Session:
 
     def _edit(self, op: ops.EditCommand) -> None:
         command = self._in_state(self._not_yet_run(op.n).n, "waiting")
+        if command.proposal.file:
+            raise CockpitError(
+                "A file action has no command to edit. Deny it, and say what you want instead."
+            )
         if not op.command.strip() or "\0" in op.command:
             raise CockpitError("A command cannot be empty or hold a NUL character. To drop it, deny it.")
         if op.command != command.text:

@@ -96,6 +96,9 @@ class Command(Value, frozen=True):
     def edited(self) -> bool:
         return self.text != self.proposal.command
 
+    def repeats(self, other: "Command") -> bool:
+        return (self.text, self.proposal.file) == (other.text, other.proposal.file)
+
 
 class Connection(Value, frozen=True):
     request: ev.ConnectionRequested

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from cockpit.config.launch import Launch
 from cockpit.policy import verdict_in_mode
 from cockpit.protocol import events as ev
-from cockpit.protocol.actions import StepCall
+from cockpit.protocol.actions import StepCall, ViewFile
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import DecidedBy, Judgement
 from cockpit.state import Command
@@ -47,11 +47,15 @@ class Approvals:
         while True:
             command, policy = self._state.command(n), self._permissions.policy
             place = self._workspace.place(command.proposal.cwd)
-            if step and not command.edited:
+            target = None
+            if call := command.proposal.file:
+                target = self._workspace.files.target(n, call.path, place)
+                judge = partial(policy.judge_file, call, target, place)
+            elif step and not command.edited:
                 judge = partial(policy.judge_step, step, place)
             else:
                 judge = partial(policy.judge, command.text, place)
-            if (asked := (n, command.text, policy, place)) == self._last_judged and command.judgement:
+            if (asked := (n, command.text, policy, place, target)) == self._last_judged and command.judgement:
                 judgement = command.judgement
                 break
             judgement = await asyncio.to_thread(judge) if len(command.text) > LONG_COMMAND else judge()
@@ -90,6 +94,11 @@ class Approvals:
                     by: DecidedBy = "policy" if judgement.verdict == "allow" else "mode"
                     self._approve(n, by, judgement.reason if by == "policy" else f"{self._state.mode} mode")
                     return True
+                elif self._workspace.files.needs_a_glance(command):
+                    await self._workspace.files.glance(command)
+                elif self._fails_anyway(command, judgement):
+                    self._workspace.files.let_fail(n)
+                    self._approve(n, "preview", "it fails, and changes nothing")
                 elif self._wants_preview_first(command, judgement):
                     await self._wait(command, for_preview=True)
                 elif self._preview_may_decide(command, judgement) and self._previews.shows_no_harm(command):
@@ -126,7 +135,11 @@ class Approvals:
             policy = self._permissions.policy.with_grants(patterns)
         except CockpitError as error:
             return str(error)
-        judgement = policy.judge(command.text, self._workspace.place(command.proposal.cwd))
+        place = self._workspace.place(command.proposal.cwd)
+        if call := command.proposal.file:
+            judgement = policy.judge_file(call, self._workspace.files.locate(call.path, place), place)
+        else:
+            judgement = policy.judge(command.text, place)
         return (
             "" if judgement.verdict == "allow" else f"That does not cover this command: {judgement.reason}."
         )
@@ -135,6 +148,15 @@ class Approvals:
         always_asks = command.edited or bool(step and step.ask)
         place = self._workspace.place(command.proposal.cwd)
         return always_asks or verdict_in_mode(judgement, self._state.mode, place) == "ask"
+
+    def _fails_anyway(self, command: Command, judgement: Judgement) -> bool:
+        """Nobody need be asked about such a write, if the agent may read the file that its failure quotes."""
+        call, files, place = command.proposal.file, self._workspace.files, self._workspace.place(None)
+        may_pass = self._launch.attended and not (judgement.insists or command.request)
+        if not (call and may_pass and files.is_bound_to_fail(command.n)):
+            return False
+        view = self._permissions.policy.judge_file(ViewFile(call.path), files.locate(call.path, place), place)
+        return verdict_in_mode(view, self._state.mode, place) == "allow"
 
     def _must_check_first(self, command: Command, judgement: Judgement) -> bool:
         unseen = not (command.preview or command.no_preview or command.request)
@@ -153,8 +175,12 @@ class Approvals:
 
     async def _ask(self, command: Command) -> None:
         place = self._workspace.place(command.proposal.cwd)
-        suggests = not command.proposal.step and len(command.text) <= LONG_COMMAND
-        suggestions = self._permissions.policy.suggest(command.text, place) if suggests else ()
+        policy, call = self._permissions.policy, command.proposal.file
+        if call:
+            suggestions = policy.suggest_for_file(call, self._workspace.files.locate(call.path, place), place)
+        else:
+            suggests = not command.proposal.step and len(command.text) <= LONG_COMMAND
+            suggestions = policy.suggest(command.text, place) if suggests else ()
         if command.state != "waiting" or not command.request or command.request.suggestions != suggestions:
             self._journal.emit(ev.ApprovalRequested(command.n, suggestions))
         await self._wait(command, for_preview=False)

@@ -3,7 +3,10 @@
 import asyncio
 import time
 
+import msgspec
+
 from cockpit.protocol import events as ev
+from cockpit.protocol.actions import CreateFile, EditFile
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Evidence, Finding
 from cockpit.state import Command
@@ -45,12 +48,14 @@ class Previews:
         return preview.trace == "complete" and not preview.findings and not effects.harm(evidence.changes)
 
     def attend(self, command: Command, *, preview: bool) -> None:
-        """Does nothing if the command is in hand. With no preview, it only warns of unsaved files."""
-        preview = preview and self._workspace.confined
+        """Does nothing if the command is in hand. With no preview, it shows what is known without one."""
+        # A write of Cockpit's own runs nothing of the agent's, so every mode shows its diff.
+        writes = isinstance(command.proposal.file, CreateFile | EditFile)
+        preview = (preview or writes) and self._workspace.confined
         if self._subject != (command.n, command.text) or (preview and not self._previewing):
             self.stop()
             self._subject, self._previewing = (command.n, command.text), preview
-            work = self._keep_fresh(command) if preview else self._warn_of_unsaved(command)
+            work = self._keep_fresh(command) if preview else self._do_without(command)
             self._task = self._tasks.spawn(work)
 
     def stop(self) -> None:
@@ -84,7 +89,7 @@ class Previews:
             reason = str(error) if isinstance(error, CockpitError) else f"it failed with {error!r}"
             self._previewing = False
             self._journal.emit(ev.PreviewDiscarded(command.n, reason))
-            await self._warn_of_unsaved(command)
+            await self._do_without(command)
 
     async def _await_change(self, version: object, pause: float) -> bool:
         """Returns whether the workspace had been at rest before it changed."""
@@ -102,6 +107,9 @@ class Previews:
         journal.emit(ev.PreviewStarted(command.n))
         version = await asyncio.to_thread(checkpoints.version)
         request = workspace.request(command, workspace.settings.preview_timeout)
+        job = None
+        if command.proposal.file:
+            request, job = await workspace.files.prepare(command, request)
         trace, excerpt, scrubber = TraceReader(sandbox, request), Excerpt(), StreamScrubber(journal.scrubber)
 
         async def output(data: bytes) -> None:
@@ -109,9 +117,13 @@ class Previews:
             await asyncio.sleep(0)
 
         checkpoints.secrets = sandbox.secrets
-        async with sandbox.preview(request, output, trace.write) as run:
+        async with sandbox.preview(request, job.hear if job else output, trace.write) as run:
             _end_if_cancelled()
             changes, harms = await asyncio.to_thread(checkpoints.read_preview, run)
+        outcome = run.outcome
+        if job:
+            outcome, answer = await workspace.files.conclude(command, job, outcome)
+            await output(answer.text.encode())
         _end_if_cancelled()
         excerpt.add(scrubber.finish())
         evidence = Evidence(
@@ -132,7 +144,7 @@ class Previews:
                 found.changes,
                 found.findings,
                 found.trace,
-                run.outcome.exit_code,
+                outcome.exit_code,
                 excerpt.last_lines(),
                 incomplete,
                 losses,
@@ -143,9 +155,16 @@ class Previews:
             self._raise_unsaved(command.n)
         return version
 
-    async def _warn_of_unsaved(self, command: Command) -> None:
+    async def _do_without(self, command: Command) -> None:
         if command.judgement and command.judgement.read_only and self._workspace.confined:
             return
+        if foreseen := await asyncio.to_thread(self._workspace.files.foresee, command.n):
+            changes, answer = foreseen
+            summary, exit_code = effects.summarise(changes), int(answer.failed)
+            self._journal.emit(
+                ev.PreviewFinished(command.n, summary, exit_code=exit_code, output=answer.text),
+                msgspec.json.encode(Evidence(changes)),
+            )
         try:
             await asyncio.to_thread(self._workspace.checkpoints.warm)
         except CockpitError as error:

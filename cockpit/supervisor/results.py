@@ -50,6 +50,9 @@ def end(
 ) -> None:
     command = journal.state.command(n)
     verdict = _sentence(f"Exit code {exit_code}" if state == "finished" else _ENDS[state], note)
+    if command.proposal.file and state == "finished":
+        # Its output says how it went, and comes first.
+        verdict, remarks, output = output, (note, *remarks), ""
     stopped = _STOPPED if command.held and command.held.stopped else ""
     changed = _listing("It changed:", command.effects.changes) if command.effects else ""
     told = _told(

@@ -91,9 +91,12 @@ class Review:
         """With none, its changes are kept."""
         state, verdict = self._state, effects.Verdict()
         if n in self._trials.pending():
-            text = state.command(n).text
+            command = state.command(n)
             verdict = await asyncio.to_thread(
-                self._trials.judge, n, evidence.changes, lambda earlier: state.command(earlier).text == text
+                self._trials.judge,
+                n,
+                evidence.changes,
+                lambda earlier: command.repeats(state.command(earlier)),
             )
         if verdict.harms and not verdict.certain:
             self._watch.pause(n, f"may have left a process that {verdict.harms[0].detail}; no trace can tell")

@@ -13,6 +13,7 @@ from cockpit.state import Command, wording
 from cockpit.supervisor import results, unsaved
 from cockpit.supervisor.approvals import was_asked
 from cockpit.supervisor.background import BackgroundWatch
+from cockpit.supervisor.files.jobs import Answer, Job
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.access import NetworkAccess
 from cockpit.supervisor.output import OutputRecorder
@@ -46,6 +47,9 @@ class Run:
         self.evidence = Evidence()
         self.found = Assessment(ChangeSummary(), (), "not_traced", b"")
         self._lacking = Shortfall()
+        self._job: Job | None = None
+        self._answer: Answer | None = None
+        """These two are a file action's."""
         self._is_running = False
         self._killed_because = ""
 
@@ -76,6 +80,9 @@ class Run:
                 await asyncio.to_thread(checkpoints.before, n, on_trial=self._in_review)
                 self._workspace.tell_of_separated_links()
                 await self._watch.report()
+            if (command := journal.state.command(n)).proposal.file:
+                request, self._job = await self._workspace.files.prepare(command, request)
+                self._request = request
             if journal.state.command(n).ended:
                 return False
             if self.is_reviewed and not request.read_only and checkpoints.unsaved():
@@ -91,7 +98,8 @@ class Run:
                 results.end(journal, n, "not_run", self._killed_because)
                 return False
             self._watch.follow(n, self._trace, read_only=request.read_only)
-            self._running = await self._workspace.sandbox.run(request, self._output.write, self._trace.write)
+            output = self._job.hear if self._job else self._output.write
+            self._running = await self._workspace.sandbox.run(request, output, self._trace.write)
             self._is_running = True
             return True
         except CockpitError as error:
@@ -119,7 +127,17 @@ class Run:
             elapsed = state.at - (state.command(self.n).started or state).at
             self._outcome = Outcome("interrupted", None, elapsed, note=explain(error, self._journal))
         self._is_running = False
+        if self._job:
+            await self._answer_for(self._job)
         self._output.finish()
+
+    async def _answer_for(self, job: Job) -> None:
+        command = self._journal.state.command(self.n)
+        self._outcome, self._answer = await self._workspace.files.conclude(command, job, self._outcome)
+        if self._answer.text:
+            await self._output.write(f"{self._answer.text}\n".encode())
+        if self._answer.image:
+            self._journal.emit(ev.ImageViewed(self.n, self._answer.media_type), self._answer.image)
 
     async def find_effects(self, preview: Evidence | None) -> None:
         """Its changes, its trace and their findings; and what the sandbox kept from it."""
@@ -127,6 +145,9 @@ class Run:
         for path in outcome.saved:
             self._watch.writes_of(n).note("make", str(path))
         trace, text = self._trace.parser.finish() if outcome.traced else None, self._output.excerpt.text()
+        if self._answer:
+            # What it quotes of a file is no complaint of its own.
+            text = text.partition("\n")[0] * self._answer.failed
         self.evidence = Evidence((), trace, outcome.refused_config)
         trace = await self._network.review(request, outcome, trace, text)
         workspace.checkpoints.secrets = workspace.sandbox.secrets
@@ -164,12 +185,14 @@ class Run:
         outcome, lacking, n, found = self._outcome, self._lacking, self.n, self.found
         if found.body:
             self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
-        command, text = self._journal.state.command(n), self._output.excerpt.text()
+        command = self._journal.state.command(n)
+        text = self._answer.text if self._answer else self._output.excerpt.text()
         self._watch.command_over(n, self.evidence)
         for need in lacking.needs:
             self._journal.emit(ev.NeedRaised(n, need))
         if command.hold_end and not command.hold_end.applied:
-            return results.end_as_discarded(self._journal, n, duration=outcome.duration, output=text)
+            printed = "" if self._answer else text
+            return results.end_as_discarded(self._journal, n, duration=outcome.duration, output=printed)
         notes = [outcome.note.removesuffix(".") if lacking.notes else outcome.note, *lacking.notes]
         if outcome.end == "killed":
             notes.append(self._killed_because)
@@ -178,7 +201,12 @@ class Run:
         if not command.effects:
             notes.append("what it changed could not be recorded")
         remarks = [*self._network.remarks(n), *lacking.remarks]
-        if self._request.read_only and outcome.exit_code and "Read-only file system" in text:
+        if (
+            self._request.read_only
+            and outcome.exit_code
+            and not self._job
+            and "Read-only file system" in text
+        ):
             remarks.append(_READ_ONLY_REMARK)
         results.end(
             self._journal,

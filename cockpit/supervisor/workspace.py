@@ -27,6 +27,7 @@ from cockpit.protocol.values import (
     TraceStatus,
 )
 from cockpit.state import Command, wording
+from cockpit.supervisor.files.actions import FileActions
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.private_folder import PrivateFolder
 from cockpit.supervisor.survey import Survey
@@ -75,6 +76,7 @@ class TraceReader:
 
 
 class Workspace:
+    files: FileActions
     _survey: Survey
 
     def __init__(self, journal: Journal, launch: Launch) -> None:
@@ -108,6 +110,9 @@ class Workspace:
         spec = _sandbox_spec(self._launch, Path(tempfile.mkdtemp(dir=self._folder.path)), proxy, hosts)
         self._sandbox = sandbox = await open_sandbox(settings.sandbox, spec, _SandboxReports(self._journal))
         self._opened.push_async_callback(sandbox.close)
+        self.files = FileActions(
+            sandbox, Path(settings.workspace), settings.timeout, self._journal.scrubber.text
+        )
         self._survey = Survey(self._journal, sandbox, self.checkpoints)
 
     async def close(self) -> None:

@@ -13,7 +13,7 @@ from cockpit.workspace.places import (
     leaves_machine,
     place_of,
 )
-from cockpit.workspace.snapshots.changes.describe import is_incidental
+from cockpit.workspace.snapshots.changes.describe import foreseen, is_incidental
 from cockpit.workspace.snapshots.changes.summary import harm, listed, summarise
 from cockpit.workspace.snapshots.checkpoints import Checkpoints, UndoConflict
 from cockpit.workspace.snapshots.preview import preview_gaps
@@ -41,6 +41,7 @@ __all__ = [
     "background_harm",
     "copies_dir",
     "find",
+    "foreseen",
     "harm",
     "host_of",
     "in_workspace",

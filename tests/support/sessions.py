@@ -26,6 +26,18 @@ def write_script(path, *turns):
     return f"script:{path}"
 
 
+def view(path, **others):
+    return {"tool": "view_file", "arguments": {"path": path, **others}}
+
+
+def create(path, content, **others):
+    return {"tool": "create_file", "arguments": {"path": path, "content": content, **others}}
+
+
+def edit(path, old, new, **others):
+    return {"tool": "edit_file", "arguments": {"path": path, "old": old, "new": new, **others}}
+
+
 def scripted_launch(folder, *turns, message="Go.", attended=True, launch=None, **settings):
     """The workspace is `folder / "workspace"`."""
     workspace = folder / "workspace"

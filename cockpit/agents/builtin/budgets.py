@@ -48,5 +48,5 @@ def extended(state: SessionState, settings: Settings) -> Budget:
 
 
 def _is_stuck(latest: list[Command]) -> bool:
-    same = len({command.proposal.command for command in latest}) == 1
+    same = len({(command.proposal.command, command.proposal.file) for command in latest}) == 1
     return len(latest) == REPEATS and same and not any(command.succeeded for command in latest)

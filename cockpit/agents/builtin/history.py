@@ -19,6 +19,8 @@ from cockpit.supervisor.journal import Journal
 
 _NEVER_QUEUED = ResultPart("Not run: Cockpit stopped before it could queue this call.")
 _SUMMARY = "[Cockpit] A summary stands in for the session so far:\n\n"
+_AN_IMAGE = 8_000
+"""About the characters that take as many tokens."""
 _MOST_KEPT = 8_000
 _HAVE_BODIES = (ev.ModelReplied, ev.ImageViewed, ev.CommandEnded)
 # Most events are none of these, and a `match` is slow to find that out in a long session.
@@ -96,7 +98,8 @@ class ModelHistory:
     @property
     def unsent_characters(self) -> int:
         parts = (part for result in self._results.values() for part in result.values())
-        return sum(len(part.text) for part in parts) + sum(len(item.text) for item in self._unsent)
+        results = sum(len(part.text) + _AN_IMAGE * bool(part.image) for part in parts)
+        return results + sum(len(item.text) for item in self._unsent)
 
     def apply(self, event: ev.Event, body: bytes) -> None:
         if type(event) not in _TOLD:

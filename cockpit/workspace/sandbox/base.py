@@ -85,6 +85,8 @@ class RunRequest:
     """Files that it sees read-only, by their paths from the workspace."""
     pristine: bool = False
     """Start in the workspace with none of the carried-over variables, and carry nothing on."""
+    script: str = ""
+    """Cockpit's own, to run in place of `command`, which then only says what it amounts to."""
 
 
 @dataclass(frozen=True)

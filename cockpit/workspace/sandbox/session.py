@@ -144,7 +144,7 @@ class SessionSandbox:
         self._chores.start(self._jobs.watch(watchdog=info.kind == "local"))
 
     async def run(self, request: RunRequest, output: Sink, trace: Sink = discard) -> Running:
-        command = _encode(request.command)
+        command = _encode(request.script or request.command)
         await self._prepare(request, thorough=not request.read_only)
         await self.network.prepare(request)
         shell = await self._shells.take(read_only=request.read_only)
@@ -166,7 +166,7 @@ class SessionSandbox:
     ) -> AsyncIterator[PreviewRun]:
         if (viewer := self._viewer) is None:
             raise SandboxError(NO_PREVIEWS)
-        command = _encode(request.command)
+        command = _encode(request.script or request.command)
         await self._prepare(request, thorough=True)
         async with AsyncExitStack() as stack:
             try:

@@ -15,7 +15,9 @@ from cockpit.agents.builtin.models.wire import (
     Step,
     argument_text,
     count,
+    data_url,
     encode,
+    images_of,
     portable_name,
     result_text,
 )
@@ -34,7 +36,12 @@ _REASONING_FIELDS = ("reasoning_content", "reasoning")
 def _body(request: ModelRequest, steps: Sequence[Step], options: ModelOptions) -> Json:
     messages: list[Json] = [{"role": "system", "content": request.system}]
     for step in steps:
-        messages += [{"role": "user", "content": step}] if isinstance(step, str) else _messages(step)
+        if isinstance(step, Exchange):
+            messages += _messages(step)
+        elif messages[-1]["role"] == "user":
+            messages[-1]["content"].append({"type": "text", "text": step})
+        else:
+            messages.append({"role": "user", "content": step})
     body: Json = {
         "model": options.model,
         "messages": messages,
@@ -70,6 +77,14 @@ def _messages(exchange: Exchange) -> Iterator[Json]:
     yield message
     for call, result in exchange.answers():
         yield {"role": "tool", "tool_call_id": call.id, "content": result_text(result)}
+    # A tool's message can only hold text.
+    shown: list[Json] = []
+    for call, result in exchange.answers():
+        for image in images_of(result):
+            shown.append({"type": "text", "text": f"[Cockpit] The image from the call {call.id}:"})
+            shown.append({"type": "image_url", "image_url": {"url": data_url(image)}})
+    if shown:
+        yield {"role": "user", "content": shown}
 
 
 def _wire_call(call: ToolCall) -> Json:

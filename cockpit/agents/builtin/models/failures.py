@@ -18,6 +18,7 @@ _CONTEXT_FULL = re.compile(
     r"context_length_exceeded|exceed_context_size|prompt is too long|maximum context length"
     r"|exceed\w* (the )?(model's )?(available |maximum )?context"
 )
+_NO_IMAGES = re.compile(r"image|vision|multi-?modal|content\W.{0,40}\bstring")
 _STALE_REASONING = re.compile(
     r"invalid_encrypted_content|encrypted content|different conversation|prefix_mismatch"
     r"|signature\W+in\W+thinking|thinking\W+blocks? .*cannot be modified"
@@ -80,6 +81,11 @@ class ModelFailure(Exception):
     @property
     def rejects_summaries(self) -> bool:
         return self.status == 400 and bool(re.search(r"reasoning|thinking", self._words))
+
+    @property
+    def rejects_images(self) -> bool:
+        """llama.cpp says so with a 500. A server that knows only text may just fail to parse the list."""
+        return self.status in (400, 404, 415, 422, 500) and bool(_NO_IMAGES.search(self._words))
 
     @property
     def unknown_model(self) -> bool:

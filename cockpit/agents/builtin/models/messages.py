@@ -19,6 +19,7 @@ from cockpit.agents.builtin.models.wire import (
     argument_object,
     count,
     encode,
+    images_of,
     portable_name,
     result_text,
 )
@@ -101,6 +102,12 @@ def _reply_blocks(exchange: Exchange) -> list[Json]:
 def _result_blocks(exchange: Exchange) -> Iterator[Json]:
     for call, result in exchange.answers():
         block: Json = {"type": "tool_result", "tool_use_id": call.id, "content": result_text(result)}
+        if images := images_of(result):
+            sources = [{"type": "base64", "media_type": i.media_type, "data": i.base64} for i in images]
+            block["content"] = [
+                {"type": "text", "text": result_text(result)},
+                *({"type": "image", "source": source} for source in sources),
+            ]
         if any(part.exit_code is None for part in result.parts):
             block["is_error"] = True
         yield block

@@ -6,16 +6,25 @@ from collections.abc import AsyncGenerator
 from contextlib import aclosing
 from dataclasses import dataclass, replace
 
-from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, Retry
+from cockpit.agents.builtin.models.base import (
+    HistoryItem,
+    ModelReply,
+    ModelRequest,
+    ReplyPiece,
+    Retry,
+    ToolResult,
+)
 from cockpit.agents.builtin.models.chat import CHAT
 from cockpit.agents.builtin.models.failures import BROKEN_STREAM, UNREACHABLE, Endpoint, ModelFailure
 from cockpit.agents.builtin.models.messages import MESSAGES
 from cockpit.agents.builtin.models.names import KEY_VARIABLES, key_for, split_name
 from cockpit.agents.builtin.models.responses import RESPONSES
 from cockpit.agents.builtin.models.transport import Transport
-from cockpit.agents.builtin.models.wire import ModelOptions, arrange, encode, well_formed
+from cockpit.agents.builtin.models.wire import ModelOptions, arrange, encode, images_of, well_formed
+from cockpit.agents.tools import Image
 
 DIALECTS = {"openai": RESPONSES, "chat": CHAT, "anthropic": MESSAGES}
+_NOT_SHOWN = "[Cockpit] The image is left out, because your API refused it."
 
 
 @dataclass(frozen=True)
@@ -52,6 +61,7 @@ class RemoteModel:
         self._backoff = backoff or Backoff()
         self._reached = False
         self._stale: set[bytes] = set()
+        self._refused: set[Image] = set()
 
     async def stream(self, request: ModelRequest) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
         attempt = 0
@@ -92,13 +102,25 @@ class RemoteModel:
         yield reply
 
     def _body(self, request: ModelRequest) -> bytes:
-        return encode(self._dialect.body(request, arrange(request.history, self._is_own), self._options))
+        history = [self._without_refused(item) for item in request.history]
+        return encode(self._dialect.body(request, arrange(history, self._is_own), self._options))
+
+    def _without_refused(self, item: HistoryItem) -> HistoryItem:
+        if not isinstance(item, ToolResult) or self._refused.isdisjoint(images_of(item)):
+            return item
+        parts = (replace(part, text=f"{part.text}\n{_NOT_SHOWN}", image=None) for part in item.parts)
+        return replace(item, parts=tuple(parts))
 
     def _is_own(self, reply: ModelReply) -> bool:
         return reply.model == self.name and reply.native not in self._stale
 
     def _adapt(self, failure: ModelFailure, request: ModelRequest, attempt: int) -> Retry | None:
         """Give up, for good, a part of the request that the server rejects and the session can do without."""
+        results = (item for item in request.history if isinstance(item, ToolResult))
+        images = {image for result in results for image in images_of(result)} - self._refused
+        if failure.rejects_images and images:
+            self._refused |= images
+            return Retry(attempt, 0, "The model does not take the images, so they are left out")
         if failure.stale_reasoning:
             # It is bound to another key, prompt or list of tools, as after a resume with new settings.
             own = {

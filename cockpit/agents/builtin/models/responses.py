@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, ToolResult
 from cockpit.agents.builtin.models.failures import ModelFailure
 from cockpit.agents.builtin.models.wire import (
     CONTENT_FILTER,
@@ -15,7 +15,9 @@ from cockpit.agents.builtin.models.wire import (
     Step,
     argument_text,
     count,
+    data_url,
     encode,
+    images_of,
     portable_name,
     result_text,
 )
@@ -76,7 +78,7 @@ def _items(exchange: Exchange, native_shell: bool) -> Iterator[Json]:
             yield {"type": "function_call", "call_id": call.id, **_function(call.name, call.arguments)}
     for call, result in exchange.answers():
         if call.id not in shell_calls:
-            yield {"type": "function_call_output", "call_id": call.id, "output": result_text(result)}
+            yield {"type": "function_call_output", "call_id": call.id, "output": _output(result)}
             continue
         answer = {
             "type": "shell_call_output",
@@ -86,6 +88,11 @@ def _items(exchange: Exchange, native_shell: bool) -> Iterator[Json]:
         if limit := shell_calls[call.id]["action"].get("max_output_length"):
             answer["max_output_length"] = limit
         yield answer
+
+
+def _output(result: ToolResult) -> str | list[Json]:
+    images = [{"type": "input_image", "image_url": data_url(image)} for image in images_of(result)]
+    return [{"type": "input_text", "text": result_text(result)}, *images] if images else result_text(result)
 
 
 def _own_items(native: Sequence[Json]) -> Iterator[Json]:

@@ -22,6 +22,7 @@ from cockpit.agents.builtin.models.base import (
     ToolResult,
     UserText,
 )
+from cockpit.agents.tools import Image
 from cockpit.protocol.values import Stop, ToolCall, Usage
 
 Json = dict[str, Any]
@@ -179,6 +180,14 @@ def arrange(history: Sequence[HistoryItem], is_own: Callable[[ModelReply], bool]
 def result_text(result: ToolResult) -> str:
     text = "\n\n".join(part.text for part in result.parts)
     return text if text.strip() else NO_OUTPUT
+
+
+def images_of(result: ToolResult) -> list[Image]:
+    return [part.image for part in result.parts if part.image]
+
+
+def data_url(image: Image) -> str:
+    return f"data:{image.media_type};base64,{image.base64}"
 
 
 def _say(steps: list[Step], text: str) -> None:

@@ -27,6 +27,7 @@ Reader = Callable[[str, Entry], bytes | None]
 
 _REFRESHED = "git refreshed its index; nothing was staged or unstaged"
 _REMARKS: dict[ChangeGroup, str] = {"build": "build output", "cache": "a cache", "git": "git's own data"}
+_SECRET = FileDiff("may hold secrets, so its contents are not shown")
 _MOST_BUILD_DIFFS = 10
 _MAX_FILE = 2 << 20
 _MAX_DIFF = 128 << 10
@@ -74,6 +75,20 @@ def describe(
     for path in renames((delta.path, delta.before, delta.after) for delta in deltas).values():
         changes[path] = replace(changes[path], unsaved="")
     return tuple(changes[path] for path in sorted(changes, key=top_down))
+
+
+def foreseen(path: str, old: bytes | None, new: bytes, is_secret: bool) -> Change:
+    """A write that has not happened yet."""
+    if is_secret:
+        diff = _SECRET
+    elif max(len(old or b""), len(new)) > _MAX_FILE:
+        diff = FileDiff("too large to compare")
+    elif b"\0" in (old or b"") + new:
+        diff = FileDiff("binary file")
+    else:
+        diff = unified(spell(path), old, new, _MAX_DIFF)
+    kind: ChangeKind = "created" if old is None else "modified"
+    return Change(spell(path), kind, size=len(new), added=diff.added, removed=diff.removed, diff=diff.text)
 
 
 def group_steps(
@@ -216,7 +231,7 @@ class _Differ:
             refreshed = stage_the_same(self._read_old(path, before), self._read_new(path, after))
             return FileDiff(_REFRESHED if refreshed else "git's own data", only_refreshed=refreshed)
         if path in self._secrets or any(entry.content in self._secret_contents for entry in entries):
-            return FileDiff("may hold secrets, so its contents are not shown")
+            return _SECRET
         if path in self._remarks and not is_git_config(path):
             return FileDiff(self._remarks[path])
         if any(entry.size > _MAX_FILE for entry in entries):
