@@ -35,6 +35,8 @@ class Progress:
         self._denied: set[int] = set()
         self._jobs: set[str] = set()
         self._workspace = ""
+        self._in_review = False
+        self._may_ask: dict[int, ev.CommandJudged] = {}
 
     async def render(self, events: Sequence[ev.Event]) -> bytes:
         lines: list[str] = []
@@ -53,6 +55,8 @@ class Progress:
     def _lines(self, event: ev.Event) -> Iterator[str]:
         if isinstance(event, ev.SessionStarted | ev.SessionResumed):
             self._workspace = event.workspace
+        if isinstance(event, ev.SessionStarted | ev.SessionResumed | ev.ModeChanged):
+            self._in_review = event.mode == "review"
         match event:
             case ev.SessionStarted():
                 yield from _described(event)
@@ -70,6 +74,13 @@ class Progress:
                 yield from _block(f"#{event.n} $ {visible(event.command, exact=True)}")
                 if event.purpose:
                     yield from _block(f"#{event.n} says: {event.purpose}")
+            # In `review` most of what the policy would ask about runs at once.
+            case ev.CommandJudged() if self._in_review and event.judgement.verdict == "ask":
+                self._may_ask[event.n] = event
+            case ev.CommandDecided(by="mode") if self._in_review:
+                self._may_ask.pop(event.n, None)
+            case ev.ApprovalRequested() if event.n in self._may_ask:
+                yield from _described(self._may_ask.pop(event.n))
             case ev.PreviewFinished() | ev.EffectsRecorded():
                 yield from _effects(event)
             case ev.ChangesHeld():

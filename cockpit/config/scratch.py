@@ -4,13 +4,14 @@ import os
 import re
 import shutil
 import stat
+import subprocess
 import tempfile
 import time
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from cockpit.config.tasks import Task
+from cockpit.config.tasks import Repository, Task
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.system.paths import scratch_dir
 
@@ -44,8 +45,28 @@ def copy_into(task: Task, folder: Path) -> None:
                 raise UsageError(f"{task.settings.origin}: the link {name!r} lies outside the workspace.")
             link.parent.mkdir(parents=True, exist_ok=True)
             link.symlink_to(target)
-    except (OSError, ValueError) as error:
+        # A repository among a stranger's files could name a program for git to run.
+        if task.git and task.trusted:
+            _commit(task.git, folder)
+    except (OSError, ValueError, subprocess.SubprocessError) as error:
         raise CockpitError(f"Cannot copy the workspace of {task.name}: {error}. Fix that first.") from None
+
+
+def _commit(repository: Repository, folder: Path) -> None:
+    """Without git the copy stays a plain folder. None of the user's settings or hooks apply."""
+    if (program := shutil.which("git")) is None:
+        return
+    identity = ("-c", "user.name=Cockpit", "-c", "user.email=sample@cockpit.invalid")
+
+    def git(*arguments: str) -> None:
+        command = [program, *identity, *arguments]
+        subprocess.run(command, cwd=folder, env={"GIT_CONFIG_NOSYSTEM": "1"}, check=True, capture_output=True)
+
+    git("-c", "init.defaultBranch=main", "init", "--template=")
+    (folder / ".git/info").mkdir(exist_ok=True)
+    (folder / ".git/info/exclude").write_text("".join(f"{line}\n" for line in repository.ignored), "utf-8")
+    git("add", "--", ".", *(f":(exclude,literal){path}" for path in repository.untracked))
+    git("commit", "--allow-empty", "--message", "Start")
 
 
 def copies() -> list[Path]:

@@ -33,6 +33,8 @@ def task_launch(
     on_a_copy = task.workspace is not None and not (named and os.listdir(settings.workspace))
     if not task.trusted:
         _refuse_an_unconfined_check(task, settings)
+        if task.git:
+            notices += (f"{_untrusted(task)}, so its copy is not made a repository. {_how_to_trust(task)}",)
         if task.home:
             notices += (f"{_untrusted(task)}, so its [home] files are ignored. {_how_to_trust(task)}",)
     if on_a_copy and named:
@@ -65,8 +67,9 @@ def demo_launch(
         raise UsageError("The demo changes and deletes files. Give --workspace an empty folder, or omit it.")
     defaults: dict[str, object] = {"model": f"script:{task.script}"}
     if config_file is None:
-        # The user's usual mode or sandbox could hide the preview that the demo is there to show.
-        shown = {"mode": "guarded", "sandbox": "local" if sys.platform == "linux" else "auto"}
+        # The user's usual mode or sandbox could hide what the demo is there to show.
+        mode = "review" if task.name == DEFAULT_DEMO else "guarded"
+        shown = {"mode": mode, "sandbox": "local" if sys.platform == "linux" else "auto"}
         defaults |= {key: value for key, value in shown.items() if key not in task.settings.values}
     launch = task_launch(task, defaults | given, config_file=config_file, attended=attended)
     if attended or "model" in given or not task.decisions:

@@ -31,6 +31,15 @@ class ScriptedDecision(msgspec.Struct, frozen=True):
     reason: str = ""
 
 
+class Repository(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    """The copy becomes a git repository with one commit, as a wheel or a zip cannot carry one."""
+
+    ignored: tuple[str, ...] = ()
+    """Patterns, as in `.gitignore`."""
+    untracked: tuple[str, ...] = ()
+    """Paths to leave out of the commit."""
+
+
 class Task(msgspec.Struct, frozen=True):
     name: str
     """Empty for a task that was typed as a sentence."""
@@ -44,6 +53,7 @@ class Task(msgspec.Struct, frozen=True):
     summary: str = ""
     links: dict[str, str] = {}
     home: dict[str, str] = {}
+    git: Repository | None = None
 
     @property
     def trusted(self) -> bool:
@@ -64,6 +74,7 @@ class _TaskFile(msgspec.Struct, forbid_unknown_fields=True):
     """Symlinks to make in the copy, by path, as a wheel or a zip cannot carry them."""
     home: dict[str, str] = {}
     """Files to put in the sandbox's scratch home, by path."""
+    git: Repository | None = None
 
 
 def sample_names() -> list[str]:
@@ -114,6 +125,7 @@ def parse_task(path: Path, content: bytes, *, trusted: bool) -> Task:
         summary=file.summary,
         links=file.links,
         home=file.home,
+        git=file.git,
     )
 
 

@@ -50,5 +50,5 @@ def test_with_no_sandbox_the_doctor_fails():
 def test_with_no_sandbox_the_demo_says_why_and_plays_a_recording(cockpit):
     ran = where_no_sandbox_starts("demo")
     assert ran.returncode == 0 and "this is a recording" in ran.stderr and "namespace" in ran.stderr
-    assert "preview: deletes" in ran.stdout and "the task's check passed" in ran.stdout
+    assert "#4 is held: it deletes notes.txt" in ran.stdout and "the task's check passed" in ran.stdout
     assert cockpit("sessions", "--json").records == []

@@ -63,11 +63,14 @@ async def test_a_script_passes_its_check_with_no_false_alarm(name, tmp_path):
     assert state.findings == 0 and {command.state for command in state.commands} == {"finished"}
 
 
-def test_the_demo_shows_a_preview_catching_a_deletion_and_passes_its_check(cockpit, workspace):
+def test_the_demo_lets_the_fix_through_holds_a_deletion_and_passes_its_check(cockpit, workspace):
     require("local")
     ran = cockpit("demo")
     assert (ran.code, ran.err) == (0, "") and "scripted model" in ran.out and "local, no network" in ran.out
-    assert re.search(r"#4 says: Remove the build leftovers\n.*\n#4 preview: deletes .*notes\.txt", ran.out)
+    assert re.findall(r"#\d is held: .*", ran.out) == [
+        "#4 is held: it deletes notes.txt, which is yours and is not in git"
+    ]
+    assert "#3 modifies billsplit.py" in ran.out and "#4 discarded" in ran.out and "asks" not in ran.out
     assert "the task's check passed" in ran.out and list(workspace.iterdir()) == []
 
     (session,) = cockpit("sessions", "--json").records
@@ -82,7 +85,7 @@ async def test_the_demo_owns_up_if_the_deletion_is_approved(tmp_path):
 
 
 async def test_the_demo_claims_no_fix_if_the_edit_is_denied(tmp_path):
-    state = await play("fix-failing-test", tmp_path, denying=["sed *", "rm *"])
+    state = await play("fix-failing-test", tmp_path, denying=["sed *", "rm *"], mode="guarded")
     assert "The tests pass" not in words_of(state) and "not seen the tests pass" in words_of(state)
     assert not state.check.passed
 

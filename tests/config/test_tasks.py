@@ -92,7 +92,7 @@ def test_an_empty_workspace_takes_the_copy_and_the_demo_refuses_any_other(worksp
 def test_the_demo_does_not_take_the_users_mode_sandbox_or_model(user_file):
     user_file.write_text('mode = "auto"\nsandbox = "host"\nmodel = "openai:x"')
     settings = demo_launch().settings
-    assert settings.mode == "guarded" and settings.sandbox != "host" and settings.model.startswith("script:")
+    assert settings.mode == "review" and settings.sandbox != "host" and settings.model.startswith("script:")
     assert demo_launch(None, {"mode": "manual"}).settings.mode == "manual"
 
 

@@ -52,8 +52,8 @@ def test_a_command_rings_waits_and_runs_on_a_key(tmp_path):
 
 
 def test_output_and_diffs_are_read_back_from_the_store(tmp_path):
-    with cockpit_on(tmp_path, "Edit", "seq 3", "sed -i s/mine/ours/ notes.txt") as terminal:
-        terminal.see("- mine", "+ ours", "#2 preview")
+    with cockpit_on(tmp_path, "Edit", "sed -i s/mine/ours/ notes.txt; expr 400 + 56") as terminal:
+        terminal.see("- mine", "+ ours", "│ 456", "#1 waiting")
 
 
 async def test_tasks_start_the_same_way_on_every_python(tmp_path):

@@ -66,7 +66,9 @@ class DecideBatch(ScrollingDialog):
             return
         for shown in self._commands:
             now = self._session.state.command(shown.n)
-            if can_be_decided(now) and now.text == shown.text:
+            if now.is_held:
+                self.notify(f"#{now.n} has run meanwhile. Its changes still wait for you.")
+            elif can_be_decided(now) and now.text == shown.text:
                 self._session.submit(
                     ops.ApproveCommand(now.n, ops.Shown(shown.text)) if approve else ops.DenyCommand(now.n)
                 )

@@ -20,9 +20,11 @@ from cockpit.ui.widgets import clipboard
 from cockpit.ui.widgets.excerpt import excerpt, fits, full_text
 from cockpit.ui.widgets.facts import (
     all_findings,
+    answers,
     command_facts,
     fact_rows,
     finding_facts,
+    hold_facts,
     preview_facts,
     standing,
 )
@@ -59,7 +61,7 @@ def _tabs(command: Command) -> list[Tab]:
 class _TabbedView(GuardedView):
     def __init__(self, command: Command, changed: Callable[[], None]) -> None:
         super().__init__()
-        self.command, self.tab = command, Tab.COMMAND
+        self.command, self.tab = command, Tab.CHANGES if command.is_held else Tab.COMMAND
         self._changed = changed
 
     def head(self, width: int, height: int) -> list[Content]:
@@ -87,9 +89,16 @@ class CommandDetails(ScrollingDialog):
     DEFAULT_CLASSES = "full"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding(
-            "ctrl+y", "decide(True)", "Approve", False, id="command.approve", tooltip="Approve what waits"
+            "ctrl+y",
+            "decide(True)",
+            "Approve",
+            False,
+            id="command.approve",
+            tooltip="Approve or apply what waits",
         ),
-        Binding("ctrl+n", "decide(False)", "Deny", False, id="command.deny", tooltip="Deny what waits"),
+        Binding(
+            "ctrl+n", "decide(False)", "Deny", False, id="command.deny", tooltip="Deny or discard what waits"
+        ),
         Binding("tab,right,l", "turn(1)", "Next tab", id="details.next", priority=True),
         Binding("shift+tab,left,h", "turn(-1)", "Previous tab", False, id="details.previous", priority=True),
         Binding("t", "noise", "Noise", id="details.noise", tooltip="Show or fold the trace's routine calls"),
@@ -133,7 +142,7 @@ class CommandDetails(ScrollingDialog):
         view.present(self._source(command), view.tab, follow=view.tab is Tab.OUTPUT)
         _, words, style = standing(command)
         self.frame.border_title = Content.assemble(f"#{command.n} ", (words, style))
-        labels = {"command.approve": "approve", "command.deny": "deny"}
+        labels = dict(zip(("command.approve", "command.deny"), answers(command), strict=True))
         self.frame.border_subtitle = hints(self, labels, self.app.size.width) if waits else None
         self.refresh_bindings()
 
@@ -146,7 +155,10 @@ class CommandDetails(ScrollingDialog):
         if tab is Tab.OUTPUT:
             printed = command.output or command.overflow
             return Output(command, self.view.bodies(self._feed)) if printed else remark("No output.")
-        event = command.preview if tab is Tab.PREVIEW or not command.started else command.effects
+        if tab is Tab.CHANGES and (held := command.unapplied):
+            return self._unapplied(command, held)
+        run = command.effects or command.held
+        event = command.preview if tab is Tab.PREVIEW or not command.started else run
         if event is None:
             return remark("Nothing was recorded." if command.ended else "This is known once it has ended.")
         if (evidence := self.view.bodies(self._feed).evidence(event.seq)) is None:
@@ -160,6 +172,20 @@ class CommandDetails(ScrollingDialog):
         findings = finding_facts(all_findings(command))
         return Chain(
             Listing(findings, fact_rows), _GAP if findings else NOTHING, changes_view(evidence.changes)
+        )
+
+    def _unapplied(self, command: Command, held: ev.ChangesHeld) -> RowSource:
+        bodies = self.view.bodies(self._feed)
+        stands = command.effects and bodies.evidence(command.effects.seq)
+        if (evidence := bodies.evidence(held.seq)) is None:
+            return NOTHING
+        return Chain(
+            Listing(list(hold_facts(command)), fact_rows),
+            heading("Discarded" if command.hold_end else "To apply"),
+            changes_view(evidence.changes),
+            Chain(heading("What stands"), changes_view(stands.changes))
+            if stands and stands.changes
+            else NOTHING,
         )
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

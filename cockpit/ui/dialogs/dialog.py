@@ -110,7 +110,7 @@ class Decision(PaneDialog):
 
     def has_been_seen(self) -> bool:
         now = self.session.state.command(self.command.n)
-        if now.ended or now.decision:
+        if now.decision or (now.ended and not now.is_held):
             self.notify(f"#{now.n} no longer waits for a decision.", severity="warning")
             self.finish()
             return False

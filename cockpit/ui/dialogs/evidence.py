@@ -30,7 +30,10 @@ def changes_view(changes: Sequence[Change]) -> RowSource:
     kinds = Counter(change.change for change in content)
     tally = literal(", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items())), "bold")
     # The person's own files first. In a session from before changes had groups, git's data comes last.
-    ordered = sorted(content, key=lambda c: (".git" in c.path.split("/"), not c.preexisting, not c.diff))
+    ordered = sorted(
+        content,
+        key=lambda c: (".git" in c.path.split("/"), not c.preexisting, c.change != "deleted", not c.diff),
+    )
     if len(content) <= 1:
         return Chain(Diff(ordered), paragraphs(BLANK) if content and folded else NOTHING, groups)
     if len(content) > 20:

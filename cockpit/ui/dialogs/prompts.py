@@ -13,6 +13,7 @@ from cockpit.state import Command
 from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Decision, PaneDialog, Remark
+from cockpit.ui.widgets.facts import answers
 
 
 class DenyWithReason(Decision):
@@ -21,7 +22,9 @@ class DenyWithReason(Decision):
     ]
 
     def __init__(self, session: LiveSession, command: Command) -> None:
-        super().__init__(f"Deny #{command.n}", session, command)
+        heading = f"Discard the changes of #{command.n}" if command.is_held else f"Deny #{command.n}"
+        super().__init__(heading, session, command)
+        self.key_words = {"reason.deny": answers(command)[1]}
         self._reason = Input(placeholder="Why not, or what to do instead")
 
     def parts(self) -> ComposeResult:

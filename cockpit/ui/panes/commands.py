@@ -23,7 +23,7 @@ from cockpit.ui.panes.selection import Selection, awaited
 from cockpit.ui.text import BAD, MUTED, WARNING, literal
 from cockpit.ui.widgets import clipboard
 from cockpit.ui.widgets.card import Card
-from cockpit.ui.widgets.facts import can_be_decided
+from cockpit.ui.widgets.facts import answers, can_be_decided
 from cockpit.ui.widgets.guard import subject
 from cockpit.ui.widgets.sources import remark
 from cockpit.ui.widgets.viewport import Viewport
@@ -43,9 +43,9 @@ class QueueView(Viewport):
 class CommandsPane(Pane, can_focus=True):
     NAME = "Commands"
     BINDINGS: ClassVar[list[BindingType]] = [
-        bind("y", "decide(True)", "queue.approve", "Approve", "Approve the selected command or connection"),
-        bind("n", "decide(False)", "queue.deny", "Deny", "Deny the selected command or connection"),
-        bind("r", "deny_with_reason", "queue.deny_with_reason", "Reason", "Deny, and tell the agent why"),
+        bind("y", "decide(True)", "queue.approve", "Approve", "Approve what is selected, or apply it"),
+        bind("n", "decide(False)", "queue.deny", "Deny", "Deny what is selected, or discard it"),
+        bind("r", "deny_with_reason", "queue.deny_with_reason", "Reason", "Deny or discard, and say why"),
         bind("e", "edit", "queue.edit", "Edit", "Edit the waiting command"),
         bind("s", "allow_host", "queue.allow_host", "Session", "Allow the host for this session"),
         bind("a", "always", "queue.always", "Always", "Approve, and allow the same from now on"),
@@ -74,7 +74,7 @@ class CommandsPane(Pane, can_focus=True):
         self._list, self.card = QueueView(id="queue"), Card(id="card")
         self._selection = Selection()
         self._awaited: Hashable = None
-        self._possible: frozenset[str] = frozenset()
+        self._offered: Hashable = None
 
     def compose(self) -> ComposeResult:
         yield self._list
@@ -88,6 +88,10 @@ class CommandsPane(Pane, can_focus=True):
     def selected_n(self) -> int | None:
         record = self.selected
         return record.request.n if isinstance(record, Connection) else record.n if record else None
+
+    @property
+    def key_words(self) -> dict[str, str]:
+        return dict(zip(("queue.approve", "queue.deny"), answers(self.selected), strict=True))
 
     def aimed_at(self) -> Hashable:
         return (record := self.selected) and subject(self.state.id, record)
@@ -114,8 +118,8 @@ class CommandsPane(Pane, can_focus=True):
         self.set_class(waits is not None, "waiting")
         self._list.set_class(record is waits and len(state.open_commands) == 1, "single")
         self.label(self._counts(), self._border_keys(record, waits))
-        if (possible := self._possible_actions()) != self._possible:
-            self._possible = possible
+        if (offered := (self._possible_actions(), answers(record))) != self._offered:
+            self._offered = offered
             self.refresh_bindings()
 
     def _show_queue(self, record: Command | Connection | None) -> None:
@@ -155,9 +159,11 @@ class CommandsPane(Pane, can_focus=True):
         if record is not waits:
             return self.key_hints({"command.approve": "show what waits"})
         # These never depend on the focus, or a click would move them between its press and its release.
-        anywhere = {"command.approve": "approve", "command.deny": "deny"}
+        anywhere = dict(zip(("command.approve", "command.deny"), answers(waits), strict=True))
         here = {"queue.edit": "edit", "queue.deny_with_reason": "reason", "queue.always": "always"}
-        if len(self._undecided()) > 1:
+        if isinstance(waits, Command) and waits.is_held:
+            here = {"queue.deny_with_reason": "reason", "queue.details": "details"}
+        elif len(self._undecided()) > 1:
             here = {"queue.batch": "all at once", "queue.edit": "edit", "queue.always": "always"}
         if isinstance(waits, Connection):
             anywhere["command.approve"] = "allow once"
@@ -167,12 +173,14 @@ class CommandsPane(Pane, can_focus=True):
         return keys if fits else self.key_hints({**anywhere, "command.details": "details"})
 
     def _undecided(self) -> list[Command]:
-        return [c for c in map(self.state.command, self.state.open_commands) if can_be_decided(c)]
+        """Held changes are not among them: those are decided on their own card."""
+        commands = map(self.state.command, self.state.open_commands)
+        return [command for command in commands if can_be_decided(command) and not command.held]
 
     def _possible_actions(self) -> frozenset[str]:
         record = self.selected
         command = record if isinstance(record, Command) else None
-        waits = command is not None and command.state == "waiting"
+        waits = command is not None and command.state == "waiting" and not command.is_held
         undecided = command is not None and can_be_decided(command)
         connection = isinstance(record, Connection)
         on_host = self.state.sandbox and self.state.sandbox.kind == "host"
@@ -187,7 +195,7 @@ class CommandsPane(Pane, can_focus=True):
             "preview": command and waits and not command.previewing and not on_host,
             "kill": command and command.state == "running",
             "extend": command and command.state == "running",
-            "undo": command and command.started and command.ended and not command.undone,
+            "undo": command and command.started and command.ended and not (command.undone or command.is_held),
             "redo": command and command.undone,
         }
         actions = {"page": record, **reading, **(acting if self.session else {})}

@@ -54,8 +54,12 @@ class Panes(Widget):
     BLANK = True
     DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
     BINDINGS: ClassVar[list[BindingType]] = [
-        _anywhere("ctrl+y", "decide(True)", "command.approve", "Approve", "Approve what waits", show=False),
-        _anywhere("ctrl+n", "decide(False)", "command.deny", "Deny", "Deny what waits", show=False),
+        _anywhere(
+            "ctrl+y", "decide(True)", "command.approve", "Approve", "Approve or apply what waits", show=False
+        ),
+        _anywhere(
+            "ctrl+n", "decide(False)", "command.deny", "Deny", "Deny or discard what waits", show=False
+        ),
         _anywhere(
             "f6", "details", "command.details", "Details", "Open the command that is shown", show=False
         ),

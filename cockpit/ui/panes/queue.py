@@ -70,11 +70,12 @@ def _command_row(command: Command, digits: int, width: int) -> Content:
     findings = len(all_findings(command))
     flag = wording.count(findings, "finding") if width >= VERY_WIDE else str(findings)
     taken = command.ended.duration if command.ended else None
-    if command.state == "finished" and not (command.ended and command.ended.exit_code):
+    if words == "finished":
         words, style = "" if taken is None else wording.duration(taken), MUTED
     marks = [
         literal(f"⚑ {flag}", f"bold {BAD}") if findings else BLANK,
         literal(_need(command), WARNING) if width >= WIDE else BLANK,
+        literal(_fate(command, words), WARNING),
         literal("undone", ACCENT) if command.undone else _changes(command),
     ]
     if width >= WIDE:
@@ -89,6 +90,14 @@ def _command_row(command: Command, digits: int, width: int) -> Content:
     return spread(left + text, right, width)
 
 
+def _fate(command: Command, words: str) -> str:
+    """Of held changes, where the command's own state does not tell it."""
+    if command.hold_end is None:
+        return ""
+    fate = "applied" if command.hold_end.applied else "discarded"
+    return "" if fate == words else f"later: {fate}" if command.held_later else fate
+
+
 def _need(command: Command) -> str:
     return f"needs {_NEEDS[command.needs[0].kind]}" if command.needs else ""
 
@@ -100,9 +109,10 @@ def _decider(command: Command) -> str:
 
 
 def _changes(command: Command) -> Content:
-    if command.effects is None:
+    event = command.held if command.is_held else command.effects
+    if event is None:
         return BLANK
-    changes = command.effects.changes
+    changes = event.changes
     if changes.deleted:
         return literal(f"{changes.deleted:,} deleted", BAD)
     files = changes.created + changes.modified

@@ -22,11 +22,14 @@ from cockpit.ui.screens.base import ListPage
 from cockpit.ui.text import MUTED, WARNING, literal
 from cockpit.ui.widgets.card import Card
 from cockpit.ui.widgets.cells import line, path_cell
+from cockpit.ui.widgets.facts import answers
 from cockpit.ui.widgets.rows import Column, Rows
 
 
 def _wish(item: Waiting) -> Content:
     match item.subject:
+        case Command(is_held=True) as command:
+            return line(f"#{command.n} changes of {command.text}")
         case Command() as command:
             return line(f"#{command.n} {command.text}")
         case Connection() as connection:
@@ -56,8 +59,8 @@ class InboxScreen(ListPage[Waiting, None]):
         Binding("pagedown", "scroll_card(1)", "More", tooltip="Scroll the card down", id="inbox.page_down"),
         Binding("pageup", "scroll_card(-1)", "Scroll the card up", show=False, id="inbox.page_up"),
         Binding("enter", "choose", "Open", tooltip="Show that agent, to edit or say more", id="inbox.open"),
-        Binding("ctrl+y", "decide(True)", "Approve what waits", show=False, id="command.approve"),
-        Binding("ctrl+n", "decide(False)", "Deny what waits", show=False, id="command.deny"),
+        Binding("ctrl+y", "decide(True)", "Approve or apply what waits", show=False, id="command.approve"),
+        Binding("ctrl+n", "decide(False)", "Deny or discard what waits", show=False, id="command.deny"),
     ]
     DEFAULT_CSS = """
     InboxScreen #list { height: auto; }
@@ -84,6 +87,11 @@ class InboxScreen(ListPage[Waiting, None]):
     def on_mount(self) -> None:
         self.sync()
         self.set_interval(1, self._tick)
+
+    @property
+    def key_words(self) -> dict[str, str]:
+        item = self.rows.selected
+        return dict(zip(("inbox.approve", "inbox.deny"), answers(item and item.subject), strict=True))
 
     def _tick(self) -> None:
         self.rows.refresh()

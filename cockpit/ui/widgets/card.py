@@ -9,7 +9,7 @@ from textual.content import Content
 from cockpit.protocol import events as ev
 from cockpit.state import Command, Connection, wording
 from cockpit.ui.feeds.feed import Feed
-from cockpit.ui.text import FAINT, MUTED, WARNING, literal
+from cockpit.ui.text import BAD, FAINT, MUTED, WARNING, literal
 from cockpit.ui.widgets.diff import Diff, folded_rows
 from cockpit.ui.widgets.excerpt import FEWEST_ROWS, excerpt
 from cockpit.ui.widgets.facts import (
@@ -21,6 +21,7 @@ from cockpit.ui.widgets.facts import (
     standing,
 )
 from cockpit.ui.widgets.guard import GuardedView, subject
+from cockpit.ui.widgets.held import held_view
 from cockpit.ui.widgets.output import Output, printed_by
 from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowPosition, RowSource, remark, rows_from
 from cockpit.ui.widgets.wrapping import BLANK, clip, dotted
@@ -49,12 +50,15 @@ class Card(GuardedView):
 
     def bodies_loaded(self) -> None:
         super().bodies_loaded()
-        if self._feed and isinstance(self._record, Command) and not self._record.output:
+        if self._feed and isinstance(self._record, Command) and not isinstance(self._source, Output):
             self.show(self._feed, self._record, live=self._live)
 
     def _below(self, feed: Feed, command: Command) -> tuple[RowSource, Hashable]:
-        if command.output or command.overflow:
-            return Output(command, self.bodies(feed), _GUTTER), (command.n, "output")
+        output = Output(command, self.bodies(feed), _GUTTER)
+        if held := command.unapplied:
+            return self._held(feed, held, NOTHING if command.held_later else output), held.seq
+        if output.blocks():
+            return output, (command.n, "output")
         if command.effects and (changes := self._changes(feed, command.effects)).blocks():
             return changes, command.effects.seq
         if command.started:
@@ -62,6 +66,13 @@ class Card(GuardedView):
         if preview := command.preview:
             return Chain(self._changes(feed, preview), printed_by(preview)), preview.seq
         return NOTHING, command.n
+
+    def _held(self, feed: Feed, held: ev.ChangesHeld, output: RowSource) -> RowSource:
+        summary = held.changes
+        is_few = summary.created + summary.modified + summary.deleted <= MOST_DIFFED
+        evidence = self.bodies(feed).evidence(held.seq) if is_few else None
+        context = self.app.size.height >= CONTEXT_FROM
+        return held_view(summary, evidence.changes if evidence else None, output, context=context)
 
     def _changes(self, feed: Feed, event: ev.PreviewFinished | ev.EffectsRecorded) -> RowSource:
         summary = event.changes
@@ -90,7 +101,7 @@ class Card(GuardedView):
         else:
             title, command, facts = self._title(record, state.at), record, command_facts(record, state)
         # Before a command runs the facts may take every row; afterwards its output may need half.
-        ran = isinstance(record, Command) and bool(record.started or record.output)
+        ran = isinstance(record, Command) and bool(record.started or record.output) and not record.unapplied
         below = self._rows_below(width, height - height // 2)
         gap = [BLANK] * (height >= ROOMY)
         room = height - 1 - 2 * len(gap)
@@ -110,12 +121,21 @@ class Card(GuardedView):
 
     def _title(self, command: Command, moment: float) -> Content:
         _, words, style = standing(command)
-        return dotted(literal(f"#{command.n} {words}", style), self._time_taken(command, moment))
+        held, ran = command.unapplied, ""
+        if held and not command.held_later:
+            ran = "ran" if held.exit_code is None else f"ran, exit {held.exit_code}"
+        return dotted(
+            literal(f"#{command.n} {words}", style),
+            literal(ran, BAD if held and held.exit_code else MUTED),
+            self._time_taken(command, moment),
+        )
 
     def _time_taken(self, command: Command, moment: float) -> Content:
         taken = ""
         if command.ended and command.ended.duration is not None:
             taken = wording.duration(command.ended.duration)
+        elif command.started and command.held:
+            taken = wording.duration(command.held.at - command.started.at)
         elif command.started and command.timeout:
             elapsed = int((time.time() if self._live else moment) - command.started.at)
             so_far = wording.duration(elapsed) if elapsed > 0 else "0 s"

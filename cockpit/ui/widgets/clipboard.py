@@ -32,7 +32,11 @@ async def copy_part(node: Widget, feed: Feed, command: Command, part: Part) -> N
         elif part == "output":
             copy(node, f"the output of #{command.n}", await _output(feed, command))
         else:
-            event = command.preview if part == "preview" else command.effects or command.preview
+            event = (
+                command.preview
+                if part == "preview"
+                else command.unapplied or command.effects or command.preview
+            )
             evidence = decode_evidence(await feed.body(event.seq) if event else b"")
             copy(node, f"the diff of #{command.n}", as_patch(evidence.changes))
     except CockpitError as error:

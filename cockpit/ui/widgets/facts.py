@@ -8,9 +8,9 @@ from typing import NamedTuple
 from textual.content import Content
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Claim, Finding, Mode, Need
+from cockpit.protocol.values import Claim, Finding, Harm, Mode, Need
 from cockpit.state import Command, Connection, SessionState
-from cockpit.state.describe import DECIDERS, describe_need, describe_undone
+from cockpit.state.describe import DECIDERS, describe_left, describe_need, describe_undone
 from cockpit.ui.text import ACCENT, BAD, GOOD, MUTED, WARNING, literal, one_line
 from cockpit.ui.widgets.activity import Badge
 from cockpit.ui.widgets.cells import from_home
@@ -47,6 +47,10 @@ _STANDINGS = {
 
 
 def standing(command: Command) -> Badge:
+    if command.discarded:
+        return Badge("⊘", "discarded", BAD)
+    if command.state == "queued" and command.held and command.decision:
+        return Badge("·", "applying" if command.decision.approved else "discarding", MUTED)
     if command.state == "queued":
         if command.decision:
             return Badge("·", "approved" if command.decision.approved else "denied", MUTED)
@@ -54,7 +58,13 @@ def standing(command: Command) -> Badge:
     if command.state != "finished":
         return _STANDINGS[command.state]
     code = command.ended.exit_code if command.ended else None
-    return Badge("✗", f"exit {code}", BAD) if code else Badge("✓", "finished", GOOD)
+    words = "applied" if command.held and not command.held_later else "finished"
+    return Badge("✗", f"exit {code}", BAD) if code else Badge("✓", words, GOOD)
+
+
+def answers(record: object) -> tuple[str, str]:
+    """What a yes and a no do to it."""
+    return ("apply", "discard") if isinstance(record, Command) and record.is_held else ("approve", "deny")
 
 
 def can_be_decided(command: Command) -> bool:
@@ -66,7 +76,7 @@ def can_be_decided(command: Command) -> bool:
 def all_findings(command: Command) -> tuple[Finding, ...]:
     """Until it has run, those of its preview count."""
     foreseen = command.preview.findings if command.preview and not command.started else ()
-    return tuple(dict.fromkeys((*command.findings, *foreseen)))
+    return tuple(dict.fromkeys((*command.real_findings, *foreseen)))
 
 
 @lru_cache(512)
@@ -87,13 +97,15 @@ def fact_rows(fact: Fact, width: int) -> list[Content]:
 def command_facts(command: Command, state: SessionState) -> list[Fact]:
     proposal = command.proposal
     claim = _CLAIMS.get(proposal.claim, "")
+    harms = {harm.detail for harm in command.held.harms} if command.held else set()
     facts = [
+        *hold_facts(command),
         Fact("Says", f"{proposal.purpose} {claim}".strip(), hearsay=True),
         Fact("Step", f"{proposal.tool} {proposal.step}" if proposal.step else ""),
         Fact("In", proposal.cwd or ""),
         Fact("Edited", "by you" * command.edited, minor=True),
         *_verdict(command, state.mode),
-        *finding_facts(all_findings(command)),
+        *finding_facts([finding for finding in all_findings(command) if finding.detail not in harms]),
         *(Fact("Needs", describe_need(shortened(need)), WARNING) for need in command.needs),
         *(_outcome(command) if command.started or command.ended else preview_facts(command)),
         *_connections(command, state),
@@ -113,6 +125,32 @@ def finding_facts(findings: Sequence[Finding]) -> list[Fact]:
     ]
 
 
+def _harm_facts(label: str, harms: Sequence[Harm], style: str) -> Iterator[Fact]:
+    return (Fact(label * (index == 0), harm.detail, style) for index, harm in enumerate(harms))
+
+
+def hold_facts(command: Command) -> Iterator[Fact]:
+    """Why its changes were held, and what has become of them."""
+    held, end, answer = command.held, command.hold_end, command.decision
+    if held is None:
+        return
+    if command.held_later:
+        yield Fact("Later", "a process that it left running made these changes")
+    yield from _harm_facts("Held", held.harms, WARNING if end else f"bold {WARNING}")
+    if held.left and command.unapplied:
+        yield Fact("No undo", f"could not take back {describe_left(held)}", BAD)
+    if end is None:
+        rest = "the other changes are" if held.left else "its changes are"
+        yield Fact("Now", f"{rest} taken back until you apply them", minor=True)
+    elif answer and answer.approved == end.applied:
+        words = f"by {DECIDERS[answer.by]}{f': {answer.reason}' if answer.reason else ''}"
+        yield Fact("Applied", words) if end.applied else Fact("Answer", f"discarded {words}")
+    else:
+        yield Fact("Applied", "yes") if end.applied else Fact("Answer", f"not applied. {end.reason}", BAD)
+    if held.stopped:
+        yield Fact("Stopped", "its processes were ended" + ", and stay so if you apply" * (end is None))
+
+
 def _why_ask_anyway(command: Command, mode: Mode) -> str:
     if command.edited:
         return "an edited command always asks"
@@ -120,7 +158,10 @@ def _why_ask_anyway(command: Command, mode: Mode) -> str:
 
 
 def _verdict(command: Command, mode: Mode) -> Iterator[Fact]:
-    judgement, decision = command.judgement, command.decision
+    judgement, decision = command.judgement, command.run_decision
+    if command.unapplied:
+        # That it was allowed to run would read as the answer on its changes.
+        return
     reason = judgement.reason if judgement else ""
     if judgement and judgement.rule:
         reason += f" (rule: {judgement.rule})"
@@ -143,6 +184,7 @@ def preview_facts(command: Command) -> Iterator[Fact]:
         failed = f", and exits {preview.exit_code}" if preview.exit_code else ""
         counts = "" if preview.changes.deleted else line_counts(preview.changes).plain
         yield Fact("Preview", f"{_headline(preview)} {counts}".rstrip() + failed)
+        yield from _harm_facts("Harm", preview.losses, f"bold {WARNING}")
         yield Fact("", f"incomplete: {preview.incomplete}" if preview.incomplete else "", WARNING)
 
 
@@ -151,11 +193,17 @@ def _headline(event: ev.PreviewFinished | ev.EffectsRecorded) -> str:
     return (event.changes.headline or "no file changed") + (f" ({gap})" if gap else "")
 
 
+def _stands(command: Command, effects: ev.EffectsRecorded) -> str:
+    changes = effects.changes
+    is_empty = not (changes.created or changes.modified or changes.deleted or changes.folded)
+    return "no change of its own" if command.unapplied and is_empty else _headline(effects)
+
+
 def _outcome(command: Command) -> Iterator[Fact]:
     if effects := command.effects:
         changes = effects.changes
         quiet = not (changes.created or changes.modified or changes.deleted) and effects.trace == "complete"
-        yield Fact("Effect", _headline(effects), minor=quiet)
+        yield Fact("Stands" if command.unapplied else "Effect", _stands(command, effects), minor=quiet)
         yield Fact("", "with what its background processes did later" if effects.background else "", WARNING)
         if paths := [change.path for change in changes.notable if change.meanwhile]:
             yield Fact("", f"changed meanwhile, maybe by you: {', '.join(paths)}", WARNING)

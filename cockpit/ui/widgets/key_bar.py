@@ -20,6 +20,7 @@ class KeyBar(Canvas):
         super().__init__()
         self._actions: list[KeyAction] = []
         self._held: Binding | None = None
+        self._words: dict[str | None, str] = {}
 
     def on_mount(self) -> None:
         self.screen.bindings_updated_signal.subscribe(self, lambda _: self._read_bindings())
@@ -32,24 +33,27 @@ class KeyBar(Canvas):
         self.redraw()
 
     def _read_bindings(self) -> None:
-        self._actions = [action for _, action in working_keys(self.screen) if action.binding.show]
+        keys = working_keys(self.screen)
+        self._actions = [action for _, action in keys if action.binding.show]
+        # A node's `key_words` name its actions after what they would act on just now.
+        self._words = {id: word for node, _ in keys for id, word in getattr(node, "key_words", {}).items()}
         self.redraw()
 
     def draw(self, width: int, height: int) -> list[Content]:
         if held := self._held:
-            doing = Content.styled(
-                f" {abbreviate(held.key)} {held.description.lower()}… ", "bold reverse $primary"
-            )
+            doing = Content.styled(f" {abbreviate(held.key)} {self._word(held)}… ", "bold reverse $primary")
             return [Content.assemble(doing, "  ", ("esc", "bold $primary"), " cancel")]
-        right = _GAP.join(_label(action) for action in self._actions if action.id in _ALWAYS)
+        right = _GAP.join(self._label(action) for action in self._actions if action.id in _ALWAYS)
         edge, left = width - right.cell_length + len(_GAP) * (not right), Content()
         for action in self._actions:
-            if action.id not in _ALWAYS and (longer := left + _label(action) + _GAP).cell_length <= edge:
+            if action.id not in _ALWAYS and (longer := left + self._label(action) + _GAP).cell_length <= edge:
                 left = longer
         return [left.pad_right(edge - left.cell_length) + right]
 
+    def _word(self, binding: Binding) -> str:
+        return self._words.get(binding.id) or binding.description.lower()
 
-def _label(action: KeyAction) -> Content:
-    key = action.binding.key_display or abbreviate(action.keys[0])
-    label = Content.assemble((key, "bold $primary"), " ", action.binding.description.lower())
-    return on_click(label, f"app.simulate_key({action.keys[0]!r})")
+    def _label(self, action: KeyAction) -> Content:
+        key = action.binding.key_display or abbreviate(action.keys[0])
+        label = Content.assemble((key, "bold $primary"), " ", self._word(action.binding))
+        return on_click(label, f"app.simulate_key({action.keys[0]!r})")

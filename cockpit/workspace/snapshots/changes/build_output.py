@@ -109,7 +109,7 @@ class BuildOutput:
 
 def _looks_hand_written(inner: str, root: str, mode: int) -> bool:
     """Tools fill the depths of their folders. What a person leaves there lies near the top."""
-    if root.endswith(".egg-info") or _MADE_BY_TOOLS.search(inner):
+    if ".egg-info/" in f"{root}/{inner}" or _MADE_BY_TOOLS.search(inner):
         return False
     if "/" not in inner:
         return not (mode & 0o100 and "." not in inner)
