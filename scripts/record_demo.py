@@ -27,6 +27,7 @@ def main() -> None:
         workspace = json.loads(cockpit(home, "sessions", "--json"))["workspace"]
         events = cockpit(home, "export", "last", "--format", "events")
     events = events.replace(workspace, "/workspace").replace(str(shipped("sample_tasks")), "sample_tasks")
+    events = events.replace(home, "/home/agent")
     for path in (Path(home).name, Path.home(), sys.prefix, shipped("sample_tasks").parent):
         if str(path) in events:
             sys.exit(f"The recording would hold {path}, so it was not written.")

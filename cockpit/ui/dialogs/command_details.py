@@ -94,10 +94,15 @@ class CommandDetails(ScrollingDialog):
             "Approve",
             False,
             id="command.approve",
-            tooltip="Approve or apply what waits",
+            tooltip="Approve what waits, or apply it",
         ),
         Binding(
-            "ctrl+n", "decide(False)", "Deny", False, id="command.deny", tooltip="Deny or discard what waits"
+            "ctrl+n",
+            "decide(False)",
+            "Deny",
+            False,
+            id="command.deny",
+            tooltip="Deny what waits, or discard it",
         ),
         Binding("tab,right,l", "turn(1)", "Next tab", id="details.next", priority=True),
         Binding("shift+tab,left,h", "turn(-1)", "Previous tab", False, id="details.previous", priority=True),

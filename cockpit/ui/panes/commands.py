@@ -45,7 +45,13 @@ class CommandsPane(Pane, can_focus=True):
     BINDINGS: ClassVar[list[BindingType]] = [
         bind("y", "decide(True)", "queue.approve", "Approve", "Approve what is selected, or apply it"),
         bind("n", "decide(False)", "queue.deny", "Deny", "Deny what is selected, or discard it"),
-        bind("r", "deny_with_reason", "queue.deny_with_reason", "Reason", "Deny or discard, and say why"),
+        bind(
+            "r",
+            "deny_with_reason",
+            "queue.deny_with_reason",
+            "Reason",
+            "Deny or discard, and tell the agent why",
+        ),
         bind("e", "edit", "queue.edit", "Edit", "Edit the waiting command"),
         bind("s", "allow_host", "queue.allow_host", "Session", "Allow the host for this session"),
         bind("a", "always", "queue.always", "Always", "Approve, and allow the same from now on"),

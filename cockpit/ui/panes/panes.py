@@ -55,10 +55,15 @@ class Panes(Widget):
     DEFAULT_CSS = Path(__file__).with_suffix(".tcss").read_text()
     BINDINGS: ClassVar[list[BindingType]] = [
         _anywhere(
-            "ctrl+y", "decide(True)", "command.approve", "Approve", "Approve or apply what waits", show=False
+            "ctrl+y",
+            "decide(True)",
+            "command.approve",
+            "Approve",
+            "Approve what waits, or apply it",
+            show=False,
         ),
         _anywhere(
-            "ctrl+n", "decide(False)", "command.deny", "Deny", "Deny or discard what waits", show=False
+            "ctrl+n", "decide(False)", "command.deny", "Deny", "Deny what waits, or discard it", show=False
         ),
         _anywhere(
             "f6", "details", "command.details", "Details", "Open the command that is shown", show=False

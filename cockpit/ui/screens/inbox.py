@@ -59,8 +59,10 @@ class InboxScreen(ListPage[Waiting, None]):
         Binding("pagedown", "scroll_card(1)", "More", tooltip="Scroll the card down", id="inbox.page_down"),
         Binding("pageup", "scroll_card(-1)", "Scroll the card up", show=False, id="inbox.page_up"),
         Binding("enter", "choose", "Open", tooltip="Show that agent, to edit or say more", id="inbox.open"),
-        Binding("ctrl+y", "decide(True)", "Approve or apply what waits", show=False, id="command.approve"),
-        Binding("ctrl+n", "decide(False)", "Deny or discard what waits", show=False, id="command.deny"),
+        Binding(
+            "ctrl+y", "decide(True)", "Approve what waits, or apply it", show=False, id="command.approve"
+        ),
+        Binding("ctrl+n", "decide(False)", "Deny what waits, or discard it", show=False, id="command.deny"),
     ]
     DEFAULT_CSS = """
     InboxScreen #list { height: auto; }

@@ -107,8 +107,11 @@ class Card(GuardedView):
         room = height - 1 - 2 * len(gap)
         room = max(room - below if ran else room, height // 2, FEWEST_ROWS + 1)
         text_rows = len(excerpt(command, width, FEWEST_ROWS + 2)) if command else 0
+        for_diff = 0 if ran else min(below, height // (3 if gap else 4))
+        if not ran and sum(len(fact_rows(fact, width)) for fact in facts) > room - text_rows - for_diff:
+            facts = [fact for fact in facts if not fact.minor]
         told = _fitted(facts, width, room - min(text_rows, FEWEST_ROWS if room < 9 or ran else text_rows))
-        spare = room - len(told) - (0 if ran else min(below, height // (3 if gap else 4)))
+        spare = room - len(told) - for_diff
         text = excerpt(command, width, spare) if command else []
         rule = [_rule(title, width)] * (height > len(text))
         return [*rule, *text, *gap, *told, *gap]

@@ -168,7 +168,8 @@ def _verdict(command: Command, mode: Mode) -> Iterator[Fact]:
     if decision is None:
         label = "Asks" if command.state == "waiting" else "Policy"
         unasked = command.state == "waiting" and judgement is not None and judgement.verdict == "allow"
-        yield Fact(label, _why_ask_anyway(command, mode) if unasked else reason)
+        outweighed = bool(command.preview and command.preview.losses and judgement and not judgement.insists)
+        yield Fact(label, _why_ask_anyway(command, mode) if unasked else reason, minor=outweighed)
         return
     why = {"policy": decision.reason or reason, "mode": "", "preview": ""}.get(decision.by, decision.reason)
     words = f"by {DECIDERS[decision.by]}{f': {why}' if why else ''}"
@@ -183,7 +184,8 @@ def preview_facts(command: Command) -> Iterator[Fact]:
     else:
         failed = f", and exits {preview.exit_code}" if preview.exit_code else ""
         counts = "" if preview.changes.deleted else line_counts(preview.changes).plain
-        yield Fact("Preview", f"{_headline(preview)} {counts}".rstrip() + failed)
+        is_told = bool(preview.losses) and not failed and preview.trace == "complete"
+        yield Fact("Preview", f"{_headline(preview)} {counts}".rstrip() + failed, minor=is_told)
         yield from _harm_facts("Harm", preview.losses, f"bold {WARNING}")
         yield Fact("", f"incomplete: {preview.incomplete}" if preview.incomplete else "", WARNING)
 

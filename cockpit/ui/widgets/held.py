@@ -1,4 +1,4 @@
-"""Held changes on the card: what goes, what is rewritten, what the command printed, and what was in the files."""
+"""Held changes on the card: what goes, what is rewritten, and what the command printed."""
 
 from collections.abc import Sequence
 
