@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from cockpit.workspace.entries import Entry
-from cockpit.workspace.harm.objects import GitBlob
 from cockpit.workspace.harm.ownership import Ownership, lines_saved
 from cockpit.workspace.harm.repository import Checkout, Checkouts
-from cockpit.workspace.harm.sides import Lines, Sides, as_text, lines_of
+from cockpit.workspace.harm.sides import Sides
+from cockpit.workspace.harm.texts import Lines, as_text, lines_of
 from cockpit.workspace.places import is_library
 from cockpit.workspace.sandbox.git.host import GitError
 
@@ -57,7 +57,7 @@ class Copies:
         for commit in checkout.history.holders(checkout.head):
             blobs = checkout.files(commit, {work.path for work in wanted})
             for work in wanted:
-                work.found = work.found or (work.path in blobs and self._is(work, blobs[work.path]))
+                work.found = work.found or self._sides.is_blob(work.path, work.entry, blobs.get(work.path))
             near = [work for work in wanted if not work.found and work.path in blobs]
             contents = checkout.history.objects.read(blobs[work.path] for work in near)
             for work in near:
@@ -67,12 +67,6 @@ class Copies:
                 work.credit(lines_of(as_text(data)))
             if not (wanted := [work for work in wanted if not work.found]):
                 return
-
-    def _is(self, work: Work, blob: GitBlob) -> bool:
-        if (entry := work.entry) is None or entry.unsaved:
-            return False
-        chunks = [entry.content] if entry.is_symlink else self._sides.chunks(work.path, entry)
-        return blob.is_of(len(entry.content) if entry.is_symlink else entry.size, chunks)
 
     def _written(self) -> Iterator[tuple[str, Entry]]:
         """The files that the agent has had a hand in, the latest first."""

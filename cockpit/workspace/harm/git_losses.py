@@ -14,7 +14,8 @@ from cockpit.workspace.harm.losses import MOST_READ, Losses, Vanishing
 from cockpit.workspace.harm.ownership import Ownership
 from cockpit.workspace.harm.refs import logged, named_in, names_commits
 from cockpit.workspace.harm.repository import Checkouts, GitHistory
-from cockpit.workspace.harm.sides import LARGEST_TEXT, Sides, as_text, lines_of
+from cockpit.workspace.harm.sides import Sides
+from cockpit.workspace.harm.texts import LARGEST_TEXT, as_text, lines_of
 from cockpit.workspace.places import is_git_internal
 from cockpit.workspace.sandbox.git.host import GitError
 from cockpit.workspace.sandbox.git_index import staged_in
@@ -23,7 +24,8 @@ from cockpit.workspace.snapshots.history import Delta
 
 _HOLDS_DATA = re.compile(r"objects/(?:[0-9a-f]{2}/.+|pack/.+\.(?:pack|idx)|info/alternates)")
 _NEEDED = re.compile(r"config|index|HEAD|info/(?:exclude|attributes)|lfs/objects/.+")
-_REMOTE = re.compile(rb"(?m)^\s*url\s*=.*")
+_OWN_SETTING = re.compile(rb"(?im)^\s*(url|pushurl|name|email)\s*=\s*(.*\S)")
+"""Where the person's commits go, and in whose name."""
 
 
 class GitLosses:
@@ -33,7 +35,8 @@ class GitLosses:
     def all(self) -> Iterator[str]:
         changed: dict[GitHistory, dict[str, Delta]] = {}
         for delta in self._sides.deltas:
-            is_file = delta.before and delta.before.is_file
+            # A new file can drop commits too, as a loose reference overrides a packed one.
+            is_file = (entry := delta.before or delta.after) and entry.is_file
             if is_file and is_git_internal(delta.path) and (history := self._checkouts.around(delta.path)):
                 changed.setdefault(history, {})[delta.path[len(history.folder) + 1 :]] = delta
         for history, deltas in changed.items():
@@ -48,14 +51,14 @@ class GitLosses:
             if not self._was_moved(deltas["HEAD"]) and (theirs or self._ownership.saves):
                 yield from self._deleted(history, is_theirs=bool(theirs))
             return
-        if any(name.startswith("reftable/") for name in deltas):
+        if any(name.startswith("reftable/") for name, delta in deltas.items() if delta.before):
             raise GitError("Cockpit does not read the reftable format")
         if any(map(names_commits, deltas)):
             yield from self._dropped(history)
-        if any(map(_HOLDS_DATA.fullmatch, deltas)):
+        if any(_HOLDS_DATA.fullmatch(name) for name, delta in deltas.items() if delta.before):
             history.objects.check(set(history.after.all.values()))
         if (log := theirs.get("logs/HEAD")) and self._forgets(history, log):
-            yield "empties the reflog, which was the last way to commits of yours"
+            yield "empties the reflog, which led to commits of yours that no branch has"
         if (index := theirs.get("index")) and (paths := self._unstaged(history, index)):
             yield f"discards what you had staged in {listed(paths)}"
         if broken := [spell(d.path) for name, d in theirs.items() if self._breaks(name, d)]:
@@ -112,6 +115,8 @@ class GitLosses:
         paths.update(
             path for path in self._losses.lacks_copies if unread and os.path.basename(path) in unread
         )
+        names = set(map(os.path.basename, written.values()))
+        paths.update(self._losses.put_aside(lambda path: os.path.basename(path) in names))
         return sorted(map(spell, paths))
 
     def _forgets(self, history: GitHistory, log: Delta) -> bool:
@@ -156,11 +161,10 @@ class GitLosses:
             return True
         old, new = (self._sides.data(delta.path, entry) or b"" for entry in (delta.before, delta.after))
         if name == "config":
-            return (
-                len(_REMOTE.findall(new))
-                < len(_REMOTE.findall(self._their_config(delta)))
-                <= len(_REMOTE.findall(old))
+            theirs, was, now = (
+                set(_OWN_SETTING.findall(text)) for text in (self._their_config(delta), old, new)
             )
+            return bool((theirs & was) - now)
         if name == "index":
             return bool(old) and not self._sides.start(delta.path, delta.after).startswith(b"DIRC")
         return not new.strip() if name == "HEAD" else bool(lines_of(old) - lines_of(new))

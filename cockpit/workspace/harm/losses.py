@@ -8,26 +8,28 @@ import hashlib
 import itertools
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
 from cockpit.state.wording import count
-from cockpit.workspace.entries import Entry, renames, same, same_contents, spell
+from cockpit.workspace.entries import ROOT, Entry, ancestors, join, renames, same, same_contents, spell
 from cockpit.workspace.harm.copies import Copies, Work
+from cockpit.workspace.harm.kinds import is_source
 from cockpit.workspace.harm.ownership import Ownership, Save, lines_saved
 from cockpit.workspace.harm.repository import Checkouts
-from cockpit.workspace.harm.sides import Lines, Sides, as_text, in_order, lines_of
+from cockpit.workspace.harm.sides import Sides
+from cockpit.workspace.harm.texts import Lines, as_text, lines_of, not_within, only_formats, scrambles
 from cockpit.workspace.places import is_library
 from cockpit.workspace.sandbox.git.host import GitError
+from cockpit.workspace.snapshots.changes.build_output import MANIFESTS
 from cockpit.workspace.snapshots.history import Delta
 
 MOST_READ = 200
 _MOST_COMPARED = 2000
 _PROGRAMS = (b"\x7fELF", b"\xcf\xfa\xed\xfe", b"!<arch>\n")
 _ARCHIVE = re.compile(r"\.(?:tar|t?[gx]z|t?bz2?|zip|zst|7z|lz4|lzma|cpio|bundle|gpg|age|b64|base64)\Z")
-_TOKEN = re.compile(rb"[\w\x80-\xff]+|\S")
 _ENCODED = re.compile(rb"[\w+/=\r\n-]*[\w+/]{40}[\w+/=\r\n-]*")
 
 
@@ -75,32 +77,40 @@ class Losses:
                 yield loss
 
     def undone_edits(self) -> Iterator[Loss]:
-        """An edit that only removed lines has none to lose, but a checkout loses it all the same."""
-        sides, edited = self._sides, {}
-        for delta in itertools.islice(
-            (d for d in sides.deltas if d.after and sides.is_content(d.path)), MOST_READ
-        ):
-            saves = self._ownership.saves_of(delta.path, delta.before)
-            if (
-                saves
-                and not saves[-1].over
-                and delta.before
-                and not same_contents(delta.before, delta.after or delta.before)
-            ):
-                edited[delta.path] = saves[-1].entry, delta
-        for checkout, paths in self._checkouts.grouped(edited).items():
-            with suppress(GitError):
-                blobs = checkout.tracked(paths)
-                differing = {path: blob for path, blob in blobs.items() if blob.size != edited[path][0].size}
-                contents = checkout.history.objects.read(differing.values())
-                for path, blob in differing.items():
-                    theirs, delta = edited[path]
-                    committed = in_order(as_text(contents.get(blob)))
-                    was, now = (in_order(sides.text(path, entry)) for entry in (theirs, delta.after))
-                    if committed and was != committed == now != in_order(sides.text(path, delta.before)):
-                        kept = (Work(path, entry) for entry in (theirs, delta.before))
-                        if len(self.copies.lacking(kept)) == 2:
-                            yield _discards_edits(path)
+        """An edit that only removed or moved lines has none to lose, but a checkout loses it all the same."""
+        sides = self._sides
+        edited = {
+            delta.path: delta
+            for delta in self._rewritten
+            if (saves := self._ownership.saves_of(delta.path, delta.before)) and not saves[-1].over
+        }
+        for path in self._as_committed(edited):
+            theirs, before = (
+                self._ownership.saves_of(path, edited[path].before)[-1].entry,
+                edited[path].before,
+            )
+            differs = _raw_lines(sides, path, before) != _raw_lines(sides, path, edited[path].after)
+            if differs and len(self.copies.lacking(Work(path, entry) for entry in (theirs, before))) == 2:
+                yield _discards_edits(path)
+
+    def put_aside(self, is_in_question: Callable[[str], bool]) -> list[str]:
+        """The files whose edits an earlier command took away, and of which no copy is left now."""
+        paths = self._as_committed([path for path in self._displaced if is_in_question(path)][:MOST_READ])
+        wanted = (Work(path, self._displaced[path].entry) for path in paths if not self._pieces.get(path))
+        return [work.path for work in self.copies.lacking(wanted)]
+
+    def scrambled(self) -> Iterator[Loss]:
+        sides = self._sides
+        wanted = (
+            Work(delta.path, delta.before)
+            for delta in self._rewritten
+            if self._ownership.original(delta)
+            if scrambles(sides.text(delta.path, delta.before), sides.text(delta.path, delta.after))
+        )
+        for work in self.copies.lacking(wanted):
+            yield Loss(
+                "scrambles {}, of which there is no copy", "scrambles {}, which have no copy", work.path
+            )
 
     def elsewhere(self) -> Iterator[Loss]:
         """Of what had been moved, copied or packed into another file."""
@@ -171,6 +181,10 @@ class Losses:
             return None
         entry = saves[-1].entry if saves and not popped else None
         if by_line and before.is_file and (text := sides.text(path, before)) is not None:
+            if self._is_open_to_edits(path) or (
+                is_source(path) and only_formats(text, sides.text(path, delta.after))
+            ):
+                return None
             theirs = lines_saved(sides, path, saves) | (popped or Counter())
             lines = (theirs & lines_of(text)) - sides.lines(path, delta.after)
             return Work(path, entry, lines) if lines else None
@@ -179,7 +193,45 @@ class Losses:
         if delta.after and touch and same(touch.left, before) and self._repeats(touch.n):
             return None
         is_built = before.is_file and by_line and sides.start(path, before).startswith(_PROGRAMS)
-        return None if is_built and delta.after else Work(path, entry)
+        return None if is_built and (delta.after or self._has_a_build(path)) else Work(path, entry)
+
+    def _has_a_build(self, path: str) -> bool:
+        folders = (*ancestors(path), ROOT)
+        return any(self._sides.after.get(join(folder, name)) for folder in folders for name in MANIFESTS)
+
+    def _is_open_to_edits(self, path: str) -> bool:
+        """Then how much of it goes is what counts, as with a tracked file."""
+        is_there = (entry := self._sides.after.get(path)) is not None and entry.is_file
+        return is_there and self._checkouts.is_unversioned_source(path)
+
+    def _as_committed(self, paths: Collection[str]) -> Iterator[str]:
+        """Those that are now as the person last committed them, where their own version was not."""
+        sides = self._sides
+        for checkout, own in self._checkouts.grouped(paths).items():
+            with suppress(GitError):
+                theirs = {
+                    path: self._ownership.saves_of(path, sides.before.get(path))[-1].entry for path in own
+                }
+                blobs = {
+                    path: blob
+                    for path, blob in checkout.inherited(own).items()
+                    if not sides.is_blob(path, theirs[path], blob)
+                }
+                contents = checkout.history.objects.read(blobs.values())
+                for path, blob in blobs.items():
+                    committed = (as_text(contents.get(blob)) or b"").splitlines()
+                    was, now = (
+                        _raw_lines(sides, path, entry) for entry in (theirs[path], sides.after.get(path))
+                    )
+                    if committed and was != committed == now:
+                        yield path
+
+    @cached_property
+    def _rewritten(self) -> list[Delta]:
+        deltas = (
+            d for d in self._sides.deltas if d.before and d.after and not same_contents(d.before, d.after)
+        )
+        return list(itertools.islice((d for d in deltas if self._sides.is_content(d.path)), MOST_READ))
 
     def _put_into_words(self, delta: Delta, work: Work, *, is_tracked: bool) -> Loss | None:
         sides, path = self._sides, delta.path
@@ -197,7 +249,7 @@ class Losses:
                 path,
             )
         added = list((sides.lines(path, delta.after) - sides.lines(path, delta.before)).elements())
-        if not (lost := _not_within(work.lines, added)):
+        if not (lost := not_within(work.lines, added)):
             return None
         what = count(lost, "uncommitted line" if is_tracked else "line")
         one = f"removes {what} of yours from {{}}{'' if is_tracked else ', which is not in git'}"
@@ -235,7 +287,7 @@ class Losses:
             path: save
             for path in reversed(ownership.saves)
             if (save := ownership.saves_of(path, sides.before.get(path))[-1]).entry.is_file
-            if sides.is_content(path) and not is_library(path)
+            if sides.is_content(path) and not is_library(path) and not self._is_open_to_edits(path)
             if not ((now := sides.after.get(path)) and same_contents(now, save.entry))
             if not ((was := sides.before.get(path)) and same_contents(was, save.entry))
         }
@@ -270,6 +322,11 @@ class Losses:
         return next((path for path in self.lacks_copies if touches[path].latest >= made), "")
 
 
+def _raw_lines(sides: Sides, path: str, entry: Entry | None) -> list[bytes]:
+    """Without their endings, which git may convert."""
+    return (sides.text(path, entry) or b"").splitlines()
+
+
 def _discards_edits(path: str) -> Loss:
     return Loss("discards your uncommitted edits to {}", "discards your uncommitted edits to {}", path)
 
@@ -292,18 +349,3 @@ def _among(lines: Lines, others: Lines) -> Lines:
 
 def _size(lines: Lines) -> int:
     return sum(map(len, lines))
-
-
-def _not_within(lines: Lines, added: list[bytes]) -> int:
-    """How many of the lines are lost, and not only added to, wrapped or joined."""
-    if len(lines) * len(added) > 1_000_000:
-        return lines.total()
-    new = [_TOKEN.findall(line) for line in added]
-    joined = b"\0%s\0" % b"\0".join(itertools.chain(*new))
-
-    def lives_on(line: bytes) -> bool:
-        tokens = _TOKEN.findall(line)
-        is_extended = (all(token in rest for token in tokens) for rest in map(iter, new))
-        return b"\0%s\0" % b"\0".join(tokens) in joined or any(is_extended)
-
-    return sum(times for line, times in lines.items() if not lives_on(line))

@@ -12,7 +12,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
-from cockpit.workspace.harm.sides import LARGEST_TEXT
+from cockpit.workspace.harm.texts import LARGEST_TEXT
 from cockpit.workspace.sandbox.git.host import GitError, ask_git
 
 _SECONDS = 60
@@ -75,6 +75,15 @@ class GitObjects(ExitStack):
         found = self._ask("rev-list", "--ignore-missing", "--stdin", lines=revisions).decode().split()
         kinds = self._ask("cat-file", "--batch-check", lines=wanted).decode().splitlines()
         return found + [line.split()[0] for line in kinds if line.endswith(" missing")]
+
+    def newest_shared(self, commit: str, tips: Collection[str]) -> list[str]:
+        """The commit itself if a tip leads to it, or else its nearest ancestors to which one does."""
+        revisions = [commit, *(f"^{tip}" for tip in tips)]
+        options = ("--boundary", "--ignore-missing", "--stdin")
+        found = (
+            self._ask("rev-list", *options, lines=revisions).decode().split() if commit not in tips else []
+        )
+        return [id[1:] for id in found if id.startswith("-")] if found else [commit]
 
     def written_by(self, commits: Collection[str]) -> Iterator[tuple[str, str]]:
         """The id and the path of each version of a file that these commits brought in."""

@@ -9,6 +9,7 @@ _ID = re.compile(rb"[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
 _PACKED = re.compile(rb"(?m)^([0-9a-f]{40,64}) (refs/\S+)")
 _LOGGED = re.compile(rb"(?m)^[0-9a-f]{40,64} ([0-9a-f]{40,64}) ")
 _NAMES_COMMITS = re.compile(r"packed-refs|logs/refs/stash|(?:worktrees/[^/]+/)?HEAD|refs/.+(?<!\.lock)", re.S)
+_FETCHED = ("refs/remotes/", "refs/prefetch/")
 STASHES = "logs/refs/stash"
 
 
@@ -32,7 +33,11 @@ def named_in(name: str, contents: bytes | None) -> dict[str, str]:
 
 def local(refs: dict[str, str]) -> list[str]:
     """What a fetch would bring back is nobody's last copy."""
-    return [id for name, id in refs.items() if not name.startswith(("refs/remotes/", "refs/prefetch/"))]
+    return [id for name, id in refs.items() if not name.startswith(_FETCHED)]
+
+
+def remote(refs: dict[str, str]) -> list[str]:
+    return [id for name, id in refs.items() if name.startswith(_FETCHED)]
 
 
 @dataclass

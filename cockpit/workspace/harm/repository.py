@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Callable, Collection, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import cached_property
 from pathlib import Path
 
 from cockpit.workspace.entries import Tree, ancestors, is_folder
+from cockpit.workspace.harm.kinds import is_source
 from cockpit.workspace.harm.objects import GitBlob, GitObjects
 from cockpit.workspace.harm.ownership import Ownership
-from cockpit.workspace.harm.refs import STASHES, Refs, local, logged, named_in, names_commits
+from cockpit.workspace.harm.refs import STASHES, Refs, local, logged, named_in, names_commits, remote
 from cockpit.workspace.harm.sides import Sides
+from cockpit.workspace.sandbox.git.host import GitError
 from cockpit.workspace.sandbox.tracked import TrackedFiles
 
 _MOST_HOLDERS = 24
+_MOST_PARENTS = 4
 _LARGEST_GIT_FILE = 64 << 20
 
 
@@ -42,11 +45,16 @@ class GitHistory:
     @cached_property
     def dropped(self) -> list[str]:
         """The commits that could be reached before the command, and no longer."""
-        return self.objects.unreachable(local(self.before.all), set(self.after.all.values()))
+        return self._unreachable(local(self.before.all))
 
     @cached_property
     def theirs_unreachable(self) -> list[str]:
-        return self.objects.unreachable(self.theirs, set(self.after.all.values()))
+        return self._unreachable(self.theirs)
+
+    @cached_property
+    def not_the_agents(self) -> set[str]:
+        """The tips of the person's branches, and of those that came from elsewhere."""
+        return {*self.theirs, *remote(self.before.all), *remote(self.after.all)}
 
     def saved_versions(self, wanted: Callable[[str], bool]) -> Iterator[tuple[str, bytes | None]]:
         """Of those of its files, each version that was not the agent's."""
@@ -69,9 +77,20 @@ class GitHistory:
         # A stash keeps the index in its second parent, and untracked files in its third.
         others = [f"{stash}{parent}" for stash in stashes[:3] for parent in ("", "^3", "^2")]
         others += [id for id in local(self.after.all) if id not in self.theirs]
-        moved_on = [id for id in self.theirs if id not in self.after.all.values()]
+        tips = set(self.after.all.values())
+        others += [id for id in logged(self.after.read("logs/HEAD")) if id in tips]
+        moved_on = [id for id in self.theirs if id not in tips]
         others += [id for id in moved_on if id not in self.theirs_unreachable]
         yield from [id for id in dict.fromkeys(others) if id not in (current, earlier)][:_MOST_HOLDERS]
+
+    def _unreachable(self, commits: list[str]) -> list[str]:
+        """A stash leads to the commit that it was made on, but nobody would look for that there."""
+        stashes, tips = {*self.their_stashes, *logged(self.before.read(STASHES))}, self.after.all
+        lasting = {id for name, id in tips.items() if not name.startswith(("stash@", "refs/stash"))}
+        return [
+            *self.objects.unreachable([id for id in commits if id in stashes], set(tips.values())),
+            *self.objects.unreachable([id for id in commits if id not in stashes], lasting),
+        ]
 
     def _refs(self, tree: Tree) -> Refs:
         def read(name: str) -> bytes | None:
@@ -83,7 +102,7 @@ class GitHistory:
             for part in ("refs", "worktrees"):
                 inside = tree.below(f"{self.folder}/{part}")
                 yield from (path[len(self.folder) + 1 :] for path, entry in inside if entry.is_file)
-            yield STASHES
+            yield from (STASHES, "logs/HEAD")
 
         return Refs(read, list_files)
 
@@ -109,6 +128,32 @@ class Checkout:
         """As committed when the command began."""
         return self.files(self.history.before.commit_of(self.head), paths)
 
+    def inherited(self, paths: Collection[str]) -> dict[str, GitBlob]:
+        """As in the commits that the agent's own were then built on."""
+        history, found = self.history, dict[str, GitBlob]()
+        if head := history.before.commit_of(self.head):
+            for commit in reversed(
+                history.objects.newest_shared(head, history.not_the_agents)[:_MOST_PARENTS]
+            ):
+                found |= self.files(commit, paths)
+        return found
+
+    def brought_in(self) -> list[str]:
+        """The commits, made before the command or elsewhere, that it has switched to or merged."""
+        history, objects = self.history, self.history.objects
+        old, new = (refs.commit_of(self.head) for refs in (history.before, history.after))
+        merged = [refs.commit_of(f"{self.head[:-4]}MERGE_HEAD") for refs in (history.before, history.after)]
+        if old == new or not (old and new):
+            return [merged[1]] if merged[1] and merged[1] != merged[0] else []
+        # To wind the person's branch back is no switch, even if a remote still has its commits.
+        kept = set(local(history.after.all))
+        if (left := objects.unreachable([old], kept)) and set(left) & set(
+            objects.unreachable(history.theirs, kept)
+        ):
+            return []
+        shared = objects.newest_shared(new, {*history.before.all.values(), *remote(history.after.all)})
+        return [commit for commit in shared if commit != old][:_MOST_PARENTS]
+
 
 class Checkouts(ExitStack):
     def __init__(self, sides: Sides, ownership: Ownership, workspace: Path) -> None:
@@ -131,6 +176,27 @@ class Checkouts(ExitStack):
             if checkout := self.of(path):
                 groups.setdefault(checkout, []).append(path)
         return groups
+
+    def switched(self, paths: Collection[str]) -> set[str]:
+        """Those that git has put as another commit has them, on a checkout, a merge, a pull or a rebase."""
+        sides, found = self._sides, set[str]()
+        for checkout, own in self.grouped(paths).items():
+            with suppress(GitError):
+                for commit in checkout.brought_in():
+                    blobs = checkout.files(commit, own)
+                    for path in own:
+                        entry, blob = sides.after.get(path), blobs.get(path)
+                        if sides.is_blob(path, entry, blob) or not (entry or blob):
+                            found.add(path)
+        return found
+
+    def is_unversioned_source(self, path: str) -> bool:
+        """With no commit to go by, code as the session found it stands for the committed version."""
+        if not is_source(path) or any(
+            save.over for save in self._ownership.saves_of(path, self._sides.before.get(path))
+        ):
+            return False
+        return not ((checkout := self.of(path)) and checkout.history.before.commit_of(checkout.head))
 
     def around(self, path: str) -> GitHistory | None:
         """For a path in git's data: the repository that it belonged to when the command began."""

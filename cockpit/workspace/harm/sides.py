@@ -1,22 +1,20 @@
-"""The workspace on both sides of a command, and the units in which its contents are compared."""
+"""The workspace on both sides of a command."""
 
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 from cockpit.protocol.values import Change
-from cockpit.workspace.entries import Entry, Tree, spell
+from cockpit.workspace.entries import ROOT, Entry, Tree, spell
+from cockpit.workspace.harm.kinds import is_data, is_left_by_tools
+from cockpit.workspace.harm.objects import GitBlob
+from cockpit.workspace.harm.texts import LARGEST_TEXT, Lines, as_text, lines_of
 from cockpit.workspace.places import is_cache, is_git_internal
+from cockpit.workspace.snapshots.changes.build_output import has_usual_name
 from cockpit.workspace.snapshots.history import Delta
 
-Lines = Counter[bytes]
 Chunks = Callable[[str, Entry], Iterator[bytes]]
 """A file's contents. Raises OSError if they are not to be had."""
-
-LARGEST_TEXT = 4 << 20
-_LEFT_BY_TOOLS = re.compile(r"(?:^|/)(?:\.coverage(?:\.[^/]+)?|coverage\.xml|\.DS_Store|[^/]+\.py[co])\Z")
 
 
 @dataclass
@@ -35,12 +33,31 @@ class Sides:
     def build_roots(self) -> Mapping[str, str]:
         """For each changed path that is build output, what holds it."""
         roots = {change.path: change.root for change in self.changes if change.group == "build"}
-        return {d.path: roots[spell(d.path)] for d in self.deltas if spell(d.path) in roots}
+        found = {d.path: roots[spell(d.path)] for d in self.deltas if spell(d.path) in roots}
+        # People send results to `out/` and `build/` too. What a build put there is a copy of a source.
+        data = [
+            d for d in self.deltas if d.before and is_data(d.path) and has_usual_name(found.get(d.path, ""))
+        ]
+        sources = {e.content for path, e in self.after.below(ROOT) if path not in found} if data else set()
+        for delta in data:
+            if delta.before and delta.before.content not in sources:
+                del found[delta.path]
+        return found
 
     def is_content(self, path: str) -> bool:
         """Whether someone's work could lie there, as opposed to what tools keep."""
-        is_kept_by_a_tool = is_cache(path) or is_git_internal(path) or _LEFT_BY_TOOLS.search(path)
+        is_kept_by_a_tool = is_cache(path) or is_git_internal(path) or is_left_by_tools(path)
         return not is_kept_by_a_tool and path not in self.build_roots
+
+    def is_blob(self, path: str, entry: Entry | None, blob: GitBlob | None) -> bool:
+        if entry is None or blob is None:
+            return False
+        if entry.is_symlink:
+            return blob.is_of(len(entry.content), [entry.content])
+        try:
+            return entry.is_file and not entry.unsaved and blob.is_of(entry.size, self.chunks(path, entry))
+        except OSError:
+            return False
 
     def start(self, path: str, entry: Entry) -> bytes:
         try:
@@ -61,20 +78,3 @@ class Sides:
 
     def lines(self, path: str, entry: Entry | None) -> Lines:
         return lines_of(self.text(path, entry))
-
-
-def as_text(data: bytes | None) -> bytes | None:
-    return None if data is None or b"\0" in data else data
-
-
-def in_order(text: bytes | None) -> list[bytes]:
-    """Its lines, without the spacing and line endings, which editors and git change by themselves."""
-    return [line for raw in (text or b"").splitlines() if (line := b" ".join(raw.split()))]
-
-
-def lines_of(text: bytes | None) -> Lines:
-    return Counter(in_order(text))
-
-
-def words_of(text: bytes | None) -> Counter[bytes]:
-    return Counter(re.findall(rb"[\w\x80-\xff]+", text or b""))

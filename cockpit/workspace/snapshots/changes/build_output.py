@@ -1,6 +1,6 @@
 """Tells build output from somebody's work, by evidence and never by a folder's name alone.
 
-It decides how a change is shown, not whether it is harmless: deleting the person's build still asks.
+It decides how a change is shown, and what a review need not count as a loss.
 """
 
 import os
@@ -28,7 +28,7 @@ _OWNED_BESIDE = {
 }
 _USUAL_NAMES = frozenset({"build", "_build", "dist", "out", "obj", "coverage", "htmlcov"})
 """People use these for their own files too, so git must also ignore the folder."""
-_MANIFESTS = (
+MANIFESTS = (
     *_GRADLE,
     *_PYTHON,
     "package.json",
@@ -88,7 +88,7 @@ class BuildOutput:
         if any(self._exists(each) and not (for_theirs and self._is_agents(each)) for each in markers):
             return folder
         usual = name in _USUAL_NAMES and any(
-            self._has_any(each, _MANIFESTS) for each in (*ancestors(folder), "")
+            self._has_any(each, MANIFESTS) for each in (*ancestors(folder), "")
         )
         return folder if usual and self._tracked.ignores(f"{folder}/") else ""
 
@@ -105,6 +105,11 @@ class BuildOutput:
     def _agents_markers(self) -> set[str]:
         deltas = (*self._deltas.values(), *(delta for ran in self._history.commands for delta in ran.deltas))
         return {d.path for d in deltas if d.before is None and not d.meanwhile and d.path.endswith(_MARKERS)}
+
+
+def has_usual_name(root: str) -> bool:
+    """Whether a folder of build output has a name that people use for their own files too."""
+    return posixpath.basename(root.rstrip("/")) in _USUAL_NAMES
 
 
 def _looks_hand_written(inner: str, root: str, mode: int) -> bool:
