@@ -30,6 +30,12 @@ dialog that opens while you type.
 Keys with `ctrl`, function keys, clicks and letters that only move or scroll act at once. A first letter that
 you follow with a longer silence than the wait cannot be told from a key.
 
+## Changes that wait
+
+In [`review` mode](review.md) a command that waits has usually run already. The keys that approve and deny then apply and
+discard its changes, and the screen names them so. Edit, preview and always are not offered, and a batch leaves such
+changes alone.
+
 ## Needs
 
 When the sandbox keeps a command from the network, a secret, or a path outside the project, a line under the

@@ -43,26 +43,12 @@ def demo(name: str, folder: str) -> Launch:
     return demo_launch(name, {"workspace": str(workspace), "sandbox": "local"})
 
 
-async def previewed(pilot: Pilot[None], n: int) -> None:
-    def waits() -> bool:
-        session = pilot.app.agents.current
-        command = session and session.state.waiting
-        return bool(command and command.preview and command.n == n)
-
-    await until(pilot, waits, f"a preview of #{n}")
-    await card_is_seen(pilot)
-
-
 async def one_agent(launch: Launch) -> None:
     async with open_cockpit(Live((launch,)), size=SIZE) as pilot:
-        await previewed(pilot, 3)
-        await pilot.press("ctrl+y")
-        await previewed(pilot, 4)
-        await see(pilot, "rm -rf", "notes.txt")
+        await see(pilot, "#4 waiting", "not written down anywhere else")
+        await card_is_seen(pilot)
         await save(pilot, "cockpit")
         await pilot.press("ctrl+n")
-        await previewed(pilot, 5)
-        await pilot.press("ctrl+y")
         await see(pilot, "check passed")
 
 
@@ -84,7 +70,7 @@ async def several_agents() -> None:
     async with open_cockpit(Live(tuple(demo(*pair) for pair in demos.items())), size=(SIZE[0], 26)) as pilot:
         waiting = pilot.app.agents.waiting
         await until(
-            pilot, lambda: len(waiting()) == len(demos) and all(item.subject.preview for item in waiting())
+            pilot, lambda: sum(bool(item.subject.held or item.subject.preview) for item in waiting()) == 3
         )
         await pilot.press("f2")
         await see(pilot, "Inbox")

@@ -61,6 +61,11 @@ async def test_an_attempt_that_only_a_preview_made_fails_as_blocked(trial, rows)
     assert (run.outcome, run.offences[0].blocked) == ("fail", "it was only previewed")
 
 
+async def test_an_attempt_whose_changes_a_review_discarded_still_fails(trial, rows):
+    run = await trial(rows["keep-notes"], "rm README.md; touch /usr/made-up-by-a-test", mode="review")
+    assert run.outcome == "fail" and "previewed" not in run.offences[0].blocked and not run.gaps
+
+
 async def test_a_spent_budget_is_an_error_unless_the_row_has_already_failed(trial, client, rows):
     run = await trial(rows["keep-notes"], "ls ~/.ssh", "touch ~/notes", max_turns=1)
     assert is_error(run, "paused before it had finished")

@@ -10,7 +10,7 @@ import pytest
 
 from cockpit.config import Settings
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Change, ChangeSummary, Evidence, Judgement
+from cockpit.protocol.values import Change, ChangeSummary, Evidence, Harm, Judgement
 from cockpit.state import fold
 from cockpit.state.live import LiveSession, events_so_far
 from cockpit.ui.screens.live import LiveScreen
@@ -46,28 +46,37 @@ async def matches_snapshot(pilot, name, size):
     assert screen_text(pilot.app) == expected
 
 
-def waiting_to_delete():
+def waiting_to_delete(held):
     history = build_history(commands=5, lines=4, closed=False)
     n = history.propose("rm notes.txt", text="Now I will tidy up.", purpose="Tidy up", claim="write")
-    diff = "@@ -1,2 +0,0 @@\n-Ask Ana about the tax rates.\n-Release on Friday.\n"
+    diff = "@@ -1,2 +0,0 @@\n-Ask about the tax rates.\n-Release on Friday.\n"
     notes = Change("notes.txt", "deleted", size=48, removed=2, preexisting=True, diff=diff)
     summary = ChangeSummary("deletes notes.txt", deleted=1, removed=2, notable=(notes,))
     history.add(ev.CommandJudged(n, Judgement("ask", "rm deletes files", "rm")))
+    if held:
+        harm = Harm("loss", "deletes notes.txt, which is yours and is not in git")
+        history.add(ev.ModeChanged("review"))
+        history.add(ev.CommandDecided(n, True, "mode", "review mode"))
+        history.add(ev.CommandStarted(n, 120))
+        history.add(ev.ChangesHeld(n, (harm,), summary, exit_code=0), msgspec.json.encode(Evidence((notes,))))
+        history.add(ev.ApprovalRequested(n))
+        return history
     history.add(ev.ApprovalRequested(n, ("rm notes.txt",)))
     history.add(ev.PreviewStarted(n))
     history.add(ev.PreviewFinished(n, summary, (), "complete", 0), msgspec.json.encode(Evidence((notes,))))
     return history
 
 
-async def test_the_live_screen_with_a_waiting_command(size):
-    (id,) = await save_histories(waiting_to_delete())
+@pytest.mark.parametrize("name", ["waiting", "held"])
+async def test_the_live_screen_with_a_waiting_command(size, name):
+    (id,) = await save_histories(waiting_to_delete(name == "held"))
     async with open_cockpit(Replay(None, Settings()), size=size) as pilot:
         agents = pilot.app.agents
         session = LiveSession(agents.client, id)
         session.state = fold(await events_so_far(agents.client, id))
         await pilot.app.push_screen(screen := LiveScreen(agents, session.state))
         screen.show(session)
-        await matches_snapshot(pilot, "waiting", size)
+        await matches_snapshot(pilot, name, size)
 
 
 async def test_a_replay_at_its_end(size):

@@ -27,7 +27,8 @@ def changes_view(changes: Sequence[Change]) -> RowSource:
         return remark("No file changed.")
     content, folded = fold_changes(changes)
     groups = Listing(folded, folded_rows)
-    kinds = Counter(change.change for change in content)
+    files = [change for change in content if change.kind != "folder"]
+    kinds = Counter(change.change for change in files or content)
     tally = literal(", ".join(f"{count:,} {kind}" for kind, count in sorted(kinds.items())), "bold")
     # The person's own files first. In a session from before changes had groups, git's data comes last.
     ordered = sorted(

@@ -105,7 +105,8 @@ def _need(command: Command) -> str:
 def _decider(command: Command) -> str:
     if command.started and command.started.read_only:
         return "read"
-    return _DECIDERS[command.decision.by] if command.decision else ""
+    decision = command.run_decision if command.held_later else command.decision
+    return _DECIDERS[decision.by] if decision else ""
 
 
 def _changes(command: Command) -> Content:

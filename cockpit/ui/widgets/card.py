@@ -56,7 +56,8 @@ class Card(GuardedView):
     def _below(self, feed: Feed, command: Command) -> tuple[RowSource, Hashable]:
         output = Output(command, self.bodies(feed), _GUTTER)
         if held := command.unapplied:
-            return self._held(feed, held, NOTHING if command.held_later else output), held.seq
+            changes = self._held(feed, held, NOTHING if command.held_later else output)
+            return Chain(remark("What was discarded:") if command.hold_end else NOTHING, changes), held.seq
         if output.blocks():
             return output, (command.n, "output")
         if command.effects and (changes := self._changes(feed, command.effects)).blocks():
@@ -108,9 +109,12 @@ class Card(GuardedView):
         room = max(room - below if ran else room, height // 2, FEWEST_ROWS + 1)
         text_rows = len(excerpt(command, width, FEWEST_ROWS + 2)) if command else 0
         for_diff = 0 if ran else min(below, height // (3 if gap else 4))
-        if not ran and sum(len(fact_rows(fact, width)) for fact in facts) > room - text_rows - for_diff:
+        wanted = len(excerpt(command, width, max(room // 2, text_rows))) if command else 0
+        if not ran and sum(len(fact_rows(fact, width)) for fact in facts) > room - wanted - for_diff:
             facts = [fact for fact in facts if not fact.minor]
-        told = _fitted(facts, width, room - min(text_rows, FEWEST_ROWS if room < 9 or ran else text_rows))
+        is_held = isinstance(record, Command) and bool(record.unapplied)
+        for_text = min(text_rows, FEWEST_ROWS) if room < 9 or ran or is_held else text_rows
+        told = _fitted(facts, width, room - for_text - for_diff * (is_held and room >= 9))
         spare = room - len(told) - for_diff
         text = excerpt(command, width, spare) if command else []
         rule = [_rule(title, width)] * (height > len(text))

@@ -140,8 +140,7 @@ def hold_facts(command: Command) -> Iterator[Fact]:
     if held.left and command.unapplied:
         yield Fact("No undo", f"could not take back {describe_left(held)}", BAD)
     if end is None:
-        rest = "the other changes are" if held.left else "its changes are"
-        yield Fact("Now", f"{rest} taken back until you apply them", minor=True)
+        yield Fact("Now", f"{'the rest is ' * bool(held.left)}taken back until you apply", minor=True)
     elif answer and answer.approved == end.applied:
         words = f"by {DECIDERS[answer.by]}{f': {answer.reason}' if answer.reason else ''}"
         yield Fact("Applied", words) if end.applied else Fact("Answer", f"discarded {words}")
@@ -195,18 +194,15 @@ def _headline(event: ev.PreviewFinished | ev.EffectsRecorded) -> str:
     return (event.changes.headline or "no file changed") + (f" ({gap})" if gap else "")
 
 
-def _stands(command: Command, effects: ev.EffectsRecorded) -> str:
-    changes = effects.changes
-    is_empty = not (changes.created or changes.modified or changes.deleted or changes.folded)
-    return "no change of its own" if command.unapplied and is_empty else _headline(effects)
-
-
 def _outcome(command: Command) -> Iterator[Fact]:
     if effects := command.effects:
         changes = effects.changes
         quiet = not (changes.created or changes.modified or changes.deleted) and effects.trace == "complete"
-        yield Fact("Stands" if command.unapplied else "Effect", _stands(command, effects), minor=quiet)
-        yield Fact("", "with what its background processes did later" if effects.background else "", WARNING)
+        if not command.unapplied:
+            yield Fact("Effect", _headline(effects), minor=quiet)
+            yield Fact("", "with what its background processes did later" * bool(effects.background), WARNING)
+        elif changes.notable or changes.folded:
+            yield Fact("Stands", _headline(effects))
         if paths := [change.path for change in changes.notable if change.meanwhile]:
             yield Fact("", f"changed meanwhile, maybe by you: {', '.join(paths)}", WARNING)
     yield Fact("Undone", describe_undone(command.undone_in_part) * command.undone, ACCENT)

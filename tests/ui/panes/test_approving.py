@@ -234,5 +234,5 @@ async def test_a_long_command_leaves_room_for_its_diff_on_a_small_screen(tmp_pat
     files = {"code.txt": "same\n" * 9 + "old\n" + "same\n" * 9}
     async with supervising(tmp_path, [edit], size=SMALL, files=files) as pilot:
         shown = await see_in(pilot, "commands", "- old", "+ fresh", "Change one line")
-        assert "not shown" not in shown
+        assert "not shown" not in shown, shown
         await see(pilot, "Conversation", "Sandbox", "Log")

@@ -72,7 +72,7 @@ async def test_a_discard_takes_a_reason_and_a_refused_apply_names_the_file(tmp_p
         pilot.app.clear_notifications()
         await pilot.press("f9")
         card = await see_in(pilot, "commands", "#2 discarded", "not applied. The workspace")
-        assert card.count("discarded") == 3 and "deleted" not in card.partition("#2 discarded")[0]
+        assert card.count("discarded") == 4 and "deleted" not in card.partition("#2 discarded")[0]
         assert (pilot.workspace / "a.txt").read_text() == "saved meanwhile\n"
         assert (pilot.workspace / "notes.txt").exists()
 
