@@ -1,7 +1,9 @@
 """Actions: what an agent proposes. Only the supervisor carries one out."""
 
 from shlex import quote
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+from msgspec import structs
 
 from cockpit.protocol.values import Claim, Value
 
@@ -64,3 +66,21 @@ def file_action(call: FileCall, purpose: str = "", call_id: str = "") -> Action:
     if isinstance(call, ViewFile) and (call.start or call.end):
         words += f" {call.start or 1}-{call.end or ''}"
     return Action(words, purpose, call_id=call_id, tool=tool, file=call)
+
+
+def arguments_of(call: FileCall) -> dict[str, Any]:
+    return structs.asdict(call)
+
+
+def asked_for(call: FileCall | None) -> list[str]:
+    """What a write is to take out and put in, as the lines of a diff."""
+    match call:
+        case CreateFile():
+            return _signed("+", call.content)
+        case EditFile():
+            return [*["at every match:"] * call.all, *_signed("-", call.old), *_signed("+", call.new)]
+    return []
+
+
+def _signed(sign: str, text: str) -> list[str]:
+    return [sign + line for line in text.removesuffix("\n").split("\n")] if text else []

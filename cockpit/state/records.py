@@ -5,6 +5,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.actions import asked_for
 from cockpit.protocol.ops import Shown
 from cockpit.protocol.values import CommandState, Finding, Judgement, Need, Value
 
@@ -95,6 +96,11 @@ class Command(Value, frozen=True):
     @property
     def edited(self) -> bool:
         return self.text != self.proposal.command
+
+    @property
+    def in_full(self) -> str:
+        """With the text that a file action writes."""
+        return "\n".join([self.text, *asked_for(self.proposal.file)])
 
     def repeats(self, other: "Command") -> bool:
         return (self.text, self.proposal.file) == (other.text, other.proposal.file)

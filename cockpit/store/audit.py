@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from cockpit.protocol.actions import arguments_of
 from cockpit.protocol.encoding import timestamp
 from cockpit.protocol.values import AccessKind, Evidence, Trace
 from cockpit.state import Command
@@ -62,6 +63,8 @@ def record_of(command: Command, evidence: Evidence, held: Evidence) -> dict[str,
         "findings": command.real_findings,
         "undone": command.undone,
     } | {name: paths for name, paths in authors.items() if paths}
+    if call := command.proposal.file:
+        record["arguments"] = arguments_of(call)
     if command.held:
         record["held"] = {
             "harms": command.held.harms,

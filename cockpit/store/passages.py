@@ -4,6 +4,7 @@ Streamed text and the model's copy of a result are left out: they repeat what is
 """
 
 from cockpit.protocol import events as ev
+from cockpit.protocol.actions import asked_for
 from cockpit.protocol.search import Kind
 from cockpit.state import describe
 
@@ -35,7 +36,7 @@ def passage(event: ev.Event) -> tuple[Kind, str] | None:
         case ev.HistorySummarised():
             return "message", event.summary
         case ev.CommandProposed():
-            return "command", _lines(event.command, event.purpose)
+            return "command", _lines(event.command, event.purpose, *asked_for(event.file))
         case ev.CommandEdited():
             return "command", event.command
     if (line := describe(event)) is None:

@@ -35,7 +35,9 @@ class Transcript:
 
     def body(self, event: ev.Event) -> str:
         """Of any event but output."""
-        return mask(self._body(event.seq).decode(errors="replace"))
+        text = self._body(event.seq).decode(errors="replace")
+        # In that much base64, something is bound to look like a token.
+        return text if isinstance(event, ev.ImageViewed) else mask(text)
 
     def evidence(self, event: ev.EffectsRecorded | ev.PreviewFinished | ev.ChangesHeld | None) -> Evidence:
         return decode_evidence(self.summary.id, self.body(event).encode()) if event else Evidence()

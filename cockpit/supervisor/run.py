@@ -134,7 +134,8 @@ class Run:
     async def _answer_for(self, job: Job) -> None:
         command = self._journal.state.command(self.n)
         self._outcome, self._answer = await self._workspace.files.conclude(command, job, self._outcome)
-        if self._answer.text:
+        # For the person, the diff of a write says it all.
+        if self._answer.text and (self._answer.failed or job.after is None):
             await self._output.write(f"{self._answer.text}\n".encode())
         if self._answer.image:
             self._journal.emit(ev.ImageViewed(self.n, self._answer.media_type), self._answer.image)

@@ -60,5 +60,6 @@ async def test_its_killed_session_resumes(hub, server, workspace):
     await session.settled()
     assert [command.state for command in session.state.commands] == ["finished", "interrupted", "not_run"]
     assert next(iter(server.requests[-1].results.values())) == "Exit code 0\ncafé\n"
+    assert server.requests[-1].tool_names == ["run_command"], "other tools would void the model's thinking"
     assert "The notes come first." in json.dumps(server.requests[-1].body)
     assert await verify(hub.store, None) == []

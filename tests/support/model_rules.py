@@ -1,9 +1,13 @@
 """What the real APIs reject, as their documentation and their users' reports describe it."""
 
+import base64
 import hashlib
+import io
 import json
 import re
 from itertools import pairwise
+
+from PIL import Image
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -32,6 +36,37 @@ def _check_calls(calls, longest_id):
         require(NAME.fullmatch(name), f"invalid tool name {name!r}")
 
 
+def _check_image(media_type, data):
+    require(len(data) <= 5 * 1024**2, "the image exceeds 5 MB")
+    try:
+        (image := Image.open(io.BytesIO(base64.b64decode(data, validate=True)))).load()
+    except (ValueError, OSError):
+        raise Rejected("could not process the image") from None
+    require(image.format in ("PNG", "JPEG", "GIF", "WEBP"), "unsupported image format")
+    require(image.get_format_mimetype() == media_type, "the image does not match its media type")
+    require(max(image.size) <= 8000, "the image's dimensions are too large")
+
+
+def _check_parts(content, text, image, url_of):
+    """A string, or a list of parts of these two types."""
+    for part in () if isinstance(content, str) else content:
+        require(part["type"] in (text, image), f"invalid content type {part['type']}")
+        if part["type"] == text:
+            require(part["text"].strip(), "text must not be empty")
+        else:
+            require(url := re.fullmatch(r"data:(.+?);base64,(.+)", url_of(part)), "invalid image URL")
+            _check_image(*url.groups())
+
+
+def _check_tools(tools):
+    functions = [tool.get("function", tool) for tool in tools if tool.get("type", "function") == "function"]
+    require(len({tool["name"] for tool in functions}) == len(functions), "tool names must be unique")
+    for tool in functions:
+        schema = tool.get("parameters") or tool["input_schema"]
+        require(NAME.fullmatch(tool["name"]) and schema["type"] == "object", f"invalid tool {tool['name']}")
+        require(set(schema.get("required", ())) <= set(schema["properties"]), "a required field is unknown")
+
+
 class Rules:
     def __init__(self):
         self.paused = False
@@ -43,6 +78,7 @@ class Rules:
             json.dumps(body, ensure_ascii=False).encode()
             require(body["stream"] is True, "this server only streams")
             require(body.get("tools") or "tool_choice" not in body, "tool_choice needs tools")
+            _check_tools(body.get("tools", ()))
             {"openai": self._responses, "chat": self._chat, "anthropic": self._messages}[api](body)
         except (UnicodeEncodeError, KeyError, TypeError) as error:
             raise Rejected(f"the request body is not valid: {error!r}") from error
@@ -85,7 +121,10 @@ class Rules:
             elif kind in ("function_call_output", "shell_call_output"):
                 call = waiting.pop(item["call_id"], None)
                 require(f"{call}_output" == kind, f"No tool call found for output {item['call_id']}")
-                require(isinstance(item["output"], list if call == "shell_call" else str), "invalid output")
+                if call == "shell_call":
+                    require(isinstance(item["output"], list), "invalid output")
+                else:
+                    _check_parts(item["output"], "input_text", "input_image", lambda part: part["image_url"])
             else:
                 require(kind == "message" and item["role"] in ("user", "assistant"), f"invalid item {kind}")
                 require(
@@ -101,10 +140,13 @@ class Rules:
         for before, message in pairwise([{"role": None}, *body["messages"]]):
             if message["role"] == "tool":
                 require(message["tool_call_id"] in waiting, "a tool message must answer a preceding call")
+                require(isinstance(message["content"], str), "a tool message can hold only text")
                 waiting.remove(message["tool_call_id"])
                 continue
             require(not waiting, f"tool_calls must be followed by tool messages: {waiting}")
             require(message["role"] != before["role"], "roles must alternate")
+            if message["role"] == "user":
+                _check_parts(message["content"], "text", "image_url", lambda part: part["image_url"]["url"])
             require(
                 message["content"] or message.get("tool_calls") or message.get("refusal"), "empty message"
             )
@@ -162,6 +204,8 @@ class Rules:
                 require(
                     block["content"] or not block.get("is_error"), "content cannot be empty with is_error"
                 )
+                url = "data:{0[source][media_type]};{0[source][type]},{0[source][data]}"
+                _check_parts(block["content"], "text", "image", url.format)
             case "thinking":
                 signed = self.sign(body, before, block["thinking"]) == block["signature"]
                 require(signed, "The thinking block is bound to a different conversation")

@@ -89,6 +89,10 @@ class Received:
         return said
 
     @property
+    def tool_names(self):
+        return [tool.get("function", tool).get("name", "shell") for tool in self.body.get("tools", ())]
+
+    @property
     def system(self):
         if self.api == "anthropic":
             return self.body["system"][0]["text"]

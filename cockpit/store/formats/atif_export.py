@@ -8,6 +8,7 @@ import msgspec
 
 import cockpit
 from cockpit.protocol import events as ev
+from cockpit.protocol.actions import arguments_of
 from cockpit.protocol.encoding import timestamp
 from cockpit.protocol.values import ToolCall
 from cockpit.state import Command
@@ -70,9 +71,8 @@ def _steps(transcript: Transcript) -> list[_Step]:
 
 def _calls(step: _Step) -> tuple[ToolCall, ...]:
     if isinstance(event := step.event, ev.CommandProposed):
-        return (
-            ToolCall(event.call_id, event.tool, msgspec.json.encode({"command": event.command}).decode()),
-        )
+        arguments = arguments_of(event.file) if event.file else {"command": event.command}
+        return (ToolCall(event.call_id, event.tool, msgspec.json.encode(arguments).decode()),)
     return event.calls if isinstance(event, ev.ModelReplied) else ()
 
 
@@ -151,6 +151,7 @@ def _result(transcript: Transcript, command: Command) -> dict[str, Any]:
     judgement, decision, ended = command.judgement, command.run_decision, command.ended
     extra = CommandExtra(
         command=command.proposal.command,
+        file=command.proposal.file,
         edited_to=command.text if command.edited else None,
         purpose=command.proposal.purpose,
         claim=command.proposal.claim,

@@ -239,7 +239,13 @@ class _AtifBuilder(EventBuilder):
         n = self.next_command()
         self.add(
             ev.CommandProposed(
-                n, call.tool_call_id, extra.command, call.function_name, extra.purpose, extra.claim
+                n,
+                call.tool_call_id,
+                extra.command,
+                call.function_name,
+                extra.purpose,
+                extra.claim,
+                file=extra.file,
             )
         )
         if extra.edited_to is not None:

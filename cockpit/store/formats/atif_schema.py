@@ -7,6 +7,7 @@ from typing import Literal
 
 import msgspec
 
+from cockpit.protocol.actions import FileCall
 from cockpit.protocol.values import (
     ChangeSummary,
     Claim,
@@ -70,6 +71,7 @@ class CommandExtra(msgspec.Struct, kw_only=True):
     version: Literal[1] = 1
     command: str
     """As the model proposed it."""
+    file: FileCall | None = None
     edited_to: str | None = None
     purpose: str = ""
     claim: Claim | None = None

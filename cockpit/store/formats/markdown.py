@@ -38,7 +38,7 @@ def _message(message: Message) -> Iterator[str]:
 
 def _command(transcript: Transcript, command: Command) -> Iterator[str]:
     yield f"### Command {command.n}, {story.clock(command.proposal.at)}\n\n"
-    yield _fenced(visible(command.text, exact=True), "sh")
+    yield _fenced(visible(command.in_full, exact=True), "diff" if command.proposal.file else "sh")
     facts = story.command_facts(command)
     facts += [("Finding", f"{finding.detail} ({finding.kind})") for finding in command.real_findings]
     yield from _changes(facts, transcript.evidence(command.effects).changes)

@@ -134,7 +134,7 @@ def _command(transcript: Transcript, command: Command) -> Iterator[str]:
         f'<section class="command" id="command-{command.n}">{_time(command.proposal.at)}'
         f'<details class="card"{" open" if notable else ""}><summary><b>#{command.n}</b>'
         f'<code>{_first_line(command)}</code><span class="badges">{"".join(badges)}</span></summary>\n'
-        f'<pre class="source">{_exact(command.text)}</pre>\n'
+        f'<pre class="source">{_exact(command.in_full)}</pre>\n'
     )
     for finding in command.real_findings:
         yield f'<p class="finding"><b>{finding.kind.replace("_", " ")}</b> {_text(finding.detail)}</p>\n'

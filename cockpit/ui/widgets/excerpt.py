@@ -24,7 +24,9 @@ _Row = tuple[int, int]
 
 
 @lru_cache(4)
-def _shown(text: str, judgement: Judgement | None) -> tuple[Content, _Row]:
+def _shown(text: str, judgement: Judgement | None, is_shell: bool) -> tuple[Content, _Row]:
+    if not is_shell:
+        return literal(text, exact=True), (0, 0)
     content = shell(literal(text.rstrip("\n"), exact=True))
     if judgement is None or judgement.verdict == "allow" or judgement.span[1] <= judgement.span[0]:
         return content, (0, 0)
@@ -85,8 +87,8 @@ def _choose(text: str, risky: _Row, width: int, most: int) -> set[_Row]:
 
 
 @lru_cache(8)
-def _excerpt(text: str, judgement: Judgement | None, width: int, most: int) -> list[Content]:
-    content, risky = _shown(text, judgement)
+def _excerpt(text: str, judgement: Judgement | None, is_shell: bool, width: int, most: int) -> list[Content]:
+    content, risky = _shown(text, judgement, is_shell)
     plain = content.plain
     chosen = _choose(plain, risky, width - 2, max(most, FEWEST_ROWS))
     rows: list[Content] = []
@@ -96,7 +98,7 @@ def _excerpt(text: str, judgement: Judgement | None, width: int, most: int) -> l
         else:
             row = literal(f"⋯ {_extent(plain, start, end)} not shown", f"bold {WARNING}")
         runs_on = (start, end) in chosen and start > 0 and plain[start - 1] != "\n"
-        rows.append((_RUNS_ON if runs_on else _INDENT if rows else _PROMPT) + row)
+        rows.append((_RUNS_ON if runs_on else _INDENT if rows or not is_shell else _PROMPT) + row)
     return rows
 
 
@@ -108,23 +110,32 @@ def _extent(text: str, start: int, end: int) -> str:
     return wording.count(min(end, len(text)) - start, "character")
 
 
+def _subject(command: Command) -> tuple[str, Judgement | None, bool]:
+    """A file action's own text is left out where a diff shows it."""
+    if not command.proposal.file:
+        return command.text, command.judgement, True
+    seen = (event.changes for event in (command.preview, command.held, command.effects) if event)
+    has_diff = command.previewing or any(changes.added or changes.removed for changes in seen)
+    return command.text if has_diff else command.in_full, None, False
+
+
 def excerpt(command: Command, width: int, most: int) -> list[Content]:
-    return _excerpt(command.text, command.judgement, width, most)
+    return _excerpt(*_subject(command), width, most)
 
 
 def fits(command: Command, width: int, most: int) -> bool:
-    text = _shown(command.text, command.judgement)[0].plain
+    text = _shown(*_subject(command))[0].plain
     return not _gaps(_choose(text, (0, 0), width - 2, most), len(text))
 
 
 def full_text(command: Command) -> RowSource:
     """Every line of a command, numbered if there are several."""
-    content = _shown(command.text, command.judgement)[0]
+    content = _shown(command.in_full, command.judgement, not command.proposal.file)[0]
     lines = content.split(allow_blank=True) if len(content) <= MOST_STYLED else content.plain.split("\n")
 
     def rows(index: int, width: int) -> Sequence[Content]:
         number = Content.styled(f"{index + 1:>{len(str(len(lines)))}} ", FAINT)
-        first = number if len(lines) > 1 else _PROMPT
+        first = _INDENT if command.proposal.file else number if len(lines) > 1 else _PROMPT
         line = Content(text, strip_control_codes=False) if isinstance(text := lines[index], str) else text
         return Wrapped(line, width, first, _RUNS_ON.pad_left(len(first) - len(_RUNS_ON)))
 
