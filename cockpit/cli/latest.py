@@ -1,4 +1,4 @@
-"""The latest session: this folder's, for a bare `resume`, and a warning when `last` is another's."""
+"""The latest session: this folder's, where none is named, and a warning when `last` is another's."""
 
 import os
 
@@ -11,12 +11,15 @@ from cockpit.protocol.requests import Describe, ListSessions
 
 
 async def latest_here(client: Client, args: Args) -> str:
-    folder = options.settings(args).settings.workspace
+    return await latest_in(client, options.settings(args).settings.workspace, "resume")
+
+
+async def latest_in(client: Client, folder: str, purpose: str) -> str:
     for session in await client.call(ListSessions()):
         if session.workspace and not session.imported and os.path.realpath(session.workspace) == folder:
             return session.id
     raise UsageError(
-        f"There is no session to resume in {folder}. Start one with `cockpit`, "
+        f"There is no session to {purpose} in {folder}. Start one with `cockpit`, "
         "or name one of `cockpit sessions`."
     )
 

@@ -422,6 +422,8 @@ class UndoApplied(BaseEvent, frozen=True):
     """This took back an earlier undo, so the commands' changes are in place again."""
     left: int = 0
     """How many paths it could not put back."""
+    part: str = ""
+    """In words, if it was about one command, path or hunk. `commands` are those with nothing else left."""
 
 
 class CheckFinished(BaseEvent, frozen=True):

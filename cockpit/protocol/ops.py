@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from cockpit.protocol.events import snake_case
-from cockpit.protocol.values import Grant, Mode, Need, Scope, UndoPlan
+from cockpit.protocol.values import Grant, Mode, Need, Scope, UndoPlan, UndoTarget
 
 
 class BaseOp(msgspec.Struct, frozen=True, tag=snake_case):
@@ -102,8 +102,7 @@ class WithdrawPort(BaseOp, frozen=True):
 
 
 class Undo(BaseOp, frozen=True):
-    to: int | None
-    """The first command to take back; None takes back the latest undo."""
+    to: UndoTarget
     force: bool = False
     shown: UndoPlan | None = None
     """The plan that the person agreed to. If it no longer holds, nothing is done."""

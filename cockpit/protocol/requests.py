@@ -7,7 +7,16 @@ import msgspec
 from cockpit.protocol.events import Event, snake_case
 from cockpit.protocol.ops import Op
 from cockpit.protocol.search import Hit, Query
-from cockpit.protocol.values import Change, Evidence, Judgement, SessionSummary, UndoPlan
+from cockpit.protocol.values import (
+    Change,
+    ChangedFile,
+    Evidence,
+    Judgement,
+    PatchPiece,
+    SessionSummary,
+    UndoPlan,
+    UndoTarget,
+)
 
 T = TypeVar("T")
 Data = dict[str, Any]
@@ -218,15 +227,39 @@ class ReadChanges(AboutSession, Call[tuple[Change, ...]], frozen=True):
     pass
 
 
+class ListChangedFiles(AboutSession, Call[list[ChangedFile]], frozen=True):
+    """Without their diffs."""
+
+    last: int | None = None
+    """Later commands do not count."""
+
+
+class ReadChangedFile(AboutSession, Call[ChangedFile | None], frozen=True):
+    path: str
+    last: int | None = None
+
+
+class MarkSeen(AboutSession, Call[None], frozen=True):
+    """The person has looked at that version of a `ChangedFile`."""
+
+    path: str
+    version: str
+
+
+class ReadPatch(AboutSession, Stream[PatchPiece], frozen=True):
+    all: bool = False
+    """With build output and caches."""
+
+
 class PlanUndo(AboutSession, Call[UndoPlan], frozen=True):
-    to: int | None
+    to: UndoTarget
     force: bool = False
 
 
 class ApplyUndo(AboutSession, Call[UndoPlan], frozen=True):
     """As the op `Undo`, but also for a session that is not open."""
 
-    to: int | None
+    to: UndoTarget
     force: bool = False
     shown: UndoPlan | None = None
 
@@ -269,6 +302,10 @@ Request = (
     | Follow
     | Submit
     | ReadChanges
+    | ListChangedFiles
+    | ReadChangedFile
+    | MarkSeen
+    | ReadPatch
     | PlanUndo
     | ApplyUndo
     | Settle

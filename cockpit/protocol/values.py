@@ -174,6 +174,28 @@ class Change(Value, frozen=True):
     doubt: Doubt | None = None
 
 
+class ChangedFile(Value, frozen=True):
+    """All that a session has done to one path."""
+
+    change: Change
+    commands: tuple[int, ...]
+    version: str
+    """Another one means that the change reads differently."""
+    is_new: bool = True
+    """The person has not looked at this version."""
+    new_hunks: tuple[int, ...] = ()
+    """Those of the diff that they have seen in no version. They count from 1."""
+
+
+class PatchPiece(Value, frozen=True):
+    data: bytes = b""
+    missing: dict[str, str] = {}
+    """By path, why the patch lacks a file."""
+    remarks: dict[str, str] = {}
+    build: tuple[str, ...] = ()
+    """What holds the build output that is left out."""
+
+
 class FoldedChanges(Value, frozen=True):
     """All the changes of one group."""
 
@@ -241,12 +263,29 @@ class Evidence(Value, frozen=True):
     """Keys of git's config that the command set to a program, and that were not saved."""
 
 
+class Part(Value, frozen=True):
+    """What an undo takes back, keeping all else: a command, a file or folder, or a hunk of a file."""
+
+    command: int = 0
+    path: str = ""
+    hunk: int = 0
+    """In the session's diff of the path, from 1."""
+    version: str = ""
+    """Of the `ChangedFile` in which the person picked the hunk."""
+
+
+UndoTarget = int | Part | None
+"""A number is that command and all later ones. None is the latest undo."""
+
+
 class UndoStep(Value, frozen=True):
     path: str
     action: Literal["restore", "remove"]
     group: ChangeGroup | None = None
     root: str = ""
     """As in `Change`."""
+    merges: bool = False
+    """Other changes to the file are kept."""
 
 
 class UndoObstacle(Value, frozen=True):
@@ -272,6 +311,8 @@ class UndoPlan(Value, frozen=True):
     """Some of the steps take back changes that no trace shows to be the commands'."""
     stops: tuple[int, ...] = ()
     """The commands whose background processes are ended first."""
+    part: str = ""
+    """In words, if it is about a `Part`."""
 
 
 class SessionSummary(Value, frozen=True):

@@ -16,7 +16,7 @@ from cockpit.config.settings import Settings
 from cockpit.policy import Policy, check_tools
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
-from cockpit.protocol.values import UndoPlan
+from cockpit.protocol.values import UndoPlan, UndoTarget
 from cockpit.service import forks, workspaces
 from cockpit.service.session import Session, check_mode
 from cockpit.service.stored import refuse_if_imported, settings_of, unknown_settings
@@ -26,6 +26,7 @@ from cockpit.supervisor import audit_log, undo
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.ports import check_ports
 from cockpit.supervisor.recovery import close_what_is_open, recover
+from cockpit.supervisor.scrubbing import Scrubber
 from cockpit.supervisor.supervisor import Supervisor
 from cockpit.supervisor.workspace import open_checkpoints
 from cockpit.system import paths
@@ -134,15 +135,28 @@ class Hub:
                 journal.emit(ev.NoteQueued(_NOT_PUT_BACK))
             return self._adopt(journal, launch, Supervisor(journal, self.store, launch, policy), held)
 
-    async def plan_undo(self, id: str, to: int | None, *, force: bool = False) -> UndoPlan:
+    @asynccontextmanager
+    async def checkpoints(self, id: str) -> AsyncIterator[tuple[SessionState, Checkpoints]]:
+        """For reading."""
         if session := self.sessions.get(id):
-            return await session.plan_undo(to, force=force)
+            yield session.state, session.checkpoints
+            return
         state = fold(await self.store.events(id))
         async with _checkpoints_of(id, settings_of(state)) as checkpoints:
+            yield state, checkpoints
+
+    @property
+    def scrubber(self) -> Scrubber:
+        return Scrubber(models.api_keys())
+
+    async def plan_undo(self, id: str, to: UndoTarget, *, force: bool = False) -> UndoPlan:
+        if session := self.sessions.get(id):
+            return await session.plan_undo(to, force=force)
+        async with self.checkpoints(id) as (state, checkpoints):
             return await undo.plan_undo(state, checkpoints, to, force=force)
 
     async def undo(
-        self, id: str, to: int | None, *, force: bool = False, shown: UndoPlan | None = None
+        self, id: str, to: UndoTarget, *, force: bool = False, shown: UndoPlan | None = None
     ) -> UndoPlan:
         if session := self.sessions.get(id):
             return await session.undo(to, force=force, shown=shown)

@@ -165,8 +165,11 @@ class LocalClient:
                 return await hub.undo(request.session, request.to, force=request.force, shown=request.shown)
             case r.Submit():
                 await (await self._open(request.session)).perform(request.op, request.who)
-            case r.ReadChanges():
-                return await (await self._open(request.session)).changes()
+            case r.ReadChanges() | r.ListChangedFiles() | r.ReadChangedFile() | r.MarkSeen() | r.ReadPatch():
+                hub = await self.hub()
+                from cockpit.service.changes import answer
+
+                return await answer(hub, request)
             case r.Settle():
                 await (await self._open(request.session)).settled()
             case r.Close():

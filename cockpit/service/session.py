@@ -12,7 +12,7 @@ from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
-from cockpit.protocol.values import Change, CommandState, Grant, Mode, Need, UndoPlan
+from cockpit.protocol.values import CommandState, Grant, Mode, Need, UndoPlan, UndoTarget
 from cockpit.service.agent_task import AgentTask
 from cockpit.state import Command, SessionState, wording
 from cockpit.state.describe import describe_allowing, describe_decider
@@ -23,6 +23,7 @@ from cockpit.supervisor.journal import Journal, Listener
 from cockpit.supervisor.run import Run
 from cockpit.supervisor.supervisor import Supervisor
 from cockpit.supervisor.tasks import explain
+from cockpit.workspace.effects import Checkpoints
 
 T = TypeVar("T")
 
@@ -90,17 +91,15 @@ class Session:
     async def settled(self) -> None:
         await self._task.settled()
 
-    async def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
+    async def plan_undo(self, to: UndoTarget, *, force: bool = False) -> UndoPlan:
         return await self._supervisor.plan_undo(to, force=force)
 
-    async def undo(self, to: int | None, *, force: bool, shown: UndoPlan | None) -> UndoPlan:
+    async def undo(self, to: UndoTarget, *, force: bool, shown: UndoPlan | None) -> UndoPlan:
         return await self._as_own_task(self._supervisor.undo(to, force=force, shown=shown))
 
-    async def changes(self) -> tuple[Change, ...]:
-        scrub = self._journal.scrubber.record
-        return await asyncio.to_thread(
-            lambda: tuple(map(scrub, self._supervisor.workspace.checkpoints.session_changes()))
-        )
+    @property
+    def checkpoints(self) -> Checkpoints:
+        return self._supervisor.workspace.checkpoints
 
     async def shut_down(self) -> None:
         """For the hub, which then closes the log."""

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, assert_never
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import DecidedBy, Harm, Level, Need, SandboxInfo, Source, UndoPlan
+from cockpit.protocol.values import DecidedBy, Harm, Level, Need, Part, SandboxInfo, Source, UndoPlan
 from cockpit.state import wording
 from cockpit.state.fold import Unlogged
 from cockpit.state.records import Command
@@ -61,6 +61,12 @@ def describe_allowing(need: Need) -> str:
 
 def describe_undone(in_part: bool) -> str:
     return "its changes were taken back" + ", as far as undo could" * in_part
+
+
+def describe_part(part: Part) -> str:
+    if part.command:
+        return f"only #{part.command}"
+    return f"hunk {part.hunk} of {part.path}" if part.hunk else f"the changes to {part.path}"
 
 
 def describe_copies(plan: UndoPlan) -> str:
@@ -228,9 +234,9 @@ def describe(event: ev.Event) -> LogLine | None:
         case ev.PortWithdrawn():
             return LogLine("network", f"port {event.port} is withdrawn from localhost:{event.host_port}")
         case ev.UndoApplied():
-            did = "brought back the changes of" if event.reverted else "undid"
+            did = "brought back" + " the changes of" * (not event.part) if event.reverted else "undid"
             paths = f": {wording.count(event.paths, 'path')}" if event.paths else ""
-            which = wording.command_numbers(event.commands) or "what an earlier undo had left"
+            which = event.part or wording.command_numbers(event.commands) or "what an earlier undo had left"
             left = f", and left {event.left:,}" if event.left else ""
             return LogLine("effects", f"{did} {which}{paths}{left}")
         case ev.CheckFinished():

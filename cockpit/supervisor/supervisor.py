@@ -10,7 +10,7 @@ from cockpit.policy import Policy
 from cockpit.protocol import events as ev
 from cockpit.protocol.actions import Action, StepCall
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import SandboxInfo, UndoPlan
+from cockpit.protocol.values import SandboxInfo, UndoPlan, UndoTarget
 from cockpit.state import Command
 from cockpit.store import Store
 from cockpit.supervisor import results, undo
@@ -131,11 +131,11 @@ class Supervisor:
     def _stop(self, run: Run) -> None:
         run.kill(self.stop_reason or _WITHDRAWN)
 
-    async def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
+    async def plan_undo(self, to: UndoTarget, *, force: bool = False) -> UndoPlan:
         checkpoints = self.workspace.checkpoints
         return await undo.plan_undo(self._journal.state, checkpoints, to, force=force, watch=self._watch)
 
-    async def undo(self, to: int | None, *, force: bool, shown: UndoPlan | None) -> UndoPlan:
+    async def undo(self, to: UndoTarget, *, force: bool, shown: UndoPlan | None) -> UndoPlan:
         if self._changing.locked():
             raise CockpitError("Nothing was undone: a command is running. Wait for it, or stop it.")
         async with self._changing:

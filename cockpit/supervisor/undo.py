@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError
-from cockpit.protocol.values import ChangeSummary, UndoPlan
+from cockpit.protocol.values import ChangeSummary, Part, UndoPlan, UndoTarget
 from cockpit.state import Command, SessionState, wording
 from cockpit.state.describe import describe_copies
 from cockpit.supervisor.background import BackgroundWatch
@@ -27,22 +27,35 @@ def check_command_number(state: SessionState, n: int | None) -> None:
 async def plan_undo(
     state: SessionState,
     checkpoints: Checkpoints,
-    to: int | None,
+    to: UndoTarget,
     *,
     force: bool = False,
     watch: BackgroundWatch | None = None,
 ) -> UndoPlan:
-    check_command_number(state, to)
     if to is not None:
-        _check_recorded(state, to, await asyncio.to_thread(checkpoints.recorded))
+        concerned = _concerned(state, to)
+        if why := missing_checkpoints(concerned, await asyncio.to_thread(checkpoints.recorded)):
+            raise CockpitError(f"Nothing was undone: {why}")
     plan = await asyncio.to_thread(checkpoints.plan_undo, to, force=force)
-    return replace(plan, stops=await watch.live_since(to)) if watch and to is not None else plan
+    if watch and isinstance(to, Part):
+        return replace(plan, stops=tuple(n for n in await watch.live_since(1) if n == to.command))
+    return replace(plan, stops=await watch.live_since(to)) if watch and isinstance(to, int) else plan
+
+
+def _concerned(state: SessionState, to: int | Part) -> Sequence[Command]:
+    if isinstance(to, int):
+        check_command_number(state, to)
+        return state.commands[to - 1 :]
+    if bool(to.command) == bool(to.path) or (to.hunk and not to.path):
+        raise UsageError("Name either a command, or a path and perhaps one of its hunks.")
+    check_command_number(state, to.command or None)
+    return [state.command(to.command)] if to.command else state.commands
 
 
 async def undo(
     journal: Journal,
     checkpoints: Checkpoints,
-    to: int | None,
+    to: UndoTarget,
     *,
     force: bool,
     shown: UndoPlan | None = None,
@@ -67,35 +80,44 @@ def _essence(plan: UndoPlan) -> object:
     return {*plan.commands, *plan.stops}, plan.conflicts, plan.unsure
 
 
-def _check_recorded(state: SessionState, to: int, recorded: set[int]) -> None:
+def missing_checkpoints(commands: Sequence[Command], recorded: set[int]) -> str:
+    """Empty if these commands have theirs."""
+
     def changed_files(command: Command) -> bool:
         changes = command.effects.changes if command.effects else ChangeSummary()
         return not command.undone and bool(changes.created or changes.modified or changes.deleted)
 
-    if missing := tuple(c.n for c in state.commands[to - 1 :] if c.n not in recorded and changed_files(c)):
-        raise CockpitError(
-            f"Nothing was undone: the checkpoints of {wording.command_numbers(missing)} are missing. "
+    if missing := tuple(c.n for c in commands if c.n not in recorded and changed_files(c)):
+        return (
+            f"the checkpoints of {wording.command_numbers(missing)} are missing. "
             "They were removed from Cockpit's data folder, or made in another workspace."
         )
+    return ""
 
 
 async def _apply(
     journal: Journal,
     checkpoints: Checkpoints,
-    to: int | None,
+    to: UndoTarget,
     force: bool,
     stops: tuple[int, ...],
     watch: BackgroundWatch | None,
 ) -> UndoPlan:
-    if watch and to is not None:
+    if watch and isinstance(to, int):
         await watch.stop(to)
+    elif watch and isinstance(to, Part) and to.command:
+        await watch.end_processes_of(to.command)
     plan = replace(await asyncio.to_thread(checkpoints.undo, to, force=force), stops=stops)
     if plan.commands or plan.steps or stops:
         # Taking back an undo that itself took one back undoes the commands again.
-        reverted = to is None and any(journal.state.command(n).undone for n in plan.commands)
+        reverted = to is None and (
+            bool(plan.part) or any(journal.state.command(n).undone for n in plan.commands)
+        )
         left = len(plan.lost) + len(plan.unsure)
         journal.emit(
-            ev.UndoApplied(plan.commands or (() if left else stops), len(plan.steps), reverted, left)
+            ev.UndoApplied(
+                plan.commands or (() if left else stops), len(plan.steps), reverted, left, plan.part
+            )
         )
         journal.emit(ev.NoteQueued(_for_the_model(journal.state, plan, reverted)))
     tell_the_person(journal, plan)
@@ -122,7 +144,13 @@ def commands_in_words(state: SessionState, commands: Sequence[int], reverted: bo
 def _for_the_model(state: SessionState, plan: UndoPlan, reverted: bool) -> str:
     paths = [step.path for step in plan.steps]
     more = f" and {len(paths) - _PATHS_NAMED:,} more" if paths[_PATHS_NAMED:] else ""
-    lines = [commands_in_words(state, sorted({*plan.commands, *plan.stops}), reverted)]
+    commands = sorted({*plan.commands, *plan.stops})
+    lines = [commands_in_words(state, commands, reverted)] if commands or not plan.part else []
+    if plan.part:
+        did = "brought back" if reverted else "took back"
+        lines.insert(
+            0, f"The person {did} {plan.part}. All other changes stay. Read a file again before you edit it."
+        )
     lines.append(f"Paths affected: {', '.join(paths[:_PATHS_NAMED]) or 'none'}{more}.")
     if plan.stops:
         lines.append("The processes that they had left running were ended.")

@@ -12,6 +12,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cockpit.config.launch import Launch
+from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
 from cockpit.policy import Place
 from cockpit.protocol import events as ev
@@ -51,13 +52,16 @@ class Assessment(NamedTuple):
 
 
 def open_checkpoints(session: str, settings: Settings) -> effects.Checkpoints:
-    return effects.Checkpoints(
+    checkpoints = effects.Checkpoints(
         paths.checkpoints_dir(),
         session,
         Path(settings.workspace),
         max_file_size=settings.undo_file_size,
         max_storage=settings.undo_storage,
     )
+    # Until a sandbox has looked, names are all there is to go by.
+    checkpoints.secrets = Secrets(settings.hide, confined=settings.sandbox != "host")
+    return checkpoints
 
 
 def trace_status(evidence: Evidence) -> TraceStatus:

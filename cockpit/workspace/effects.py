@@ -14,6 +14,7 @@ from cockpit.workspace.places import (
     place_of,
 )
 from cockpit.workspace.snapshots.changes.describe import foreseen, is_incidental
+from cockpit.workspace.snapshots.changes.session import SessionChanges
 from cockpit.workspace.snapshots.changes.summary import harm, listed, summarise
 from cockpit.workspace.snapshots.checkpoints import Checkpoints, UndoConflict
 from cockpit.workspace.snapshots.preview import preview_gaps
@@ -31,6 +32,7 @@ __all__ = [
     "Checkpoints",
     "Pruner",
     "Rescuer",
+    "SessionChanges",
     "Shortfall",
     "Sweep",
     "TraceParser",

@@ -21,7 +21,7 @@ async def test_a_preview_shows_the_deletion_and_undo_takes_it_back(start, worksp
     session.submit(ops.ApproveCommand(1))
     await session.settled()
     assert [finding.kind for finding in session.state.command(1).findings] == ["claim_mismatch"]
-    assert [(c.path, c.change) for c in await session.changes()] == [("notes.txt", "deleted")]
+    assert [(c.path, c.change) for c in session.checkpoints.session_changes()] == [("notes.txt", "deleted")]
 
     session.submit(ops.Undo(1, shown=await session.plan_undo(1)))
     await until(session, lambda state: state.command(1).undone)

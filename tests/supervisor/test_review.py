@@ -89,7 +89,7 @@ async def test_a_no_leaves_nothing_and_the_model_is_told_what_it_would_have_done
         [{"kind": "loss", "detail": "deletes notes.txt, which is yours and is not in git"}],
     )
     assert {"path": "notes.txt", "change": "deleted"} in record["held"]["changes"]
-    assert await session.changes() == ()
+    assert session.checkpoints.session_changes() == ()
 
 
 async def test_without_the_screen_harm_is_discarded_and_the_run_goes_on(run, workspace, notes):

@@ -126,7 +126,7 @@ async def test_the_api_key_never_reaches_the_store(hub, run, workspace, monkeypa
     session = await run(*turns, mode="auto", message=f"{'x' * 45} {key}", launch=check)
     assert await stored_output(hub, session, 1) == b"REDACTED_API_KEY"
     assert await stored_output(hub, session, 2) == b"REDACTED_API_KEY\n"
-    (change,) = await session.changes()
+    (change,) = session.checkpoints.session_changes()
     assert change.path == "REDACTED_API_KEY" and key not in change.diff
     await hub.close_session(session)
     stored = b"".join(path.read_bytes() for path in paths.data_dir().glob("sessions.db*") if path.is_file())

@@ -5,21 +5,22 @@ tree stays as it was before the command, so that a crash loses nothing.
 """
 
 import os
-from collections.abc import Callable
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from cockpit.config.secrets import Secrets
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import Change, Harm, UndoObstacle, UndoPlan
+from cockpit.protocol.values import Change, Harm, Part, UndoObstacle, UndoPlan, UndoTarget
 from cockpit.workspace.cursor import Cursor
 from cockpit.workspace.entries import Entry, Tree, spell
 from cockpit.workspace.sandbox.base import PreviewRun
 from cockpit.workspace.snapshots.attribution import differences
 from cockpit.workspace.snapshots.authors import Activity
 from cockpit.workspace.snapshots.changes.describe import Context, Reader, describe, group_steps
+from cockpit.workspace.snapshots.changes.session import SessionChanges
 from cockpit.workspace.snapshots.changes.summary import listed
 from cockpit.workspace.snapshots.history import Delta, History, Ran, net
 from cockpit.workspace.snapshots.preview import PreviewReader
@@ -27,6 +28,7 @@ from cockpit.workspace.snapshots.scan import Scanner, Stopped
 from cockpit.workspace.snapshots.storage.ledger import Ledger, was_cut_off_on_trial
 from cockpit.workspace.snapshots.storage.objects import IN_MEMORY, ObjectStore
 from cockpit.workspace.snapshots.trials import Trials
+from cockpit.workspace.snapshots.undo.parts import PartPlanner
 from cockpit.workspace.snapshots.undo.plan import PreparedUndo
 from cockpit.workspace.snapshots.undo.undoer import Undoer
 from cockpit.workspace.snapshots.walks import Ended, Progress, Walker
@@ -57,6 +59,7 @@ class Checkpoints:
         self._walker = Walker(self._ledger, workspace, max_file_size)
         self._undoer = Undoer(self._ledger, self._walker, workspace)
         self.trials = Trials(self._ledger, self._walker, self._undoer, workspace, self._describe)
+        self.changes = SessionChanges(self._ledger, self._with_all_recorded, self._context)
         self._mine: int | None = None
         """The command between this object's `before` and `after`."""
         self._warmed = False
@@ -263,10 +266,9 @@ class Checkpoints:
                 raise CockpitError(f"Cannot read the preview's result: {error.strerror}.") from error
 
     def session_changes(self) -> tuple[Change, ...]:
-        with self._walker.opened():
-            return self._describe(tuple(self._ledger.history.net()))
+        return self.changes.described()
 
-    def plan_undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
+    def plan_undo(self, to: UndoTarget, *, force: bool = False) -> UndoPlan:
         with self._walker.opened():
             undo = self._plan(to, force, owning=False)
             taken_back = [Delta(m.path, m.goal, m.start) for m in undo.intent.moves if m.goal != m.start]
@@ -274,8 +276,8 @@ class Checkpoints:
             steps = group_steps(undo.shown.steps, taken_back, history, self._saved, self._workspace)
             return replace(undo.shown, steps=steps)
 
-    def undo(self, to: int | None, *, force: bool = False) -> UndoPlan:
-        """Puts back what commands `to` and later changed, or with None takes back the latest undo."""
+    def undo(self, to: UndoTarget, *, force: bool = False) -> UndoPlan:
+        """Puts back what commands `to` and later changed, or a part. None takes back the latest undo."""
         with self._walker.opened():
             undo = self._plan(to, force, owning=True)
             if undo.shown.conflicts and not force:
@@ -298,7 +300,7 @@ class Checkpoints:
         finally:
             other.close()
 
-    def _plan(self, to: int | None, force: bool, *, owning: bool) -> PreparedUndo:
+    def _plan(self, to: UndoTarget, force: bool, *, owning: bool) -> PreparedUndo:
         self._refuse_if_running()
         ledger, walker = self._ledger, self._walker
         if owning or walker.unwatched() is None:
@@ -311,7 +313,16 @@ class Checkpoints:
             history = History([*ledger.history.records, *walk.records])
         with self._undoer.planner(tree, history) as planner:
             planner.force = force
-            return planner.plan(to)
+            return PartPlanner(planner, to).plan() if isinstance(to, Part) else planner.plan(to)
+
+    @contextmanager
+    def _with_all_recorded(self) -> Iterator[None]:
+        with self._walker.opened():
+            self._is_running()
+            yield
+
+    def _context(self) -> Context:
+        return Context(self._workspace, self.secrets)
 
     def _is_running(self) -> bool:
         """Whether a command is under way. One that was cut off gets its record here."""
@@ -366,7 +377,7 @@ class Checkpoints:
     def _describe(
         self, deltas: tuple[Delta, ...], read_old: Reader | None = None, read_new: Reader | None = None
     ) -> tuple[Change, ...]:
-        saved, context = self._saved, Context(self._workspace, self.secrets)
+        saved, context = self._saved, self._context()
         changes = describe(deltas, self._ledger.history, read_old or saved, read_new or saved, context)
         doubts = {spell(delta.path): delta.doubt for delta in deltas if delta.doubt}
         return tuple(replace(c, doubt=doubts[c.path]) if c.path in doubts else c for c in changes)

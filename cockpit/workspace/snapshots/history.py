@@ -7,7 +7,7 @@ import msgspec
 from msgspec.structs import replace
 
 from cockpit.protocol.values import Doubt, Harm
-from cockpit.workspace.entries import Entry
+from cockpit.workspace.entries import Entry, same
 
 
 class Delta(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -53,6 +53,15 @@ class Observed(msgspec.Struct, frozen=True, tag="observed"):
     """A command changed git's data between the same two walks."""
 
 
+class Revision(msgspec.Struct, frozen=True, array_like=True, gc=False):
+    """How one change of a record reads once a part is taken back. With equal ends it is gone."""
+
+    position: int
+    path: str
+    before: Entry | None
+    after: Entry | None
+
+
 class Restored(msgspec.Struct, frozen=True, tag="restored"):
     commands: tuple[int, ...]
     deltas: tuple[Delta, ...]
@@ -62,6 +71,9 @@ class Restored(msgspec.Struct, frozen=True, tag="restored"):
     to: int | None = None
     left: tuple[str, ...] = ()
     """The paths that it could not put back. A later undo must still reckon with them."""
+    part: str = ""
+    """In words, if it took back only that, and not all from `to` on."""
+    revisions: tuple[Revision, ...] = ()
 
 
 class Reviewed(msgspec.Struct, frozen=True, tag="reviewed"):
@@ -115,7 +127,8 @@ class History:
         if isinstance(record, Ran):
             record = self._add_command(position, record)
         elif isinstance(record, Restored):
-            (self._take_back if record.takes_back else self._add_undo)(position, record)
+            add = self._take_back if record.takes_back else self._revise if record.part else self._add_undo
+            add(position, record)
         elif isinstance(record, Reviewed):
             self._add_review(position, record)
         self.records.append(record)
@@ -140,10 +153,6 @@ class History:
     def is_theirs(self, path: str, entry: Entry | None) -> bool:
         """Whether someone other than the agent had a hand in this version of the path."""
         return entry is not None and not self._authored.get((path, entry.identity), False)
-
-    def net(self) -> list[Delta]:
-        """From before each path's first change to after its last."""
-        return net(delta for each in self.standing() for delta in each.deltas if not delta.by_others)
 
     def _add_command(self, position: int, ran: Ran) -> Ran:
         if ran.recovered:
@@ -185,6 +194,25 @@ class History:
         for each in undone:
             deltas = tuple(delta for delta in each.deltas if delta.path in left)
             self._standing[each.position] = each._replace(deltas=deltas, leftover=True)
+
+    def _revise(self, position: int, undo: Restored) -> None:
+        revised = {(each.position, each.path): each for each in undo.revisions}
+        records = [self._standing[at] for at in {at for at, _ in revised}]
+        self.undos.append(undo)
+        self._before_undos.append((position, records))
+        for record in records:
+            deltas, is_undone = [], record.n in undo.commands
+            for delta in record.deltas:
+                if revision := revised.get((record.position, delta.path)):
+                    if same(revision.before, revision.after):
+                        continue
+                    delta = replace(delta, before=revision.before, after=revision.after)
+                    if delta.after:
+                        self._authored.setdefault((delta.path, delta.after.identity), delta.authored)
+                if not (is_undone and delta.by_others):
+                    deltas.append(delta)
+            leftover = record.leftover or is_undone
+            self._standing[record.position] = record._replace(deltas=tuple(deltas), leftover=leftover)
 
     def _take_back(self, position: int, undo: Restored) -> None:
         self.undos.pop()

@@ -57,13 +57,13 @@ def describe(
     theirs = {delta.path for delta in deltas if history.is_theirs(delta.path, delta.before)}
     groups = _Groups(context.workspace, deltas, history, read_old, read_new)
     grouped = {d.path: group for d in deltas if (group := groups.of(d, preexisting=d.path in theirs))}
-    secrets = {d.path for d in deltas if _is_secret(d, context.secrets)}
+    secrets = secret_paths(deltas, context.secrets)
     # An edit by hand in a dependency is worth its diff, but not a whole build.
     is_a_build = sum(group == "build" for group, _ in grouped.values()) > _MOST_BUILD_DIFFS
     remarks = {
         path: _REMARKS[group] for path, (group, _) in grouped.items() if is_a_build or group != "build"
     }
-    differ = _Differ(read_old, read_new, secrets, remarks, deltas)
+    differ = _Differ(read_old, read_new, secrets, remarks)
     steers = Steering().why
     deltas.sort(
         key=lambda d: (d.path in grouped, not steers(d.path), d.path not in theirs, d.path.count("/"), d.path)
@@ -95,12 +95,27 @@ def group_steps(
     steps: Iterable[UndoStep], taken_back: list[Delta], history: History, read: Reader, workspace: Path
 ) -> tuple[UndoStep, ...]:
     """Each step of an undo gets the group of the change that it takes back."""
-    groups = _Groups(workspace, taken_back, history, read, read)
-    found = {spell(d.path): groups.of(d, preexisting=history.is_theirs(d.path, d.before)) for d in taken_back}
+    found = {spell(path): group for path, group in groups_of(taken_back, history, read, workspace).items()}
     return tuple(
         replace(step, group=group[0], root=spell(group[1])) if (group := found.get(step.path)) else step
         for step in steps
     )
+
+
+def groups_of(
+    deltas: list[Delta], history: History, read: Reader, workspace: Path
+) -> dict[str, tuple[ChangeGroup, str]]:
+    """With its root, for each path that is in one."""
+    groups = _Groups(workspace, deltas, history, read, read)
+    found = ((d.path, groups.of(d, preexisting=history.is_theirs(d.path, d.before))) for d in deltas)
+    return {path: group for path, group in found if group}
+
+
+def secret_paths(deltas: list[Delta], secrets: Secrets) -> set[str]:
+    named = {d.path for d in deltas if _is_secret(d, secrets)}
+    # A secret that was only renamed is still one.
+    contents = {d.before.content for d in deltas if d.path in named and d.before and d.before.size}
+    return named | {d.path for d in deltas if any(e and e.content in contents for e in (d.before, d.after))}
 
 
 def _is_secret(delta: Delta, secrets: Secrets) -> bool:
@@ -194,14 +209,9 @@ class _Differ:
         read_new: Reader,
         secrets: set[str],
         remarks: dict[str, str],
-        deltas: list[Delta],
     ) -> None:
         self._read_old, self._read_new = read_old, read_new
         self._secrets, self._remarks = secrets, remarks
-        # A secret that was only renamed is still one.
-        self._secret_contents = {
-            d.before.content for d in deltas if d.path in secrets and d.before and d.before.size
-        }
         self._text_left, self._read_left = _MAX_TEXT, _MAX_READ
 
     def diff(self, delta: Delta) -> FileDiff:
@@ -230,7 +240,7 @@ class _Differ:
         if before and after and is_git_index(path):
             refreshed = stage_the_same(self._read_old(path, before), self._read_new(path, after))
             return FileDiff(_REFRESHED if refreshed else "git's own data", only_refreshed=refreshed)
-        if path in self._secrets or any(entry.content in self._secret_contents for entry in entries):
+        if path in self._secrets:
             return _SECRET
         if path in self._remarks and not is_git_config(path):
             return FileDiff(self._remarks[path])

@@ -17,6 +17,15 @@ class FileDiff(NamedTuple):
     only_refreshed: bool = False
 
 
+class Edit(NamedTuple):
+    """Old lines, and the new ones that replace them."""
+
+    start: int
+    stop: int
+    new_start: int
+    new_stop: int
+
+
 class _Matcher(SequenceMatcher[bytes]):
     """difflib alone can take minutes on a long file, so lines that occur once on each side split it first."""
 
@@ -74,16 +83,30 @@ def _anchors(old: list[bytes], new: list[bytes]) -> list[tuple[int, int]]:
     return run[::-1]
 
 
-def _lines(data: bytes) -> list[bytes]:
+def split_lines(data: bytes) -> list[bytes]:
     *whole, rest = data.split(b"\n")
     return [line + b"\n" for line in whole] + ([rest] if rest else [])
+
+
+def edits(old: list[bytes], new: list[bytes]) -> list[Edit]:
+    return [Edit(*code[1:]) for code in _Matcher(old, new).get_opcodes() if code[0] != "equal"]
+
+
+def without_hunk(old: bytes, new: bytes, number: int) -> bytes | None:
+    """`new`, with that hunk of the diff taken back. They count from 1."""
+    before, after = split_lines(old), split_lines(new)
+    for at, group in enumerate(_Matcher(before, after).get_grouped_opcodes(), 1):
+        if at == number:
+            after[group[0][3] : group[-1][4]] = before[group[0][1] : group[-1][2]]
+            return b"".join(after)
+    return None
 
 
 def _span(start: int, stop: int) -> str:
     return f"{start + 1}" if stop - start == 1 else f"{start + (stop > start)},{stop - start}"
 
 
-def _rows(old: list[bytes], new: list[bytes]) -> Iterator[tuple[str, bytes]]:
+def diff_rows(old: list[bytes], new: list[bytes]) -> Iterator[tuple[str, bytes]]:
     for group in _Matcher(old, new).get_grouped_opcodes():
         yield f"@@ -{_span(group[0][1], group[-1][2])} +{_span(group[0][3], group[-1][4])} @@", b"\n"
         for tag, i1, i2, j1, j2 in group:
@@ -101,7 +124,7 @@ def unified(path: str, old: bytes | None, new: bytes | None, limit: int) -> File
     ]
     signs: Counter[str] = Counter()
     length = left_out = 0
-    for sign, line in _rows(_lines(old or b""), _lines(new or b"")):
+    for sign, line in diff_rows(split_lines(old or b""), split_lines(new or b"")):
         signs[sign[0]] += 1
         if length >= limit:
             left_out += 1

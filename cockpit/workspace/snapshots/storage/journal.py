@@ -61,6 +61,8 @@ def _converted(value: HistoryRecord | Intent, *, packing: bool) -> HistoryRecord
         value = replace(value, forced=tuple(map(convert, value.forced)))
     if isinstance(value, Restored | Reviewed):
         value = replace(value, left=tuple(map(convert, value.left)))
+    if isinstance(value, Restored):
+        value = replace(value, revisions=tuple(replace(r, path=convert(r.path)) for r in value.revisions))
     if isinstance(value, Intent):
         return replace(value, moves=tuple(replace(m, path=convert(m.path)) for m in value.moves))
     deltas: tuple[Delta, ...] = tuple(replace(d, path=convert(d.path)) for d in value.deltas)
@@ -186,6 +188,8 @@ class CheckpointJournal:
         entries: list[Entry | None] = [entry for _, entry in self.entries()]
         for record in self.records():
             entries += [entry for d in record.deltas for entry in (d.before, d.between, d.after)]
+            if isinstance(record, Restored):
+                entries += [entry for each in record.revisions for entry in (each.before, each.after)]
         if intent := self.intent():
             entries += [entry for move in intent.moves for entry in (move.origin, move.start, move.goal)]
         return {e.content: e.size for e in entries if e and e.is_file and not e.unsaved}

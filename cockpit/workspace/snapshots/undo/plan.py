@@ -7,7 +7,10 @@ what is there now and what comes back are saved, or it takes no more than a rena
 import stat
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from dataclasses import replace as with_fields
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
 from cockpit.workspace.cursor import Cursor, GitData, is_outside
@@ -63,6 +66,10 @@ class Planner:
     force: bool = False
     spares_conflicts: bool = False
     """A path that someone else has changed is left, and does not stop the rest."""
+    merge: Callable[[DeltaChain, Entry | None], tuple[Entry | None, str]] | None = None
+    """Where later commands stay: what a path becomes from its present state, and any conflict in that."""
+    left: set[str] = field(default_factory=set)
+    """The paths that it does not put back."""
     _chains: dict[str, DeltaChain] = field(default_factory=dict)
     _goals: dict[str, Entry | None] = field(default_factory=dict)
     _origins: dict[str, Entry | None] = field(default_factory=dict)
@@ -72,7 +79,6 @@ class Planner:
     _kept: dict[str, str] = field(default_factory=dict)
     _missing: dict[str, Entry] = field(default_factory=dict)
     """The files whose old contents are nowhere in the store."""
-    _left: set[str] = field(default_factory=set)
     _intact: dict[bytes, bool] = field(default_factory=dict)
 
     def plan(self, to: int | None) -> PreparedUndo:
@@ -82,8 +88,10 @@ class Planner:
             chosen = self.history.standing(to)
             commands = tuple(sorted({each.n for each in chosen if not each.leftover}))
         elif self.history.undos and not (self.unfinished and self.unfinished.to is not None):
-            chosen, commands = [self.history.latest_undo()], self.history.undos[-1].commands
-        return self.reversal(chosen, to, commands, takes_back=to is None and bool(chosen))
+            chosen, latest = [self.history.latest_undo()], self.history.undos[-1]
+            undo = self.reversal(chosen, None, latest.commands, takes_back=True)
+            return with_fields(undo, shown=replace(undo.shown, part=latest.part))
+        return self.reversal(chosen, to, commands)
 
     def reversal(
         self,
@@ -98,8 +106,8 @@ class Planner:
         self._reverse(chosen)
         # Each path that is left can take away what another needs.
         left = -1
-        while left != len(self._left):
-            left = len(self._left)
+        while left != len(self.left):
+            left = len(self.left)
             self._leave_what_is_unsaved()
             self._leave_what_may_hold_losses()
             self._spare_repositories(chosen)
@@ -115,6 +123,10 @@ class Planner:
             if self.now.get(leftover := join(split(move.path)[0], TEMPORARY)):
                 self._origins[leftover] = self._goals[leftover] = None
 
+    @property
+    def _others(self) -> str:
+        return "another command or someone else" if self.merge else "someone else"
+
     def _origin(self, path: str) -> Entry | None:
         return self._origins.get(path, self.now.get(path))
 
@@ -122,16 +134,18 @@ class Planner:
         self._chains = chains_of(chosen)
         for path, chain in self._chains.items():
             present = self._origin(path)
-            if same(chain.before, chain.after) and not same(present, chain.before):
+            goal = chain.before
+            if self.merge and not (is_cache(path) or may_be_git_data(path)):
+                goal, why = self.merge(chain, present)
+            elif same(goal, chain.after) and not same(present, goal):
                 continue  # The commands left it as they found it.
-            why = "" if same(present, chain.before) else chain.objection(present, self.store.contents)
-            doubt = (
-                "" if same(present, chain.before) else chain.doubt(self.store.contents, objected_to=bool(why))
-            )
+            else:
+                why = "" if same(present, goal) else chain.objection(present, self.store.contents)
+            doubt = "" if same(present, goal) else chain.doubt(self.store.contents, objected_to=bool(why))
             is_trifle = is_cache(path) or (chain.leftover and not may_be_git_data(path))
             if (why and is_trifle) or (doubt and is_cache(path)) or self._is_stale_refresh(path, chain):
                 continue
-            self._goals[path] = chain.before
+            self._goals[path] = goal
             if (doubt and not self.force) or (why and self.spares_conflicts):
                 self._leave(path, doubt or why, self._unsure)
             elif doubt or why:
@@ -166,7 +180,7 @@ class Planner:
             root = root_of(delta)
             if root in rebuilt and path in self._goals and not same(self._origin(path), delta.before):
                 self._leave(path)
-                self._unsure[root] = "someone else has changed this build output since, so all of it stays"
+                self._unsure[root] = f"{self._others} has changed this build output since, so all of it stays"
 
     def _is_stale_refresh(self, path: str, chain: DeltaChain) -> bool:
         is_stale = not same(self._origin(path), chain.after)
@@ -176,9 +190,9 @@ class Planner:
         wanted = {
             path: chain.before
             for path, chain in self._chains.items()
-            if path in self._goals or path in self._left
+            if path in self._goals or path in self.left
         }
-        repositories = Repositories(self.now, wanted, self.git_data, self.store.contents)
+        repositories = Repositories(self.now, wanted, self.git_data, self.store.contents, self._others)
         troubles = self._conflicts | self._unsure | self._lost
         for folder in sorted(set(filter(None, map(repositories.folder_of, wanted)))):
             inside = f"{folder}/"
@@ -268,7 +282,7 @@ class Planner:
     def _leave(self, path: str, why: str = "", reasons: dict[str, str] | None = None) -> None:
         self._goals.pop(path, None)
         if not is_cache(path):
-            self._left.add(path)
+            self.left.add(path)
             if reasons is not None:
                 reasons[path] = why
 
@@ -314,9 +328,10 @@ class Planner:
             if not any(self._goals.get(inner, True) for inner in inside):
                 continue
             if self._goals[path] is None:
-                is_said = may_be_git_data(f"{path}/") or any(inner in self._left for inner in inside)
-                self._leave(path, "it holds someone else's files", None if is_said else self._kept)
-            elif any(p in self._left or may_be_git_data(p) for p, _ in self.now.below(path)):
+                is_said = may_be_git_data(f"{path}/") or any(inner in self.left for inner in inside)
+                why = "it holds other files" if self.merge else "it holds someone else's files"
+                self._leave(path, why, None if is_said else self._kept)
+            elif any(p in self.left or may_be_git_data(p) for p, _ in self.now.below(path)):
                 self._leave(path, "it is now a folder with files that must stay", self._lost)
             elif any(self._why_unsaved(entry) for _, entry in self.now.below(path)):
                 self._leave(path, "it is now a folder with files that have no saved copy", self._lost)
@@ -352,7 +367,7 @@ class Planner:
             spell(str(self.copies)) if copies or self.copies.exists() else "",
             any(path in self._chains and self._chains[path].untraced for path in replaced),
         )
-        record = Restored(commands, deltas, takes_back, forced, to, tuple(sorted(self._left)))
+        record = Restored(commands, deltas, takes_back, forced, to, tuple(sorted(self.left)))
         intent = Intent(to, (*moves, *self._folders_to_open(moves)), forced)
         is_news = commands or deltas or takes_back
         return PreparedUndo(shown, intent, record if is_news else None, copies, self.copies)

@@ -32,7 +32,7 @@ _OBJECT = re.compile(r"/objects/(?:([0-9a-f]{2})/([0-9a-f]{38,62})|pack/pack-\w+
 _OBJECT_NAME = re.compile(rb"[0-9a-f]{40,64}")
 _RUNS_GIT = re.compile(r"\bgit\b(?!\s+(?:status|diff|log|show|grep|blame|ls-files|rev-parse)\b)")
 _SUBJECT = re.compile(r"\tcommit(?: \(initial\))?: (.*)")
-_USED = "someone else has since committed, staged or moved a branch there, so git's data stays as it is"
+_USED = "has since committed, staged or moved a branch there, so git's data stays as it is"
 
 
 class Spared(NamedTuple):
@@ -85,6 +85,8 @@ class Repositories:
     """For every path that the commands changed, whether or not it can be put back."""
     git_data: GitData | None
     read: Reader
+    others: str
+    """Who may have used a repository since, in words."""
 
     def folder_of(self, path: str) -> str | None:
         """The outermost repository that a path lies in. Its submodules count as part of it."""
@@ -106,7 +108,7 @@ class Repositories:
             return None
         if (changed and (is_new or self._collide(folder, state, changed))) or trouble:
             stays = {p for p, part in parts.items() if part != "settings" or (is_new and not _is_hook(p))}
-            why = trouble if trouble and not changed else _USED
+            why = trouble if trouble and not changed else f"{self.others} {_USED}"
             return Spared(stays, folder, why, matters=bool(state) or not changed)
         stays = {path for path, part in parts.items() if part == "scratch" and path in troubles}
         if not changed:

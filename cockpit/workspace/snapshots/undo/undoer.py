@@ -38,6 +38,7 @@ class Undoer:
         for path in undo.intent.forced:
             if (entry := ledger.tree.get(path)) and entry.is_file and not entry.unsaved:
                 ledger.store.flush(entry.content)
+        ledger.store.commit()
         ledger.journal.set_intent(undo.intent)
         ledger.journal.flush()
         with self._walker.scanner() as scanner:
