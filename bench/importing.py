@@ -43,6 +43,13 @@ def measure() -> list[Figure]:
             _cockpit("import", file)
             _cockpit("export", "last", "--format", "events", "-o", export := Path(folder, f"{share}.jsonl"))
             figures.append(_peak("The same as an events export", export))
+        for name, (output, message) in {
+            "many small steps": (LINE * 4, "Test it."),
+            "three huge results": (huge, "Test it."),
+            "three huge messages": ("", huge),
+        }.items():
+            _write_log(file, output, message)
+            figures.append(_peak(f"Peak memory for a log of Claude Code with {name}", file))
         return figures + _refusals(file)
 
 
@@ -68,6 +75,15 @@ def _write_trajectory(file: Path, step: object, length: float) -> None:
         for n in range(round(length / (len(fields) + 20))):
             out.write(b'%b{"step_id": %d, %b' % (b"," if n else b"", n + 1, fields))
         out.write(b"]}")
+
+
+def _write_log(file: Path, output: str, message: str) -> None:
+    call = {"type": "tool_use", "id": "a", "name": "Bash", "input": {"command": "pytest -v"}}
+    result = {"type": "tool_result", "tool_use_id": "a", "content": output}
+    turns = {"assistant": [{"type": "text", "text": message}, call], "user": [result]}
+    step = b"".join(_json({"type": who, "message": {"content": said}}) + b"\n" for who, said in turns.items())
+    with file.open("wb") as out:
+        out.writelines([step] * round(SIZE / len(step)))
 
 
 def _cockpit(*arguments: object) -> None:

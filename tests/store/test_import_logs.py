@@ -91,12 +91,24 @@ async def test_a_log_can_be_replayed_searched_and_exported(store, file, name, mo
 def test_steps_keep_their_times():
     (test, _) = Read(a.CLAUDE).state.commands
     assert (test.proposal.at, test.ended.at) == pytest.approx((a.START + 6, a.START + 8), abs=0.01)
+    assert Read([a.CLAUDE[0] | {"timestamp": a.START * 1000}]).events[0].at == a.START
     assert "It gives no time for 9 steps" in " ".join(Read(a.EARLY_CODEX).texts(ev.NoticeRaised))
 
 
 def test_how_claude_codes_calls_ended():
     ends = [
         (a.tool_result("", "none", stdout="none"), "finished", "none"),
+        (a.tool_result("", "", returnCodeInterpretation="No matches"), "finished: No matches", ""),
+        (
+            a.tool_result("", "<persisted-output>1", stdout="1 2 3", persistedOutputPath="/out"),
+            "finished: the log holds only the start of its output",
+            "1 2 3",
+        ),
+        (
+            a.tool_result("", "No", True) | {"permissionDecision": {"decision": "reject"}},
+            "denied: Claude Code did not permit it",
+            "No",
+        ),
         (a.tool_result("", "Exit code 3\n", stdout=""), "finished", "Exit code 3\n"),
         (a.tool_result("", "Exit code 127\nno such", True), "exited 127", "no such"),
         (a.tool_result("", "boom", True), "finished: the log says that it failed", "boom"),

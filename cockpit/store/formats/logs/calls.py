@@ -42,6 +42,8 @@ def _details(arguments: Fields) -> bytes:
     path, edits, shown = arguments.text("file_path"), [], {"file_path"}
     if path:
         shown |= {"edits", "old_string", "new_string", "content"}
+        if not arguments.is_true("replace_all"):
+            shown.add("replace_all")
         for edit in (arguments, *arguments.each("edits")):
             new = edit.text("new_string") or edit.text("content")
             edits += [_marked(b"-", edit.text("old_string")), _marked(b"+", new)]

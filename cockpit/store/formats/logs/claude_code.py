@@ -13,8 +13,13 @@ _BOOKKEEPING = {
     "agent-color",
     "agent-name",
     "agent-setting",
+    "api-request",
+    "api-request-blob",
+    "api-request-route",
+    "api-request-shape",
+    "atis-latch",
     "attribution-snapshot",
-    "cost-state",
+    "call-started",
     "file-history-snapshot",
     "last-prompt",
     "mode",
@@ -23,6 +28,7 @@ _BOOKKEEPING = {
     "progress",
     "queue-operation",
     "tag",
+    "tools-used",
     "worktree-state",
 }
 _STOPS: dict[str, Stop] = {"max_tokens": "cut_off", "refusal": "refusal"}
@@ -63,7 +69,7 @@ class Reader:
             log.title = log.title or self._summaries.get(uuid, "")
         log.at = record.time("timestamp")
         log.workspace = log.workspace or record.word("cwd")
-        log.branch = log.branch or record.word("gitBranch")
+        log.branch = log.branch or _branch(record)
         log.version = log.version or record.word("version")
         if log.is_empty and kind in ("user", "assistant"):
             log.is_subagent = record.is_true("isSidechain")
@@ -83,6 +89,8 @@ class Reader:
                         aside or _is_injected(attached) or attached.word("commandMode") == "task-notification"
                     )
                     self._words(attached.parts("prompt"), injected)
+            case "cost-state":
+                log.reported_cost = record.amount("totalCostUSD")
             case "summary" | "ai-title" | "custom-title":
                 self._name(kind, record)
             case _ if kind not in _BOOKKEEPING:
@@ -116,7 +124,7 @@ class Reader:
                     continue
                 call = self.log.calls.get(block.word("tool_use_id"))
                 is_shell = call is not None and call.tool in ("Bash", "PowerShell")
-                result = _result(block, record["toolUseResult"], is_shell)
+                result = _result(block, record, is_shell)
                 self.log.end(None if call and call.result else call, result)
         self._words(parts, aside or _is_injected(record))
 
@@ -165,6 +173,11 @@ def _message(record: Fields) -> Fields:
     return message
 
 
+def _branch(record: Fields) -> str:
+    """It logs HEAD when there is none, even outside git."""
+    return "" if (branch := record.word("gitBranch")) == "HEAD" else branch
+
+
 def _is_injected(record: Fields) -> bool:
     origin = record["origin"].word("kind")
     return record.is_true("isMeta") or record.is_true("isCompactSummary") or origin not in ("", "human")
@@ -188,16 +201,22 @@ def _usage(usage: Fields) -> Usage:
     return Usage(usage.count("input_tokens") + read + written, usage.count("output_tokens"), read, written)
 
 
-def _result(block: Fields, details: Fields, is_shell: bool) -> Result:
+def _result(block: Fields, record: Fields, is_shell: bool) -> Result:
     """Only a failure has an exit code: some codes other than 0, such as grep's 1, are logged as success."""
-    output = block.content("content")
+    output, details = block.content("content"), record["toolUseResult"]
     if details.is_true("interrupted"):
         return Result(output, "interrupted")
     if not block.is_true("is_error"):
-        return Result(output, note="it went on in the background" * ("backgroundTaskId" in details))
+        if is_shell and "persistedOutputPath" in details and "stdout" in details:
+            # The model got only a preview.
+            output = b"\n".join(filter(None, [details.text("stdout"), details.text("stderr")]))
+            return Result(output, note="the log holds only the start of its output")
+        if "backgroundTaskId" in details:
+            return Result(output, note="it went on in the background")
+        return Result(output, note=details.word("returnCodeInterpretation"))
     if output.startswith(b"The user doesn't want to proceed"):
         return Result(output, "denied", note=REFUSED)
-    if _NOT_PERMITTED.match(output):
+    if _NOT_PERMITTED.match(output) or record["permissionDecision"].word("decision") == "reject":
         return Result(output, "denied", note="Claude Code did not permit it")
     code = re.match(rb"Exit code (-?\d{1,10})(?:\n|$)", output) if is_shell else None
     output = output[code.end() :] if code else output

@@ -206,7 +206,8 @@ class Reader:
             # Codex gives -1 where the command has no code.
             code = None if code == -1 else code
             duration = time.count("secs") + time.count("nanos") / 1e9 if time else None
-            result = Result(output, "finished", code, duration, failed=status == "failed" and not code)
+            failed = status == "failed" or ("success" in run and not run.is_true("success"))
+            result = Result(output, "finished", code, duration, failed=failed and not code)
         call = self.log.calls.get(id)
         if call is None:
             call = self.log.call(None, _unlisted_call(id, run))

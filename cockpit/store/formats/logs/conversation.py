@@ -77,6 +77,7 @@ class Conversation:
         self.version = self.title = self.workspace = self.branch = self.model = ""
         self.is_subagent = False
         self.caveats: list[str] = []
+        self.reported_cost: float | None = None
         self.at: float | None = None
         """The time of the record being read."""
         self.first_time: float | None = None
@@ -169,6 +170,8 @@ class Conversation:
             teller.add(ev.BranchChanged(self.branch))
         source = f"Imported from a log of {self.agent} {self.version}".strip()
         caveats = [f"{source}. Cockpit did not judge, confine or watch its commands.", *self.caveats]
+        if self.reported_cost:
+            caveats.append(f"It reports a cost of {wording.dollars(self.reported_cost)}.")
         for caveat in caveats + teller.time_caveats(sum(at is None for at, _ in self._steps)):
             teller.add(ev.NoticeRaised("cockpit", caveat))
         for loss in self.losses():

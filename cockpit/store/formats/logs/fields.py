@@ -19,6 +19,7 @@ _YEAR_3000 = 32_503_680_000
 _object = msgspec.json.Decoder(dict[str, msgspec.Raw] | None).decode
 _list = msgspec.json.Decoder(list[msgspec.Raw] | None).decode
 _word = msgspec.json.Decoder(str | None).decode
+_number = msgspec.json.Decoder(float | None).decode
 _amount = msgspec.json.Decoder(Annotated[float, msgspec.Meta(ge=0, le=1e12)] | None, strict=False).decode
 _code = msgspec.json.Decoder(Annotated[int, msgspec.Meta(ge=-(2**32), le=2**32)] | None, strict=False).decode
 
@@ -67,13 +68,14 @@ class Fields:
         return map(Fields, self.items(name))
 
     def time(self, name: str) -> float | None:
-        """From ISO 8601 or seconds since 1970. None for anything else."""
+        """From ISO 8601, or from seconds or milliseconds since 1970. None for anything else."""
         try:
             if self._first_byte(name) == b'"':
                 moment = datetime.fromisoformat(self.word(name).strip())
                 at = moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
             else:
-                at = self.amount(name) or 0
+                at = _number(self.raw.get(name, _NULL)) or 0
+                at = at if at < _YEAR_3000 else at / 1000
         except (ValueError, msgspec.DecodeError):
             return None
         return at if 0 < at < _YEAR_3000 else None

@@ -9,7 +9,6 @@ import re
 import msgspec
 
 from cockpit.protocol.values import Usage
-from cockpit.state import wording
 from cockpit.store.formats import json_bytes
 from cockpit.store.formats.logs.conversation import (
     INTERRUPTED,
@@ -90,8 +89,7 @@ class _Reader:
         config = info["config"]
         log.version, log.workspace = info.word("mini_version"), config["environment"].word("cwd")
         log.model = config["model"].word("model_name")
-        if cost := info["model_stats"].amount("instance_cost"):
-            log.caveats.append(f"It reports a cost of {wording.dollars(cost)}.")
+        log.reported_cost = info["model_stats"].amount("instance_cost")
         self._log = log
         self._template = config["agent"].text("instance_template")
         self._exit_status = info.word("exit_status")
