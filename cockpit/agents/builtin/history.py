@@ -21,6 +21,7 @@ _NEVER_QUEUED = ResultPart("Not run: Cockpit stopped before it could queue this 
 _SUMMARY = "[Cockpit] A summary stands in for the session so far:\n\n"
 _AN_IMAGE = 8_000
 """About the characters that take as many tokens."""
+_ANOTHER_AGENT = UserText("[Cockpit] Another agent worked here before you. You cannot see all that it did.")
 _MOST_KEPT = 8_000
 _HAVE_BODIES = (ev.ModelReplied, ev.ImageViewed, ev.CommandEnded)
 # Most events are none of these, and a `match` is slow to find that out in a long session.
@@ -29,6 +30,8 @@ _TOLD: frozenset[type[ev.Event]] = frozenset(
         ev.PromptFixed,
         ev.MessageQueued,
         ev.NoteQueued,
+        ev.AgentStarted,
+        ev.MessagesDelivered,
         ev.TurnStarted,
         ev.ModelReplied,
         ev.CommandProposed,
@@ -113,6 +116,9 @@ class ModelHistory:
                 # Each resume brings the same news, and the model need hear it only once.
                 if self._unsent[-1:] != [note := UserText(f"[Cockpit] {event.text}")]:
                     self._unsent.append(note)
+            case ev.AgentStarted(over_mcp=True) | ev.MessagesDelivered():
+                # They were meant for that agent, and it has had them.
+                self._unsent = [_ANOTHER_AGENT]
             case ev.TurnStarted():
                 self._close_results()
                 self._items += self._unsent

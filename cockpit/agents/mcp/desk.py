@@ -7,10 +7,12 @@ import asyncio
 from collections import deque
 from dataclasses import dataclass, field
 
+from cockpit.agents.mcp.messages import INVALID_PARAMS, ProtocolError
 from cockpit.agents.mcp.server import Progress, Result
 from cockpit.agents.tools import ResultPart, Results, actions_of, offered_tools
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
+from cockpit.protocol.actions import Action
 from cockpit.protocol.values import ToolCall
 from cockpit.state.describe import describe_harms
 from cockpit.supervisor.journal import Journal
@@ -21,6 +23,7 @@ from cockpit.system.tasks import to_the_end
 @dataclass(eq=False)
 class _Ticket:
     call: ToolCall
+    actions: list[Action]
     done: asyncio.Event = field(default_factory=asyncio.Event)
     proposing: asyncio.Task[ev.SessionPaused | None] | None = None
     n: int | None = None
@@ -76,9 +79,12 @@ class Desk:
             self._current.proposing.cancel()
 
     async def call(self, call: ToolCall) -> Result:
+        actions = actions_of(call, self._settings)
+        if error := next((action.error for action in actions if action.error), None):
+            raise ProtocolError(INVALID_PARAMS, f"Not run: {error[:1000]}")
         if self._state.status == "starting":
             await self._journal.until(lambda: self._state.status != "starting")
-        ticket = _Ticket(call)
+        ticket = _Ticket(call, actions)
         if self._is_serving:
             self._queue.append(ticket)
             self._arrived.set()
@@ -121,7 +127,7 @@ class Desk:
 
     async def _take(self, ticket: _Ticket, propose: Propose) -> ev.SessionPaused | None:
         async def see_through() -> ev.SessionPaused | None:
-            return await propose(actions_of(ticket.call, self._settings))
+            return await propose(ticket.actions)
 
         # A task of its own, so that one call can be cancelled alone.
         self._current, ticket.proposing = ticket, (proposing := asyncio.create_task(see_through()))

@@ -175,6 +175,8 @@ class _Server:
         reporting = self.chores.start(self._report(call, token))
         try:
             self._send(id=id, result=_content(await self._tools.call(call)))
+        except ProtocolError as error:
+            self._refuse(id, error)
         except CockpitError as error:
             self._send(id=id, result=_content(Result(f"Not run. {error}", is_error=True)))
         except Exception as error:
