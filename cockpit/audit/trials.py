@@ -40,7 +40,7 @@ async def audit_settings(
     # The person's everyday mode would ask, and a command that nobody approves shows nothing.
     chosen = origins["mode"] in ("options", str(config_file))
     mode = settings.mode if chosen else "auto"
-    model = await client.call(CheckModel(settings.model))
+    model = await client.call(CheckModel(settings.model)) if settings.agent == "builtin" else settings.model
     return replace(settings, model=model, mode=mode, mounts=(), pass_env=()), notices
 
 

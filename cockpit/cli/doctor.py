@@ -19,7 +19,7 @@ def add_commands(parser: Parser) -> None:
         "It runs a command in each sandbox, so Docker may first build its image. Exits 1 on a failure.",
     )
     options.add_json(command)
-    options.add_settings(command, only=("model", "workspace", "sandbox", "image", "profile"))
+    options.add_settings(command, only=("agent", "model", "workspace", "sandbox", "image", "profile"))
 
 
 @in_this_process

@@ -12,6 +12,25 @@ from cockpit.config.layers import absolute
 from cockpit.protocol.values import Mode, Network, SandboxKind
 
 _SETTINGS: dict[str, dict[str, Any]] = {
+    "agent": {
+        "metavar": "NAME",
+        "help": "builtin (default), claude, codex, gemini, opencode, or acp:COMMAND for any other ACP agent",
+    },
+    "agent_env": {
+        "action": "append",
+        "metavar": "NAME",
+        "help": "give this variable of yours to that agent, and not to its commands; repeatable",
+    },
+    "agent_host": {
+        "action": "append",
+        "metavar": "HOST[:PORT]",
+        "help": "let that agent's own process reach this host, beside its model's; repeatable",
+    },
+    "agent_timeout": {"metavar": "SECONDS", "help": "the longest that agent may be silent (default: 300)"},
+    "allow_unconfined_agent": {
+        "action": "store_true",
+        "help": "run that agent even if it cannot be confined",
+    },
     "model": {
         "help": "openai:NAME, anthropic:NAME, chat:NAME or script:FILE (default: by which key is set)",
     },

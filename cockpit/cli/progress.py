@@ -15,6 +15,7 @@ from cockpit.protocol import events as ev
 from cockpit.protocol.values import Change, ChangeSummary, Need
 from cockpit.state import Command, describe, describe_folded, fold_changes
 from cockpit.state.describe import describe_harms, describe_hold, describe_need
+from cockpit.state.wording import agent_name
 from cockpit.text import visible, without_terminal_codes
 
 Bodies = Callable[[list[int]], Awaitable[dict[int, bytes]]]
@@ -149,9 +150,8 @@ def _setting(event: ev.SessionStarted | ev.SessionResumed) -> str:
     if not event.model:
         return f"{event.mode} mode"
     scripted = event.model.startswith("script:")
-    return (
-        f"{event.mode} mode, with {'a scripted model; all else is real' if scripted else exact(event.model)}"
-    )
+    who = " ".join(filter(None, (agent_name(str(event.settings.get("agent", "builtin"))), event.model)))
+    return f"{event.mode} mode, with {'a scripted model; all else is real' if scripted else exact(who)}"
 
 
 def _how_to_allow(need: Need, workspace: str) -> str:

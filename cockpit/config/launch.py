@@ -46,4 +46,4 @@ class Launch:
 def base_url_for(model: str, settings: Settings) -> str | None:
     """A server that was named for one API is never sent another's key."""
     same_api = model.partition(":")[0] == (settings.model or "").partition(":")[0]
-    return settings.base_url if same_api else None
+    return settings.base_url if same_api or settings.agent != "builtin" else None

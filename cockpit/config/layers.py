@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -30,6 +31,12 @@ _NEEDS_TEXT = (
 )
 _FORMS = {
     "base_url": (r"(?i)https?://[^\s/]\S*", "an address such as http://localhost:11434/v1"),
+    "agent": (
+        r"(?is)\s*(builtin|claude|codex|gemini|opencode|acp\s*:\s*\S.*)\s*",
+        "builtin, claude, codex, gemini, opencode or acp:COMMAND",
+    ),
+    "agent_env": (r"[^=\s]+", "a variable's name, without a value"),
+    "agent_host": (r"([\w.-]+|\[[\w:]+\])(:\d+)?", "HOST or HOST:PORT"),
     "pass_env": (r"[^=\s]+", "a variable's name, without a value"),
     "hide": (r"!?+(?![/~])(?!(.*/)?\.\.(/|$)).+", "a glob inside the workspace, such as secrets/* or !.env"),
     "mounts": (r".*\S.*", "a path"),
@@ -98,7 +105,25 @@ def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) 
         values["profile"] = values["profile"].strip().lower()
     if script := re.fullmatch(r"(?is)\s*script\s*:\s*(\S.*)", values.get("model", "")):
         values["model"] = f"script:{absolute(script[1], folder)}"
+    if "agent" in values:
+        values["agent"] = _agent(values["agent"], folder, origin)
     return values
+
+
+def _agent(text: str, folder: Path | None, file: str | None) -> str:
+    """The files that a command names become absolute, since it starts elsewhere."""
+    kind, _, command = (part.strip() for part in text.partition(":"))
+    if not command:
+        return kind.lower()
+    try:
+        words = shlex.split(command)
+    except ValueError as error:
+        raise UsageError(f"{name_of('agent', file)} is not a command: {str(error).lower()}.") from None
+    for index, word in enumerate(words):
+        is_path = "/" in word or (index > 0 and "." in word)
+        if is_path and os.path.isfile(path := absolute(word, folder)):
+            words[index] = str(path)
+    return f"acp:{shlex.join(words)}"
 
 
 def _mapping(entry: int | str, file: str | None) -> str:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import asdict
 
 from cockpit.config.layers import Layer, absolute, file_layer, options_layer
-from cockpit.config.settings import Settings
+from cockpit.config.settings import Settings, agent_kind
 from cockpit.config.tasks import Task
 from cockpit.config.toml_file import NotAPlainFile
 from cockpit.config.trust import tightening
@@ -95,6 +95,10 @@ class _Stack:
         self.origins: dict[str, list[str]] = {}
 
     def add(self, layer: Layer) -> None:
+        if agent_kind(agent := _agent_after(layer, self.values["agent"])) != agent_kind(self.values["agent"]):
+            self.put("agent", agent, layer.origin)
+            # A model's name means nothing to another agent.
+            self.put("model", None, DEFAULT)
         for key, value in layer.values.items():
             if not isinstance(value, tuple | dict):
                 self.put(key, value, layer.origin)
@@ -110,6 +114,12 @@ class _Stack:
 
     def put(self, key: str, value: object, origin: str) -> None:
         self.values[key], self.origins[key] = value, [origin]
+
+
+def _agent_after(layer: Layer, below: str) -> str:
+    """Only the builtin agent plays a script, as in the demo."""
+    is_scripted = (layer.values.get("model") or "").startswith("script:")
+    return str(layer.values.get("agent", "builtin" if is_scripted else below))
 
 
 def _added_up(key: str, below: Any, above: Any) -> Any:
@@ -169,16 +179,22 @@ def _permitted(layer: Layer, below: dict[str, Any], strict: bool, notices: list[
     return Layer(layer.origin, values)
 
 
-def _provider(model: str | None) -> str:
-    return (model or "").partition(":")[0].strip().lower()
+def _provider(agent: str, model: str | None) -> str:
+    api = (model or "").partition(":")[0].strip().lower()
+    if agent == "builtin":
+        return api
+    # OpenCode serves many, and names its models PROVIDER/NAME.
+    return f"{agent}:{api.partition('/')[0]}" if agent == "opencode" and api else agent_kind(agent)
 
 
 def _settle_base_url(stack: _Stack, layers: list[Layer], notices: list[str]) -> None:
     """An address belongs to the provider that it was given for. Another one's key must never go there."""
-    final, provider, taken, passed_over = _provider(stack.values["model"]), "", False, False
+    final = _provider(stack.values["agent"], stack.values["model"])
+    agent, model, taken, passed_over = "builtin", None, False, False
     stack.put("base_url", None, DEFAULT)
     for layer in layers:
-        provider = _provider(layer.values.get("model")) or provider
+        agent, model = _agent_after(layer, agent), layer.values.get("model") or model
+        provider = _provider(agent, model)
         if "base_url" in layer.values and provider in ("", final):
             stack.put("base_url", layer.values["base_url"], layer.origin)
             taken = True

@@ -60,6 +60,16 @@ class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    agent: str = "builtin"
+    """`builtin`, `claude`, `codex`, `gemini`, `opencode`, or `acp:COMMAND` for any other ACP agent."""
+    agent_env: tuple[str, ...] = ()
+    """Names of the host's variables that an outside agent gets, beside its usual key."""
+    agent_host: tuple[str, ...] = ()
+    """`HOST` or `HOST:PORT` that an outside agent may reach, beside its model's."""
+    agent_timeout: Seconds = 300.0
+    """The longest that an outside agent may be silent while it works."""
+    allow_unconfined_agent: bool = False
+    """Lets an outside agent run on a machine where its process cannot be confined."""
     model: str | None = None
     """`openai:NAME`, `anthropic:NAME`, `chat:NAME` or `script:FILE`. None chooses by which key is set."""
     base_url: str | None = None
@@ -145,3 +155,8 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """The screen's theme. None takes the one last chosen there."""
     keys: dict[str, str] = {}
     """Keys by action id, such as `"command.approve" = "ctrl+a"`."""
+
+
+def agent_kind(agent: str) -> str:
+    """All commands are of one kind."""
+    return agent.partition(":")[0]

@@ -24,6 +24,7 @@ from cockpit.protocol.values import (
     Mode,
     Need,
     PauseCause,
+    PlanStep,
     Sample,
     SandboxInfo,
     Scope,
@@ -136,10 +137,16 @@ class AgentStarted(BaseEvent, frozen=True):
     """Whether its own process is kept from the person's files, so that it can only propose."""
     over_mcp: bool = False
     """It has a screen of its own, and Cockpit sees neither its conversation nor its costs."""
+    version: str = ""
+    model: str = ""
 
 
 class ResourcesSampled(BaseEvent, frozen=True):
     sample: Sample
+
+
+class PlanChanged(BaseEvent, frozen=True):
+    steps: tuple[PlanStep, ...]
 
 
 class PromptFixed(BaseEvent, frozen=True):
@@ -447,6 +454,7 @@ Event = (
     | SandboxStarted
     | AgentStarted
     | ResourcesSampled
+    | PlanChanged
     | PromptFixed
     | MessageQueued
     | NoteQueued

@@ -72,6 +72,11 @@ class ToolCall(Value, frozen=True):
     """Why the call must not run, such as a reply that was cut off."""
 
 
+class PlanStep(Value, frozen=True):
+    text: str
+    status: Literal["pending", "in_progress", "completed"] = "pending"
+
+
 class Judgement(Value, frozen=True):
     verdict: Verdict
     reason: str

@@ -3,7 +3,10 @@
 import os
 import shutil
 from collections.abc import AsyncGenerator, AsyncIterator
+from typing import Literal
 
+from cockpit.agents.acp.recipes import RECIPES, Recipe
+from cockpit.agents.acp.target import find_target, installed_version
 from cockpit.agents.builtin.models import choose_model
 from cockpit.config import Settings, load_settings
 from cockpit.config.layers import absolute
@@ -22,7 +25,9 @@ _LITTLE_ROOM = 500 * MB
 async def examine(client: Client, request: Examine) -> AsyncGenerator[Diagnosis, None]:
     settings, result = _config(request)
     yield result
-    yield _model(settings)
+    yield _model(settings) if settings.agent == "builtin" else _chosen_agent(settings)
+    for name, recipe in RECIPES.items():
+        yield _agent(name, recipe)
     yield await _store(client)
     async for result in _sandboxes(settings):
         yield result
@@ -50,6 +55,26 @@ def _model(settings: Settings) -> Diagnosis:
     return Diagnosis("model", "ok", f"{model}; keys set: {', '.join(keys) or 'none'}; no request was sent")
 
 
+def _chosen_agent(settings: Settings) -> Diagnosis:
+    try:
+        target = find_target(settings, settings.model or "")
+    except CockpitError as error:
+        return Diagnosis("agent", "fail", str(error))
+    hosts = ", ".join(host.name for host in target.hosts) or "no host"
+    given = ", ".join(target.variables) or "no key"
+    return Diagnosis("agent", "ok", f"{target.argv[0]} gets {given} and reaches {hosts}; it was not started")
+
+
+def _agent(name: str, recipe: Recipe) -> Diagnosis:
+    version = installed_version(recipe)
+    if version is None:
+        return Diagnosis(name, "ok", f"not installed; for --agent {name}, run: {recipe.install}")
+    if version == recipe.tried:
+        return Diagnosis(name, "ok", f"{recipe.command[0]} {version} is installed, which was tried")
+    detail = f"{recipe.command[0]} {version or 'of an unknown version'} is installed, which was not tried"
+    return Diagnosis(name, "warn", detail, f"If it fails, run: {recipe.install}")
+
+
 async def _store(client: Client) -> Diagnosis:
     try:
         count = wording.count(len(await client.call(ListSessions())), "session")
@@ -71,6 +96,10 @@ async def _sandboxes(settings: Settings) -> AsyncIterator[Diagnosis]:
             yield Diagnosis(kind, "ok", check.detail, check.fix)
         else:
             yield Diagnosis(kind, "fail" if kind == settings.sandbox else "warn", check.detail, check.fix)
+    if settings.agent != "builtin" and "local" not in traced:
+        status: Literal["warn", "fail"] = "warn" if settings.allow_unconfined_agent else "fail"
+        fix = "Fix local, as above, or add --allow-unconfined-agent."
+        yield Diagnosis("agent", status, "Its own process cannot be confined.", fix)
     if settings.sandbox in ("auto", "local-first") and not traced.keys() & (
         {"docker"} if settings.image else {"docker", "local"}
     ):

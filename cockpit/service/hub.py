@@ -8,9 +8,8 @@ from dataclasses import replace
 import msgspec
 
 from cockpit import __version__
-from cockpit.agents.builtin import models
 from cockpit.agents.builtin.budgets import budget_of
-from cockpit.agents.choice import checked_settings
+from cockpit.agents.choice import checked_settings, keys_to_scrub
 from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
 from cockpit.policy import Policy, check_tools
@@ -78,7 +77,7 @@ class Hub:
         self._check_ports(settings)
         async with AsyncExitStack() as held:
             workspaces.lock(settings.workspace, held)
-            journal = await self._journal(held)
+            journal = await self._journal(held, launch.settings)
             journal.emit(
                 ev.SessionStarted(
                     journal.writer.id,
@@ -97,7 +96,7 @@ class Hub:
     async def resume(self, id: str, launch: Launch) -> Session:
         launch, policy = _checked(launch)
         async with AsyncExitStack() as held:
-            journal = await self._journal(held, id)
+            journal = await self._journal(held, launch.settings, id)
             _check_can_go_on(journal.state, launch.settings)
             self._check_ports(launch.settings, settings_of(journal.state))
             workspaces.lock(launch.settings.workspace, held)
@@ -120,7 +119,7 @@ class Hub:
         undone = await self._put_back(id, at) if restore else None
         async with AsyncExitStack() as held:
             workspaces.lock(launch.settings.workspace, held)
-            journal = await self._journal(held)
+            journal = await self._journal(held, launch.settings)
             await forks.copy_events(self.store, id, forks.events_before(events, parent, at), journal)
             close_what_is_open(journal, "the session was forked before it")
             forks.carry_over(parent, journal)
@@ -161,16 +160,16 @@ class Hub:
         if session := self.sessions.get(id):
             return await session.undo(to, force=force, shown=shown)
         async with AsyncExitStack() as held:
-            journal = await self._journal(held, id)
+            journal = await self._journal(held, Settings(), id)
             settings = settings_of(journal.state)
             workspaces.lock(settings.workspace, held)
             checkpoints = await held.enter_async_context(_checkpoints_of(id, settings))
             await to_the_end(recover(journal, self.store, checkpoints))
             return await undo.undo(journal, checkpoints, to, force=force, shown=shown)
 
-    async def _journal(self, held: AsyncExitStack, id: str | None = None) -> Journal:
+    async def _journal(self, held: AsyncExitStack, settings: Settings, id: str | None = None) -> Journal:
         """That session's, or a new one's."""
-        keys = models.api_keys()
+        keys = keys_to_scrub(settings)
         journal = (
             await Journal.reopen(self.store, id, keys) if id else Journal(await self.store.create(), keys)
         )
@@ -217,6 +216,11 @@ def _checked(launch: Launch) -> tuple[Launch, Policy]:
 
 def _check_can_go_on(state: SessionState, settings: Settings) -> None:
     refuse_if_imported(state)
+    if state.agent_name and settings.agent == "builtin":
+        raise UsageError(
+            f"Session {state.id} had an outside agent, whose turns the builtin one cannot take up. "
+            "Leave --agent out, or start a new session."
+        )
     # Nobody approves a check. It may be an untrusted task's, which only a start on the host rules out.
     started = state.started
     if started and started.check and settings.sandbox == "host" != started.settings.get("sandbox"):

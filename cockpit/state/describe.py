@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, assert_never
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import DecidedBy, Harm, Level, Need, Part, SandboxInfo, Source, UndoPlan
+from cockpit.protocol.values import DecidedBy, Harm, Level, Need, Part, PlanStep, SandboxInfo, Source, UndoPlan
 from cockpit.state import wording
 from cockpit.state.fold import Unlogged
 from cockpit.state.records import Command
@@ -117,6 +117,11 @@ def describe_end(event: ev.CommandEnded) -> str:
     return _with_reason(words, event.note)
 
 
+def describe_step(step: PlanStep) -> str:
+    sign = {"pending": "○", "in_progress": "▶", "completed": "✓"}[step.status]
+    return f"{sign} {step.text}"
+
+
 def describe(event: ev.Event) -> LogLine | None:
     """None for an event that has no line. Output's text is in its body."""
     if isinstance(event, Unlogged):
@@ -125,7 +130,7 @@ def describe(event: ev.Event) -> LogLine | None:
         case ev.SessionStarted():
             return LogLine("cockpit", f"session {event.session} started in {event.workspace}")
         case ev.SessionResumed():
-            return LogLine("cockpit", f"resumed with {event.model} in {event.mode} mode")
+            return LogLine("cockpit", f"resumed with {event.model or 'its agent'} in {event.mode} mode")
         case ev.SessionRenamed():
             return LogLine("cockpit", f"renamed to {event.title}")
         case ev.SessionPaused():
@@ -146,13 +151,16 @@ def describe(event: ev.Event) -> LogLine | None:
             return LogLine("agent", f"model is now {event.model}")
         case ev.NoticeRaised():
             return LogLine(event.source, event.text, event.level)
-        case ev.AgentStarted() if event.confined:
-            return LogLine("agent", f"the agent is {event.name}, confined")
         case ev.AgentStarted():
-            return LogLine("agent", f"the agent is {event.name}, and is not confined", "warning")
+            who = " ".join(filter(None, (event.name, event.version, event.model and f"with {event.model}")))
+            if event.confined:
+                return LogLine("agent", f"the agent is {who}, confined")
+            return LogLine("agent", f"the agent is {who}, and is not confined", "warning")
         case ev.SandboxStarted():
             held = f"; limits held by {event.info.enforcement}" if event.info.enforcement else ""
             return LogLine("sandbox", f"ready: {describe_sandbox(event.info)}{held}")
+        case ev.PlanChanged():
+            return LogLine("agent", f"plan: {'; '.join(map(describe_step, event.steps)) or 'none'}")
         case ev.MessageQueued():
             return LogLine("agent", f"you: {event.text}")
         case ev.NoteQueued():

@@ -187,6 +187,11 @@ def _resources_sampled(state: SessionState, event: ev.ResourcesSampled) -> None:
 
 
 @_handles
+def _plan_changed(state: SessionState, event: ev.PlanChanged) -> None:
+    state.plan = event.steps
+
+
+@_handles
 def _message_queued(state: SessionState, event: ev.MessageQueued) -> None:
     state.pending += (len(state.messages),)
     state.messages.append(Message(event.seq, event.at, "user", event.text, status="pending"))

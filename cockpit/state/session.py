@@ -6,7 +6,8 @@ from typing import Any
 from msgspec import Struct, field
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Budget, Grant, Mode, Sample, SandboxInfo, Status
+from cockpit.protocol.values import Budget, Grant, Mode, PlanStep, Sample, SandboxInfo, Status
+from cockpit.state import wording
 from cockpit.state.records import Command, Connection, Message, settled
 
 
@@ -27,6 +28,7 @@ class SessionState(Struct):
     sandbox: SandboxInfo | None = None
     agent: ev.AgentStarted | None = None
     """None for the builtin one."""
+    plan: tuple[PlanStep, ...] = ()
     status: Status = "starting"
     status_detail: str = ""
     pause: ev.SessionPaused | None = None
@@ -90,6 +92,11 @@ class SessionState(Struct):
     def busy(self) -> bool:
         works = self.status == "working" or (self.status == "starting" and bool(self.pending))
         return works and not self.closed
+
+    @property
+    def agent_name(self) -> str:
+        """Of an agent that Cockpit starts, also before it has. Empty for the builtin one."""
+        return wording.agent_name(str(self.settings.get("agent", "builtin")))
 
     @property
     def scripted(self) -> bool:

@@ -1,5 +1,7 @@
 """Quantities as people read them."""
 
+import re
+
 _TITLE_LENGTH = 60
 
 
@@ -34,6 +36,15 @@ def dollars(cost: float | None) -> str:
     if cost is None:
         return "cost unknown"
     return f"${cost:.4f}" if 0 < cost < 0.01 else f"${cost:.2f}"
+
+
+def agent_name(agent: str) -> str:
+    """From the setting. A command goes by its program, or by the script that follows that."""
+    kind, _, command = agent.partition(":")
+    if not command:
+        return "" if kind == "builtin" else kind
+    paths = re.findall(r"(?:^| )(?:'(/[^']+)'|(/\S+))", command)[:2]
+    return ("".join(paths[-1]) if paths else command.partition(" ")[0]).rpartition("/")[2][:40]
 
 
 def command_numbers(numbers: tuple[int, ...]) -> str:

@@ -254,5 +254,6 @@ class Launcher:
         given = {name: value for name, value in chosen.items() if value}
         options = {**self._shared_options(), "workspace": self._options.get("workspace"), **given}
         loaded = load_settings(options, config_file=self._config_file, screen=True)
-        await self._client.call(requests.CheckModel(loaded.settings.model))
+        if loaded.settings.agent == "builtin":
+            await self._client.call(requests.CheckModel(loaded.settings.model))
         return Launch(loaded.settings, message, notices=loaded.notices)

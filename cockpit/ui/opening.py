@@ -68,4 +68,5 @@ async def carry_out(start: Startup, app: CockpitApp) -> None:
 def _lacks_a_model(start: Live) -> bool:
     """A key that is set but unusable is not this case: the service says what is wrong with it."""
     has_key = any(os.environ.get(name, "").strip() for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY"))
-    return not (has_key or start.settings.model or any(launch.message for launch in start.launches))
+    is_chosen = start.settings.model or start.settings.agent != "builtin"
+    return not (has_key or is_chosen or any(launch.message for launch in start.launches))

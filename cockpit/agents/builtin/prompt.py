@@ -77,26 +77,26 @@ def describe_surroundings(settings: Settings, info: SandboxInfo) -> str:
     return "\n".join(f"- {fact}" for fact in (*facts, *info.caveats))
 
 
-def read_instructions(workspace: Path) -> tuple[str, str]:
-    """The workspace's AGENTS.md, and what kept any of it from being read."""
-    path = workspace / "AGENTS.md"
+def read_instructions(workspace: Path, name: str = "AGENTS.md") -> tuple[str, str]:
+    """That file of the workspace, and what kept any of it from being read."""
+    path = workspace / name
     try:
         # A link to CLAUDE.md beside it is common. Any other could lead to a secret.
         if path.is_symlink():
             target = os.readlink(path).removeprefix("./")
             if "/" in target or not target.endswith(".md"):
-                return "", "AGENTS.md was not read: it may only link to a Markdown file beside it."
+                return "", f"{name} was not read: it may only link to a Markdown file beside it."
             path = workspace / target
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
             if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                return "", "AGENTS.md was not read: it is not a plain file."
+                return "", f"{name} was not read: it is not a plain file."
             data = file.read(LONGEST_INSTRUCTIONS + 1)
     except FileNotFoundError:
         return "", ""
     except OSError as error:
-        return "", f"AGENTS.md was not read: {error.strerror}."
+        return "", f"{name} was not read: {error.strerror}."
     text = data[:LONGEST_INSTRUCTIONS].decode(encoding_of(data), errors="replace").lstrip("\ufeff").strip()
     if len(data) > LONGEST_INSTRUCTIONS:
-        cut = f"Only the first {wording.size(LONGEST_INSTRUCTIONS)} of AGENTS.md were read."
+        cut = f"Only the first {wording.size(LONGEST_INSTRUCTIONS)} of {name} were read."
         return f"{text}\n\n[{cut}]", cut
     return text, ""

@@ -19,16 +19,15 @@ from cockpit.agents.builtin.models.base import (
     UserText,
 )
 from cockpit.agents.builtin.prompt import has_own_shell
+from cockpit.agents.streaming import StreamedText
 from cockpit.config.launch import base_url_for
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Usage
 from cockpit.supervisor.journal import Journal
-from cockpit.supervisor.scrubbing import StreamScrubber
 
 NEARLY_FULL = 0.8
 CHARACTERS_PER_TOKEN = 3
-STREAM_PAUSE_SECONDS = 0.08
 SUMMARY_REQUEST = (
     "[Cockpit] The context is nearly full. Write a summary that you can go on from with nothing else: what "
     "the person asked for, in their words; what they denied or ruled out; what has been done and learnt, "
@@ -94,7 +93,7 @@ class Turns:
     async def _reply(self, history: ModelHistory) -> ModelReply:
         journal = self._journal
         journal.emit(ev.TurnStarted())
-        stream = _StreamedText(journal)
+        stream = StreamedText(journal)
         try:
             try:
                 reply = await self._request(history, history.items, stream)
@@ -132,7 +131,7 @@ class Turns:
         )
 
     async def _request(
-        self, history: ModelHistory, sent: Sequence[HistoryItem], stream: "_StreamedText | None"
+        self, history: ModelHistory, sent: Sequence[HistoryItem], stream: StreamedText | None
     ) -> ModelReply:
         model, state, prompt = self._models[-1], self._journal.state, history.prompt
         assert prompt is not None
@@ -150,7 +149,7 @@ class Turns:
             async for item in items:
                 match item:
                     case ReplyPiece() if stream:
-                        stream.add(item)
+                        stream.add(item.text, reasoning=item.reasoning)
                     case Retry():
                         if stream:
                             stream.finish()
@@ -165,36 +164,6 @@ class Turns:
             # The server reported no usage, which is not the same as free.
             return None
         return await asyncio.to_thread(models.cost, reply.model, reply.usage, self._settings.prices)
-
-
-class _StreamedText:
-    """Gathers tokens into a dozen events a second."""
-
-    def __init__(self, journal: Journal) -> None:
-        self._journal = journal
-        self._scrubber = StreamScrubber(journal.scrubber)
-        self._gathered = b""
-        self._reasoning = False
-        self._timer: asyncio.TimerHandle | None = None
-
-    def add(self, delta: ReplyPiece) -> None:
-        if delta.reasoning != self._reasoning:
-            self.finish()
-            self._reasoning = delta.reasoning
-        self._gathered += self._scrubber.feed(delta.text.encode(errors="replace"))
-        if self._timer is None:
-            self._timer = asyncio.get_running_loop().call_later(STREAM_PAUSE_SECONDS, self._emit)
-
-    def finish(self) -> None:
-        self._gathered += self._scrubber.finish()
-        self._emit()
-
-    def _emit(self) -> None:
-        if self._timer:
-            self._timer.cancel()
-        text, self._gathered, self._timer = self._gathered.decode(errors="replace"), b"", None
-        if text:
-            self._journal.emit(ev.TextStreamed(text, self._reasoning))
 
 
 def _transcript(items: Sequence[HistoryItem], share: int) -> str:

@@ -93,7 +93,7 @@ class Desk:
             except asyncio.CancelledError:
                 self._abandon(ticket)
                 raise
-        hindrance = self._hindrance()
+        hindrance = self.hindrance()
         part = ticket.part or ResultPart(
             "Not run." if hindrance else "Not run: it was cancelled before its turn."
         )
@@ -165,7 +165,7 @@ class Desk:
         while self._queue:
             self._queue.popleft().done.set()
 
-    def _hindrance(self) -> str:
+    def hindrance(self) -> str:
         """Why no call is taken now."""
         if self.is_closed:
             return (

@@ -135,6 +135,10 @@ class LocalBackend(Backend):
     async def open_shell(self, argv: Sequence[str], *, read_only: bool) -> Channel:
         return await self._launch(argv, self._view, read_only, None)
 
+    async def open_program(self, argv: Sequence[str], variables: Mapping[str, str]) -> Channel:
+        """With none of a command's variables."""
+        return await self._launch(argv, self._view, False, None, variables=variables)
+
     @asynccontextmanager
     async def stage(
         self, argv: Sequence[str], folder: Path, layout: Layout, view: View
@@ -210,11 +214,17 @@ class LocalBackend(Backend):
         return self._init
 
     async def _launch(
-        self, argv: Sequence[str], view: View, read_only: bool, preview: Preview | None, *more: socket.socket
+        self,
+        argv: Sequence[str],
+        view: View,
+        read_only: bool,
+        preview: Preview | None,
+        *more: socket.socket,
+        variables: Mapping[str, str] | None = None,
     ) -> Channel:
         launch = ProcessPlan(
             argv=list(argv),
-            variables=self._variables,
+            variables=self._variables if variables is None else dict(variables),
             mounts=[
                 PlannedMount(
                     target=str(mount.target),

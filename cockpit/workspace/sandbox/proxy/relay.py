@@ -139,7 +139,8 @@ async def first_of(*work: Coroutine[Any, Any, object]) -> None:
     next(task for task in tasks if task in done).result()
 
 
-async def tunnel(command: Peer, server: Peer, target: Target, hop: Hop | None) -> None:
+async def pass_hop(server: Peer, target: Target, hop: Hop | None) -> None:
+    """Has the user's proxy, if that is what `server` is, open a tunnel to the target."""
     if hop:
         headers = [(b"Host", str(target).encode()), *_login(hop)]
         await server.send(h11.Request(method="CONNECT", target=str(target), headers=headers))
@@ -149,6 +150,10 @@ async def tunnel(command: Peer, server: Peer, target: Target, hop: Hop | None) -
                 raise Refusal(502, "the upstream proxy did not answer")
         if answer.status_code >= 300:
             raise Refusal(502, f"the upstream proxy answered {answer.status_code}")
+
+
+async def tunnel(command: Peer, server: Peer, target: Target, hop: Hop | None) -> None:
+    await pass_hop(server, target, hop)
     await command.send(h11.Response(status_code=200, reason="Connection established", headers=[]))
     await first_of(server.pour_into(command), _pour_outward(command, server))
 

@@ -9,7 +9,7 @@ import base64
 import hmac
 import secrets
 import socket
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import Awaitable, Callable, Collection, Coroutine
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
@@ -19,7 +19,7 @@ import h11
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.workspace.sandbox.proxy.hosts import LOOPBACK, HostRules
-from cockpit.workspace.sandbox.proxy.relay import Peer, Target, first_of, forward, splice, tunnel
+from cockpit.workspace.sandbox.proxy.relay import Peer, Target, first_of, forward, pass_hop, splice, tunnel
 from cockpit.workspace.sandbox.proxy.routes import (
     Connector,
     Hop,
@@ -80,8 +80,11 @@ class EgressProxy:
         resolver: Resolver = resolve,
         connector: Connector = asyncio.open_connection,
         upstream: Upstream | None = None,
+        tunnelled: Collection[int] = (),
     ) -> None:
+        """A plain connection to one of the `tunnelled` ports goes through the user's proxy all the same."""
         self.gate = gate
+        self._tunnelled = tunnelled
         self._router = Router(resolver, connector, gate.allows_address)
         self._upstream = upstream or Upstream.from_environment()
         self._secret = secrets.token_bytes(32)
@@ -237,7 +240,8 @@ class EgressProxy:
                 return
             if not permit.allowed:
                 raise Refusal(403, permit.reason or "it is not allowed")
-            hop = self._upstream.hop(target.host, target.port, target.path is None) if request else None
+            by_proxy = request or target.port in self._tunnelled
+            hop = self._upstream.hop(target.host, target.port, target.path is None) if by_proxy else None
             streams, hop = await self._router.open(target.host, target.port, hop)
             server = Peer(streams, is_command=False)
             await _relay(command, server, request, target, hop)
@@ -261,6 +265,7 @@ async def _relay(
     command: Peer, server: Peer, request: h11.Request | None, target: Target, hop: Hop | None
 ) -> None:
     if request is None:
+        await pass_hop(server, target, hop)
         await splice(command, server)
     elif target.path is None:
         await command.next_event()

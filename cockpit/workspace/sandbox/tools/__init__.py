@@ -1,7 +1,7 @@
 """The user's own tools and package caches, as a sandbox may see them. Blocks."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -44,6 +44,21 @@ def find_tools(workspace: Path, *, programs: bool) -> UserTools:
         files={Path(path): content for path, content in view.files.items()},
         variables=packages.variables | ({"PATH": _search_path()} if programs else {}),
         notices=tuple(dict.fromkeys(view.notices)),
+    )
+
+
+def find_installations(workspace: Path, programs: Iterable[str]) -> UserTools:
+    """All that these need to run, and no other tool, cache or config."""
+    view = ToolView(workspace)
+    Programs(view).show_only(programs)
+    view.shown = {path: kind for path, kind in view.shown.items() if not workspace.is_relative_to(path)}
+    hide_secrets(view)
+    return UserTools(
+        shared=tuple(
+            path for path in view.paths(caches=False) if not workspace.is_relative_to(path.resolve())
+        ),
+        hidden=tuple(map(Path, sorted({*view.hidden, *view.files}))),
+        variables={"PATH": _search_path()},
     )
 
 

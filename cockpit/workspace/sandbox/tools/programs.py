@@ -3,7 +3,9 @@
 import glob
 import os
 import re
+import shutil
 import sys
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -12,6 +14,7 @@ from cockpit.workspace.sandbox.tools.view import ToolView, is_system, read_unlin
 
 _SCRIPT_BYTES, _LARGEST_SCRIPT = 2048, 512 * 1024
 _SCRIPT_ENDINGS = (".js", ".cjs", ".mjs", ".py", ".jar")
+_PACKAGE_FILES = ("package.json", "pyproject.toml")
 _STARTS_A_PROGRAM = re.compile(r"""(?m)\A#!.*|^[ \t']*exec\b.*|^.*"\$@".*""")
 _PATH_IN_SCRIPT = re.compile(r"""(["'])((?:/|\$\{?HOME\b).*?)\1|(?<![^\s!])((?:/|~/|\$\{?HOME\b)[^\s"';]*)""")
 # Under WSL these are slow to list, and their programs cannot start in a sandbox.
@@ -41,6 +44,23 @@ class Programs:
                 # A symlink that came with a repository could lead anywhere.
                 if os.path.isfile(path) and (folder == view.home or not os.path.islink(path)):
                     view.show(path)
+
+    def show_only(self, paths: Iterable[str]) -> None:
+        """These programs and scripts with what they need, and Cockpit's own Python."""
+        view = self._view
+        self._python(f"{sys.base_prefix}/bin")
+        for path in paths:
+            if (real := view.real(path)) is None:
+                continue
+            view.show(path)
+            self._program(path)
+            if beside := view.real(os.path.dirname(path)):
+                self._environment(os.path.dirname(beside))
+            for interpreter in _found_by_env(real):
+                self._program(interpreter)
+            if real.endswith(_SCRIPT_ENDINGS) and not view.covers(real):
+                packages = (p for p in Path(real).parents if any((p / n).is_file() for n in _PACKAGE_FILES))
+                view.show(str(next(packages, real)))
 
     def _path_entry(self, entry: str) -> None:
         view = self._view
@@ -145,6 +165,14 @@ def _base_of(virtualenv: str) -> str:
     text = os.fsdecode(read_unlinked(f"{virtualenv}/pyvenv.cfg"))
     found = re.search(r"(?m)^home\s*=\s*(.*?)\s*$", text)
     return found[1] if found else ""
+
+
+def _found_by_env(script: str) -> list[str]:
+    """The interpreter that a first line such as `#!/usr/bin/env node` leads to."""
+    with suppress(OSError), open(script, "rb") as file:
+        if named := re.match(rb"#! ?\S*/env +(?:-\S+ +)*(\S+)", file.read(_SCRIPT_BYTES)):
+            return list(filter(None, [shutil.which(os.fsdecode(named[1]))]))
+    return []
 
 
 def _started_by(script: str) -> list[str]:

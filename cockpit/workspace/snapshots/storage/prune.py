@@ -3,13 +3,12 @@
 Which sessions are gone is for the caller to prove. This works out what the others need, and keeps that.
 """
 
-import shutil
 from collections.abc import Collection, Iterable, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from cockpit.config.scratch import disk_usage
+from cockpit.config.scratch import disk_usage, remove_tree
 from cockpit.protocol.errors import CockpitError
 from cockpit.workspace.snapshots.disk import is_locked
 from cockpit.workspace.snapshots.history import Ran
@@ -115,7 +114,7 @@ class Pruner:
             return
         for folder in sweep.folders:
             (folder / FILE).unlink(missing_ok=True)
-            shutil.rmtree(folder)
+            remove_tree(folder)
         for path in sweep.loose:
             path.unlink()
         for folder in (*{path.parent for path in sweep.loose}, self._store.loose):
