@@ -32,9 +32,9 @@ you follow with a longer silence than the wait cannot be told from a key.
 
 ## Changes that wait
 
-In [`review` mode](review.md) a command that waits has usually run already. The keys that approve and deny then apply and
-discard its changes, and the screen names them so. Edit, preview and always are not offered, and a batch leaves such
-changes alone.
+In [`review` mode](review.md) a command that waits has usually run already. The keys that approve and deny
+then apply and discard its changes, and the screen names them so. Edit, preview and always are not offered,
+and a batch leaves such changes alone.
 
 ## Needs
 

@@ -25,7 +25,6 @@ from cockpit.supervisor import audit_log, undo
 from cockpit.supervisor.journal import Journal
 from cockpit.supervisor.network.ports import check_ports
 from cockpit.supervisor.recovery import close_what_is_open, recover
-from cockpit.supervisor.scrubbing import Scrubber
 from cockpit.supervisor.supervisor import Supervisor
 from cockpit.supervisor.workspace import open_checkpoints
 from cockpit.system import paths
@@ -143,10 +142,6 @@ class Hub:
         state = fold(await self.store.events(id))
         async with _checkpoints_of(id, settings_of(state)) as checkpoints:
             yield state, checkpoints
-
-    @property
-    def scrubber(self) -> Scrubber:
-        return Scrubber(models.api_keys())
 
     async def plan_undo(self, id: str, to: UndoTarget, *, force: bool = False) -> UndoPlan:
         if session := self.sessions.get(id):

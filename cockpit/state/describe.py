@@ -7,7 +7,17 @@ from collections.abc import Iterable
 from typing import NamedTuple, assert_never
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import DecidedBy, Harm, Level, Need, Part, PlanStep, SandboxInfo, Source, UndoPlan
+from cockpit.protocol.values import (
+    DecidedBy,
+    Harm,
+    Level,
+    Need,
+    Part,
+    PlanStep,
+    SandboxInfo,
+    Source,
+    UndoPlan,
+)
 from cockpit.state import wording
 from cockpit.state.fold import Unlogged
 from cockpit.state.records import Command

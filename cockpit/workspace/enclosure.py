@@ -16,7 +16,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from cockpit.config.quantities import GB
 from cockpit.config.scratch import remove_tree
@@ -117,8 +117,9 @@ class Program:
             await stderr(data)
 
         pump = asyncio.create_task(self._channel.pump(stdout, keep))
+        either: list[asyncio.Future[Any]] = [pump, exited]
         try:
-            await asyncio.wait([pump, exited], return_when=asyncio.FIRST_COMPLETED)
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             await asyncio.wait([pump], timeout=_LAST_WORDS_SECONDS)
         finally:
             pump.cancel()

@@ -14,6 +14,7 @@ from cockpit.agents.mcp.server import MOST_CALLS, VERSIONS
 from cockpit.cli.wiring import ask, new_client, run_with
 from cockpit.protocol import ops
 from cockpit.protocol import requests as r
+from cockpit.protocol.errors import CockpitError
 from cockpit.service import sockets
 from cockpit.state import fold
 from cockpit.state.live import events_so_far
@@ -225,7 +226,8 @@ def test_a_stop_or_a_pause_holds_until_the_person_goes_on(connect, cockpit, work
         is_error, text = client.run("touch refused")
         assert is_error and f"cockpit attach {id}" in text
         assert not ask(r.Close(id, unless_in_use=True))
-        assert "own screen" in str(pytest.raises(Exception, ask, r.Submit(id, ops.SetModel("chat:x"))).value)
+        with pytest.raises(CockpitError, match="own screen"):
+            ask(r.Submit(id, ops.SetModel("chat:x")))
 
         for name, halt, words in (
             ("stopped", lambda: ask(r.Submit(id, ops.Interrupt())), "has been stopped"),

@@ -68,9 +68,11 @@ class SessionChanges(ScrollingDialog):
 
     def __init__(self, client: Client, id: str, state: SessionState, session: LiveSession | None) -> None:
         """With no `session` it is a replay's, which shows the commands so far and changes nothing."""
-        self._last = None if session else max((c.n for c in state.commands if c.ended or c.effects), default=0)
+        self._last = (
+            None if session else max((c.n for c in state.commands if c.ended or c.effects), default=0)
+        )
         super().__init__("Changes in this session" + ("" if session else f", up to #{self._last}"))
-        self._client, self._id, self._state, self._session = client, id, state, session
+        self._client, self._session_id, self._state, self._session = client, id, state, session
         self._seen: set[str] = set()
         """The versions that were looked at since the list was read."""
         self._review: FileReview | None = None
@@ -116,7 +118,7 @@ class SessionChanges(ScrollingDialog):
         while True:
             self._stale.clear()
             try:
-                self._list(await self._client.call(requests.ListChangedFiles(self._id, self._last)))
+                self._list(await self._client.call(requests.ListChangedFiles(self._session_id, self._last)))
             except CockpitError as error:
                 self._say(str(error), WARNING)
             await asyncio.sleep(_RELOAD_PAUSE)
@@ -137,8 +139,9 @@ class SessionChanges(ScrollingDialog):
         self.frame.border_subtitle = dotted(counts, news, BLANK if self._session else literal("read-only"))
 
     def _is_new(self, item: Item) -> bool:
-        is_file = isinstance(item, ChangedFile)
-        return is_file and self._session is not None and item.is_new and item.version not in self._seen  # type: ignore[union-attr]
+        if self._session is None or not isinstance(item, ChangedFile):
+            return False
+        return item.is_new and item.version not in self._seen
 
     def on_rows_moved(self) -> None:
         item = self.rows.selected
@@ -160,7 +163,7 @@ class SessionChanges(ScrollingDialog):
     @work(exclusive=True, group="file")
     async def _read(self, path: str) -> None:
         try:
-            file = await self._client.call(requests.ReadChangedFile(self._id, path, self._last))
+            file = await self._client.call(requests.ReadChangedFile(self._session_id, path, self._last))
         except CockpitError as error:
             return self._say(str(error), WARNING)
         item = self.rows.selected
@@ -178,7 +181,9 @@ class SessionChanges(ScrollingDialog):
         item, review = self.rows.selected, self._review
         if not (review and isinstance(item, ChangedFile)):
             return None
-        return review if (review.file.version, review.file.commands) == (item.version, item.commands) else None
+        return (
+            review if (review.file.version, review.file.commands) == (item.version, item.commands) else None
+        )
 
     @property
     def _is_reading(self) -> bool:
@@ -204,19 +209,19 @@ class SessionChanges(ScrollingDialog):
     async def _remember(self, file: ChangedFile) -> None:
         # At worst the file is marked as new once more.
         with suppress(CockpitError):
-            await self._client.call(requests.MarkSeen(self._id, file.change.path, file.version))
+            await self._client.call(requests.MarkSeen(self._session_id, file.change.path, file.version))
 
-    def _go_to(self, line: int, *, margin: int = 0) -> None:
+    def _go_to(self, line: int) -> None:
         if self._review:
             self._line = max(0, min(line, len(self._review.entries) - 1))
             if self._is_reading:
-                self.view.mark(0, self._line, margin=margin)
+                self.view.mark(0, self._line)
         self.refresh_bindings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         can_act = self._session is not None and not self._state.closed
         if action == "undo":
-            part = self._shown and self._shown.part(self._under_cursor)
+            part = self._shown.part(self._under_cursor) if self._shown else None
             return can_act and part is not None and parameters == (_kind_of(part),)
         possible = {
             "open": isinstance(self.rows.selected, ChangedFile) and not self._is_reading,
@@ -270,7 +275,7 @@ class SessionChanges(ScrollingDialog):
         self.action_open()
         if (start := next((at for at in starts if (at - line) * step > 0), None)) is not None:
             self._go_to(start)
-            self.view.scroll_to_line(0, start)
+            self.view.to_line(0, start)
         else:
             self.rows.move_to(self.rows.cursor + step)
 
@@ -294,7 +299,11 @@ class SessionChanges(ScrollingDialog):
     @work
     async def action_copy(self) -> None:
         try:
-            copy(self, "the session's diff", as_patch(await self._client.call(requests.ReadChanges(self._id))))
+            copy(
+                self,
+                "the session's diff",
+                as_patch(await self._client.call(requests.ReadChanges(self._session_id))),
+            )
         except CockpitError as error:
             self.notify(visible(str(error)), severity="error", markup=False)
 

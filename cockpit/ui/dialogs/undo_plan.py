@@ -10,10 +10,10 @@ from textual.content import Content
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import PlanUndo
-from cockpit.protocol.values import UndoObstacle, UndoPlan, UndoStep
+from cockpit.protocol.values import Part, UndoObstacle, UndoPlan, UndoStep, UndoTarget
 from cockpit.state import wording
 from cockpit.state.changes import folded_steps
-from cockpit.state.describe import describe_copies
+from cockpit.state.describe import describe_copies, describe_part
 from cockpit.state.live import LiveSession
 from cockpit.ui.dialogs.dialog import ScrollingDialog
 from cockpit.ui.text import BAD, GOOD, MUTED, WARNING, literal
@@ -33,8 +33,8 @@ class ConfirmUndo(ScrollingDialog):
         ),
     ]
 
-    def __init__(self, session: LiveSession, to: int | None) -> None:
-        super().__init__("Take back the latest undo" if to is None else f"Undo #{to} and later")
+    def __init__(self, session: LiveSession, to: UndoTarget) -> None:
+        super().__init__(_heading(to))
         self._session, self._to = session, to
         self._plan: UndoPlan | None = None
 
@@ -58,6 +58,7 @@ class ConfirmUndo(ScrollingDialog):
         rest = plan.commands[COMMANDS_LISTED:]
         forcing = "Nothing is undone unless you force it. That saves these versions, then overwrites them."
         return Chain(
+            heading(f"Brings back {plan.part}") if plan.part and self._to is None else NOTHING,
             heading(does) if plan.commands else NOTHING,
             Listing(plan.commands[:COMMANDS_LISTED], self._command_row),
             remark(f"  and {wording.command_numbers(rest)}") if rest else NOTHING,
@@ -95,6 +96,12 @@ class ConfirmUndo(ScrollingDialog):
         self.action_apply(force=True)
 
 
+def _heading(to: UndoTarget) -> str:
+    if isinstance(to, Part):
+        return f"Undo {describe_part(to)}"
+    return "Take back the latest undo" if to is None else f"Undo #{to} and later"
+
+
 def _obstacles(title: str, obstacles: Sequence[UndoObstacle]) -> RowSource:
     def rows(obstacle: UndoObstacle, width: int) -> Sequence[Content]:
         line = path_text(obstacle.path) + literal(f"  {' '.join(obstacle.why.split())}", MUTED)
@@ -104,5 +111,7 @@ def _obstacles(title: str, obstacles: Sequence[UndoObstacle]) -> RowSource:
 
 
 def _step_rows(step: UndoStep, width: int) -> Sequence[Content]:
-    verb = literal(f"  {step.action:9}", GOOD if step.action == "restore" else BAD)
+    verb = literal(
+        f"  {'merge' if step.merges else step.action:9}", GOOD if step.action == "restore" else BAD
+    )
     return Wrapped(path_text(step.path, MUTED if step.group else ""), width, verb)

@@ -19,22 +19,26 @@ if TYPE_CHECKING:
 class Feed:
     def __init__(self, source: SessionState | Playback, client: Client | None = None, id: str = "") -> None:
         """There is no client until the session exists. A replay has its id before its state does."""
-        self._source, self._client, self._id = source, client, id
+        self._source, self.client, self._id = source, client, id
 
     @property
     def state(self) -> SessionState:
         """In a replay this may become another object, of an earlier or a later moment."""
         return self._source if isinstance(self._source, SessionState) else self._source.state
 
+    @property
+    def id(self) -> str:
+        return self._id or self.state.id
+
     async def body(self, seq: int) -> bytes:
-        request = ReadBodies(self._id or self.state.id, (seq,))
-        return (await self._client.call(request))[seq] if self._client else b""
+        request = ReadBodies(self.id, (seq,))
+        return (await self.client.call(request))[seq] if self.client else b""
 
     async def search(self, query: Query) -> AsyncGenerator[Hit, None]:
         """A replay gives nothing from beyond its playhead."""
-        if self._client:
-            request = Search(replace(query, session=self._id or self.state.id))
-            async with aclosing(self._client.stream(request)) as hits:
+        if self.client:
+            request = Search(replace(query, session=self.id))
+            async with aclosing(self.client.stream(request)) as hits:
                 async for hit in hits:
                     if self.state is self._source or hit.seq <= self.state.seq:
                         yield hit

@@ -80,7 +80,9 @@ class Panes(Widget):
         _anywhere("tab", "turn(1)", "pane.next", "Panes", "Go to the next pane"),
         _anywhere("shift+tab", "turn(-1)", "pane.previous", "Back", "Go to the previous pane", show=False),
         _anywhere("ctrl+f", "search", "log.search", "Search", "Search this session"),
-        _anywhere("ctrl+s", "changes", "session.diff", "Diff", "Show the whole session's diff"),
+        _anywhere(
+            "ctrl+s", "changes", "session.diff", "Changes", "Review the session's changes, file by file"
+        ),
         _anywhere("f9,z", "zoom", "pane.zoom", "Zoom", "Give this pane the whole screen, or put it back"),
         _anywhere("f5", "mode", "session.mode", "Mode", "Switch the approval mode"),
         _anywhere("ctrl+l", "model", "session.model", "Model", "Switch the model", show=False),
@@ -239,7 +241,7 @@ class Panes(Widget):
         state, session = self.feed.state, self.session
         is_open = self._zoomed is not None or self._log_pane.searching
         possible: dict[str, object] = {"close": is_open, "turn": True, "search": True, "zoom": True}
-        possible["details"] = state.commands
+        possible["details"] = possible["changes"] = state.commands
         if session is not None and state.closed:
             possible["go_on"] = True
         elif session is not None:
@@ -249,7 +251,7 @@ class Panes(Widget):
                 "next_need": self._offer.offers[1:],
                 "stop": state.busy and not is_open,
                 "go_on": state.status in ("paused", "stopped", "failed") or was_left_mid_turn(state),
-                **dict.fromkeys(("undo", "changes"), state.commands),
+                "undo": state.commands,
                 **dict.fromkeys(("mode", "model", "grants"), True),
             }
         return frozenset(name for name, can in possible.items() if can)
@@ -338,7 +340,8 @@ class Panes(Widget):
     def action_changes(self) -> None:
         from cockpit.ui.dialogs.session_changes import SessionChanges
 
-        self._commands.ask(SessionChanges)
+        if client := self.feed.client:
+            self.app.push_screen(SessionChanges(client, self.feed.id, self.feed.state, self.session))
 
     def action_mode(self) -> None:
         from cockpit.ui.dialogs.choices import SwitchMode

@@ -12,7 +12,7 @@ from cockpit.ui.text import BAD, FAINT, GOOD, MUTED, WARNING, literal
 from cockpit.ui.widgets.highlight import code, language_of
 from cockpit.ui.widgets.wrapping import BLANK, Wrapped, dotted
 
-_SIGNS = {"created": ("+ ", GOOD), "modified": ("~ ", WARNING), "deleted": ("− ", BAD)}
+SIGNS = {"created": ("+ ", GOOD), "modified": ("~ ", WARNING), "deleted": ("− ", BAD)}
 _SIDES = {"+": (GOOD, "on $success 12%"), "-": (BAD, "on $error 12%")}
 
 
@@ -40,7 +40,7 @@ def change_rows(change: Change, width: int, path_style: str = "") -> Sequence[Co
     )
     name = path_text(change.path + "/" * (change.kind == "folder"), path_style)
     line = Content.assemble(name, "  " if notes else "", notes)
-    return Wrapped(line, width, literal(*_SIGNS[change.change]))
+    return Wrapped(line, width, literal(*SIGNS[change.change]))
 
 
 def folded_rows(folded: FoldedChanges, width: int) -> Sequence[Content]:
@@ -90,6 +90,10 @@ class Diff:
 
     def blocks(self) -> int:
         return len(self._changes)
+
+    def texts(self, block: int) -> list[str]:
+        """Of the lines below the file's name."""
+        return self._hunks(self._changes[block].diff)
 
     def lines(self, block: int) -> int:
         hunks = self._hunks(self._changes[block].diff)

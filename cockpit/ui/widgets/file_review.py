@@ -73,7 +73,11 @@ class FileReview:
         if not entry.hunk:
             return self._diff.rows(0, entry.in_diff, width)
         if entry.text.startswith("@@"):
-            new = Content.assemble("  ", NEW, literal(" new", ACCENT)) if entry.hunk in self._new_hunks else BLANK
+            new = (
+                Content.assemble("  ", NEW, literal(" new", ACCENT))
+                if entry.hunk in self._new_hunks
+                else BLANK
+            )
             title = f"hunk {entry.hunk} of {len(self.hunk_starts)} "
             return [(literal(title, MUTED) + literal(entry.text, FAINT) + new).truncate(width)]
         rows = self._diff.rows(0, entry.in_diff, width - self._digits - 1)

@@ -155,7 +155,10 @@ class Viewport(Canvas):
         self.scroll_rows(pages * max(self._room - 1, 1))
 
     def to_start(self) -> None:
-        self._top = RowPosition()
+        self.to_line(0, 0)
+
+    def to_line(self, block: int, line: int) -> None:
+        self._top = RowPosition(block, line)
         self.redraw()
 
     def to_end(self) -> None:
