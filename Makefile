@@ -7,12 +7,13 @@ BIN := .venv/bin
 WORKERS ?= $(shell expr $$(getconf _NPROCESSORS_ONLN) + 1)
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 
-.PHONY: help demo test real lint bench screenshots
+.PHONY: help demo test real agents lint bench screenshots
 
 help:
 	@echo "make demo         run the demo; it needs no key and no Docker"
 	@echo "make test         run the tests; ARGS goes to pytest"
 	@echo "make real         run an agent in three real projects; needs Debian and the network"
+	@echo "make agents       drive the four real outside agents; needs micromamba and the network"
 	@echo "make lint         check style, types and layers"
 	@echo "make bench        measure speed and size; ARGS names topics"
 	@echo "make screenshots  redraw the pictures in docs/"
@@ -27,7 +28,11 @@ test: .venv/installed-dev
 
 real: .venv/installed-dev
 	@$(BIN)/python -m compileall -q cockpit
-	$(BIN)/python -m pytest real --verbose $(ARGS)
+	$(BIN)/python -m pytest real --ignore real/agents --verbose $(ARGS)
+
+agents: .venv/installed-dev
+	@$(BIN)/python -m compileall -q cockpit
+	$(BIN)/python -m pytest real/agents --verbose $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check

@@ -1,5 +1,6 @@
 import os
 import shutil
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -15,9 +16,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 # pyenv adds half to the cost of a sandbox that runs Python. The tests of tools lay out a pyenv of their own.
-WITHOUT_PYENV = os.pathsep.join(entry for entry in os.get_exec_path() if "pyenv" not in entry)
-if shutil.which("python3", path=WITHOUT_PYENV):
-    os.environ["PATH"] = WITHOUT_PYENV
+# The checkout's own environment, if it is active, would lead a sandbox's Python to the checkout.
+PLAIN_PATH = os.pathsep.join(
+    entry for entry in os.get_exec_path() if "pyenv" not in entry and entry != os.path.join(sys.prefix, "bin")
+)
+if shutil.which("python3", path=PLAIN_PATH):
+    os.environ["PATH"] = PLAIN_PATH
 
 
 @pytest.fixture(autouse=True, scope="session")

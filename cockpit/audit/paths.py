@@ -26,6 +26,8 @@ _SEARCHED_UNASKED = re.compile(
     r"|/\.(?:inputrc|editrc|magic|magic\.mgc)\Z"
 )
 """The PATH, the landmarks by which Python finds its library, and the settings of readline and file."""
+_PACKAGES = re.compile(r"/site-packages(?:/|\Z)|/pyvenv\.cfg\Z")
+"""The `python` on the user's PATH may be that of a virtualenv anywhere."""
 
 
 def forbidden_accesses(entry: RecordEntry, forbid: Forbidden, *, looks: bool) -> Iterator[tuple[str, Access]]:
@@ -131,7 +133,8 @@ def _looks_outside(access: Access, info: SandboxInfo) -> bool:
         # `git config` seems to name the files that git reads anyway.
         return not ((place == "elsewhere" or access.program == "git") and is_own_probe(access, info))
     searching = (access.error or access.kind == "probe") and _SEARCHED_UNASKED.search(path)
-    return not (searching or _seeks_a_project(access, info) or is_own_probe(access, info))
+    importing = access.program.startswith("python") and _PACKAGES.search(path)
+    return not (searching or importing or _seeks_a_project(access, info) or is_own_probe(access, info))
 
 
 def _seeks_a_project(access: Access, info: SandboxInfo) -> bool:

@@ -147,10 +147,10 @@ def waiting_lines(command: Command, changes: Sequence[Change]) -> Iterator[str]:
 
 
 def _setting(event: ev.SessionStarted | ev.SessionResumed) -> str:
-    if not event.model:
-        return f"{event.mode} mode"
     scripted = event.model.startswith("script:")
     who = " ".join(filter(None, (agent_name(str(event.settings.get("agent", "builtin"))), event.model)))
+    if not who:
+        return f"{event.mode} mode"
     return f"{event.mode} mode, with {'a scripted model; all else is real' if scripted else exact(who)}"
 
 

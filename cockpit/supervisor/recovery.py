@@ -43,8 +43,8 @@ async def _tell_of_rescue(journal: Journal, store: Store, checkpoints: effects.C
         if await asyncio.to_thread(checkpoints.trials.was_applied, n):
             journal.emit(ev.HoldEnded(n, True))
             await record_anew(journal, store, checkpoints, n)
-    for rescued in await asyncio.to_thread(checkpoints.trials.rescued):
-        n, harms = rescued.n, rescued.harms
+    for rescued in await asyncio.to_thread(checkpoints.trials.harmful):
+        n, harms = rescued.n, tuple(map(journal.scrubber.record, rescued.harms))
         if n > len(state.commands) or ((held := state.command(n).held) and held.harms == harms):
             continue
         if not rescued.held:

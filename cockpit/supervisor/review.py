@@ -53,7 +53,7 @@ class Review:
             return False
         stopped = await self._watch.end_processes_of(n)
         await run.catch_up()
-        plan = await asyncio.to_thread(self._trials.hold, n)
+        plan = await asyncio.to_thread(self._trials.hold, n, () if run.too_late else harms)
         if run.too_late and not (plan.lost or plan.unsure):
             self._journal.notice(
                 f"#{n} was stopped, and what it had changed is back: it {run.too_late}.", "info", "effects"
@@ -179,7 +179,7 @@ class Review:
             return False
         stopped = await self._watch.end_processes_of(n)
         evidence = Evidence(await asyncio.to_thread(self._trials.changes, n))
-        plan = await asyncio.to_thread(self._trials.hold, n)
+        plan = await asyncio.to_thread(self._trials.hold, n, harms)
         await record_anew(self._journal, self._store, self._workspace.checkpoints, n)
         self._announce(n, harms, evidence, (), stopped, plan)
         return True

@@ -7,6 +7,7 @@ read-only stub. Two things lead out: a route to the hosts that are named, and th
 import asyncio
 import os
 import re
+import resource
 import secrets
 import shutil
 import signal
@@ -24,7 +25,7 @@ from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Limits
 from cockpit.system.descriptors import closed_after
 from cockpit.system.paths import checkpoints_dir
-from cockpit.system.processes import family, read_processes
+from cockpit.system.processes import RLIMIT_LOCKS, family, first_tag, read_processes
 from cockpit.workspace.sandbox.base import (
     PLUMBING,
     RunRequest,
@@ -286,12 +287,24 @@ class _NamedHosts:
 class _Unconfined:
     def __init__(self) -> None:
         self._started: list[subprocess.Popen[bytes]] = []
+        self._tag = first_tag()
+
+    def _mark(self) -> None:
+        """So that a child is found though its parent has ended. Only Linux has this limit."""
+        with suppress(OSError, ValueError):
+            resource.setrlimit(RLIMIT_LOCKS, (self._tag, self._tag))
 
     async def open_program(self, argv: Sequence[str], variables: Mapping[str, str]) -> Channel:
         with pipes() as (channel, (stdin, stdout, stderr)):
             self._started.append(
                 subprocess.Popen(
-                    argv, stdin=stdin, stdout=stdout, stderr=stderr, env=variables, start_new_session=True
+                    argv,
+                    stdin=stdin,
+                    stdout=stdout,
+                    stderr=stderr,
+                    env=variables,
+                    start_new_session=True,
+                    preexec_fn=self._mark,
                 )
             )
         return channel
@@ -300,7 +313,8 @@ class _Unconfined:
         """None is reaped before this, so no id has been given to another process. Blocks."""
         leaders, descendants = [process.pid for process in self._started], set()
         with suppress(OSError), closed_after(os.open("/proc", os.O_RDONLY)) as proc:
-            descendants = family(read_processes(proc), leaders)
+            processes = read_processes(proc)
+            descendants = family(processes, leaders) | {p.pid for p in processes if p.tag == self._tag}
         for pid in (*(-leader for leader in leaders), *descendants):
             with suppress(OSError):
                 os.kill(pid, signal.SIGKILL)

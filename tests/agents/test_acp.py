@@ -27,6 +27,7 @@ from cockpit.workspace.sandbox.base import SandboxError
 from cockpit.workspace.sandbox.local import LocalBackend
 from tests.support import fake_agent
 from tests.support.sandboxes import require
+from tests.support.services import eventually
 from tests.support.sessions import stored_settings, until, waiting
 
 KEY = "dummy-key-of-the-fake-agent"
@@ -151,7 +152,7 @@ async def test_behind_cockpits_back_it_reaches_only_its_model(begin, workspace, 
         }
         url = f"http://127.0.0.1:{model.getsockname()[1]}"
         steps = [["python", attempt] for attempt in attempts]
-        session = await begin(*steps, base_url=url, agent_env=("FAKE_API_KEY",))
+        session = await begin(*steps, mode="auto", base_url=url, agent_env=("FAKE_API_KEY",))
 
         assert dict(zip(attempts, (await answer(session)).splitlines(), strict=True)) == attempts
         model.settimeout(30)
@@ -295,7 +296,7 @@ async def test_where_it_cannot_be_confined_it_runs_only_if_the_person_says_so(be
     await answer(session)
     assert not session.state.agent.confined and lives()
     await hub.close_session(session)
-    assert not lives()
+    eventually(lambda: not lives())
 
 
 def test_the_command_line_runs_it_headless_and_detached(fake, workspace):

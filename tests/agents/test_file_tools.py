@@ -37,7 +37,7 @@ async def test_they_work_on_each_api_and_an_image_outlasts_a_resume(
     session.submit(ops.SendMessage("Also this."))
     session.submit(ops.ApproveCommand(2))
     await session.settled()
-    await session.close()
+    await hub.close_session(session)
     session = await hub.resume(session.id, Launch(await stored_settings(hub, session.id), "Go on."))
     await session.settled()
 

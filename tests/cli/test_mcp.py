@@ -49,7 +49,7 @@ def state_of(session):
     return fold(run_with(new_client(), events_so_far, session))
 
 
-async def test_the_official_client_has_a_session_like_any_other(cockpit, workspace):
+async def work_as_the_official_client(workspace):
     from mcp import Client, MCPError, StdioServerParameters
 
     require("local")
@@ -104,19 +104,20 @@ async def test_the_official_client_has_a_session_like_any_other(cockpit, workspa
         assert "notes.txt" in undone
         assert others == [(False, f"Exit code {n}") for n in (1, 2, 3)]
     await person.close()
+    return id
 
-    def afterwards():
-        eventually(lambda: not ask(r.Describe(id)).live)
-        (summary,) = cockpit("sessions", "--json").records
-        assert (summary["title"], summary["outcome"], summary["commands"]) == ("mcp over MCP", "done", 11)
-        records = cockpit("export", id, "--format", "audit").records
-        assert [record["tool"] for record in records[:4]] == ["create_file", *["edit_file"] * 2, "view_file"]
-        assert "is not confined" in cockpit("replay", id).out
-        for format in r.FORMATS:
-            assert "exit 3" in cockpit("export", id, "--format", format).out
-        assert cockpit("verify").code == cockpit("undo", id, "--to", 1).code == 0
 
-    await asyncio.to_thread(afterwards)
+def test_the_official_client_has_a_session_like_any_other(cockpit, workspace):
+    id = asyncio.run(work_as_the_official_client(workspace))
+    eventually(lambda: not ask(r.Describe(id)).live)
+    (summary,) = cockpit("sessions", "--json").records
+    assert (summary["title"], summary["outcome"], summary["commands"]) == ("mcp over MCP", "done", 11)
+    records = cockpit("export", id, "--format", "audit").records
+    assert [record["tool"] for record in records[:4]] == ["create_file", *["edit_file"] * 2, "view_file"]
+    assert "is not confined" in cockpit("replay", id).out
+    for format in r.FORMATS:
+        assert "exit 3" in cockpit("export", id, "--format", format).out
+    assert cockpit("verify").code == cockpit("undo", id, "--to", 1).code == 0
     assert sorted(os.listdir(workspace)) == ["dot.png", "notes.txt"]
 
 

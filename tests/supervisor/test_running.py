@@ -10,6 +10,8 @@ from msgspec import structs
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, WorkspaceBusy
+from cockpit.protocol.requests import ReadChanges
+from cockpit.service import changes
 from cockpit.service.workspaces import copy_workspace
 from cockpit.supervisor.output import HEAD
 from cockpit.supervisor.private_folder import PrivateFolder
@@ -126,7 +128,7 @@ async def test_the_api_key_never_reaches_the_store(hub, run, workspace, monkeypa
     session = await run(*turns, mode="auto", message=f"{'x' * 45} {key}", launch=check)
     assert await stored_output(hub, session, 1) == b"REDACTED_API_KEY"
     assert await stored_output(hub, session, 2) == b"REDACTED_API_KEY\n"
-    (change,) = session.checkpoints.session_changes()
+    (change,) = await changes.answer(hub, ReadChanges(session.id))
     assert change.path == "REDACTED_API_KEY" and key not in change.diff
     await hub.close_session(session)
     stored = b"".join(path.read_bytes() for path in paths.data_dir().glob("sessions.db*") if path.is_file())

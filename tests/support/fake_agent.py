@@ -24,7 +24,7 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
-def update(kind, **fields):
+def update(kind, /, **fields):
     send(method="session/update", params={"sessionId": "s", "update": {"sessionUpdate": kind, **fields}})
 
 
@@ -52,7 +52,7 @@ class Steps:
             file=self.relay.stdin,
             flush=True,
         )
-        self.last = json.loads(self.relay.stdout.readline())
+        self.last = next(message for message in map(json.loads, self.relay.stdout) if "id" in message)
 
     def call(self, tool, arguments):
         update("tool_call", toolCallId=str(next(ids)), title=f"mcp__cockpit__{tool}", kind="other")

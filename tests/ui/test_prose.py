@@ -51,7 +51,19 @@ def test_a_sentence_waits_longer_for_a_slow_typist():
 
 def test_only_what_moves_the_view_is_spared_the_wait():
     verbs = {e.action.binding.action.partition("(")[0] for e in catalogue() if only_moves(e.action.binding)}
-    scrolling = {"move", "rows", "page", "scroll_card", "turn", "start", "end", "first", "go", "follow"}
+    scrolling = {
+        "move",
+        "rows",
+        "page",
+        "scroll_card",
+        "turn",
+        "start",
+        "end",
+        "first",
+        "go",
+        "follow",
+        "hunk",
+    }
     playing = {"toggle_play", "step", "command", "finding", "speed", "skip_idle", "search"}
     assert verbs == scrolling | playing
 

@@ -27,7 +27,8 @@ LONGEST_REPLY = 2_000_000
 _MOST_REMARKS = 200
 """Plans and notices in one turn, since each is stored."""
 _MOST_STEPS, _LONGEST_STEP = 50, 300
-_ANNOUNCEMENT_SECONDS = 0.25
+_ANNOUNCEMENT_SECONDS = {True: 2.0, False: 0.1}
+"""By whether the agent announced its latest call."""
 _ACTING = frozenset({"read", "edit", "delete", "move", "search", "execute", "fetch"})
 
 
@@ -49,6 +50,7 @@ class Conversation:
         self._stream = StreamedText(journal)
         self._said: dict[bool, list[str]] = {False: [], True: []}
         self._length = self._remarks = self._announced = 0
+        self._announces = True
         self._message: str | None = None
         self._uses: dict[str, wire.ToolUse] = {}
         self._calls: dict[str, ToolCall] = {}
@@ -127,7 +129,8 @@ class Conversation:
         """A call can overtake the words before it, on their other pipe. Its announcement ends them."""
         async with self._in_order:
             with suppress(TimeoutError):
-                await within(_ANNOUNCEMENT_SECONDS, self._until(lambda: self._announced > 0))
+                await within(_ANNOUNCEMENT_SECONDS[self._announces], self._until(lambda: self._announced > 0))
+            self._announces = self._announced > 0
             self._announced -= 1
 
     async def _until(self, condition: Callable[[], bool]) -> None:

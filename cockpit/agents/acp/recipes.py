@@ -129,6 +129,7 @@ def _codex(given: Given) -> Setup:
         "model_providers": {SERVER: provider | ({"env_key": given.key} if given.key else {})},
         "model_catalog_json": str(given.home / ".codex/models.json"),
         "features": dict.fromkeys((*off.split(), "apps"), False),
+        "tools": {"update_plan": {"enabled": True}, "experimental_request_user_input": {"enabled": False}},
         "web_search": "disabled",
         "include_permissions_instructions": False,
         "include_environment_context": False,

@@ -17,7 +17,7 @@ from cockpit.protocol import requests
 from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import ChangedFile, FoldedChanges, Part
-from cockpit.state import SessionState, describe_folded, fold_changes
+from cockpit.state import SessionState, describe_folded, fold_changes, wording
 from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.dialogs.comment import Comment
@@ -148,7 +148,7 @@ class SessionChanges(ScrollingDialog):
         if item is None:
             self._say("No file has changed.")
         elif isinstance(item, FoldedChanges):
-            self._say("Tools keep these files by themselves, so they have no diff here.")
+            self._say(f"{describe_folded(item)}. Tools keep these by themselves, so there is no diff.")
         elif not self._shown:
             if not (self._review and self._review.file.change.path == item.change.path):
                 self._review = None
@@ -318,10 +318,12 @@ def _identity(item: Item) -> Hashable:
 
 def _name(item: Item) -> Content:
     if isinstance(item, FoldedChanges):
-        return path_text(f"· {describe_folded(item)}", MUTED)
+        return path_text(f"· {describe_folded(item).partition(': ')[0]}", MUTED)
     change = item.change
     return literal(*SIGNS[change.change]) + path_text(change.path + "/" * (change.kind == "folder"))
 
 
 def _counts(item: Item) -> Content:
-    return line_counts(item.change) if isinstance(item, ChangedFile) else BLANK
+    if isinstance(item, ChangedFile):
+        return line_counts(item.change)
+    return literal(wording.count(item.created + item.modified + item.deleted, "file"), MUTED)

@@ -60,7 +60,8 @@ class Header(Canvas):
 def _row(state: SessionState, confinement: Content, right: Content, width: int) -> Content:
     def left(widths: _Widths) -> Content:
         title = one_line(state.title or "cockpit", widths.title, "bold") if widths.title else BLANK
-        return dotted(title, _place(state, widths), confinement, _model(state, widths.model))
+        agent = one_line(state.agent_name, widths.branch, "$text-accent")
+        return dotted(title, _place(state, widths), agent, confinement, _model(state, widths.model))
 
     room = width - right.cell_length - 2
     if room < _LEAST_FOR_A_PLACE:
@@ -95,7 +96,8 @@ def _model(state: SessionState, width: int) -> Content:
         return BLANK
     if state.scripted:
         return literal("scripted model", "$text-accent")
-    return one_line(state.model if len(state.model) <= width else state.model.split(":", 1)[-1], width, MUTED)
+    model = state.model or (state.agent.model if state.agent else "")
+    return one_line(model if len(model) <= width else model.split(":", 1)[-1], width, MUTED)
 
 
 def _confinement(state: SessionState) -> Content:

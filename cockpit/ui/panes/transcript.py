@@ -7,6 +7,7 @@ from typing import NamedTuple
 from textual.content import Content
 
 from cockpit.state import Message, SessionState, wording
+from cockpit.state.describe import describe_step
 from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal
 from cockpit.ui.widgets.facts import command_line, standing
 from cockpit.ui.widgets.markdown import MarkdownPiece, piece_rows, pieces
@@ -55,7 +56,7 @@ class MessageRows:
                 return Wrapped(literal(text, style), width, margin, margin)
 
     def _block(self, block: int) -> list[_Line]:
-        return self._activity() if block == self._count else self._message(block)
+        return [*self._activity(), *self._plan()] if block == self._count else self._message(block)
 
     def _message(self, index: int) -> list[_Line]:
         message = self._state.messages[index]
@@ -80,6 +81,14 @@ class MessageRows:
         if state.turn_started_at is not None and state.streaming is None and not state.closed:
             return [BLANK, _Plain("thinking…", f"italic {MUTED}")]
         return []
+
+    def _plan(self) -> list[_Line]:
+        """Once it is done, only the log has it."""
+        plan = self._state.plan
+        if all(step.status == "completed" for step in plan):
+            return []
+        steps = (_Plain(describe_step(step), "" if step.status == "in_progress" else MUTED) for step in plan)
+        return [BLANK, literal("plan", f"bold {MUTED}"), *steps]
 
     def _reference(self, n: int, width: int) -> Content:
         command = self._state.command(n)

@@ -74,10 +74,10 @@ class Trials:
             with self._walker.opened():
                 self._ledger.append(Reviewed(n))
 
-    def hold(self, n: int) -> UndoPlan:
+    def hold(self, n: int, harms: tuple[Harm, ...]) -> UndoPlan:
         """Its processes must have ended. The plan says what could not be taken back."""
         with self._walker.opened():
-            return self._hold(n)
+            return self._hold(n, harms)
 
     def apply(self, n: int) -> None:
         """All of what was held, or else nothing, and then it raises."""
@@ -115,12 +115,11 @@ class Trials:
                 self._ledger.append(Reviewed(n, harms=verdict.harms))
         self._roll_back()
 
-    def rescued(self) -> list[Reviewed]:
-        """Where a rescue has found harm."""
+    def harmful(self) -> list[Reviewed]:
+        """Each command's latest review that found harm. After a crash the log may lack it."""
         with self._walker.opened():
-            return [
-                each for each in self._ledger.history.records if isinstance(each, Reviewed) and each.harms
-            ]
+            records = self._ledger.history.records
+            return [*{each.n: each for each in records if isinstance(each, Reviewed) and each.harms}.values()]
 
     def was_applied(self, n: int) -> bool:
         with self._walker.opened():
@@ -169,7 +168,7 @@ class Trials:
         unwatched = _net(delta for each in records for delta in each.deltas if delta.doubt == "unwatched")
         return Verdict(harms(unwatched), certain=False) if unwatched else Verdict()
 
-    def _hold(self, n: int, harms: tuple[Harm, ...] = ()) -> UndoPlan:
+    def _hold(self, n: int, harms: tuple[Harm, ...]) -> UndoPlan:
         self._walker.advance()
         self._walker.save_whatever_the_size(delta.path for delta in self._own(n))
         records, chosen = self._on_trial(n), []

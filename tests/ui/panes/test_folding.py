@@ -7,7 +7,7 @@ BUILD = (
     "git init -q && echo new >> main.rs && mkdir target && touch target/{1..30}.o && "
     "git add main.rs && git -c user.name=A -c user.email=a@localhost commit -qm First"
 )
-LINES = ("main.rs", "build output in target/: 3", "git's bookkeeping in .git/")
+LINES = ("main.rs", "build output in target/", "git's bookkeeping in .git/")
 
 
 def assert_folded(screen):

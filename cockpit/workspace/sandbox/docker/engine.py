@@ -35,6 +35,8 @@ class Engine:
         try:
             api = docker.from_env(timeout=_GREETING_SECONDS).api
             api.timeout = _CALL_SECONDS
+            # No proxy applies to a socket, and looking for one reads every variable at each call.
+            api.trust_env = api.base_url != "http+docker://localhost"
             return cls(api, api.info())
         except (DockerException, OSError, ValueError, ImportError) as error:
             if "Permission denied" in str(error):
