@@ -25,8 +25,8 @@ MODEL_SECONDS = 0.3
 
 def measure() -> list[Figure]:
     os.environ.update(KEYS)
-    local, _ = asyncio.run(_round_trip("local"))
-    docker, info = asyncio.run(_round_trip("docker"))
+    local, _ = asyncio.run(round_trip("local"))
+    docker, info = asyncio.run(round_trip("docker"))
     baseline = _docker_exec(info.image)
     return [
         Figure(
@@ -40,7 +40,7 @@ def measure() -> list[Figure]:
     ]
 
 
-async def _round_trip(kind: SandboxKind) -> tuple[float, SandboxInfo]:
+async def round_trip(kind: SandboxKind) -> tuple[float, SandboxInfo]:
     asked: list[float] = []
     answered: list[float] = []
 
