@@ -274,7 +274,13 @@ def _command_proposed(state: SessionState, event: ev.CommandProposed) -> None:
 
 @_handles
 def _command_judged(state: SessionState, event: ev.CommandJudged) -> None:
-    _update(state, event.n, judgement=event.judgement)
+    judgement = event.judgement
+    _update(state, event.n, judgement=judgement)
+    asks_first = (
+        judgement.insists or judgement.irreversible or (state.sandbox and state.sandbox.kind == "host")
+    )
+    if state.mode == "review" and judgement.verdict == "ask" and not asks_first:
+        state.log.pop()  # It runs at once, so a line that says it asks would be untrue.
 
 
 @_handles

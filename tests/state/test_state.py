@@ -4,7 +4,7 @@ from typing import get_args
 import pytest
 
 from cockpit.protocol import events as ev
-from cockpit.protocol.values import Need
+from cockpit.protocol.values import Judgement, Need
 from cockpit.state import SessionState, Timeline, apply, describe, wording
 from cockpit.state.fold import UNLOGGED
 from cockpit.text import visible, without_terminal_codes
@@ -37,6 +37,17 @@ def test_an_event_has_words_exactly_if_it_is_logged():
     assert len({type(event) for event in events}) > len(get_args(ev.Event)) / 2
     for event in events:
         assert (describe(event) is None) == (type(event) in UNLOGGED)
+
+
+@pytest.mark.parametrize(
+    ("mode", "irreversible", "is_logged"),
+    [("guarded", "", True), ("review", "it pushes", True), ("review", "", False)],
+)
+def test_the_log_says_that_a_command_asks_only_if_it_does(mode, irreversible, is_logged):
+    state = SessionState(mode=mode)
+    apply(state, ev.CommandProposed(1, "call", "make"))
+    apply(state, judged := ev.CommandJudged(1, Judgement("ask", "it writes", irreversible=irreversible)))
+    assert (judged in state.log) == is_logged
 
 
 def test_hidden_characters_are_spelled_out():

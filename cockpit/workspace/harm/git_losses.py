@@ -12,7 +12,7 @@ from cockpit.workspace.entries import spell
 from cockpit.workspace.harm.copies import Work
 from cockpit.workspace.harm.losses import MOST_READ, Losses, Vanishing
 from cockpit.workspace.harm.ownership import Ownership
-from cockpit.workspace.harm.refs import logged, named_in, names_commits
+from cockpit.workspace.harm.refs import is_packed_refs, logged, named_in, names_commits
 from cockpit.workspace.harm.repository import Checkouts, GitHistory
 from cockpit.workspace.harm.sides import Sides
 from cockpit.workspace.harm.texts import LARGEST_TEXT, as_text, lines_of
@@ -53,6 +53,8 @@ class GitLosses:
             return
         if any(name.startswith("reftable/") for name, delta in deltas.items() if delta.before):
             raise GitError("Cockpit does not read the reftable format")
+        if "packed-refs" in deltas and not is_packed_refs(history.after.read("packed-refs") or b""):
+            raise GitError("git cannot read its packed-refs")
         if any(map(names_commits, deltas)):
             yield from self._dropped(history)
         if any(_HOLDS_DATA.fullmatch(name) for name, delta in deltas.items() if delta.before):
@@ -77,11 +79,15 @@ class GitLosses:
 
     def _dropped(self, history: GitHistory) -> Iterator[str]:
         before, after = history.before.all, history.after.all
-        tags = [name for name in before.keys() - after.keys() if name.startswith("refs/tags/")]
-        if tags := sorted(
-            name[10:] for name in tags if before[name] in history.theirs and self._is_their_ref(history, name)
-        ):
-            yield f"deletes your {'tags' if tags[1:] else 'tag'} {listed(tags)}"
+        changed = [
+            name
+            for name, id in sorted(before.items())
+            if name.startswith("refs/tags/") and after.get(name) != id
+            if id in history.theirs and self._is_their_ref(history, name)
+        ]
+        for verb, is_left in (("deletes", False), ("moves", True)):
+            if tags := [name.removeprefix("refs/tags/") for name in changed if (name in after) == is_left]:
+                yield f"{verb} your {'tags' if tags[1:] else 'tag'} {listed(tags)}"
         if not history.dropped:
             return
         unreachable = set(history.theirs_unreachable)

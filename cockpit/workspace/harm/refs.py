@@ -7,6 +7,7 @@ from functools import cached_property
 
 _ID = re.compile(rb"[0-9a-f]{40}(?:[0-9a-f]{24})?\b")
 _PACKED = re.compile(rb"(?m)^([0-9a-f]{40,64}) (refs/\S+)")
+_PACKED_LINE = re.compile(rb"#.*|\^[0-9a-f]{40,64}|[0-9a-f]{40,64} refs/.+")
 _LOGGED = re.compile(rb"(?m)^[0-9a-f]{40,64} ([0-9a-f]{40,64}) ")
 _NAMES_COMMITS = re.compile(r"packed-refs|logs/refs/stash|(?:worktrees/[^/]+/)?HEAD|refs/.+(?<!\.lock)", re.S)
 _FETCHED = ("refs/remotes/", "refs/prefetch/")
@@ -16,6 +17,10 @@ STASHES = "logs/refs/stash"
 def names_commits(name: str) -> bool:
     """For a path below the repository's folder."""
     return _NAMES_COMMITS.fullmatch(name) is not None
+
+
+def is_packed_refs(contents: bytes) -> bool:
+    return all(map(_PACKED_LINE.fullmatch, contents.splitlines()))
 
 
 def logged(log: bytes | None) -> list[str]:

@@ -106,6 +106,9 @@ class _Edit:
         cut, added = ((own & was) - now).total(), (now - was).total()
         if cut - added > MOST_LINES_CUT or cut > MOST_LINES_REPLACED or (was and not now):
             return True
+        # As when it is all commented out, which keeps its length and its words.
+        if cut > MOST_LINES_CUT and 10 * cut > 9 * own.total():
+            return True
         gone = [(own - lines).total() // MOST_LINES_WITHOUT_GIT for lines in (was, now)]
         if not self.checkout and gone[0] < gone[1]:
             return True

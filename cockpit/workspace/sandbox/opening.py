@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
+from cockpit.config.scratch import remove_tree
 from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
 from cockpit.policy import Place
@@ -48,6 +49,9 @@ async def open_sandbox(kind: Choice, spec: SandboxSpec, listener: SandboxListene
             if spec.image:
                 raise
             failures[candidate] = error
+            # The next needs it empty.
+            await asyncio.to_thread(remove_tree, spec.scratch)
+            spec.scratch.mkdir(mode=0o700)
             continue
         if no_docker := failures.get("docker"):
             listener.noticed(f"Using the local sandbox. {no_docker.cause}", "info")

@@ -245,8 +245,9 @@ async def test_bad_settings_are_named(kind, options, complaint, tmp_path):
 async def test_auto_takes_local_without_an_engine_and_says_why(tmp_path, monkeypatch):
     require("local")
     monkeypatch.setenv("DOCKER_HOST", f"unix://{tmp_path}/absent.sock")
-    listener = Listener()
-    sandbox = await open_sandbox("auto", spec_in(tmp_path), listener)
+    listener, spec = Listener(), spec_in(tmp_path)
+    subprocess.run(["git", "init", "-q", spec.workspace], check=True)
+    sandbox = await open_sandbox("auto", spec, listener)
     await sandbox.close()
     assert sandbox.info.kind == "local"
     assert listener.notices == ["Using the local sandbox. No Docker engine answers."]
