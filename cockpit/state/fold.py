@@ -178,6 +178,7 @@ def _sandbox_started(state: SessionState, event: ev.SandboxStarted) -> None:
 def _agent_started(state: SessionState, event: ev.AgentStarted) -> None:
     state.agent = event
     if event.over_mcp:
+        state.unpriced = True
         _remark(state, event, _OVER_MCP)
 
 

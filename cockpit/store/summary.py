@@ -42,6 +42,8 @@ class Tally(msgspec.Struct):
                 self.model = event.model
             case ev.AgentStarted(over_mcp=False):
                 self.model = " ".join(filter(None, (event.name, event.model)))
+            case ev.AgentStarted():
+                self.cost = None
             case ev.StatusChanged():
                 if event.status == "working" or (self.status, event.status) == ("working", "idle"):
                     self.unanswered = event.status == "working"

@@ -112,6 +112,7 @@ def test_the_official_client_has_a_session_like_any_other(cockpit, workspace):
     eventually(lambda: not ask(r.Describe(id)).live)
     (summary,) = cockpit("sessions", "--json").records
     assert (summary["title"], summary["outcome"], summary["commands"]) == ("mcp over MCP", "done", 11)
+    assert summary["cost"] is None
     records = cockpit("export", id, "--format", "audit").records
     assert [record["tool"] for record in records[:4]] == ["create_file", *["edit_file"] * 2, "view_file"]
     assert "is not confined" in cockpit("replay", id).out
