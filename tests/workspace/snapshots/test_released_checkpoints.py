@@ -1,7 +1,7 @@
 """Checkpoints as released versions wrote them. Add one for each new format, and never remake one.
 
-Each numbered one holds a workspace and a session of two commands, the second of which was undone. From version 2, a
-background process of the first also deleted a file that is stored in pieces.
+Each numbered one holds a workspace and a session of two commands, the second of which was undone. From
+version 2, a background process of the first also deleted a file that is stored in pieces.
 """
 
 import subprocess
