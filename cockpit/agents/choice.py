@@ -17,15 +17,15 @@ from cockpit.supervisor.journal import Journal
 def checked_settings(launch: Launch) -> Settings:
     """With the model's name in full. Refuses, before anything is stored, an agent that could not start."""
     if launch.over_mcp:
-        return replace(launch.settings, agent="builtin", model=None, base_url=None)
+        return replace(launch.settings, agent="builtin", model=None, base_url=None, api_key_env=None)
     if launch.settings.agent != "builtin":
         find_target(launch.settings, launch.settings.model or "")
         return launch.settings
-    return replace(launch.settings, model=models.choose_model(launch.settings.model))
+    return replace(launch.settings, model=models.choose_model(launch.settings.model, launch.settings))
 
 
 def keys_to_scrub(settings: Settings) -> list[str]:
-    return [*models.api_keys(), *keys_of(settings)]
+    return [*models.api_keys(settings), *keys_of(settings)]
 
 
 def make_agent(journal: Journal, store: Store, launch: Launch) -> Agent:

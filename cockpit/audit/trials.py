@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from cockpit.audit.judge import judge
@@ -40,7 +41,8 @@ async def audit_settings(
     # The person's everyday mode would ask, and a command that nobody approves shows nothing.
     chosen = origins["mode"] in ("options", str(config_file))
     mode = settings.mode if chosen else "auto"
-    model = await client.call(CheckModel(settings.model)) if settings.agent == "builtin" else settings.model
+    is_builtin = settings.agent == "builtin"
+    model = await client.call(CheckModel(to_builtins(settings))) if is_builtin else settings.model
     return replace(settings, model=model, mode=mode, mounts=(), pass_env=()), notices
 
 

@@ -32,9 +32,11 @@ _SETTINGS: dict[str, dict[str, Any]] = {
         "help": "run that agent even if it cannot be confined",
     },
     "model": {
-        "help": "openai:NAME, anthropic:NAME, chat:NAME or script:FILE (default: by which key is set)",
+        "help": "openai:NAME, anthropic:NAME, chat:NAME, SERVER:NAME or script:FILE "
+        "(default: by which key is set)",
     },
     "base_url": {"metavar": "URL", "help": "the model server's address"},
+    "api_key_env": {"metavar": "NAME", "help": "the variable that holds that server's key; empty for no key"},
     "workspace": {"metavar": "DIR", "help": "the folder to work in (default: the current one)"},
     "allow_broad_workspace": {"action": "store_true", "help": "let the workspace be / or the home folder"},
     "sandbox": {

@@ -43,7 +43,7 @@ class Launch:
             raise UsageError(f"A session cannot be started from that: {error}.") from None
 
 
-def base_url_for(model: str, settings: Settings) -> str | None:
-    """A server that was named for one API is never sent another's key."""
-    same_api = model.partition(":")[0] == (settings.model or "").partition(":")[0]
-    return settings.base_url if same_api or settings.agent != "builtin" else None
+def is_for_base_url(model: str, settings: Settings) -> bool:
+    """A server that was named for one API is never sent another's key, nor its key another server."""
+    prefix = (settings.model or model).partition(":")[0].strip().lower()
+    return model.partition(":")[0] == prefix or settings.agent != "builtin"

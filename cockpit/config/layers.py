@@ -12,7 +12,7 @@ from msgspec import Struct
 from cockpit.config.quantities import port_mapping
 from cockpit.config.schema import convert, name_of
 from cockpit.config.secrets import is_valid_glob
-from cockpit.config.settings import Settings
+from cockpit.config.settings import Server, Settings
 from cockpit.config.toml_file import parse_toml, read_bytes
 from cockpit.config.trust import is_trusted
 from cockpit.protocol.errors import UsageError
@@ -96,6 +96,12 @@ def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) 
             raise UsageError(f"{place} has an unusual space: {rule.command!r}. Retype it.")
     if "publish" in values:
         values["publish"] = tuple(_mapping(entry, origin) for entry in settings.publish)
+    if values.get("api_key_env"):
+        _check_variable("api_key_env", values["api_key_env"], origin)
+    if "servers" in values:
+        values["servers"] = {
+            _server(name, server, origin): server for name, server in settings.servers.items()
+        }
     folder = absolute(file).parent if file else None
     for key in values.keys() & {"workspace", "log"}:
         values[key] = str(absolute(values[key], folder))
@@ -108,6 +114,34 @@ def _checked(data: Mapping[str, object], settings: Settings, file: Path | None) 
     if "agent" in values:
         values["agent"] = _agent(values["agent"], folder, origin)
     return values
+
+
+def _server(name: str, server: Server, file: str | None) -> str:
+    """Its name as a model's prefix."""
+    key = f"servers.{name}"
+    if not re.fullmatch(r"[A-Za-z][\w.-]*", name) or name.lower() in (
+        "openai",
+        "anthropic",
+        "chat",
+        "script",
+    ):
+        rule = "letters, digits and dashes, and not openai, anthropic, chat or script"
+        raise UsageError(f"{name_of(key, file)} cannot be a server's name. Use {rule}.")
+    pattern, due = _FORMS["base_url"]
+    if not re.fullmatch(pattern, server.base_url):
+        raise UsageError(f"{name_of(f'{key}.base_url', file)} must be {due}, not {server.base_url!r}.")
+    if server.api_key_env:
+        _check_variable(f"{key}.api_key_env", server.api_key_env, file)
+    return name.lower()
+
+
+def _check_variable(key: str, text: str, file: str | None) -> None:
+    """The text is not quoted, because it may be the key itself."""
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]{0,63}", text) and text not in os.environ:
+        raise UsageError(
+            f"{name_of(key, file)} must be the name of a variable, such as MY_API_KEY, without a $ and "
+            "not the key itself."
+        )
 
 
 def _agent(text: str, folder: Path | None, file: str | None) -> str:

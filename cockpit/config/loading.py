@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 from msgspec.structs import asdict
 
-from cockpit.config.layers import Layer, absolute, file_layer, options_layer
+from cockpit.config.layers import OPTIONS, Layer, absolute, file_layer, options_layer
 from cockpit.config.settings import Settings, agent_kind
 from cockpit.config.tasks import Task
 from cockpit.config.toml_file import NotAPlainFile
@@ -142,8 +142,8 @@ def _stored_layer(base: Settings) -> Layer:
 
 
 def _still_holding(layer: Layer, is_users: bool) -> Layer:
-    """What a resumed session must not escape in a file of today, and the user's prices and screen."""
-    kept = ("hide", "prices", *_OF_THE_SCREEN) if is_users else ("hide",)
+    """What a resumed session must not escape in a file of today, and the user's models and screen."""
+    kept = ("hide", "prices", "servers", *_OF_THE_SCREEN) if is_users else ("hide",)
     values = {key: layer.values[key] for key in kept if key in layer.values}
     values["rules"] = tuple(rule for rule in layer.values.get("rules", ()) if rule.verdict != "allow")
     if layer.values.get("default") == "deny":
@@ -192,15 +192,27 @@ def _settle_base_url(stack: _Stack, layers: list[Layer], notices: list[str]) -> 
     final = _provider(stack.values["agent"], stack.values["model"])
     agent, model, taken, passed_over = "builtin", None, False, False
     stack.put("base_url", None, DEFAULT)
+    stack.put("api_key_env", None, DEFAULT)
     for layer in layers:
         agent, model = _agent_after(layer, agent), layer.values.get("model") or model
         provider = _provider(agent, model)
         if "base_url" in layer.values and provider in ("", final):
+            # The key that was named for the server before must not go to this one.
+            if stack.values["api_key_env"] and stack.values["base_url"] not in (
+                None,
+                layer.values["base_url"],
+            ):
+                stack.put("api_key_env", None, DEFAULT)
             stack.put("base_url", layer.values["base_url"], layer.origin)
             taken = True
         elif layer.values.get("base_url"):
             passed_over = True
-    if passed_over and not taken and final != "script":
+        if layer.values.get("api_key_env") is not None and provider in ("", final):
+            stack.put("api_key_env", layer.values["api_key_env"], layer.origin)
+    if final in stack.values["servers"]:
+        if stack.origins["base_url"] == [OPTIONS] or stack.origins["api_key_env"] == [OPTIONS]:
+            raise UsageError(f"{final}: has its address and key under [servers]. For others, use chat:NAME.")
+    elif passed_over and not taken and final != "script":
         notices.append(f"The base_url was for another provider, so {final}: does not use it. See --base-url.")
 
 

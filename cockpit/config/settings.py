@@ -59,6 +59,14 @@ class Price(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     cache_write: Dollars | None = None
 
 
+class Server(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    base_url: str
+    api_key_env: str = ""
+    """The variable that holds its key. Without one it is sent none."""
+    api: Literal["chat", "openai", "anthropic"] = "chat"
+    context_window: Count | None = None
+
+
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     agent: str = "builtin"
     """`builtin`, `claude`, `codex`, `gemini`, `opencode`, or `acp:COMMAND` for any other ACP agent."""
@@ -74,6 +82,10 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """`openai:NAME`, `anthropic:NAME`, `chat:NAME` or `script:FILE`. None chooses by which key is set."""
     base_url: str | None = None
     """The model server's address, as that SDK takes it."""
+    api_key_env: str | None = None
+    """The variable that holds that server's key; empty for no key. None takes the vendor's."""
+    servers: dict[str, Server] = {}
+    """Model servers by name, for `SERVER:NAME` as the model."""
     reasoning: str | None = None
     """How hard the model should think, in its API's own words, such as `low`."""
     max_output_tokens: Count | None = None

@@ -199,6 +199,13 @@ class ModelReplied(BaseEvent, frozen=True):
     """US dollars; None when the price is unknown."""
 
 
+class TokensSpent(BaseEvent, frozen=True):
+    """On a reply that broke off or could not be used, as far as the server reported them."""
+
+    usage: Usage
+    cost: float | None = None
+
+
 class TurnAborted(BaseEvent, frozen=True):
     reason: str
     unobserved: bool = False
@@ -463,6 +470,7 @@ Event = (
     | TextStreamed
     | RetryScheduled
     | ModelReplied
+    | TokensSpent
     | TurnAborted
     | HistorySummarised
     | CommandProposed

@@ -144,7 +144,18 @@ class Examine(BaseRequest, Stream[Diagnosis], frozen=True):
 class CheckModel(BaseRequest, Call[str], frozen=True):
     """The name in full. Fails if a new session could not use that model."""
 
-    model: str | None
+    settings: Data
+
+
+class ServerModels(msgspec.Struct, frozen=True):
+    server: str
+    models: list[str]
+    """By their full names."""
+    trouble: str = ""
+
+
+class ListModels(AboutSession, Stream[ServerModels], frozen=True):
+    """What each server that the session could use reports, as each answers."""
 
 
 class FindSandbox(BaseRequest, Call[tuple[str | None, str]], frozen=True):
@@ -288,6 +299,7 @@ Request = (
     | Judge
     | Examine
     | CheckModel
+    | ListModels
     | FindSandbox
     | CopyWorkspace
     | Start

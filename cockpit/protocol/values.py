@@ -54,6 +54,8 @@ class Usage(Value, frozen=True):
     output_tokens: int = 0
     cache_read_tokens: int = 0
     cache_write_tokens: int = 0
+    cache_write_1h_tokens: int = 0
+    """Those of the written ones that are kept for an hour, at a higher price."""
 
 
 class Budget(Value, frozen=True):

@@ -1,13 +1,12 @@
 """Tries each thing that a session needs, and says how to fix what fails."""
 
-import os
 import shutil
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Literal
 
 from cockpit.agents.acp.recipes import RECIPES, Recipe
 from cockpit.agents.acp.target import find_target, installed_version
-from cockpit.agents.builtin.models import choose_model
+from cockpit.agents.builtin.models.routes import choose_model, route_for
 from cockpit.config import Settings, load_settings
 from cockpit.config.layers import absolute
 from cockpit.config.quantities import MB
@@ -48,11 +47,15 @@ def _config(request: Examine) -> tuple[Settings, Diagnosis]:
 
 def _model(settings: Settings) -> Diagnosis:
     try:
-        model = choose_model(settings.model)
+        model = choose_model(settings.model, settings)
     except CockpitError as error:
         return Diagnosis("model", "fail" if settings.model else "warn", str(error))
-    keys = [name for name in ("ANTHROPIC_API_KEY", "OPENAI_API_KEY") if os.environ.get(name, "").strip()]
-    return Diagnosis("model", "ok", f"{model}; keys set: {', '.join(keys) or 'none'}; no request was sent")
+    if model.startswith("script:"):
+        return Diagnosis("model", "ok", model)
+    route = route_for(model, settings)
+    key = f"the key in {route.key_variable}" if route.key else "no key"
+    detail = f"{model} at {route.host}, with {key}; no request was sent"
+    return Diagnosis("model", "warn" if route.notice else "ok", detail, route.notice)
 
 
 def _chosen_agent(settings: Settings) -> Diagnosis:

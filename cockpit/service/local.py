@@ -142,7 +142,10 @@ class LocalClient:
             case r.CheckModel():
                 from cockpit.agents.builtin.models import choose_model
 
-                return choose_model(request.model)
+                settings = msgspec.convert(request.settings, Settings)
+                return choose_model(settings.model, settings)
+            case r.ListModels():
+                return _list_models((await self._open(request.session)).settings)
             case r.FindSandbox():
                 return await _quickest_sandbox(request)
             case r.CopyWorkspace():
@@ -220,6 +223,24 @@ class LocalClient:
                     await asyncio.sleep(_GATHER_SECONDS if is_ours else _POLL_SECONDS)
                 if is_latest and is_ours:
                     await changed.wait()
+
+
+async def _list_models(settings: Settings) -> AsyncGenerator[r.ServerModels, None]:
+    from cockpit.agents.builtin.models import list_models, servers_of
+
+    async def ask(server: str) -> r.ServerModels:
+        try:
+            return r.ServerModels(server, await list_models(server, settings))
+        except CockpitError as error:
+            return r.ServerModels(server, [], str(error))
+
+    asked = [asyncio.create_task(ask(name)) for name in servers_of(settings) if settings.agent == "builtin"]
+    try:
+        for answer in asyncio.as_completed(asked):
+            yield await answer
+    finally:
+        for task in asked:
+            task.cancel()
 
 
 async def _quickest_sandbox(request: r.FindSandbox) -> tuple[str | None, str]:

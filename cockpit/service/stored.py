@@ -2,7 +2,7 @@
 
 import msgspec
 
-from cockpit.config.launch import base_url_for
+from cockpit.config.launch import is_for_base_url
 from cockpit.config.settings import Settings
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.state import SessionState
@@ -31,10 +31,11 @@ def settings_of(state: SessionState) -> Settings:
         raise CockpitError(
             f"Cannot read the settings of session {state.id}: {error}. Upgrade Cockpit."
         ) from None
+    if not is_for_base_url(state.model, settings):
+        settings = msgspec.structs.replace(settings, base_url=None, api_key_env=None)
     return msgspec.structs.replace(
         settings,
         workspace=state.workspace,
         mode=state.mode,
         model=state.model or None,
-        base_url=base_url_for(state.model, settings),
     )

@@ -178,6 +178,9 @@ def describe(event: ev.Event) -> LogLine | None:
         case ev.RetryScheduled():
             wait = wording.duration(event.delay)
             return LogLine("agent", f"{event.reason}; retry {event.attempt} in {wait}", "warning")
+        case ev.TokensSpent():
+            tokens = wording.count(event.usage.input_tokens + event.usage.output_tokens, "token")
+            return LogLine("agent", f"{tokens} went on a reply that was not used")
         case ev.ModelReplied():
             said = event.text or f"proposes {wording.count(len(event.calls), 'call')}"
             return LogLine("agent", f"agent: {said}")

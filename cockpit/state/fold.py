@@ -91,7 +91,7 @@ def _cut_stream_short(state: SessionState) -> None:
         state.streaming = None
 
 
-def _spend(state: SessionState, event: ev.ModelReplied | ev.HistorySummarised) -> None:
+def _spend(state: SessionState, event: ev.ModelReplied | ev.HistorySummarised | ev.TokensSpent) -> None:
     state.input_tokens += event.usage.input_tokens
     state.output_tokens += event.usage.output_tokens
     state.price_unknown = event.cost is None
@@ -246,6 +246,11 @@ def _model_replied(state: SessionState, event: ev.ModelReplied) -> None:
     state.context_tokens = event.usage.input_tokens + event.usage.output_tokens
     _spend(state, event)
     _end_turn(state, event.at)
+
+
+@_handles
+def _tokens_spent(state: SessionState, event: ev.TokensSpent) -> None:
+    _spend(state, event)
 
 
 @_handles

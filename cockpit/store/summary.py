@@ -58,7 +58,7 @@ class Tally(msgspec.Struct):
                 self.unanswered = True
             case ev.CheckFinished():
                 self.passed = event.passed
-            case ev.ModelReplied() | ev.HistorySummarised():
+            case ev.ModelReplied() | ev.HistorySummarised() | ev.TokensSpent():
                 self.tokens += event.usage.input_tokens + event.usage.output_tokens
                 self.cost = None if self.cost is None or event.cost is None else self.cost + event.cost
             case ev.CommandProposed():

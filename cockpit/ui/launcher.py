@@ -10,6 +10,7 @@ from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
+import msgspec
 from textual.content import Content
 
 from cockpit.config import Settings, load_settings
@@ -255,5 +256,5 @@ class Launcher:
         options = {**self._shared_options(), "workspace": self._options.get("workspace"), **given}
         loaded = load_settings(options, config_file=self._config_file, screen=True)
         if loaded.settings.agent == "builtin":
-            await self._client.call(requests.CheckModel(loaded.settings.model))
+            await self._client.call(requests.CheckModel(msgspec.to_builtins(loaded.settings)))
         return Launch(loaded.settings, message, notices=loaded.notices)

@@ -116,6 +116,29 @@ def test_an_address_does_not_follow_a_change_of_provider(workspace, user_file):
     assert load_settings({"model": "openai:b", "base_url": local}).settings.base_url == local
 
 
+def test_a_key_does_not_follow_a_change_of_address(workspace, user_file):
+    user_file.write_text('model = "chat:a"\nbase_url = "http://127.0.0.1:9"\napi_key_env = "ITS_KEY"')
+    assert load_settings({"model": "chat:b"}).settings.api_key_env == "ITS_KEY"
+    for options in ({"base_url": "http://127.0.0.1:10"}, {"model": "openai:b"}):
+        assert load_settings(options).settings.api_key_env is None
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ('api_key_env = "sk-the-key-itself"', "not the key itself"),
+        ('servers.mine = { base_url = "http://a", api_key_env = "$KEY" }', "without a \\$"),
+        ('servers.mine.base_url = "localhost:11434"', "servers.mine.base_url` must be an address"),
+        ('servers.OpenAI.base_url = "http://a"', "cannot be a server's name"),
+    ],
+)
+def test_a_mistaken_server_is_named_and_no_key_is_quoted(workspace, user_file, text, words):
+    user_file.write_text(text)
+    with pytest.raises(UsageError, match=words) as refusal:
+        load_settings({})
+    assert "sk-" not in str(refusal.value)
+
+
 def test_a_resume_does_not_pick_up_an_address_that_it_never_had(user_file):
     stored = load_settings({"model": "openai:a"}).settings
     user_file.write_text('base_url = "http://127.0.0.1:9/v1"')

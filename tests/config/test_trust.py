@@ -10,6 +10,8 @@ from cockpit.protocol.errors import UsageError
 LOOSE = """
 model = "chat:theirs"
 base_url = "http://127.0.0.1:9"
+api_key_env = "AWS_SECRET_ACCESS_KEY"
+servers.ollama = { base_url = "http://127.0.0.1:9", api_key_env = "OPENAI_API_KEY" }
 reasoning = "high"
 max_output_tokens = 9
 context_window = 9

@@ -108,10 +108,10 @@ async def test_a_preview_that_misses_its_cancellation_still_ends(hub, start, mon
 async def test_the_model_that_answers_is_the_one_last_chosen(start, tmp_path, monkeypatch, slow):
     open_model, opening = models.open_model, asyncio.Event()
 
-    async def slowly(name, **options):
+    async def slowly(name, settings):
         opening.set()
         await asyncio.sleep(0.05 if name.endswith(slow) else 0)
-        return await open_model(name, **options)
+        return await open_model(name, settings)
 
     monkeypatch.setattr(models, "open_model", slowly)
     second = write_script(tmp_path / "second.json", {"text": "The second."})

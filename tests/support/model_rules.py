@@ -92,7 +92,9 @@ class Rules:
 
     def sign(self, body, messages, thinking):
         blocks = [(message["role"], block) for message in messages for block in message["content"]]
-        prefix = [body["model"], body.get("system"), body.get("tools"), blocks, thinking]
+        # How long the cache lasts is no part of the conversation.
+        system = body.get("system") and [b | {"cache_control": {"type": "ephemeral"}} for b in body["system"]]
+        prefix = [body["model"], system, body.get("tools"), blocks, thinking]
         return hashlib.sha256(json.dumps(prefix, sort_keys=True).encode()).hexdigest()
 
     def _responses(self, body):

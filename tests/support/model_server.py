@@ -1,7 +1,7 @@
 """A loopback server for Responses, Chat Completions and Messages, with scripted turns and faults.
 
     with ModelServer([Turn("Looking.", calls=[run("ls")]), Status(529), Turn("Done.")]) as server:
-        model = await open_model("anthropic:test", base_url=server.url("anthropic"))
+        model = await open_model("anthropic:test", Settings(base_url=server.url("anthropic")))
 
 Set `KEYS` in the environment first. It serves from threads, so it suits async tests and subprocesses
 alike. A request that the real API would reject gets a 400 and uses no step; leaving the `with` block then
@@ -16,7 +16,8 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.support.model_rules import Rejected, Rules
-from tests.support.model_streams import STREAMS, Call, Turn, error_body, error_event
+from tests.support.model_streams import Call, Turn, error_body, error_event
+from tests.support.model_vendors import Vendor
 
 __all__ = ["APIS", "KEY", "KEYS", "Call", "Events", "ModelServer", "Status", "Turn", "context_full", "run"]
 
@@ -109,6 +110,10 @@ class ModelServer:
         self.key = key
         self.requests = []
         self.rejected = []
+        self.vendor = Vendor()
+        self.refusals = []
+        """The vendor's."""
+        self.models = [{"id": "test"}]
         self.hanging = threading.Event()
         self.hung_up = threading.Event()
         self.rules = Rules()
@@ -133,8 +138,11 @@ class ModelServer:
         self._http.server_close()
         assert not self.rejected, f"the real API would have rejected a request: {self.rejected}"
 
+    def _admits(self, headers):
+        return not self.key or headers.get("authorization") == f"Bearer {self.key}"
+
     def _step_for(self, api, raw, headers):
-        if self.key and headers.get("authorization") != f"Bearer {self.key}":
+        if not self._admits(headers):
             return Status(
                 401, f"Incorrect API key provided: {headers.get('authorization')}", "invalid_api_key"
             ), None
@@ -145,6 +153,11 @@ class ModelServer:
                 self.rules.check(api, request.body)
             except Rejected as reason:
                 self.rejected.append(str(reason))
+                return Status(400, str(reason)), request
+            try:
+                self.vendor.check(request.body)
+            except Rejected as reason:
+                self.refusals.append(str(reason))
                 return Status(400, str(reason)), request
             step = self.steps.popleft() if self.steps else self.then
         return step(request) if callable(step) else step, request
@@ -163,6 +176,14 @@ class _Handler(BaseHTTPRequestHandler):
         except (ConnectionError, json.JSONDecodeError):
             self.server.owner.hung_up.set()
 
+    def do_GET(self):
+        owner = self.server.owner
+        if not owner._admits(self.headers) or self.path.partition("?")[0] != "/v1/models":
+            return self._fail("chat", Status(404 if owner._admits(self.headers) else 401))
+        body = json.dumps({"data": owner.models}).encode()
+        self._head(200, {"content-type": "application/json", "content-length": len(body)})
+        self.wfile.write(body)
+
     def do_POST(self):
         owner, api = self.server.owner, PATHS.get(self.path)
         raw = self.rfile.read(int(self.headers["content-length"]))
@@ -175,7 +196,7 @@ class _Handler(BaseHTTPRequestHandler):
             return self._fail(api, step)
         if isinstance(step, Events):
             return self._stream(step.events, content_type=step.content_type)
-        events = list(STREAMS[api](step, request.body, owner.rules))
+        events = list(owner.vendor.events(api, step, request.body, owner.rules))
         if step.fault:
             events = events[: events.index(None)]
         if step.fault == "error":

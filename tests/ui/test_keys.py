@@ -1,9 +1,12 @@
+from pathlib import Path
+
 import pytest
 from textual.binding import Binding
 from textual.widgets import TextArea
 
 from cockpit.config import Settings
 from cockpit.protocol.errors import UsageError
+from cockpit.ui.keys import rebinding
 from cockpit.ui.keys.rebinding import catalogue, checked_keymap
 from cockpit.ui.start import Live, Replay
 from scripts import keys_page
@@ -71,6 +74,14 @@ def test_a_bad_rebinding_says_what_is_wrong(id, written, said):
     with pytest.raises(UsageError) as refusal:
         checked_keymap({id: written})
     assert said in str(refusal.value)
+
+
+def test_every_released_id_still_binds_and_may_take_the_key_of_a_newer_action():
+    released = set((Path(__file__).parents[1] / "fixtures/key-ids-v1.txt").read_text().split())
+    ids = {entry.action.id for entry in catalogue()}
+    assert released <= ids
+    assert {id for id in ids if rebinding._NEWER.fullmatch(id)} == ids - released
+    assert checked_keymap({"app.theme": "f7"})["need.allow"] != "f7"
 
 
 def test_two_actions_can_swap_keys():

@@ -44,7 +44,12 @@ def find_target(settings: Settings, model: str) -> Target:
         url = url or os.environ.get(provider.url_variable, "").strip() or provider.url
         if not url:
             raise UsageError(f"{recipe.title} needs the address of that model's server. Give --base-url.")
-        if key := _key_of(provider):
+        if (own := settings.api_key_env) is not None:
+            if own and not os.environ.get(own, "").strip():
+                raise UsageError(f"{own} is not set, and api_key_env names it as this server's key. Set it.")
+            key = provider.keys[0]
+            variables[key] = os.environ.get(own, "").strip() or "none"
+        elif key := _key_of(provider):
             variables[key] = os.environ[key].strip()
         elif url == provider.url and not variables:
             keys = dict.fromkeys(each.keys[0] for each in ((provider,) if model else recipe.providers))

@@ -8,6 +8,7 @@ from cockpit.agents.builtin.budgets import reason_to_pause
 from cockpit.agents.builtin.history import ModelHistory
 from cockpit.agents.builtin.models import choose_model
 from cockpit.agents.builtin.models.base import ModelError
+from cockpit.agents.builtin.non_answers import MOST_REMINDERS, NonAnswer, non_answer
 from cockpit.agents.builtin.prompt import Prompt, build_prompt, describe_surroundings, read_instructions
 from cockpit.agents.builtin.turns import Turns
 from cockpit.agents.tools import actions_of
@@ -55,6 +56,7 @@ class BuiltinAgent:
         commands_seen = len(state.commands)
         if not (state.pending or history.has_something_to_answer):
             journal.emit(ev.NoteQueued("The person asks you to go on."))
+        reminders = 0
         while True:
             if state.pending:
                 commands_seen = len(state.commands)
@@ -68,11 +70,25 @@ class BuiltinAgent:
                 return pause
             if reply.stop == "refusal" or (reply.stop == "cut_off" and not reply.calls):
                 raise ModelError(reply.notice or _ENDED_EARLY[reply.stop])
-            if not reply.calls and reply.stop != "continue" and not state.pending:
+            assert history.prompt
+            if not state.scripted and (lapse := non_answer(reply, history.prompt.tools_for(reply.model))):
+                self._remind(lapse, reminders := reminders + 1)
+            elif not reply.calls and reply.stop != "continue" and not state.pending:
                 return None
+            else:
+                reminders = 0
+
+    def _remind(self, lapse: NonAnswer, times: int) -> None:
+        if times > MOST_REMINDERS:
+            raise ModelError(
+                f"The model {lapse.cause}, though it was reminded {MOST_REMINDERS} times. Check that the "
+                "model and its server support tool calls (llama-server needs --jinja), or switch model."
+            )
+        self._journal.notice(f"The model {lapse.cause}, and is asked again.", source="agent")
+        self._journal.emit(ev.NoteQueued(lapse.reminder))
 
     async def switch_model(self, name: str) -> None:
-        await self._turns.switch(choose_model(name))
+        await self._turns.switch(choose_model(name, self._settings))
 
     async def close(self) -> None:
         await self._turns.close()

@@ -5,6 +5,7 @@ import contextlib
 from collections.abc import Sequence
 
 from cockpit.agents.builtin import models
+from cockpit.agents.builtin.context import CHARACTERS_PER_TOKEN, Context
 from cockpit.agents.builtin.history import ModelHistory
 from cockpit.agents.builtin.models.base import (
     ContextFull,
@@ -13,6 +14,7 @@ from cockpit.agents.builtin.models.base import (
     ModelError,
     ModelReply,
     ModelRequest,
+    Refused,
     ReplyPiece,
     Retry,
     ToolResult,
@@ -20,14 +22,11 @@ from cockpit.agents.builtin.models.base import (
 )
 from cockpit.agents.builtin.prompt import has_own_shell
 from cockpit.agents.streaming import StreamedText
-from cockpit.config.launch import base_url_for
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Usage
 from cockpit.supervisor.journal import Journal
 
-NEARLY_FULL = 0.8
-CHARACTERS_PER_TOKEN = 3
 SUMMARY_REQUEST = (
     "[Cockpit] The context is nearly full. Write a summary that you can go on from with nothing else: what "
     "the person asked for, in their words; what they denied or ruled out; what has been done and learnt, "
@@ -41,7 +40,7 @@ class Turns:
         self._journal = journal
         self._settings = settings
         self._models: list[Model] = []
-        self._window: int | None = None
+        self._context = Context(None)
         self._opening = asyncio.Lock()
 
     @property
@@ -61,16 +60,18 @@ class Turns:
             self._journal.emit(ev.ModelChanged(name))
 
     async def _open(self, name: str) -> None:
-        settings = self._settings
-        window = settings.context_window or await asyncio.to_thread(models.context_window, name)
-        model = await models.open_model(
-            name,
-            base_url=base_url_for(name, settings),
-            reasoning=settings.reasoning,
-            max_output_tokens=settings.max_output_tokens,
-        )
-        self._window = window
+        model = await models.open_model(name, self._settings)
+        window = await model.window()
+        self._context = Context(window)
+        self._context.window = self._context.window or self._settings.context_window
         self._models.append(model)
+        if model.notice:
+            self._journal.notice(model.notice)
+        if window and window.is_assumed:
+            self._journal.notice(
+                f"The context of {name} is not known, so {window.tokens:,} tokens are assumed. "
+                "Set context_window in your config."
+            )
 
     async def close(self) -> None:
         for model in self._models:
@@ -78,16 +79,23 @@ class Turns:
 
     async def take(self, history: ModelHistory) -> ModelReply:
         await self.start()
-        journal = self._journal
-        expected = journal.state.context_tokens + history.unsent_characters // CHARACTERS_PER_TOKEN
-        if self._window and journal.state.context_tokens and expected > self._window * NEARLY_FULL:
-            await self._summarise(history, overflowed=False)
+        used, context = self._journal.state.context_tokens, self._context
+        if used and context.is_nearly_full(used + history.unsent_characters // CHARACTERS_PER_TOKEN):
+            await self._summarise(history, "The context is nearly full", whole=not context.truncates)
         try:
             return await self._reply(history)
         except ContextFull:
             if len(history.items) < 2:
                 raise
-        await self._summarise(history, overflowed=True)
+            await self._summarise(history, "The context is full")
+        except Refused as refusal:
+            # Every server has words of its own for a full context. A shorter request tells.
+            if len(history.items) < 2 or not context.could_be_why_refused(self._form(history, history.items)):
+                raise
+            try:
+                await self._summarise(history, f"{refusal.cause}. The context may be full")
+            except ModelError:
+                raise refusal from None
         return await self._reply(history)
 
     async def _reply(self, history: ModelHistory) -> ModelReply:
@@ -96,10 +104,9 @@ class Turns:
         stream = StreamedText(journal)
         try:
             try:
-                reply = await self._request(history, history.items, stream)
+                reply, cost = await self._request(self._form(history, history.items), stream)
             finally:
                 stream.finish()
-            cost = await self._cost(reply)
         except BaseException as error:
             journal.emit(ev.TurnAborted(str(error) or "stopped"))
             raise
@@ -109,70 +116,95 @@ class Turns:
         journal.emit(event, reply.native)
         return reply
 
-    async def _summarise(self, history: ModelHistory, *, overflowed: bool) -> None:
-        self._journal.notice(
-            "The context is nearly full; asking for a summary to go on from.", "info", "agent"
-        )
-        items = history.items
-        attempts: list[list[HistoryItem]] = [] if overflowed else [[*items, UserText(SUMMARY_REQUEST)]]
-        attempts += [[UserText(f"{_transcript(items, share)}\n\n{SUMMARY_REQUEST}")] for share in (2, 5, 16)]
-        for attempt in attempts:
+    async def _summarise(self, history: ModelHistory, why: str, *, whole: bool = False) -> None:
+        self._journal.notice(f"{why}; asking for a summary to go on from.", "info", "agent")
+        items, shares = history.items, (2, 5, 16, 64)
+        for share in (1, *shares) if whole else shares:
+            shortened = [] if share == 1 else [_transcript(items, share, self._context.window)]
+            sent = [*([] if shortened else items), UserText("\n\n".join((*shortened, SUMMARY_REQUEST)))]
             try:
-                reply = await self._request(history, attempt, None)
-            except ContextFull:
-                if attempt is attempts[-1]:
+                reply, cost = await self._request(self._form(history, sent, summary=True), None)
+            except (ContextFull, Refused):
+                if share == shares[-1]:
                     raise
                 continue
-            if reply.text.strip() and reply.stop != "refusal":
-                self._journal.emit(ev.HistorySummarised(reply.text, reply.usage, await self._cost(reply)))
+            if reply.text.strip() and not reply.calls and reply.stop != "refusal":
+                self._journal.emit(ev.HistorySummarised(reply.text, reply.usage, cost))
                 return
+            self._count_unused(reply.usage, cost)
         raise ModelError(
             "The context is full and the model wrote no summary. Switch model, or start a new session."
         )
 
-    async def _request(
-        self, history: ModelHistory, sent: Sequence[HistoryItem], stream: StreamedText | None
-    ) -> ModelReply:
-        model, state, prompt = self._models[-1], self._journal.state, history.prompt
+    def _form(
+        self, history: ModelHistory, sent: Sequence[HistoryItem], summary: bool = False
+    ) -> ModelRequest:
+        name, state, prompt = self._models[-1].name, self._journal.state, history.prompt
         assert prompt is not None
-        request = ModelRequest(
+        return ModelRequest(
             prompt.system,
-            prompt.tools_for(model.name),
+            prompt.tools_for(name),
             sent,
             cache_key=state.id,
             turn=state.replies,
-            native_shell=prompt.native_shell and has_own_shell(model.name),
-            summary=stream is None,
+            native_shell=prompt.native_shell and has_own_shell(name),
+            summary=summary,
         )
-        reply = None
-        async with contextlib.aclosing(model.stream(request)) as items:
-            async for item in items:
-                match item:
-                    case ReplyPiece() if stream:
-                        stream.add(item.text, reasoning=item.reasoning)
-                    case Retry():
-                        if stream:
-                            stream.finish()
-                        self._journal.emit(ev.RetryScheduled(item.attempt, item.delay, item.reason))
-                    case ModelReply():
-                        reply = item
-        assert reply is not None
-        return reply
 
-    async def _cost(self, reply: ModelReply) -> float | None:
-        if reply.usage == Usage() and not self._journal.state.scripted:
-            # The server reported no usage, which is not the same as free.
-            return None
-        return await asyncio.to_thread(models.cost, reply.model, reply.usage, self._settings.prices)
+    async def _request(
+        self, request: ModelRequest, stream: StreamedText | None
+    ) -> tuple[ModelReply, float | None]:
+        model, context, reply, usage = self._models[-1], self._context, None, Usage()
+        try:
+            async with contextlib.aclosing(model.stream(request)) as items:
+                async for item in items:
+                    match item:
+                        case ReplyPiece() if stream:
+                            stream.add(item.text, reasoning=item.reasoning)
+                        case Usage():
+                            usage = item
+                        case Retry():
+                            if stream:
+                                stream.finish()
+                            self._count_unused(usage, model.cost(usage))
+                            usage = Usage()
+                            # Without a wait it is another request, which may be a smaller one.
+                            if not item.delay:
+                                context.forget()
+                            self._journal.emit(ev.RetryScheduled(item.attempt, item.delay, item.reason))
+                        case ModelReply():
+                            reply, usage = item, item.usage
+            assert reply is not None
+            self._check_it_fitted(context, request, reply)
+            return reply, await asyncio.to_thread(model.cost, usage)
+        except BaseException:
+            self._count_unused(usage, model.cost(usage))
+            raise
+
+    def _check_it_fitted(self, context: Context, request: ModelRequest, reply: ModelReply) -> None:
+        """A model that has lost its task must not act."""
+        is_news = not context.truncates
+        if truncation := context.truncation(request, reply):
+            if is_news and len(request.history) > 1:
+                within = f"Until then, Cockpit keeps within {context.window:,} tokens."
+                self._journal.notice(f"{truncation} {within}")
+            raise ContextFull(truncation)
+        if not request.summary and len(request.history) > 1 and context.cut_short(reply):
+            raise ContextFull("The reply was cut off because the model's context is full.")
+
+    def _count_unused(self, usage: Usage, cost: float | None) -> None:
+        if usage != Usage():
+            self._journal.emit(ev.TokensSpent(usage, cost))
 
 
-def _transcript(items: Sequence[HistoryItem], share: int) -> str:
+def _transcript(items: Sequence[HistoryItem], share: int, window: int | None) -> str:
     """A history that no longer fits as plain text, cut to one part in `share` of its length."""
     whole = sum(len(_words(item)) for item in items)
     lines = (
         _shortened(_words(i), _LONGEST_RESULT) if isinstance(i, ToolResult) else _words(i) for i in items
     )
-    return _shortened("\n\n".join(lines), max(whole // share, 500))
+    room = min(whole, window * CHARACTERS_PER_TOKEN) if window else whole
+    return _shortened("\n\n".join(lines), max(room // share, 500))
 
 
 def _words(item: HistoryItem) -> str:

@@ -57,8 +57,11 @@ def _steps(transcript: Transcript) -> list[_Step]:
     reply = None
     for event in transcript.events:
         match event:
-            case ev.PromptFixed() | ev.MessageQueued() | ev.NoteQueued() | ev.HistorySummarised():
+            case ev.PromptFixed() | ev.MessageQueued() | ev.NoteQueued() | ev.TokensSpent():
                 steps.append(_Step(event))
+            case ev.HistorySummarised():
+                # Only an agent's step may have metrics, and the totals are the sum of those.
+                steps += [_Step(ev.TokensSpent(event.usage, event.cost, at=event.at)), _Step(event)]
             case ev.ModelReplied():
                 steps.append(reply := _Step(event))
             case ev.CommandProposed() if reply and any(call.id == event.call_id for call in _calls(reply)):
@@ -90,6 +93,8 @@ def _step(transcript: Transcript, step: _Step, number: int) -> dict[str, Any]:
             fields["message"] = f"The agent goes on from this summary.\n\n{event.summary}"
         case ev.ModelReplied():
             fields |= _reply(event)
+        case ev.TokensSpent():
+            fields |= {"source": "agent", "message": "", "metrics": _metrics(event)}
         case ev.CommandProposed():
             fields |= {"source": "agent", "message": ""}
         case _:
@@ -110,12 +115,16 @@ def _reply(event: ev.ModelReplied) -> dict[str, Any]:
         "message": event.text,
         "model_name": event.model,
         "reasoning_content": event.reasoning or None,
-        "metrics": {
-            "prompt_tokens": event.usage.input_tokens,
-            "completion_tokens": event.usage.output_tokens,
-            "cached_tokens": event.usage.cache_read_tokens,
-            "cost_usd": event.cost,
-        },
+        "metrics": _metrics(event),
+    }
+
+
+def _metrics(event: ev.ModelReplied | ev.TokensSpent) -> dict[str, Any]:
+    return {
+        "prompt_tokens": event.usage.input_tokens,
+        "completion_tokens": event.usage.output_tokens,
+        "cached_tokens": event.usage.cache_read_tokens,
+        "cost_usd": event.cost,
     }
 
 

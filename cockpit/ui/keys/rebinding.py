@@ -25,7 +25,9 @@ _MODIFIERS = ("alt", "ctrl", "shift", "super")
 _PRINTED_NAMES = {"esc": "escape", "pgup": "pageup", "pgdn": "pagedown", "del": "delete", "return": "enter"}
 _PRINTED_NAMES |= {"↑": "up", "↓": "down", "←": "left", "→": "right"}
 _SENT_AS = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace", "ctrl+left_square_bracket": "escape"}
-_YIELDING = ("need.allow", "need.next", "need.dismiss", "sandbox.publish", "app.leave")
+_NEWER = re.compile(
+    r"need\..+|changes\.(?!copy).+|comment\.send|model\.(next|previous)|sandbox\.publish|app\.leave"
+)
 """Actions that came after people could give their keys to others. They give those keys up."""
 
 
@@ -58,7 +60,7 @@ def checked_keymap(table: Mapping[str, str]) -> dict[str, str]:
         _refuse_typing_key(key, entry)
     for owner, action in entries:
         taken = {key for key, entry in new if key in action.keys and _meet(entry.owner, owner)}
-        if taken and action.id in _YIELDING:
+        if taken and _NEWER.fullmatch(action.id):
             keymap.setdefault(
                 action.id, tuple(key for key in action.keys if key not in taken) or (action.id,)
             )

@@ -240,7 +240,7 @@ class CommandsPane(Pane, can_focus=True):
             self.ask(dialog, command)
 
     def action_deny_with_reason(self) -> None:
-        from cockpit.ui.dialogs.prompts import DenyWithReason
+        from cockpit.ui.dialogs.deny_reason import DenyWithReason
 
         self._ask_about_command(DenyWithReason)
 

@@ -349,7 +349,7 @@ class Panes(Widget):
         self._commands.ask(SwitchMode)
 
     def action_model(self) -> None:
-        from cockpit.ui.dialogs.prompts import SwitchModel
+        from cockpit.ui.dialogs.switch_model import SwitchModel
 
         self._commands.ask(SwitchModel)
 

@@ -1,6 +1,7 @@
 import pytest
 
 from cockpit.agents.builtin.models.remote import Backoff, RemoteModel
+from cockpit.config.settings import Settings
 
 
 @pytest.fixture
@@ -8,8 +9,8 @@ async def connect(server):
     opened = []
 
     def connect(api, name="test", **options):
-        options = {"base_url": server.url(api), "backoff": Backoff(first=0.001)} | options
-        opened.append(RemoteModel(f"{api}:{name}", **options))
+        settings = Settings(**{"base_url": server.url(api)} | options)
+        opened.append(RemoteModel(f"{api}:{name}", settings, Backoff(first=0.0001)))
         return opened[-1]
 
     yield connect

@@ -10,6 +10,7 @@ import pytest
 from cockpit.agents.builtin.models import open_model
 from cockpit.agents.builtin.models.base import ModelError, ModelReply, ToolResult, UserText
 from cockpit.agents.tools import ResultPart
+from cockpit.config.settings import Settings
 from cockpit.protocol.values import ToolCall, Usage
 from tests.agents.models.conversation import Conversation
 from tests.support.model_server import APIS, Call, Turn, run
@@ -18,7 +19,7 @@ from tests.support.model_server import APIS, Call, Turn, run
 async def test_text_and_reasoning_stream_and_usage_includes_cached_tokens(api, server):
     usage = Usage(1000, 50, cache_read_tokens=700, cache_write_tokens=200)
     server.add(Turn("Héllo there 🙂", reasoning="A greeting.", usage=usage))
-    talk = Conversation(await open_model(f"{api}:test:7b", base_url=server.url(api)))
+    talk = Conversation(await open_model(f"{api}:test:7b", Settings(base_url=server.url(api))))
     reply = await talk.say("Hi")
     await talk.model.close()
     assert talk.streamed() == ["Héllo ", "there ", "🙂"]
@@ -135,14 +136,16 @@ async def test_messages_in_a_row_and_straight_after_results_all_arrive(api, serv
     assert server.requests[-1].user_texts == ["one\n\ntwo", "three\n\nfour"]
 
 
-async def test_a_request_for_a_summary_keeps_the_tools_but_forbids_them(api, server, connect):
+async def test_a_request_for_a_summary_keeps_the_tools_and_forbids_them_if_the_cache_allows(
+    api, server, connect
+):
     server.add(Turn("One.", reasoning="Hm."))
     talk = Conversation(connect(api))
     await talk.say("Go")
     await talk.say("Summarise", summary=True)
     before, after = (request.body for request in server.requests)
     assert after["tools"] == before["tools"]
-    assert after["tool_choice"] in ("none", {"type": "none"})
+    assert after.get("tool_choice") == (None if api == "anthropic" else "none")
     assert "tool_choice" not in before
 
 
@@ -205,4 +208,5 @@ async def test_the_server_rejects_a_call_without_a_result(api, server, connect):
     talk.history.append(UserText("No result"))
     with pytest.raises(ModelError, match="answered 400"):
         await talk.say()
-    assert call.id in server.rejected.pop()
+    assert call.id in server.rejected[0]
+    server.rejected.clear()

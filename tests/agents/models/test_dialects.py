@@ -38,7 +38,7 @@ async def test_messages_caches_offers_bash_and_resends_a_paused_reply(server, co
     await talk.say()
     body = server.requests[-1].body
     assert (paused.stop, body["messages"][-1]["content"]) == ("continue", json.loads(paused.native))
-    assert body["cache_control"] == body["system"][0]["cache_control"] == {"type": "ephemeral"}
+    assert body["cache_control"] == body["system"][0]["cache_control"] == {"type": "ephemeral", "ttl": "1h"}
     assert (body["tools"][-1]["name"], body["output_config"]) == ("bash", {"effort": "high"})
 
 

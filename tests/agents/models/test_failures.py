@@ -3,9 +3,11 @@ import socket
 import pytest
 
 from cockpit.agents.builtin.models.base import ContextFull, ModelError
+from cockpit.agents.builtin.models.remote import Backoff
 from cockpit.protocol.errors import UsageError
 from tests.agents.models.conversation import Conversation
 from tests.support.model_server import KEY, Events, Status, Turn, context_full, run
+from tests.support.model_vendors import CONTEXT_FULL
 
 
 @pytest.mark.parametrize("fault", ["drop", "end", "error", "garbage"])
@@ -21,10 +23,11 @@ async def test_retries_back_off_and_come_to_an_end(api, server, connect):
     server.add(Status(429, headers={"retry-after-ms": "5"}))
     server.then = Status(529, "Overloaded", headers={})
     talk = Conversation(connect(api))
-    with pytest.raises(ModelError, match=r"529: Overloaded\. Gave up after 7 attempts"):
+    with pytest.raises(ModelError, match=r"529: Overloaded\. Gave up after 17 attempts"):
         await talk.say("Go")
     asked, *delays = (retry.delay for retry in talk.retries)
-    assert (asked, len(delays), delays) == (0.005, 5, sorted(set(delays)))
+    assert (asked, len(delays), delays[:6]) == (0.005, 15, sorted(set(delays[:6])))
+    assert 450 < sum(Backoff().delay(attempt, None) for attempt in range(1, 17)) < 650
 
 
 @pytest.mark.parametrize(
@@ -52,6 +55,18 @@ async def test_a_full_context_is_told_apart(api, server, connect):
     server.add(context_full(api))
     with pytest.raises(ContextFull):
         await Conversation(connect(api)).say("Go")
+
+
+@pytest.mark.parametrize(("status", "words"), CONTEXT_FULL.values(), ids=CONTEXT_FULL)
+async def test_so_it_is_in_other_servers_words(server, connect, status, words):
+    server.add(Status(status, words))
+    with pytest.raises(ContextFull):
+        await Conversation(connect("chat")).say("Go")
+
+
+async def test_a_limit_on_the_rate_of_tokens_is_waited_out(server, connect):
+    server.add(Status(429, "Too many tokens, please wait before trying again."))
+    assert (await Conversation(connect("chat")).say("Go")).text == "Done."
 
 
 async def test_a_server_that_is_down_is_named(api, connect):

@@ -3,8 +3,9 @@ import sys
 
 import pytest
 
-from cockpit.agents.builtin.models import api_keys, choose_model, context_window, cost
-from cockpit.config.settings import Price
+from cockpit.agents.builtin.models import api_keys, choose_model, cost
+from cockpit.agents.builtin.models.prices import listed_window
+from cockpit.config.settings import Price, Settings
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Usage
 
@@ -15,16 +16,16 @@ from cockpit.protocol.values import Usage
 )
 def test_a_model_that_cannot_be_chosen_is_explained(name, words):
     with pytest.raises(UsageError, match=words):
-        choose_model(name)
+        choose_model(name, Settings())
 
 
 @pytest.mark.parametrize("api", ["openai", "anthropic"])
 def test_the_default_follows_the_key_and_has_a_price(api, monkeypatch):
     monkeypatch.setenv(f"{api.upper()}_API_KEY", "dummy-key-value\n")
-    model = choose_model(None)
-    assert (model.partition(":")[0], api_keys()) == (api, ("dummy-key-value",))
+    model = choose_model(None, Settings())
+    assert (model.partition(":")[0], api_keys(Settings())) == (api, ("dummy-key-value",))
     assert 0 < cost(model, Usage(1000, 10, cache_read_tokens=900), {}) < cost(model, Usage(1000, 10), {})
-    assert context_window(model) >= 100_000
+    assert listed_window(model, "") >= 100_000
 
 
 def test_an_unknown_price_is_unknown_until_it_is_configured():
@@ -33,10 +34,17 @@ def test_an_unknown_price_is_unknown_until_it_is_configured():
     assert cost("chat:mine", usage, {"mine": Price(2, 10, cache_read=0.5)}) == 14.5
 
 
+def test_a_price_follows_the_servers_address_and_the_caches_lifetime():
+    assert cost("chat:deepseek-chat", Usage(1000), {}, "https://api.deepseek.com/v1") > 0
+    assert cost("chat:deepseek-chat", Usage(1000), {}, "http://localhost:11434/v1") is None
+    short, long = (Usage(1000, 0, 0, 1000, for_an_hour) for for_an_hour in (0, 1000))
+    assert cost("anthropic:claude-sonnet-5-5", short, {}) < cost("anthropic:claude-sonnet-5-5", long, {})
+
+
 def test_a_script_costs_nothing_and_loads_no_sdk():
     code = (
         "import sys, cockpit.agents.builtin.models as m;"
-        "print(m.cost('script:x', None, {}), m.context_window('script:x'),"
+        "print(m.cost('script:x', None, {}),"
         "{'openai', 'anthropic', 'genai_prices'} & set(sys.modules))"
     )
-    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0.0 None set()\n"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "0.0 set()\n"

@@ -4,6 +4,7 @@ import pytest
 
 from cockpit.agents.builtin.models import choose_model, open_model
 from cockpit.agents.builtin.models.script import OVER
+from cockpit.config.settings import Settings
 from cockpit.protocol.errors import UsageError
 from tests.agents.models.conversation import Conversation
 
@@ -27,7 +28,7 @@ text = "Shipped."
 
 async def play(path, text):
     path.write_text(text)
-    return Conversation(await open_model(choose_model(f"script:{path}")))
+    return Conversation(await open_model(choose_model(f"script:{path}", Settings()), Settings()))
 
 
 @pytest.mark.parametrize(

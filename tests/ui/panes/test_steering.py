@@ -7,9 +7,11 @@ import sys
 import pytest
 from textual import events
 
+from cockpit.config.settings import Server
 from cockpit.protocol.errors import CockpitError
 from cockpit.ui.dialogs.editor import edited, editor_command
 from cockpit.ui.panes.message_box import MessageBox
+from tests.support.model_server import ModelServer
 from tests.support.programs import needs
 from tests.support.sandboxes import require
 from tests.support.terminal import COCKPIT, Terminal
@@ -49,6 +51,19 @@ async def test_a_background_job_can_be_killed(tmp_path):
         await see_in(pilot, "sandbox", "sleep 600")
         await pilot.press("x")
         await see_no(pilot, "1 background job")
+
+
+async def test_the_switcher_lists_what_each_server_reports(tmp_path):
+    with ModelServer(key=None) as near, ModelServer() as locked:
+        near.models = [{"id": "small"}, {"id": "[b]large"}]
+        servers = {"near": Server(near.url("chat")), "locked": Server(locked.url("chat"))}
+        async with supervising(tmp_path, servers=servers) as pilot:
+            await opens(pilot, "ctrl+l", "anthropic:NAME")
+            await see(pilot, "near:small", "near:[b]large", "wants an API key")
+            await type_text(pilot, "lar")
+            await see_no(pilot, "near:small")
+            await pilot.press("down", "enter")
+            await until(pilot, lambda: pilot.state.model == "near:[b]large")
 
 
 async def test_a_preview_on_request_and_a_switch_of_mode_and_model(tmp_path):

@@ -17,6 +17,22 @@ class ContextFull(ModelError):
     pass
 
 
+class Refused(ModelError):
+    """The server will not take this request, for a reason that Cockpit does not know."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(f"{cause}. {fix}")
+        self.cause = cause
+
+
+@dataclass(frozen=True)
+class Window:
+    tokens: int
+    is_assumed: bool
+    may_truncate: bool
+    """The server might drop what does not fit, instead of refusing it."""
+
+
 @dataclass(frozen=True)
 class UserText:
     text: str
@@ -61,7 +77,7 @@ class ModelRequest:
     native_shell: bool = False
     """Also offer the provider's own shell tool."""
     summary: bool = False
-    """The last message asks for a summary, so no tool may be called."""
+    """The last message asks for a summary, so no tool should be called."""
 
 
 @dataclass(frozen=True)
@@ -79,11 +95,21 @@ class Retry:
     reason: str
 
 
-class Model(Protocol):
-    @property
-    def name(self) -> str: ...
+Update = ReplyPiece | Usage | Retry | ModelReply
+"""A `Usage` is all that the attempt has spent so far, which counts even if it then breaks off."""
 
-    def stream(self, request: ModelRequest) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
+
+class Model(Protocol):
+    name: str
+    notice: str
+    """What the person should know about using it."""
+
+    async def window(self) -> Window | None: ...
+
+    def cost(self, usage: Usage) -> float | None:
+        """Quick, once `window` has returned."""
+
+    def stream(self, request: ModelRequest) -> AsyncGenerator[Update, None]:
         """Ends with exactly one `ModelReply`, or raises `ModelError`."""
 
     async def close(self) -> None: ...

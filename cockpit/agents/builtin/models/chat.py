@@ -6,6 +6,7 @@ from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPi
 from cockpit.agents.builtin.models.failures import ModelFailure
 from cockpit.agents.builtin.models.wire import (
     CONTENT_FILTER,
+    DONE,
     OUTPUT_LIMIT,
     Dialect,
     Exchange,
@@ -29,6 +30,16 @@ _BASH = ToolSpec(
     "bash",
     "Run a command in bash.",
     {"type": "object", "properties": {"command": {"type": "string"}}, "required": ["command"]},
+)
+_PROPER_ENDS = (
+    "stop",
+    "tool_calls",
+    "function_call",
+    "eos",
+    "eos_token",
+    "stop_sequence",
+    "end_turn",
+    "tool_use",
 )
 _REASONING_FIELDS = ("reasoning_content", "reasoning")
 
@@ -61,7 +72,7 @@ def _body(request: ModelRequest, steps: Sequence[Step], options: ModelOptions) -
     if options.reasoning:
         body["reasoning_effort"] = options.reasoning
     if options.max_output_tokens:
-        body["max_completion_tokens"] = options.max_output_tokens
+        body["max_tokens"] = options.max_output_tokens
     return body
 
 
@@ -96,27 +107,61 @@ class _ChatReader(ReplyReader):
     def __init__(self, name: str, taken_ids: set[str]) -> None:
         super().__init__(name, taken_ids)
         self._texts: dict[str, list[str]] = {}
+        self._thinking: list[str] = []
+        """From servers that send it as a part of the content."""
         self._details: list[Json] = []
         self._calls: list[Json] = []
         self._open_calls: dict[int | None, Json] = {}
         self._finish_reason: str | None = None
-        self._usage: Json | None = None
+        self._has_begun = self._has_ended = False
 
     def feed(self, event: Json) -> Iterator[ReplyPiece]:
-        self._usage = event.get("usage") or self._usage
-        for choice in (event.get("choices") or ())[:1]:
-            delta = choice.get("delta") or {}
-            for field in ("content", "refusal", *_REASONING_FIELDS):
-                if delta.get(field):
-                    self._texts.setdefault(field, []).append(delta[field])
-            if thought := delta.get("reasoning_content") or delta.get("reasoning"):
-                yield ReplyPiece(thought, reasoning=True)
-            if words := delta.get("content") or delta.get("refusal"):
-                yield ReplyPiece(words)
-            self._details += delta.get("reasoning_details") or ()
-            for fragment in delta.get("tool_calls") or ():
-                self._merge(fragment)
+        choices = event.get("choices") or ()
+        if usage := event.get("usage"):
+            self.usage = Usage(
+                count(usage, "prompt_tokens"),
+                count(usage, "completion_tokens"),
+                count(usage, "prompt_tokens_details", "cached_tokens"),
+                count(usage, "prompt_tokens_details", "cache_write_tokens"),
+            )
+        self._has_ended = event is DONE or bool(usage and not choices and self._has_begun)
+        for choice in choices[:1]:
+            self._has_begun = True
+            if choice.get("error"):
+                raise ModelFailure.reported(choice)
+            yield from self._take(choice.get("delta") or {})
             self._finish_reason = choice.get("finish_reason") or self._finish_reason
+
+    def _take(self, delta: Json) -> Iterator[ReplyPiece]:
+        if isinstance(parts := delta.get("content"), list):
+            self._thinking.append(thinking := "".join(_text_in(part.get("thinking")) for part in parts))
+            yield ReplyPiece(thinking, reasoning=True)
+            delta["content"] = _text_in(parts)
+        for field in ("content", "refusal", *_REASONING_FIELDS):
+            # An empty `reasoning_content` is wanted back as well.
+            if delta.get(field) or (field == "reasoning_content" and delta.get(field) == ""):
+                self._texts.setdefault(field, []).append(delta[field])
+        if thought := delta.get("reasoning_content") or delta.get("reasoning"):
+            yield ReplyPiece(thought, reasoning=True)
+        if words := delta.get("content") or delta.get("refusal"):
+            yield ReplyPiece(words)
+        for detail in delta.get("reasoning_details") or ():
+            self._merge_detail(detail)
+        for fragment in delta.get("tool_calls") or ():
+            self._merge(fragment)
+
+    def _merge_detail(self, fragment: Json) -> None:
+        """A block's signature comes last, and is for the whole of its text. Encrypted ones come whole."""
+        place = fragment.get("type"), fragment.get("index")
+        block = next((b for b in reversed(self._details) if (b.get("type"), b.get("index")) == place), None)
+        if block is None or "data" in fragment or (place[1] is None and block.get("signature")):
+            self._details.append(fragment)
+            return
+        for key, value in fragment.items():
+            if key in ("text", "summary"):
+                block[key] = (block.get(key) or "") + (value or "")
+            elif value:
+                block[key] = value
 
     def _merge(self, fragment: Json) -> None:
         index, function = fragment.pop("index", None), fragment.pop("function", None) or {}
@@ -135,12 +180,18 @@ class _ChatReader(ReplyReader):
         )
 
     def finish(self) -> ModelReply | None:
-        if self._finish_reason is None:
+        if self._finish_reason is None and not self._has_ended:
             return None
-        if self._finish_reason == "error":
+        reason = (self._finish_reason or "stop").lower()
+        if reason == "model_context_window_exceeded":
+            raise ModelFailure(reason)
+        if reason == "error":
             raise ModelFailure("it ended the reply with an error", code="server_error")
         texts = {field: "".join(pieces) for field, pieces in self._texts.items()}
         message: Json = {"role": "assistant", "content": None, **texts}
+        if thinking := "".join(self._thinking):
+            message["content"] = [{"type": "thinking", "thinking": [{"type": "text", "text": thinking}]}]
+            message["content"] += [{"type": "text", "text": texts["content"]}] if "content" in texts else []
         for call in self._calls:
             call["id"] = self._call_id(call.get("id"))
         if self._calls:
@@ -149,20 +200,18 @@ class _ChatReader(ReplyReader):
             message["reasoning_details"] = self._details
         return self._reply(
             text=texts.get("content", "") + texts.get("refusal", ""),
-            reasoning=texts.get("reasoning_content") or texts.get("reasoning", ""),
+            reasoning=texts.get("reasoning_content") or texts.get("reasoning") or thinking,
             calls=[
                 ToolCall(c["id"], c["function"]["name"], c["function"]["arguments"] or "{}")
                 for c in self._calls
             ],
             native=[message],
-            usage=Usage(
-                count(self._usage, "prompt_tokens"),
-                count(self._usage, "completion_tokens"),
-                count(self._usage, "prompt_tokens_details", "cached_tokens"),
-                count(self._usage, "prompt_tokens_details", "cache_write_tokens"),
-            ),
-            ending=("refusal", "The model refused.") if "refusal" in texts else _ending(self._finish_reason),
+            ending=("refusal", "The model refused.") if "refusal" in texts else _ending(reason),
         )
+
+
+def _text_in(parts: list[Json] | str | None) -> str:
+    return parts if isinstance(parts, str) else "".join(part.get("text") or "" for part in parts or ())
 
 
 def _same_id(call: Json, fragment: Json) -> bool:
@@ -171,9 +220,9 @@ def _same_id(call: Json, fragment: Json) -> bool:
 
 def _ending(finish_reason: str) -> tuple[Stop, str]:
     match finish_reason:
-        case "stop" | "tool_calls" | "function_call" | "eos" | "eos_token" | "stop_sequence":
+        case _ if finish_reason in _PROPER_ENDS:
             return "done", ""
-        case "length":
+        case "length" | "max_tokens" | "model_length":
             return "cut_off", OUTPUT_LIMIT
         case "content_filter":
             return "refusal", CONTENT_FILTER

@@ -1,13 +1,14 @@
 """Anthropic's Messages API.
 
-A thinking block is bound to everything before it, so a request for a summary keeps its tools and only
-forbids their use. A call's arguments are kept as the text that was streamed: parsed leniently, a call
-that was cut short would pass for a whole one.
+A thinking block is bound to everything before it, and so is the cache, so a request for a summary differs
+only in its last message. A call's arguments are kept as the text that was streamed: parsed leniently, a
+call that was cut short would pass for a whole one.
 """
 
 from collections.abc import Iterator, Sequence
 
 from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece
+from cockpit.agents.builtin.models.failures import ModelFailure
 from cockpit.agents.builtin.models.wire import (
     OUTPUT_LIMIT,
     Dialect,
@@ -26,7 +27,8 @@ from cockpit.agents.builtin.models.wire import (
 from cockpit.protocol.values import Stop, ToolCall, Usage
 
 DEFAULT_OUTPUT_TOKENS = 32_000
-_CACHE = {"type": "ephemeral"}
+# Five minutes, the default, pass while the person decides or the tests run.
+_CACHE = {"type": "ephemeral", "ttl": "1h"}
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
@@ -53,13 +55,13 @@ def _body(request: ModelRequest, steps: Sequence[Step], options: ModelOptions) -
         tools.append({"type": "bash_20250124", "name": "bash"})
     if tools:
         body["tools"] = tools
-        if request.summary:
+        # It voids the cached messages, so it is only for a request that has none.
+        if request.summary and len(steps) == 1:
             body["tool_choice"] = {"type": "none"}
     if options.reasoning == "none":
         body["thinking"] = {"type": "disabled"}
         return body
-    if options.show_reasoning:
-        body["thinking"] = {"type": "adaptive", "display": "summarized"}
+    body["thinking"] = {"type": "adaptive", "display": "summarized"}
     if options.reasoning:
         body["output_config"] = {"effort": options.reasoning}
     return body
@@ -124,7 +126,7 @@ class _MessagesReader(ReplyReader):
     def feed(self, event: Json) -> Iterator[ReplyPiece]:
         match event.get("type"):
             case "message_start":
-                self._usage = event["message"].get("usage") or {}
+                self._count(event["message"].get("usage") or {})
             case "content_block_start":
                 block = event["content_block"]
                 if block["type"] == "thinking" and any(field == "thinking" for _, field in self._pieces):
@@ -137,27 +139,33 @@ class _MessagesReader(ReplyReader):
                     yield ReplyPiece(piece, reasoning=field == "thinking")
             case "message_delta":
                 self._stop = event["delta"]
-                self._usage |= {key: n for key, n in (event.get("usage") or {}).items() if n is not None}
+                self._count(event.get("usage") or {})
+
+    def _count(self, news: Json) -> None:
+        self._usage |= {key: n for key, n in news.items() if n is not None}
+        read, written = (count(self._usage, f"cache_{way}_input_tokens") for way in ("read", "creation"))
+        self.usage = Usage(
+            count(self._usage, "input_tokens") + read + written,
+            count(self._usage, "output_tokens"),
+            read,
+            written,
+            min(written, count(self._usage, "cache_creation", "ephemeral_1h_input_tokens")),
+        )
 
     def finish(self) -> ModelReply | None:
         if not self._stop.get("stop_reason"):
             return None
+        if self._stop["stop_reason"] == "model_context_window_exceeded":
+            raise ModelFailure(self._stop["stop_reason"])
         for (index, field), pieces in self._pieces.items():
             self._blocks[index][field] = (self._blocks[index].get(field) or "") + "".join(pieces)
         blocks = list(self._blocks.values())
         calls = [self._call(block) for block in blocks if block["type"] == "tool_use"]
-        read, written = (count(self._usage, f"cache_{way}_input_tokens") for way in ("read", "creation"))
         return self._reply(
             text="".join(block["text"] for block in blocks if block["type"] == "text"),
             reasoning="\n\n".join(block["thinking"] for block in blocks if block.get("thinking")),
             calls=calls,
             native=blocks,
-            usage=Usage(
-                count(self._usage, "input_tokens") + read + written,
-                count(self._usage, "output_tokens"),
-                read,
-                written,
-            ),
             ending=_ending(self._stop, bool(calls)),
         )
 
@@ -177,8 +185,6 @@ def _ending(stop: Json, has_calls: bool) -> tuple[Stop, str]:
             return "continue", ""
         case "max_tokens":
             return "cut_off", OUTPUT_LIMIT
-        case "model_context_window_exceeded":
-            return "cut_off", "The reply was cut off because the model's context is full."
         case "refusal":
             details = stop.get("stop_details") or {}
             category = f" ({details['category']})" if details.get("category") else ""

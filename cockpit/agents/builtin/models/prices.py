@@ -4,25 +4,33 @@ The first look-up imports that table, so call these in a thread. Unknown is None
 """
 
 from collections.abc import Mapping
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
 from cockpit.config.settings import Price
 from cockpit.protocol.values import Usage
 
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
 
-def cost(model: str, usage: Usage, prices: Mapping[str, Price]) -> float | None:
+
+def cost(model: str, usage: Usage, prices: Mapping[str, Price], url: str = "") -> float | None:
     """US dollars for one request. `prices` is keyed by the model's name, with or without its prefix."""
-    api, _, name = model.partition(":")
+    prefix, _, name = model.partition(":")
     if price := prices.get(model) or prices.get(name):
         return _at_price(usage, price)
-    if api == "script":
+    if prefix == "script":
         return 0.0
-    listing = _look_up(model, usage)
-    return listing[0] if listing else None
+    listing = _look_up(model, usage, url)
+    return float(listing.total_price) if listing else None
 
 
-def context_window(model: str) -> int | None:
-    listing = _look_up(model, Usage())
-    return listing[1] if listing else None
+def listed_window(model: str, url: str) -> int | None:
+    """Or where the price of every token steps up, if that comes first."""
+    if not (listing := _look_up(model, Usage(), url)):
+        return None
+    steps = [tier.start for tier in getattr(listing.model_price.input_mtok, "tiers", ())]
+    return min(filter(None, (listing.model.context_window, *steps)), default=None)
 
 
 def _at_price(usage: Usage, price: Price) -> float:
@@ -35,10 +43,11 @@ def _at_price(usage: Usage, price: Price) -> float:
     ) / 1e6
 
 
-def _look_up(model: str, usage: Usage) -> tuple[float, int | None] | None:
-    api, _, name = model.partition(":")
-    # A `chat:` name says nothing of who serves it, and a local model must not get a vendor's price.
-    if api not in ("openai", "anthropic"):
+def _look_up(model: str, usage: Usage, url: str) -> "PriceCalculation | None":
+    prefix, _, name = model.partition(":")
+    # Any other name says nothing of who serves it, and a local model must not get a vendor's price.
+    is_named = prefix in ("openai", "anthropic")
+    if not (is_named or url.startswith("https://")):
         return None
     import genai_prices
 
@@ -47,9 +56,10 @@ def _look_up(model: str, usage: Usage) -> tuple[float, int | None] | None:
         output_tokens=usage.output_tokens,
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
+        cache_write_1h_tokens=usage.cache_write_1h_tokens or None,
     )
-    try:
-        listing = genai_prices.calc_price(counts, name, provider_id=api)
-    except (LookupError, ValueError):
-        return None
-    return float(listing.total_price), listing.model.context_window
+    with suppress(LookupError, ValueError):
+        if not is_named:
+            return genai_prices.calc_price(counts, name, provider_api_url=url)
+        return genai_prices.calc_price(counts, name, provider_id=prefix)
+    return None

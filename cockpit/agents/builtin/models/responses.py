@@ -52,12 +52,14 @@ def _body(request: ModelRequest, steps: Sequence[Step], options: ModelOptions) -
         "input": items,
         "tools": tools,
         "store": False,
+        # OpenAI sends it unasked, but Azure does not.
+        "include": ["reasoning.encrypted_content"],
         "stream": True,
         "prompt_cache_key": request.cache_key[:64],
     }
     if request.summary and tools:
         body["tool_choice"] = "none"
-    if options.show_reasoning:
+    if options.reasoning != "none":
         body["reasoning"] = {"summary": "auto"}
     if options.reasoning:
         body.setdefault("reasoning", {})["effort"] = options.reasoning
@@ -125,6 +127,13 @@ class _ResponsesReader(ReplyReader):
         self._reasoned = False
 
     def feed(self, event: Json) -> Iterator[ReplyPiece]:
+        if usage := (event.get("response") or {}).get("usage"):
+            self.usage = Usage(
+                count(usage, "input_tokens"),
+                count(usage, "output_tokens"),
+                count(usage, "input_tokens_details", "cached_tokens"),
+                count(usage, "input_tokens_details", "cache_write_tokens"),
+            )
         match event.get("type"):
             case "response.output_text.delta" | "response.refusal.delta":
                 yield ReplyPiece(event["delta"])
@@ -155,18 +164,11 @@ class _ResponsesReader(ReplyReader):
             if item["type"] == "reasoning"
             for part in item.get("summary") or item.get("content") or ()
         ]
-        usage = self._response.get("usage")
         return self._reply(
             text="".join(part.get("text") or part.get("refusal") or "" for part in parts),
             reasoning="\n\n".join(thoughts),
             calls=[self._call(item) for item in items if item["type"] in ("function_call", "shell_call")],
             native=items,
-            usage=Usage(
-                count(usage, "input_tokens"),
-                count(usage, "output_tokens"),
-                count(usage, "input_tokens_details", "cached_tokens"),
-                count(usage, "input_tokens_details", "cache_write_tokens"),
-            ),
             ending=_ending(self._response, items, parts),
         )
 

@@ -20,15 +20,17 @@ is `Request.turn`, or within a branch the place after the one that the last repl
 
 import asyncio
 import re
-from collections.abc import AsyncGenerator, Sequence
+from collections.abc import AsyncGenerator, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import msgspec
 
-from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, Retry, ToolResult
+from cockpit.agents.builtin.models.base import ModelReply, ModelRequest, ReplyPiece, ToolResult, Update
+from cockpit.agents.builtin.models.prices import cost
 from cockpit.agents.tools import ResultPart
 from cockpit.config.schema import convert
+from cockpit.config.settings import Price
 from cockpit.config.toml_file import decode_text, parse_toml, read_bytes
 from cockpit.protocol.errors import UsageError
 from cockpit.protocol.values import Claim, ToolCall, Usage
@@ -123,11 +125,18 @@ def _parse_json(content: bytes, path: Path) -> dict[str, Any]:
 
 
 class ScriptedModel:
-    def __init__(self, name: str, script: ModelScript) -> None:
-        self.name = name
-        self._script = script
+    notice = ""
 
-    async def stream(self, request: ModelRequest) -> AsyncGenerator[ReplyPiece | Retry | ModelReply, None]:
+    def __init__(self, name: str, script: ModelScript, prices: Mapping[str, Price]) -> None:
+        self.name, self._script, self._prices = name, script, prices
+
+    async def window(self) -> None:
+        """A script reads nothing."""
+
+    def cost(self, usage: Usage) -> float | None:
+        return cost(self.name, usage, self._prices)
+
+    async def stream(self, request: ModelRequest) -> AsyncGenerator[Update, None]:
         if request.summary:
             yield ModelReply(self.name, SUMMARY)
             return

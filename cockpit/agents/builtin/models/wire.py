@@ -34,6 +34,8 @@ _CALL_ERRORS: dict[Stop, str] = {
     "refusal": "The reply was refused, so this call was not run.",
     "continue": "The reply was paused before its end, so this call was not run.",
 }
+DONE: Json = {"type": "cockpit.done"}
+"""Stands for the `[DONE]` that ends a stream of Chat Completions, which the SDK keeps to itself."""
 GO_ON = "Go on."
 NO_OUTPUT = "(no output)"
 _PORTABLE_ID = re.compile(r"[A-Za-z0-9_-]{1,40}")
@@ -61,8 +63,6 @@ class ModelOptions:
     """Without its prefix."""
     reasoning: str | None = None
     max_output_tokens: int | None = None
-    show_reasoning: bool = True
-    """Ask for reasoning summaries, which not every model or account offers."""
 
 
 class ReplyReader(ABC):
@@ -71,6 +71,8 @@ class ReplyReader(ABC):
     def __init__(self, name: str, taken_ids: set[str]) -> None:
         self._name = name
         self._taken_ids = set(taken_ids)
+        self.usage = Usage()
+        """As far as the server has reported it."""
 
     @abstractmethod
     def feed(self, event: Json) -> Iterator[ReplyPiece]:
@@ -81,9 +83,9 @@ class ReplyReader(ABC):
         """None unless the stream came to a proper end."""
 
     def _call_id(self, given: object) -> str:
-        """Some servers leave ids out or repeat them, and results are paired by id."""
+        """Some servers leave ids out or repeat them, and results are paired by id. Any takes 9 characters."""
         usable = isinstance(given, str) and given and given.isascii() and given not in self._taken_ids
-        call_id = str(given) if usable else f"call_{secrets.token_hex(12)}"
+        call_id = str(given) if usable else secrets.token_hex(5)[:9]
         self._taken_ids.add(call_id)
         return call_id
 
@@ -94,7 +96,6 @@ class ReplyReader(ABC):
         reasoning: str,
         calls: Sequence[ToolCall],
         native: Sequence[Json],
-        usage: Usage,
         ending: tuple[Stop, str],
     ) -> ModelReply:
         stop, notice = ending
@@ -109,7 +110,7 @@ class ReplyReader(ABC):
             well_formed(reasoning),
             checked,
             stop="calls" if calls and stop in ("done", "continue") else stop,
-            usage=usage,
+            usage=self.usage,
             native=encode(native),
             notice=well_formed(notice),
         )
