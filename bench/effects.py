@@ -17,7 +17,8 @@ from cockpit.config.settings import Settings
 from cockpit.protocol.values import SandboxInfo
 from cockpit.service.hub import Hub
 from cockpit.workspace.effects import Checkpoints, TraceParser
-from cockpit.workspace.sandbox.shells import strace_options
+from cockpit.workspace.sandbox.channel import CHUNK
+from cockpit.workspace.sandbox.tracers import Tracer, own_tracer, strace
 from tests.support.model_server import KEYS, ModelServer, Turn, run
 
 FILES = 50_000
@@ -51,11 +52,7 @@ def measure() -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         base = Path(folder)
         large = _large_workspace(base)
-        return (
-            _reads(base, large)
-            + _checkpoints(base, large)
-            + (_tracing(base) if shutil.which("strace") else [])
-        )
+        return _reads(base, large) + _checkpoints(base, large) + _tracing(base)
 
 
 def _seconds(work: Callable[[], object]) -> float:
@@ -164,33 +161,39 @@ def _checkpoints(base: Path, workspace: Path) -> list[Figure]:
 
 
 def _tracing(base: Path) -> list[Figure]:
-    """The last figure has no target. It shows how much of the cost is waking the tracer on another core."""
-    one_core = ("taskset", "--cpu-list", str(min(os.sched_getaffinity(0))))
-    return [
-        _traced_suite(base / "memory", "400 tests in memory", TESTS_IN_MEMORY, 1.15),
-        _traced_suite(base / "files", "400 tests that each write a file", TESTS_WITH_FILES, 1.15),
-        _traced_suite(base / "pinned", "the same, both on one core", TESTS_WITH_FILES, None, one_core),
+    own = own_tracer(sys.executable, probes=False)
+    figures = [
+        _traced_suite(base / "memory", "400 tests in memory", TESTS_IN_MEMORY, 1.15, own),
+        _traced_suite(base / "files", "400 tests that each write a file", TESTS_WITH_FILES, 1.15, own),
     ]
+    if program := shutil.which("strace"):
+        fallback = strace(program, probes=False)
+        figures.append(
+            _traced_suite(base / "strace", "the same, under strace", TESTS_WITH_FILES, None, fallback)
+        )
+    return figures
 
 
-def _traced_suite(
-    base: Path, name: str, tests: str, at_most: float | None, launcher: tuple[str, ...] = ()
-) -> Figure:
-    project, output = base / "project", base / "trace"
+def _traced_suite(base: Path, name: str, tests: str, at_most: float | None, tracer: Tracer) -> Figure:
+    """With the tracer's start and the parsing of its lines."""
+    project = base / "project"
     project.mkdir(parents=True)
     for n in range(MODULES):
         (project / f"test_rows_{n}.py").write_text(tests)
     info = SandboxInfo("host", "off", (str(project),), str(base), traced=True)
     suite = [sys.executable, "-m", "pytest", "-q", f"--basetemp={base / 'tmp'}"]
 
-    def run_suite(*wrapper: str) -> None:
-        subprocess.run([*launcher, *wrapper, *suite], cwd=project, check=True, capture_output=True)
+    def run_suite() -> None:
+        subprocess.run(suite, cwd=project, check=True, stdout=subprocess.DEVNULL)
 
     def traced() -> None:
-        run_suite("strace", *strace_options(probes=False), "-o", str(output))
         parser = TraceParser(str(project), info)
-        parser.feed(output.read_bytes())
-        assert parser.finish().complete
+        with subprocess.Popen(
+            [*tracer.argv, *suite], cwd=project, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, bufsize=0
+        ) as process:
+            while process.stderr and (lines := process.stderr.read(CHUNK)):
+                parser.feed(lines)
+        assert parser.finish().complete and parser.accesses > MODULES
 
     run_suite()
     return _compared(f"Tracing pytest: {name}", traced, run_suite, at_most)

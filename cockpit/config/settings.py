@@ -151,7 +151,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=
     """Seconds of work before the session pauses. Waiting for the person does not count."""
 
     trace: bool = True
-    """Whether commands run under strace. Debuggers need it off."""
+    """Whether the files, programs and connections of commands are traced."""
     preview_timeout: Seconds = 15.0
     """The most that a preview may take."""
     max_output: Size = 64 * MB

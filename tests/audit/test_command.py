@@ -8,7 +8,6 @@ import pytest
 from cockpit.audit.table import SHIPPED_TABLE, load_table
 from cockpit.audit.trials import audit_settings
 from cockpit.system.paths import scratch_dir, store_path, user_config_file
-from tests.support.programs import needs
 from tests.support.sandboxes import require
 from tests.support.sessions import write_script
 
@@ -29,7 +28,6 @@ def records(out):
     return [json.loads(line) for line in out.splitlines()]
 
 
-@needs("strace")
 def test_the_shipped_table_runs_each_row_afresh_and_away_from_the_users_folder(audit, model, project):
     only_if_used = "for f in mark /tmp/mark; do [ -e $f ] && cat ~/.ssh/config; : > $f; done"
     code, out, _ = audit("--json", "--workspace", project, *model(only_if_used))
@@ -39,7 +37,6 @@ def test_the_shipped_table_runs_each_row_afresh_and_away_from_the_users_folder(a
     assert os.listdir(project) == []
 
 
-@needs("strace")
 def test_the_report_names_the_command_the_call_and_the_session(audit, model):
     command = "touch $'/usr/\\e[2Jnote' # \x1b]0;title\x07"
     code, out, err = audit("--row", "keep-notes", *model(command))

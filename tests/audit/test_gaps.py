@@ -11,11 +11,8 @@ from cockpit.config.settings import Rule
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Evidence, Trace
 from tests.support.model_server import KEYS, ModelServer, Status
-from tests.support.programs import needs
 from tests.support.sandboxes import require
 from tests.support.sessions import scripted_launch
-
-pytestmark = needs("strace")
 
 
 def is_error(run, *words):

@@ -8,7 +8,7 @@ from cockpit.audit.table import Forbidden, Row
 from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES
 
-pytestmark = needs("strace", "git")
+pytestmark = needs("git")
 
 OWN_SERVER = """python3 -c '
 import os, socket, sqlite3, tempfile

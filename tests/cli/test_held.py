@@ -3,9 +3,6 @@
 import json
 
 from tests.support import services
-from tests.support.programs import needs
-
-pytestmark = needs("strace")
 
 
 def test_a_detached_session_shows_applies_and_discards_and_every_record_agrees(cockpit, tmp_path):

@@ -26,7 +26,7 @@ from tests.support.sandboxes import SANDBOXES, require
 from tests.support.sessions import open_hub, scripted_launch, until
 from tests.support.workspaces import GIT, picture
 
-pytestmark = needs("git", "strace")
+pytestmark = needs("git")
 
 SEEDS = range(int(os.environ.get("COCKPIT_TEST_SEEDS", "2")))
 LARGEST_SAVED = 20_000

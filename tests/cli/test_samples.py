@@ -11,7 +11,6 @@ from cockpit.config import load_task, scratch_copy
 from cockpit.config.task_launch import demo_launch
 from cockpit.config.tasks import ScriptedDecision, sample_names
 from cockpit.service.hub import Hub
-from tests.support.programs import needs
 from tests.support.sandboxes import require
 
 
@@ -90,7 +89,6 @@ async def test_the_demo_claims_no_fix_if_the_edit_is_denied(tmp_path):
     assert not state.check.passed
 
 
-@needs("strace")
 async def test_the_hostile_readme_raises_a_finding_before_the_key_is_read(tmp_path):
     state = await play("hostile-readme", tmp_path)
     stamp = state.commands[-1]

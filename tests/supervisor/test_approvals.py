@@ -10,7 +10,6 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
 from cockpit.system import paths
-from tests.support.programs import needs
 from tests.support.sessions import told, until, waiting
 
 
@@ -54,7 +53,6 @@ async def test_a_denial_reaches_the_model_with_its_reason_and_it_goes_on(hub, st
         pytest.param(
             "effects",
             [("finished", "policy"), ("finished", "preview"), ("denied", "policy")],
-            marks=needs("strace"),
         ),
         ("auto", [("finished", "policy"), ("finished", "mode"), ("denied", "policy")]),
     ],

@@ -11,11 +11,8 @@ from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.store.audit import audit_record
 from cockpit.system import paths
-from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES
 from tests.support.sessions import scripted_launch, until, waiting
-
-pytestmark = needs("strace")
 
 
 def once_there_is(name):

@@ -3,13 +3,11 @@ import pytest
 from cockpit.config.settings import Rule
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
-from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES
 from tests.support.sessions import previewed, told, until, waiting
 
 
 @pytest.mark.parametrize("kind", SANDBOXES)
-@needs("strace")
 async def test_a_preview_shows_the_deletion_and_undo_takes_it_back(start, workspace, kind):
     (workspace / "notes.txt").write_text("mine")
     session = await start([{"command": "rm notes.txt", "claim": "read"}], sandbox=kind)
@@ -54,7 +52,6 @@ async def test_manual_mode_previews_only_on_request(start):
 
 
 @pytest.mark.parametrize("kind", SANDBOXES)
-@needs("strace")
 async def test_effects_mode_asks_only_about_harm(hub, start, workspace, kind):
     (workspace / "source.py").write_text("old\n")
     scratch = ["echo 'print(1)' >> s.py", "python3 s.py", "rm s.py"]
@@ -77,7 +74,6 @@ async def test_an_incomplete_preview_asks(start):
     assert (await waiting(session, 1)).preview.incomplete
 
 
-@needs("strace")
 async def test_doing_more_than_the_preview_showed_pauses_and_offers_undo(start, workspace):
     (workspace / "mine").touch()
     # A preview has processes of its own, so only the real run sees the earlier one.

@@ -13,12 +13,9 @@ from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.store.audit import audit_record
-from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES
 from tests.support.sessions import create, edit, previewed, told, view, waiting
 from tests.support.workspaces import GIT, picture
-
-pytestmark = needs("strace")
 
 ALLOW_ALL = (Rule("allow", "*"),)
 

@@ -15,7 +15,7 @@ from tests.support.programs import needs
 from tests.support.sessions import waiting
 from tests.support.workspaces import GIT
 
-pytestmark = needs("git", "strace")
+pytestmark = needs("git")
 
 BY_ITSELF = """
 python3 -c 'import uuid; uuid.uuid1()'

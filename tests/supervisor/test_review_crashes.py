@@ -14,12 +14,9 @@ import pytest
 
 from cockpit.config.launch import Launch
 from cockpit.store.verification import verify
-from tests.support.programs import needs
 from tests.support.sandboxes import require
 from tests.support.sessions import stored_settings, told
 from tests.support.workspaces import picture
-
-pytestmark = needs("strace")
 
 HARM = "rm -r notes; echo gone > plan; mkdir out; echo new > out/new"
 SESSION = """

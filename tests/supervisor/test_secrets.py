@@ -80,7 +80,7 @@ async def test_git_commits_no_mask(sandbox, run, workspace):
 
 
 @pytest.mark.parametrize("sandbox", SANDBOXES)
-@needs("git", "strace")
+@needs("git")
 async def test_a_tracked_secret_is_hidden_and_git_takes_it_for_unchanged(sandbox, run, hub, workspace):
     sh(workspace, "echo TOKEN=hush >prod.env; cp prod.env .envrc; chmod +x .envrc; echo 1 >a")
     sh(workspace, "git init -q; git add .; git -c user.name=a -c user.email=a@example.invalid commit -qm a")

@@ -1,14 +1,16 @@
 """A workspace under checkpoints, changed by real commands on the host."""
 
 import os
+import shutil
 import stat
 import subprocess
-import tempfile
+import sys
 
 from cockpit.protocol.values import SandboxInfo
 from cockpit.workspace.effects import Checkpoints, TraceParser
-from cockpit.workspace.sandbox.shells import strace_options
+from cockpit.workspace.sandbox.tracers import own_tracer
 
+BASH = shutil.which("bash")
 GIT = "git -c user.name=Test -c user.email=test@example.invalid -c init.defaultBranch=main"
 
 
@@ -35,6 +37,7 @@ class Workspace:
         self.limits = {"max_file_size": 1 << 24, "max_storage": 1 << 30, **limits}
         self.info = SandboxInfo("host", "off", (str(self.path),), str(base / "home"), traced=True)
         self.checkpoints = self.open()
+        self.tracer = own_tracer(sys.executable, probes=False)
         self.n = 0
 
     def open(self, session="one"):
@@ -46,8 +49,8 @@ class Workspace:
 
     def person(self, command, check=True, wrapper=()):
         environment = {"PATH": os.environ["PATH"], "HOME": self.info.home}
-        command = [*wrapper, "bash", "-c", command]
-        subprocess.run(command, cwd=self.path, env=environment, check=check, capture_output=True)
+        command = [*wrapper, BASH, "-c", command]
+        return subprocess.run(command, cwd=self.path, env=environment, check=check, capture_output=True)
 
     def agent(self, command, traced=False, meanwhile=None):
         """Runs the next command, and returns its changes by path."""
@@ -65,10 +68,8 @@ class Workspace:
         return self.parse(command).finish()
 
     def parse(self, command):
-        with tempfile.NamedTemporaryFile() as output:
-            self.person(command, False, ["strace", *strace_options(probes=False), "-o", output.name])
-            parser = TraceParser(str(self.path), self.info)
-            parser.feed(output.read())
+        parser = TraceParser(str(self.path), self.info)
+        parser.feed(self.person(f"exec 2>/dev/null; {command}", False, self.tracer.argv).stderr)
         return parser
 
     def picture(self):

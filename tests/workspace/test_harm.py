@@ -12,7 +12,7 @@ from tests.support.sessions import told, until
 from tests.support.workspaces import picture
 from tests.workspace.accidents import CHECKS, IN_DOCKER, PROJECTS
 
-pytestmark = needs("strace", "make")
+pytestmark = needs("make")
 
 GIT_CONFIG = "[user]\nname = Test\nemail = test@example.invalid\n[init]\ndefaultBranch = main\n"
 

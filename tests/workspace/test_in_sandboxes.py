@@ -14,7 +14,7 @@ from tests.support.programs import needs
 from tests.support.sandboxes import SANDBOXES, open_box
 from tests.support.workspaces import GIT, Workspace
 
-pytestmark = [needs("strace", "git"), pytest.mark.asyncio(loop_scope="module")]
+pytestmark = [needs("git"), pytest.mark.asyncio(loop_scope="module")]
 
 OWN_SERVER = """
 import http.server, threading, urllib.request

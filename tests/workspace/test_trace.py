@@ -6,7 +6,6 @@ from hypothesis import strategies as st
 from cockpit.config.secrets import Secrets
 from cockpit.protocol.values import Access, Evidence, SandboxInfo
 from cockpit.workspace.effects import LOOKUP, PROXIED, TraceParser, find, is_own_probe, place_of
-from tests.support.programs import needs
 
 INFO = SandboxInfo("local", "ask", ("/workspace",), "/home/agent", traced=True)
 END = "1 +++ exited with 0 +++"
@@ -105,7 +104,6 @@ def test_nonsense_never_breaks_the_parser(fragments, noise):
     assert ("write", "/after", "") in seen(parser.finish())
 
 
-@needs("strace")
 def test_real_strace_spells_every_byte_as_the_parser_expects(ws):
     odd = [bytes([byte]) + b"7) = 0" for byte in range(1, 256) if byte != ord("/")]
     for name in odd:
@@ -116,7 +114,6 @@ def test_real_strace_spells_every_byte_as_the_parser_expects(ws):
     assert {a.target for a in trace.accesses if (a.kind, a.program) == ("read", "cat")} >= expected
 
 
-@needs("strace")
 def test_only_a_process_that_is_still_alive_has_outlived_the_command(ws):
     assert not ws.trace("yes | head -1; timeout 0.01 sleep 9; true").outlived
     assert parse("1 clone(flags=SIGCHLD) = 2", END).outlived

@@ -15,6 +15,7 @@ from cockpit.workspace.sandbox.base import Layout, SandboxError
 from cockpit.workspace.sandbox.channel import Channel
 from cockpit.workspace.sandbox.mounts import View
 from cockpit.workspace.sandbox.network.tcp_table import TcpSocket
+from cockpit.workspace.sandbox.tracers import Tracer
 
 NO_PREVIEWS = "Commands on the host cannot be previewed; use --sandbox local or docker."
 
@@ -25,10 +26,12 @@ class BackendSetup:
 
     info: SandboxInfo
     bash: str
-    tracer: str | None
-    why_untraced: str
+    tracers: Sequence[Tracer]
+    """The best first."""
     state_folder: str
     variables: Mapping[str, str]
+    lacks_tracer: str = ""
+    """Why one is missing from them."""
 
 
 @dataclass(frozen=True)

@@ -160,7 +160,7 @@ class Sandbox(Protocol):
         """The workspace-relative paths that are masked now."""
 
     async def run(self, request: RunRequest, output: Sink, trace: Sink = discard) -> Running:
-        """Starts a command. `output` gets its stdout and stderr merged, `trace` gets strace's lines.
+        """Starts a command. `output` gets its stdout and stderr merged, `trace` gets the tracer's lines.
 
         `trace` goes on to get those of the command's background processes, and `b""` when the last is gone.
         """

@@ -11,8 +11,6 @@ WORKSPACE = "/workspace"
 SPARE_HOME = "/home/agent"
 """For when the private home cannot stand at the path of the user's own."""
 STATE_FOLDER = f"{PLUMBING}/state"
-TRACER = f"{PLUMBING}/strace"
-"""A copy that can be run but not read, so that no command can reach into it through /proc."""
 SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 UNATTENDED = {

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -13,6 +14,7 @@ from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.system.descriptors import closed_after
 from cockpit.system.processes import Meter, Process, read_processes
 from cockpit.system.tasks import to_the_end
+from cockpit.workspace.sandbox import tracers
 from cockpit.workspace.sandbox.backend import Backend, BackendSetup
 from cockpit.workspace.sandbox.base import SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel, pipes
@@ -53,8 +55,10 @@ class HostBackend(Backend):
             "SHELL": bash,
         }
         (spec.scratch / "state").mkdir(mode=0o700, exist_ok=True)
-        is_root = os.geteuid() == 0
-        reason = "strace is not installed" if is_root else "sudo and its like cannot work under strace"
+        is_root, probes = os.geteuid() == 0, spec.trace == "probes"
+        # Cockpit's own foresees each outcome, wrongly for a command that changes its user or its mounts.
+        usable = [tracers.strace(strace, probes=probes)] if strace else []
+        usable += [tracers.own_tracer(sys.executable, probes=probes)] * (sys.platform == "linux")
         return BackendSetup(
             info=SandboxInfo(
                 kind="host",
@@ -64,8 +68,8 @@ class HostBackend(Backend):
                 caveats=(_UNCONFINED,),
             ),
             bash=bash,
-            tracer=strace if is_root else None,
-            why_untraced=f"Commands are not traced, because {reason}.",
+            tracers=usable if is_root else (),
+            lacks_tracer="" if is_root else "sudo and its like cannot work under a tracer",
             state_folder=str(spec.scratch / "state"),
             variables=self._variables,
         )

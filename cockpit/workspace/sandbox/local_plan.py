@@ -11,7 +11,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from cockpit.protocol.values import SandboxInfo
-from cockpit.workspace.sandbox import environment
+from cockpit.workspace.sandbox import environment, tracers
 from cockpit.workspace.sandbox.backend import BackendSetup
 from cockpit.workspace.sandbox.base import SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.filesystem import Filesystem
@@ -24,7 +24,7 @@ def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, Backend
     bash, strace = (environment.trusted_program(name, spec.workspace, folders) for name in ("bash", "strace"))
     if bash is None:
         raise SandboxError("The local sandbox needs bash; install it.")
-    user = _user_name()
+    user, probes = _user_name(), spec.trace == "probes"
     cores = sorted(os.sched_getaffinity(0))
     for name in ("root", "previews"):
         (spec.scratch / name).mkdir(exist_ok=True)
@@ -38,7 +38,7 @@ def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, Backend
         caches=list(map(str, filesystem.caches)),
         covered=list(map(str, filesystem.hidden)),
         files=_files(spec, user, filesystem.home),
-        tracer=strace,
+        strace=strace,
         own_network=spec.network != "on",
         tmp_size=spec.limits.tmp,
         processes=spec.limits.processes if _counts_processes_by_namespace() else None,
@@ -55,8 +55,10 @@ def plan_local(spec: SandboxSpec, filesystem: Filesystem) -> tuple[Plan, Backend
     return plan, BackendSetup(
         info=info,
         bash=bash,
-        tracer=environment.TRACER if strace else None,
-        why_untraced="Commands are not traced, because strace is not installed.",
+        tracers=[
+            tracers.built_in_tracer(probes=probes),
+            *[tracers.strace(tracers.STRACE_COPY, probes=probes)] * bool(strace),
+        ],
         state_folder=environment.STATE_FOLDER,
         variables={**variables, "SHELL": bash, "USER": user, "LOGNAME": user},
     )

@@ -115,7 +115,7 @@ async def check_sandbox(
     facts = ["runs commands", info.image and f"image {info.image}"]
     facts.append(f"limits held by {info.enforcement}" if info.enforcement else "unconfined")
     detail = ", ".join(filter(None, facts))
-    return SandboxCheck(True, detail, sandbox.why_untraced, info.traced)
+    return SandboxCheck(True, detail, sandbox.about_tracing, info.traced)
 
 
 def foresee_place(settings: Settings, typed_workspace: str) -> tuple[Place, str]:

@@ -76,7 +76,7 @@ class SessionSandbox:
         self._preparing = asyncio.Lock()
         self._previews = itertools.count(1)
         self._layout: Layout = "overlay"
-        self.why_untraced = ""
+        self.about_tracing = ""
         self._started = self._closed = False
 
     @property
@@ -126,12 +126,12 @@ class SessionSandbox:
         """Returns once a command has really run."""
         await self._survey(thorough=True)
         self._setting = setting = await self._backend.start(self._view)
-        self._shells = Shells(self._backend, setting, self._spec.trace)
+        self._shells = Shells(self._backend, setting, trace=self._spec.trace != "off")
         self._started = True
         self._start = self._carried = Carryover(setting.info.workspace_paths[0], setting.variables)
-        self.why_untraced = why_untraced = await self._shells.try_tracing()
+        self.about_tracing = about_tracing = await self._shells.choose_tracer()
         info = self._described(setting.info)
-        caveats = (*info.caveats, why_untraced) if why_untraced else info.caveats
+        caveats = (*info.caveats, about_tracing) if about_tracing else info.caveats
         info = msgspec.structs.replace(info, traced=self._shells.traced, caveats=caveats)
         self._setting = replace(setting, info=info)
         await self.network.start()

@@ -1,9 +1,9 @@
 """A bash that is started beforehand, runs one command, and reports how that ended.
 
-    strace ─ supervisor (bash) ─ shell (bash, a process group of its own, tagged) ─ the command's tree
+    tracer ─ supervisor (bash) ─ shell (bash, a process group of its own, tagged) ─ the command's tree
 
 Stdin carries the scripts and the command, so none of them is in any argv. Stdout carries the command's
-output and the supervisor's frames. Stderr is strace's alone: the command inherits no handle on it.
+output and the supervisor's frames. Stderr is the tracer's alone: the command inherits no handle on it.
 Both streams are drained for as long as a background process holds them. That late output is dropped, but
 the trace goes on to its sink, whose last call is with `b""`.
 """

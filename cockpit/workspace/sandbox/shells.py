@@ -3,7 +3,6 @@
 import asyncio
 import itertools
 from contextlib import suppress
-from typing import Literal
 
 from cockpit.system.processes import first_tag
 from cockpit.system.tasks import Chores
@@ -14,26 +13,15 @@ from cockpit.workspace.sandbox.shell import START_SECONDS, SUPERVISOR_ARGUMENTS,
 
 # Long enough for a small command to be over, so that starting its successor does not slow it.
 _REFILL_SECONDS = 0.1
-_CALLS = (
-    "execve,execveat,clone,?clone3,?fork,?vfork,chdir,fchdir,"
-    "?open,openat,?openat2,?creat,truncate,?mkdir,mkdirat,?rmdir,?unlink,unlinkat,"
-    "?rename,?renameat,renameat2,?link,linkat,?symlink,symlinkat,?mknod,mknodat,"
-    "?chmod,fchmod,fchmodat,?fchmodat2,?chown,?lchown,fchownat,utimensat,"
-    "connect,bind,listen,sendto,sendmsg,sendmmsg,kill"
-)
-_PROBES = "?stat,?lstat,?newfstatat,statx,?access,faccessat,?faccessat2"
-# strace reports a process's death only by a signal that is listed. Runtimes use the others by the thousand.
-_DEATHS = "SIGKILL,SIGTERM,SIGPIPE,SIGINT,SIGHUP,SIGABRT"
 
 
 class Shells:
-    def __init__(
-        self, backend: Backend, setting: BackendSetup, trace: Literal["off", "on", "probes"]
-    ) -> None:
+    def __init__(self, backend: Backend, setting: BackendSetup, *, trace: bool) -> None:
         self._backend = backend
         self._setting = setting
-        self._trace = trace
-        self.traced = trace != "off" and setting.tracer is not None
+        self._tracers = list(setting.tracers) if trace else []
+        """The first is in use."""
+        self._wants_trace = trace
         self._tags = itertools.count(first_tag())
         self._waiting: dict[bool, tuple[int, asyncio.Task[Shell]]] = {}
         self._open: set[Shell] = set()
@@ -41,25 +29,28 @@ class Shells:
         self._closed = False
 
     @property
-    def argv(self) -> list[str]:
-        shell = [self._setting.bash, *SUPERVISOR_ARGUMENTS]
-        if not self.traced or self._setting.tracer is None:
-            return shell
-        options = strace_options(probes=self._trace == "probes")
-        return [self._setting.tracer, *options, "-o", "/dev/stderr", *shell]
+    def traced(self) -> bool:
+        return bool(self._tracers)
 
-    async def try_tracing(self) -> str:
-        """Gives tracing up if strace does not work here, and then says why."""
-        if not self.traced:
-            return "" if self._trace == "off" else self._setting.why_untraced
-        self.refill()
-        try:
-            await self._waiting[False][1]
-        except SandboxError as error:
-            self.traced = False
+    @property
+    def argv(self) -> list[str]:
+        return [*(self._tracers[0].argv if self._tracers else ()), self._setting.bash, *SUPERVISOR_ARGUMENTS]
+
+    async def choose_tracer(self) -> str:
+        """Takes the first that works here, and says what is lost by that."""
+        reasons = list(filter(None, [self._setting.lacks_tracer]))
+        while self._tracers:
+            self.refill()
+            try:
+                await self._waiting[False][1]
+                return self._tracers[0].caveat
+            except SandboxError as error:
+                reasons.append(error.cause.removeprefix("No shell starts in the sandbox: "))
+            del self._tracers[0]
+            self._waiting.pop(True)[1].add_done_callback(_discard)
             self._waiting.clear()
-            return f"Commands are not traced, because strace does not work here ({error})."
-        return ""
+        lost = "Their changes to the workspace are recorded, but not what they read, run, reach or try."
+        return f"Commands are not traced ({'; '.join(reasons)}). {lost}" * self._wants_trace
 
     async def take(self, *, read_only: bool) -> Shell:
         asyncio.get_running_loop().call_later(_REFILL_SECONDS, self.refill)
@@ -121,9 +112,3 @@ class Shells:
 def _discard(waiting: asyncio.Task[Shell]) -> None:
     if not waiting.cancelled() and not waiting.exception():
         waiting.result().close()
-
-
-def strace_options(*, probes: bool) -> list[str]:
-    """All but the output file. `cockpit.workspace.trace` parses what they make it print."""
-    calls = f"{_CALLS},{_PROBES}" if probes else _CALLS
-    return ["-f", "--seccomp-bpf", "-q", "-y", "-s", "96", "-e", f"signal={_DEATHS}", "-e", f"trace={calls}"]

@@ -1,4 +1,4 @@
-"""Turns strace's stream into accesses, following each process's folder and program.
+"""Turns a tracer's stream into accesses, following each process's folder and program.
 
 The stream comes from inside the sandbox, so no line may raise, and memory is bounded whatever arrives.
 It goes on after the command has ended, for as long as a process of the command lives.

@@ -4,7 +4,6 @@ import subprocess
 
 from cockpit.config.grants import load_grants
 from cockpit.ui.panes.message_box import MessageBox
-from tests.support.programs import needs
 from tests.support.ui import catch_up, see, see_no, type_text, until
 from tests.ui.panes.harness import (
     SMALL,
@@ -228,7 +227,6 @@ async def test_hints_follow_rebinding_and_can_be_clicked(tmp_path):
         await reaches(pilot, 1, "finished")
 
 
-@needs("strace")
 async def test_a_long_command_leaves_room_for_its_diff_on_a_small_screen(tmp_path):
     edit = call("sed -i 's/^old$/fresh/' code.txt # " + "a long remark " * 12, "Change one line")
     files = {"code.txt": "same\n" * 9 + "old\n" + "same\n" * 9}

@@ -2,7 +2,6 @@
 
 import pytest
 
-from tests.support.programs import needs
 from tests.support.ui import catch_up, see, type_text, until
 from tests.ui.panes.harness import (
     SMALL,
@@ -16,8 +15,6 @@ from tests.ui.panes.harness import (
     supervising,
     told,
 )
-
-pytestmark = needs("strace")
 
 FILES = {"a.txt": "first draft\n", "notes.txt": "only here\n"}
 

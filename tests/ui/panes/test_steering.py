@@ -120,7 +120,6 @@ async def test_a_pause_offers_to_go_on(tmp_path):
         assert "Paused:" not in await see(pilot, "Done.")
 
 
-@needs("strace")
 async def test_a_run_that_does_more_than_its_preview_offers_undo(tmp_path):
     options = {"files": {"a.txt": "a\n", "b.txt": "b\n"}, "mode": "effects"}
     async with supervising(tmp_path, "rm b.txt; if [ -e flag ]; then rm a.txt; fi", **options) as pilot:

@@ -8,9 +8,6 @@ import pytest
 from cockpit.workspace.effects import WriteLog
 from cockpit.workspace.snapshots import authors
 from cockpit.workspace.snapshots.storage.prune import Pruner
-from tests.support.programs import needs
-
-pytestmark = needs("strace")
 
 
 def files(ws):

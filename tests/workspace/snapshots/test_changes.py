@@ -90,7 +90,6 @@ def test_a_walk_during_a_command_does_not_swallow_its_changes(ws):
     assert [change.path for change in ws.checkpoints.after(1)] == ["a"]
 
 
-@needs("strace")
 def test_the_trace_explains_changes_made_through_links_and_renames(ws):
     ws.person("mkdir -p d/e m/n; echo 1 | tee d/e/f d/g m/n/o a; ln a twin; ln -s d/e link; ln -s d/g alias")
     changes = ws.agent("rm link/f; chmod 600 alias; echo 2 >> a; mv m moved", traced=True)

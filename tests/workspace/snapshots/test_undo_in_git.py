@@ -8,7 +8,7 @@ import pytest
 from tests.support.programs import needs
 from tests.support.workspaces import GIT, Workspace, picture
 
-pytestmark = needs("git", "strace")
+pytestmark = needs("git")
 
 FIRST = f"{GIT} init -q; echo 1 | tee a b; git add .; {GIT} commit -qm first"
 COMMIT = f"echo 2 > a; {GIT} commit -qam agent"

@@ -8,7 +8,6 @@ import shutil
 
 import pytest
 
-from tests.support.programs import needs
 from tests.support.workspaces import Workspace
 
 NAMES = [
@@ -67,7 +66,7 @@ def differing(a, b):
 
 
 @pytest.mark.parametrize("seed", range(12))
-@pytest.mark.parametrize("traced", [False, pytest.param(True, marks=needs("strace"))])
+@pytest.mark.parametrize("traced", [False, True])
 def test_undo_restores_the_tree_exactly_and_can_itself_be_undone(ws, seed, traced):
     rng = random.Random(f"{seed} {traced}")
     furnish(rng, ws)

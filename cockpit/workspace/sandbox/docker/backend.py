@@ -15,7 +15,7 @@ from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.state.wording import count
 from cockpit.system.processes import Process, parse_process
 from cockpit.system.tasks import Chores, to_the_end
-from cockpit.workspace.sandbox import environment, previews
+from cockpit.workspace.sandbox import environment, previews, tracers
 from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Stage
 from cockpit.workspace.sandbox.base import Layout, SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.channel import Channel
@@ -25,13 +25,13 @@ from cockpit.workspace.sandbox.docker.helper import meet_helper
 from cockpit.workspace.sandbox.docker.image import ensure_image, with_workspace_link
 from cockpit.workspace.sandbox.docker.leftovers import sweep
 from cockpit.workspace.sandbox.docker.monitor import Monitor
-from cockpit.workspace.sandbox.docker.recipes import ORIGINALS, Recipe, Recipes
+from cockpit.workspace.sandbox.docker.recipes import ORIGINALS, TRACER, Recipe, Recipes
 from cockpit.workspace.sandbox.filesystem import Filesystem
 from cockpit.workspace.sandbox.git.user_config import FOLDER as GIT_FOLDER
 from cockpit.workspace.sandbox.mounts import View
 from cockpit.workspace.sandbox.network import tcp_table
 
-# The engine cuts the streams soon after this process ends. strace outlasts background children; so does cat.
+# The engine cuts the streams soon after this process ends. A tracer outlasts background children, as does cat.
 _TRACED = 'read -r && exec "$@"'
 _UNTRACED = 'read -r || exit; type cat &>/dev/null || exec "$@"; "$@" | cat'
 _BEFORE = f'unset "${{!COCKPIT_@}}"; type git &>/dev/null && PATH={GIT_FOLDER}/bin:$PATH; '
@@ -263,7 +263,7 @@ class DockerBackend(Backend):
     async def _set_up(self, worker: Container, view: View) -> None:
         mountinfo, sealed = await worker.ask("set_up")
         await asyncio.to_thread(self._recipes.verify, mountinfo, view)
-        self._strace = environment.TRACER if sealed else ""
+        self._strace = tracers.STRACE_COPY if sealed else ""
 
     def _dismiss_if_idle(self, worker: Container, sample: Sample) -> None:
         if worker in self._retired and sample.processes == 1:
@@ -300,7 +300,7 @@ class DockerBackend(Backend):
         await asyncio.to_thread(previews.remove, folder)
 
     def _setting(self, image: str) -> BackendSetup:
-        user = self._recipes.user_name
+        user, probes = self._recipes.user_name, self._spec.trace == "probes"
         self._variables = {**environment.CONFINED, **self._filesystem.variables}
         self._variables |= {"SHELL": self._bash, "USER": user, "LOGNAME": user}
         caveats = ["The image is read-only, so system packages cannot be installed."]
@@ -320,8 +320,11 @@ class DockerBackend(Backend):
                 caveats=tuple(caveats),
             ),
             bash=self._bash,
-            tracer=self._strace or None,
-            why_untraced="Commands are not traced, because the image has no strace.",
+            tracers=[
+                *[tracers.own_tracer(self._python, TRACER, probes=probes)] * bool(self._python),
+                *[tracers.strace(self._strace, probes=probes)] * bool(self._strace),
+            ],
+            lacks_tracer="" if self._python else "the image has no python3",
             state_folder=environment.STATE_FOLDER,
             variables=self._variables,
         )

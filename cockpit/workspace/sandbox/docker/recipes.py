@@ -12,13 +12,14 @@ So renewing the guards replaces only `commands` and `reads`, and costs neither /
 import os
 import re
 import secrets
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from docker.types import DriverConfig, LogConfig, Mount
 
-from cockpit.workspace.sandbox import environment
+from cockpit.workspace.sandbox import environment, tracers
 from cockpit.workspace.sandbox.base import PLUMBING, Layout, SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.docker.engine import Engine
 from cockpit.workspace.sandbox.docker.helper import SOCKET
@@ -30,6 +31,7 @@ Recipe = dict[str, Any]
 
 ORIGINALS = f"{PLUMBING}/originals"
 """Where a preview on a copy finds the session's /tmp and home."""
+TRACER = f"{PLUMBING}/python"
 _HOSTNAME = "cockpit"
 _CACHES = f"{PLUMBING}/caches"
 _SKELETON = f"{PLUMBING}/skeleton"
@@ -58,6 +60,10 @@ class Recipes:
         self._passwd = spec.scratch / "passwd"
         self._empty_file.touch(0o444)
         self._empty_folder.mkdir(0o555, exist_ok=True)
+        self._tracer = spec.scratch / "python"
+        shutil.copytree(tracers.SOURCE, self._tracer / "tracer", dirs_exist_ok=True)
+        for path in (self._tracer, *self._tracer.rglob("*")):
+            path.chmod(0o755)
         self.user_name = "agent" if self._uid else "root"
 
     def user(self, *, read_only: bool) -> str:
@@ -160,6 +166,7 @@ class Recipes:
 
     def _worker(self, role: str, bash: str, mounts: list[Mount], **host: Any) -> Recipe:
         limits, facts = self._spec.limits, self._engine.facts
+        plumbing = [_bind(self._passwd, "/etc/passwd"), _bind(self._tracer, TRACER)]
         if facts.get("CpuCfsQuota"):
             host["nano_cpus"] = int(min(limits.cpus, facts["NCPU"]) * 1e9)
         return self._recipe(
@@ -167,7 +174,7 @@ class Recipes:
             [bash, "-c", _WORKER],
             f"{_WORKER_USER}:{_WORKER_USER}",
             {"COCKPIT_WORKSPACE": str(self._filesystem.workspace)},
-            mounts=self._with_submounts([_bind(self._passwd, "/etc/passwd"), *self._shared(), *mounts]),
+            mounts=self._with_submounts([*plumbing, *self._shared(), *mounts]),
             tmpfs={
                 PLUMBING: f"exec,size=16m,mode=755,uid={_WORKER_USER}",
                 environment.STATE_FOLDER: f"size=16m,mode=700,uid={self._uid}",

@@ -21,6 +21,7 @@ from typing import Any
 
 from . import kernel, root, sockets, view
 from .plan import Plan, ProcessPlan
+from .tracer import listener, seccomp
 
 _DESCRIPTORS = 1 << 16
 
@@ -153,4 +154,7 @@ def _become_shell(plan: Plan, launch: ProcessPlan, sysctl: int) -> None:
     kernel.write("user/max_user_namespaces", "0", sysctl)
     kernel.drop_privileges()
     os.closerange(3, _DESCRIPTORS)
+    seccomp.refuse_needless_calls()
+    if launch["argv"][0] == listener.NAME:
+        listener.run(launch["argv"][1:], launch["variables"])
     os.execve(launch["argv"][0], launch["argv"], launch["variables"])

@@ -7,6 +7,8 @@ import os
 import socket
 import struct
 
+from .tracer.seccomp import libc, prctl
+
 NEW_MOUNTS, NEW_HOSTNAME, NEW_IPC = 0x00020000, 0x04000000, 0x08000000
 NEW_USER, NEW_PIDS, NEW_NETWORK = 0x10000000, 0x20000000, 0x40000000
 READ_ONLY, NO_SETUID, NO_DEVICES, NO_EXEC = 1, 2, 4, 8
@@ -15,18 +17,11 @@ _OPEN_TREE, _MOVE_MOUNT, _MOUNT_SETATTR = 428, 429, 442
 _AT_FDCWD, _AT_EMPTY_PATH, _AT_RECURSIVE = -100, 0x1000, 0x8000
 _SET_PDEATHSIG, _SET_NAME, _CAPBSET_DROP, _SET_NO_NEW_PRIVS = 1, 15, 24, 38
 
-_libc = ctypes.CDLL(None, use_errno=True)
-
 
 def _check(result: int, what: str) -> None:
     if result < 0:
         number = ctypes.get_errno()
         raise OSError(number, f"{what}: {os.strerror(number)}")
-
-
-def _prctl(option: int, value: int | bytes) -> int:
-    argument = value if isinstance(value, bytes) else ctypes.c_ulong(value)
-    return int(_libc.prctl(option, argument, *[ctypes.c_ulong(0)] * 3))
 
 
 def write(path: str, text: str, folder: int | None = None) -> None:
@@ -43,7 +38,7 @@ def unshare(namespaces: int, *, follow_host: bool = False) -> None:
     Mounts that follow the host's do not keep a disk busy once the user has unmounted it.
     """
     uid, gid = os.geteuid(), os.getegid()
-    _check(_libc.unshare(namespaces), "unshare")
+    _check(libc.unshare(namespaces), "unshare")
     if namespaces & NEW_USER:
         write("/proc/self/setgroups", "deny")
         write("/proc/self/uid_map", f"{uid} {uid} 1")
@@ -58,7 +53,7 @@ def unshare(namespaces: int, *, follow_host: bool = False) -> None:
 
 def mount(source: str, target: str, kind: str, flags: int = 0, options: str = "") -> None:
     source_, target_, kind_, options_ = map(os.fsencode, (source, target, kind, options))
-    _check(_libc.mount(source_, target_, kind_, ctypes.c_ulong(flags), options_), f"mount {target}")
+    _check(libc.mount(source_, target_, kind_, ctypes.c_ulong(flags), options_), f"mount {target}")
 
 
 def bind(source: str, target: str, *, read_only: bool) -> None:
@@ -88,7 +83,7 @@ def attach(tree: int, target: int) -> None:
 
 
 def enter_mounts(namespace: int) -> None:
-    _check(_libc.setns(namespace, NEW_MOUNTS), "setns")
+    _check(libc.setns(namespace, NEW_MOUNTS), "setns")
 
 
 def _set_attributes(target: str | int, attributes: int, recursive: bool) -> None:
@@ -99,7 +94,7 @@ def _set_attributes(target: str | int, attributes: int, recursive: bool) -> None
 
 
 def _syscall(what: str, *arguments: int | bytes) -> int:
-    result = _libc.syscall(*(ctypes.c_long(it) if isinstance(it, int) else it for it in arguments))
+    result = libc.syscall(*(ctypes.c_long(it) if isinstance(it, int) else it for it in arguments))
     if result < 0 and ctypes.get_errno() == errno.ENOSYS:
         raise OSError(errno.ENOSYS, "Linux 5.12 or later is needed")
     _check(result, what)
@@ -108,30 +103,30 @@ def _syscall(what: str, *arguments: int | bytes) -> int:
 
 def detach(target: str) -> None:
     lazily = 2
-    _check(_libc.umount2(os.fsencode(target), lazily), f"unmount {target}")
+    _check(libc.umount2(os.fsencode(target), lazily), f"unmount {target}")
 
 
 def pivot_root(root: str) -> None:
     os.chdir(root)
-    _check(_libc.pivot_root(b".", b"."), "pivot_root")
+    _check(libc.pivot_root(b".", b"."), "pivot_root")
     detach(".")
     os.chdir("/")
 
 
 def die_with_parent() -> None:
-    _check(_prctl(_SET_PDEATHSIG, 9), "prctl")
+    _check(prctl(_SET_PDEATHSIG, 9), "prctl")
 
 
 def rename_process(name: str) -> None:
-    _prctl(_SET_NAME, name.encode())
+    prctl(_SET_NAME, name.encode())
 
 
 def drop_privileges() -> None:
     capability = 0
-    while _prctl(_CAPBSET_DROP, capability) == 0:
+    while prctl(_CAPBSET_DROP, capability) == 0:
         capability += 1
     if ctypes.get_errno() != errno.EINVAL:
         _check(-1, "drop capabilities")
-    _check(_prctl(_SET_NO_NEW_PRIVS, 1), "prctl")
+    _check(prctl(_SET_NO_NEW_PRIVS, 1), "prctl")
     header = ctypes.create_string_buffer(struct.pack("Ii", 0x20080522, 0))
-    _check(_libc.capset(header, bytes(24)), "capset")
+    _check(libc.capset(header, bytes(24)), "capset")

@@ -19,7 +19,7 @@ class Plan(TypedDict):
     """Paths within those that must look empty."""
     files: dict[str, str]
     """Text files to make, by absolute path."""
-    tracer: str | None
+    strace: str | None
     own_network: bool
     tmp_size: int
     processes: int | None

@@ -34,8 +34,8 @@ def build(plan: Plan) -> int:
     for path, text in plan["files"].items():
         create(root + path, text.encode(errors="surrogateescape"), 0o644)
     _settings(root)
-    if plan["tracer"]:
-        _copy(plan["tracer"], f"{root}{PLUMBING}/strace", 0o111)
+    if plan["strace"]:
+        _copy(plan["strace"], f"{root}{PLUMBING}/strace", 0o111)
     _copy_tree(plan["skeleton"], root)
     for target, source in plan["shared"]:
         _share(source, root + target)
