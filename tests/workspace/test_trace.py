@@ -1,11 +1,14 @@
 import os
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from cockpit.config.secrets import Secrets
 from cockpit.protocol.values import Access, Evidence, SandboxInfo
 from cockpit.workspace.effects import LOOKUP, PROXIED, TraceParser, find, is_own_probe, place_of
+from cockpit.workspace.sandbox.tracers import strace
+from tests.support.programs import needs
 
 INFO = SandboxInfo("local", "ask", ("/workspace",), "/home/agent", traced=True)
 END = "1 +++ exited with 0 +++"
@@ -104,7 +107,11 @@ def test_nonsense_never_breaks_the_parser(fragments, noise):
     assert ("write", "/after", "") in seen(parser.finish())
 
 
-def test_real_strace_spells_every_byte_as_the_parser_expects(ws):
+@pytest.mark.parametrize(
+    "tracer", [None, pytest.param(strace("strace", probes=False), marks=needs("strace"))]
+)
+def test_each_tracer_spells_every_byte_as_the_parser_expects(ws, tracer):
+    ws.tracer = tracer or ws.tracer
     odd = [bytes([byte]) + b"7) = 0" for byte in range(1, 256) if byte != ord("/")]
     for name in odd:
         (ws.path / os.fsdecode(name)).touch()

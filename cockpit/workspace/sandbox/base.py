@@ -131,8 +131,8 @@ class Sandbox(Protocol):
     def info(self) -> SandboxInfo: ...
 
     @property
-    def why_untraced(self) -> str:
-        """One of the caveats, if commands are not traced."""
+    def about_tracing(self) -> str:
+        """One of the caveats, if commands are not traced, or only by strace."""
 
     @property
     def network(self) -> "NetworkLink": ...

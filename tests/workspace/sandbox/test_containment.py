@@ -154,7 +154,7 @@ async def test_a_read_cannot_hand_work_to_a_shell_that_may_write(box):
 
 
 async def test_a_command_cannot_write_into_its_trace(box):
-    tracer = "$(awk '/TracerPid/ {print $2}' /proc/self/status)"
+    tracer = "$(awk '/PPid/ {print $2}' /proc/$PPID/status)"
     result = await box.run(f"echo 1 forged >/proc/{tracer}/fd/2")
     assert "Permission denied" in result.text
     assert "1 forged" not in result.trace

@@ -119,11 +119,18 @@ def test_a_sweep_takes_only_what_a_dead_cockpit_left(api):
     assert volume not in str(api.volumes())
 
 
+@pytest.mark.parametrize("missing", ["strace", "python3"])
+async def test_an_image_needs_only_one_of_python_and_strace_for_a_trace(image_without, tmp_path, missing):
+    async with open_box("docker", tmp_path, image=image_without(missing)) as box:
+        assert '"wanted"' in (await box.run("cat wanted")).trace
+        assert ("under strace" in box.sandbox.info.caveats[-1]) == (missing == "python3")
+
+
 async def test_an_image_without_strace_or_python_works_and_says_what_is_lost(image_without, tmp_path):
     image = image_without("strace", "python3")
     async with open_box("docker", tmp_path, image=image) as box:
         caveats = " ".join(box.sandbox.info.caveats)
-        assert "no strace" in caveats
+        assert "not traced" in caveats
         assert "no python3" in caveats
         assert await box.say("echo $FROM_IMAGE") == image
         # The engine would cut off a background process's output two seconds after its command.

@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from cockpit.workspace.sandbox import check_sandbox, open_sandbox, previews
+from cockpit.workspace.sandbox import check_sandbox, open_sandbox, previews, tracers
 from cockpit.workspace.sandbox.base import SandboxError
 from tests.support.programs import needs
 from tests.support.sandboxes import (
@@ -267,10 +267,12 @@ async def test_where_namespaces_are_forbidden_auto_fails_with_the_fix(tmp_path):
     assert "Allow unprivileged user namespaces" in said
 
 
-async def test_a_strace_that_does_not_work_is_given_up_aloud(tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "cockpit.workspace.sandbox.shells.strace_options", lambda probes: ["--no-such-option"]
-    )
+@pytest.mark.parametrize("has_strace", [False, pytest.param(True, marks=needs("strace"))])
+async def test_a_tracer_that_does_not_work_is_given_up_aloud(tmp_path, monkeypatch, has_strace):
+    broken = tracers.Tracer(("/bin/sh", "-c", "echo not here >&2"))
+    monkeypatch.setattr(tracers, "built_in_tracer", lambda probes: broken)
+    if not has_strace:
+        monkeypatch.setattr(tracers, "strace", lambda program, probes: broken)
     async with open_box("local", tmp_path) as box:
-        assert not (await box.run("true")).outcome.traced
-        assert "not traced" in box.sandbox.info.caveats[-1]
+        assert (await box.run("true")).outcome.traced == has_strace
+        assert ("under strace" if has_strace else "not traced (not here") in box.sandbox.info.caveats[-1]

@@ -31,7 +31,7 @@ from cockpit.workspace.sandbox.git.user_config import FOLDER as GIT_FOLDER
 from cockpit.workspace.sandbox.mounts import View
 from cockpit.workspace.sandbox.network import tcp_table
 
-# The engine cuts the streams soon after this process ends. A tracer outlasts background children, as does cat.
+# The engine cuts the streams soon after this process ends. A tracer outlasts its children, as does cat.
 _TRACED = 'read -r && exec "$@"'
 _UNTRACED = 'read -r || exit; type cat &>/dev/null || exec "$@"; "$@" | cat'
 _BEFORE = f'unset "${{!COCKPIT_@}}"; type git &>/dev/null && PATH={GIT_FOLDER}/bin:$PATH; '

@@ -2,22 +2,17 @@
 
 from __future__ import annotations
 
-import ctypes
 import errno
 import os
 import re
 import socket
 import struct
 import time
+from collections.abc import Callable
 from contextlib import suppress
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING
 
 from . import outcomes
-from .seccomp import failure, libc
-
-if TYPE_CHECKING:
-    from collections.abc import Callable
 
 _AT_FDCWD, _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW = -100, 0x100, 0x200, 0x400
 _LONGEST_PATH, _SHOWN_BYTES, _SHOWN_WORDS = 4096, 96, 96
@@ -25,12 +20,11 @@ _RENAME_SECONDS = 1.0
 _IN_QUOTES, _IN_BRACKETS = re.compile(rb'[^ -~]|["\\]'), re.compile(rb'[^ -~]|["\\<>]')
 _OF_THE_CALLER = re.compile(rb"/proc/(?:thread-)?self(?=/|\Z)|/dev/(fd(?=/|\Z)|std(?:in|out|err)\Z)")
 _STREAMS = {b"fd": b"/fd", b"stdin": b"/fd/0", b"stdout": b"/fd/1", b"stderr": b"/fd/2", None: b""}
-_NAMES_A_HOST = re.compile(rb"....\0\1\0\0\0\0|CONNECT |[A-Z]+ http://", re.DOTALL)
+_NAMES_A_HOST = re.compile(rb"....\x00\x01\x00{4}|CONNECT |[A-Z]+ http://", re.DOTALL)
 _FLAGS = ("O_WRONLY", "O_RDWR", "O_CREAT", "O_EXCL", "O_TRUNC", "O_DIRECTORY", "O_PATH", "O_TMPFILE")
-_BUFFER = ctypes.create_string_buffer(_LONGEST_PATH)
-_VIEW = memoryview(_BUFFER).cast("B")
-_HERE, _THERE = ((ctypes.c_size_t * 2)(address, _LONGEST_PATH) for address in (ctypes.addressof(_BUFFER), 0))
-_ONE, _NONE = ctypes.c_ulong(1), ctypes.c_ulong(0)
+_MOST_MEMORIES = 32
+_memories: dict[int, int] = {}
+"""Descriptors by process. Older Docker engines forbid `process_vm_readv`."""
 
 
 class Unreadable(Exception):
@@ -44,10 +38,10 @@ class _Pointless(Exception):
 class Call:
     """One that waits for the listener's answer."""
 
-    __slots__ = ("arguments", "name", "settle", "thread")
+    __slots__ = ("arguments", "name", "process", "settle", "thread")
 
-    def __init__(self, thread: int, name: str, arguments: tuple[int, ...]) -> None:
-        self.thread, self.name, self.arguments = thread, name, arguments
+    def __init__(self, process: int, thread: int, name: str, arguments: tuple[int, ...]) -> None:
+        self.process, self.thread, self.name, self.arguments = process, thread, name, arguments
         self.settle: Callable[[], bytes] | None = None
         """For an outcome that shows only once the call has run. It gives the line anew."""
 
@@ -57,12 +51,25 @@ class Call:
             return CALLS[self.name](self)
         except _Pointless:
             return b""
+        finally:
+            if self.name.startswith("execve"):
+                forget(self.process)
 
     def memory(self, address: int, size: int) -> bytes:
-        _THERE[0], _THERE[1] = address, size
-        if (got := libc.process_vm_readv(self.thread, _HERE, _ONE, _THERE, _ONE, _NONE)) >= 0:
-            return bytes(_VIEW[:got])
-        raise _Pointless if failure().errno in (errno.EFAULT, errno.ESRCH) else Unreadable
+        try:
+            # It reads as empty once the process runs another program.
+            if self.process in _memories and (data := os.pread(_memories[self.process], size, address)):
+                return data
+            forget(self.process)
+            if len(_memories) >= _MOST_MEMORIES:
+                forget(next(iter(_memories)))
+            _memories[self.process] = os.open(b"/proc/%d/mem" % self.thread, os.O_RDONLY)
+            return os.pread(_memories[self.process], size, address)
+        except OverflowError:
+            raise _Pointless from None
+        except OSError as error:
+            is_pointless = error.errno in (errno.EIO, errno.ENOENT, errno.ESRCH)
+            raise _Pointless if is_pointless else Unreadable from None
 
     def fields(self, address: int, layout: str) -> tuple[int, ...]:
         size = struct.calcsize(layout)
@@ -73,12 +80,11 @@ class Call:
         return text if ended else self.memory(address, _LONGEST_PATH).partition(b"\0")[0]
 
     def number(self, at: int) -> int:
-        return ctypes.c_int(self.arguments[at]).value
+        return (self.arguments[at] + 2**31) % 2**32 - 2**31
 
     def place(self, folder_at: int | None, path_at: int | None) -> tuple[bytes, bytes]:
         """As the line shows it, and as the tracer reaches it."""
-        has_path = path_at is not None and (self.arguments[path_at] or folder_at is None)
-        path = self.text(self.arguments[path_at]) if path_at is not None and has_path else b""
+        path = self.text(address) if path_at is not None and (address := self.arguments[path_at]) else b""
         return self.located(path, _AT_FDCWD if folder_at is None else self.number(folder_at))
 
     def located(self, path: bytes, folder: int = _AT_FDCWD) -> tuple[bytes, bytes]:
@@ -93,7 +99,11 @@ class Call:
         else:
             name, link = b"%d" % folder, b"/proc/%d/fd/%d" % (self.thread, folder)
         try:
-            name += b"<%b>" % _IN_BRACKETS.sub(_escaped, os.readlink(link))
+            real = os.readlink(link)
+            name += b"<%b>" % _IN_BRACKETS.sub(_escaped, real)
+            # The way through /proc always leads there, but takes twice as long.
+            is_plain = real[:1] == b"/" and len(real) + len(path) < _LONGEST_PATH and real[-1:] != b")"
+            link = real if path and is_plain else link
         except FileNotFoundError:
             raise _Pointless from None
         except OSError as error:
@@ -115,6 +125,11 @@ class Call:
     def failed(self, operands: bytes, number: int | None) -> bytes:
         error = errno.errorcode.get(number or 0, "EINVAL")
         return b"%b(%b) = -1 %b" % (self.name.encode(), operands, error.encode())
+
+
+def forget(process: int) -> None:
+    if process in _memories:
+        os.close(_memories.pop(process))
 
 
 def _escaped(byte: re.Match[bytes]) -> bytes:

@@ -9,6 +9,7 @@ import _thread
 import ctypes
 import fcntl
 import os
+import resource
 import select
 import signal
 import struct
@@ -26,7 +27,7 @@ _NOTICE, _ANSWER = struct.Struct("QIIiIQ6Q"), struct.Struct("QqiI")
 _SET_DUMPABLE, _SET_NAME, _SET_SUBREAPER = 4, 15, 36
 _IGNORED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGPIPE)
 _DELAY_SECONDS = 0.015
-"""A line is made before its call has run, and must not be read before that. It is held for one or two of these."""
+"""A line is made before its call has run, and must not be read before that. So it waits this long."""
 _MOST_THREADS = 20_000
 _UNREAD = b"unreadable("
 """A call that the parser cannot read, so that it calls the trace cut short."""
@@ -44,6 +45,10 @@ def run(arguments: list[str], variables: dict[str, str] | None = None) -> None:
             names, arguments[probes:], dict(os.environ) if variables is None else variables
         )
         os.closerange(0, 2)
+        # It holds a descriptor for each process.
+        resource.setrlimit(
+            resource.RLIMIT_NOFILE, (most := resource.getrlimit(resource.RLIMIT_NOFILE)[1], most)
+        )
         _Tracer(listener, first, names).serve()
     except OSError as error:
         os.write(2, f"{NAME}: {error.strerror}\n".encode())
@@ -64,7 +69,7 @@ def _keep_apart() -> None:
 
 
 def _start(names: list[str], argv: list[str], variables: dict[str, str]) -> tuple[int, int]:
-    """A filter holds for one thread, so another takes it on and forks, and this one is left with the listener."""
+    """A filter holds for one thread, so another takes it on and forks. This one keeps the listener."""
     started: list[tuple[int, int] | OSError] = []
     done = _thread.allocate_lock()
 
@@ -137,10 +142,10 @@ class _Tracer:
             fcntl.ioctl(self._listener, _RECEIVE, notice)
         except FileNotFoundError:
             return  # A signal has taken the call back.
-        id, thread, _, number, arch, _, *arguments = _NOTICE.unpack(notice)
+        id, thread, _, number, arch, _ = (fields := _NOTICE.unpack(notice))[:6]
         name = self._names.get(number) if arch == seccomp.ARCH else None
-        call = calls.Call(thread, name or "", tuple(arguments))
         process = self._process_of.get(thread) or self._meet(thread)
+        call = calls.Call(process, thread, name or "", fields[6:])
         try:
             line = call.line() if name else _UNREAD
         except Exception:
@@ -200,6 +205,7 @@ class _Tracer:
         process = self._processes.pop(descriptor)
         self._poll.unregister(descriptor)
         os.close(descriptor)
+        calls.forget(process)
         self._process_of = {thread: of for thread, of in self._process_of.items() if of != process}
         was_killed = False
         with suppress(ChildProcessError):

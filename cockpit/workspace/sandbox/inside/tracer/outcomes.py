@@ -23,8 +23,8 @@ _NO_REPLACE, _EXCHANGE = 1, 2
 _NO_NAME = 65534
 """The id of an owner or a group that the user namespace does not know."""
 _CAP_CHOWN, _CAP_FOWNER = 1, 8
-_LISTENER = re.compile(rb"(?m)^ *\d+: \w+:(\w{4}) \w+:0000 0A ")
-_listening: dict[int, float] = {}
+_LISTENER = re.compile(rb"(?m)^ *\d+: (\w+):(\w{4}) \w+:0000 0A ")
+_listening: dict[tuple[str, int], float] = {}
 
 
 def of_opening(path: bytes, flags: int) -> bytes:
@@ -37,14 +37,14 @@ def of_opening(path: bytes, flags: int) -> bytes:
             raise
         return of_making(os.path.realpath(path) if os.path.islink(path) else path)
     try:
-        real = os.readlink(b"/proc/self/fd/%d" % descriptor)
+        real = os.readlink(b"%d" % descriptor, dir_fd=_descriptors())
         kind = stat.S_IFMT(os.fstat(descriptor).st_mode) if flags & (WRITING | os.O_NOFOLLOW) else 0
     finally:
         os.close(descriptor)
     if flags & os.O_PATH:
         return real
-    _refuse(is_new, errno.EEXIST)
-    _refuse(kind == stat.S_IFLNK, errno.ELOOP)
+    if is_new or kind == stat.S_IFLNK:
+        raise OSError(errno.EEXIST if is_new else errno.ELOOP, "")
     if flags & WRITING:
         _refuse(kind == stat.S_IFDIR and not flags & os.O_DIRECTORY, errno.EISDIR)
         _copying_up(real)
@@ -63,14 +63,16 @@ def of_entering(path: bytes) -> None:
 
 def of_making(path: bytes) -> bytes:
     real = _beside(path)
-    _refuse(_kind(real), errno.EEXIST)
+    _refuse(os.access(real, os.F_OK, follow_symlinks=False), errno.EEXIST)
     _changing_the_folder(real)
     return real
 
 
 def of_removing(path: bytes, *, folder: bool) -> None:
     real = _beside(path)
-    kind = _to_be_moved(real)
+    if not (kind := _kind(real)):
+        raise OSError(errno.EROFS if _is_read_only(_folder_of(real)) else errno.ENOENT, "")
+    _changing_the_folder(real)
     _refuse(folder and kind != stat.S_IFDIR, errno.ENOTDIR)
     _refuse(not folder and kind == stat.S_IFDIR, errno.EISDIR)
     _refuse(real in _mounts(), errno.EBUSY)
@@ -80,27 +82,35 @@ def of_removing(path: bytes, *, folder: bool) -> None:
 def of_renaming(old: bytes, new: bytes, flags: int) -> bool:
     """Returns whether it may yet be refused: an overlay moves only the folders that were made on it."""
     old, new = _beside(old), _beside(new)
-    mount = _mount_of(os.path.dirname(old))
-    _refuse(mount != _mount_of(os.path.dirname(new)), errno.EXDEV)
-    is_folder, there = _to_be_moved(old) == stat.S_IFDIR, _kind(new)
+    mount = _mount_of(_folder_of(old))
+    _refuse(mount != _mount_of(_folder_of(new)), errno.EXDEV)
+    _refuse(_is_read_only(mount), errno.EROFS)
+    is_folder, there = stat.S_ISDIR(os.lstat(old).st_mode), _kind(new)
     _refuse(there and flags & _NO_REPLACE, errno.EEXIST)
     _refuse(not there and flags & _EXCHANGE, errno.ENOENT)
     _refuse(new.startswith(old + b"/"), errno.EINVAL)
+    _refuse(old.startswith(new + b"/"), errno.EINVAL if flags & _EXCHANGE else errno.ENOTEMPTY)
+    if old == new:
+        return False
+    _changing_the_folder(old)
     _changing_the_folder(new)
-    replaces = there and not flags & _EXCHANGE and old != new
+    replaces = there and not flags & _EXCHANGE
     _refuse(replaces and is_folder and there != stat.S_IFDIR, errno.ENOTDIR)
     _refuse(replaces and not is_folder and there == stat.S_IFDIR, errno.EISDIR)
     _refuse(old in _mounts() or new in _mounts(), errno.EBUSY)
     _refuse(replaces and is_folder and _has_entries(new), errno.ENOTEMPTY)
     _copying_up(old)
-    return is_folder and old != new and _mounts().get(mount) == b"overlay"
+    return is_folder and _mounts().get(mount) == b"overlay"
 
 
 def of_linking(old: bytes, new: bytes, *, follow: bool) -> None:
     status = os.stat(old, follow_symlinks=follow)
-    new = of_making(new)
+    new = _beside(new)
+    _refuse(_kind(new), errno.EEXIST)
+    _refuse(_is_read_only(_folder_of(new)), errno.EROFS)
     source = os.path.realpath(old) if follow else _beside(old)
-    _refuse(_mount_of(source) != _mount_of(os.path.dirname(new)), errno.EXDEV)
+    _refuse(_mount_of(source) != _mount_of(_folder_of(new)), errno.EXDEV)
+    _changing_the_folder(new)
     _refuse(stat.S_ISDIR(status.st_mode), errno.EPERM)
 
 
@@ -108,7 +118,7 @@ def of_altering(path: bytes, *, follow: bool, owner: int = -1, to_now: bool = Fa
     """A mode, an owner or a date."""
     status = os.stat(path, follow_symlinks=follow)
     real = os.path.realpath(path) if follow else _beside(path)
-    _refuse(_is_read_only(os.path.dirname(real) if stat.S_ISLNK(status.st_mode) else path), errno.EROFS)
+    _refuse(_is_read_only(_folder_of(real) if stat.S_ISLNK(status.st_mode) else path), errno.EROFS)
     _copying_up(real)
     _refuse(owner not in (-1, status.st_uid) and not _capabilities() & _CAP_CHOWN, errno.EPERM)
     is_allowed = status.st_uid == os.geteuid() or _capabilities() & _CAP_FOWNER
@@ -116,8 +126,11 @@ def of_altering(path: bytes, *, follow: bool, owner: int = -1, to_now: bool = Fa
 
 
 def of_connecting_to_a_file(path: bytes) -> None:
-    _refuse(not stat.S_ISSOCK(os.stat(path).st_mode), errno.ECONNREFUSED)
-    may(path, os.W_OK)
+    status = os.stat(path)
+    # A read-only mount does not stop a connection.
+    own_bit = stat.S_IWUSR if status.st_uid == os.geteuid() else stat.S_IWOTH
+    _refuse(not (os.access(path, os.W_OK) or status.st_mode & own_bit), errno.EACCES)
+    _refuse(not stat.S_ISSOCK(status.st_mode), errno.ECONNREFUSED)
 
 
 def of_connecting(family: int, host: str, port: int, *, over_tcp: bool) -> None:
@@ -126,10 +139,11 @@ def of_connecting(family: int, host: str, port: int, *, over_tcp: bool) -> None:
         # Connecting a datagram socket sends nothing.
         with socket.socket(family, socket.SOCK_DGRAM) as probe:
             probe.connect((host, port or 9))
-    elif over_tcp and time.monotonic() > _listening.get(port, 0):
-        _refuse(port not in _listened_to(), errno.ECONNREFUSED)
+    elif over_tcp and time.monotonic() > _listening.get((host, port), 0):
+        wanted = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host).replace("::ffff:", "")
+        _refuse(_listened_at(port).isdisjoint((wanted, "0.0.0.0", "::")), errno.ECONNREFUSED)
         # The table takes a millisecond to read.
-        _listening[port] = time.monotonic() + 1
+        _listening[host, port] = time.monotonic() + 1
 
 
 def may(path: bytes, mode: int) -> None:
@@ -148,9 +162,18 @@ def _beside(path: bytes) -> bytes:
     folder, _, name = path.rstrip(b"/").rpartition(b"/")
     descriptor = os.open(folder or b"/", os.O_PATH | os.O_DIRECTORY)
     try:
-        return os.readlink(b"/proc/self/fd/%d" % descriptor).rstrip(b"/") + b"/" + name
+        return os.readlink(b"%d" % descriptor, dir_fd=_descriptors()).rstrip(b"/") + b"/" + name
     finally:
         os.close(descriptor)
+
+
+def _folder_of(real: bytes) -> bytes:
+    return real.rpartition(b"/")[0] or b"/"
+
+
+@lru_cache(maxsize=1)
+def _descriptors() -> int:
+    return os.open("/proc/self/fd", os.O_PATH)
 
 
 def _kind(path: bytes) -> int:
@@ -160,15 +183,8 @@ def _kind(path: bytes) -> int:
         return 0
 
 
-def _to_be_moved(real: bytes) -> int:
-    if not (kind := _kind(real)):
-        raise OSError(errno.EROFS if _is_read_only(os.path.dirname(real)) else errno.ENOENT, "")
-    _changing_the_folder(real)
-    return kind
-
-
 def _changing_the_folder(real: bytes) -> None:
-    folder = os.path.dirname(real)
+    folder = _folder_of(real)
     _copying_up(folder)
     if not os.access(folder, os.W_OK | os.X_OK):
         raise OSError(errno.EROFS if _is_read_only(folder) else errno.EACCES, "")
@@ -182,7 +198,7 @@ def _copying_up(real: bytes) -> None:
             _refuse(
                 _NO_NAME in {status.st_uid, status.st_gid} - {os.geteuid(), os.getegid()}, errno.EOVERFLOW
             )
-            real = os.path.dirname(real)
+            real = _folder_of(real)
 
 
 def _is_read_only(path: bytes) -> bool:
@@ -202,7 +218,7 @@ def _mount_of(real: bytes) -> bytes:
     return real or b"/"
 
 
-@lru_cache(maxsize=None)  # noqa: UP033 (Python 3.8)
+@lru_cache(maxsize=1)
 def _mounts() -> dict[bytes, bytes]:
     """The kind of file system at each mount point. A sandbox's commands cannot mount."""
     rows = [line.split(b" ") for line in read(b"/proc/self/mountinfo").splitlines()]
@@ -212,19 +228,23 @@ def _mounts() -> dict[bytes, bytes]:
     }
 
 
-@lru_cache(maxsize=None)  # noqa: UP033
+@lru_cache(maxsize=1)
 def _is_in_a_user_namespace() -> bool:
     return read(b"/proc/self/uid_map").split()[2:] not in ([], [b"4294967295"])
 
 
-@lru_cache(maxsize=None)  # noqa: UP033
+@lru_cache(maxsize=1)
 def _capabilities() -> int:
     return int(read(b"/proc/self/status").partition(b"CapEff:")[2].split()[0], 16)
 
 
-def _listened_to() -> set[int]:
-    tables = read(b"/proc/net/tcp") + read(b"/proc/net/tcp6")
-    return {int(port, 16) for port in _LISTENER.findall(tables)}
+def _listened_at(port: int) -> set[str]:
+    rows = _LISTENER.findall(read(b"/proc/net/tcp") + read(b"/proc/net/tcp6"))
+    # The table has each four bytes in the processor's order.
+    words = (re.findall(b"........", address) for address, at in rows if int(at, 16) == port)
+    packed = (b"".join(int(word, 16).to_bytes(4, "little") for word in each) for each in words)
+    hosts = (socket.inet_ntop(socket.AF_INET6 if each[4:] else socket.AF_INET, each) for each in packed)
+    return {host.replace("::ffff:", "") for host in hosts}
 
 
 def read(path: bytes) -> bytes:
