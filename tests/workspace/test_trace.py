@@ -1,4 +1,7 @@
 import os
+import shutil
+import sys
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -7,7 +10,7 @@ from hypothesis import strategies as st
 from cockpit.config.secrets import Secrets
 from cockpit.protocol.values import Access, Evidence, SandboxInfo
 from cockpit.workspace.effects import LOOKUP, PROXIED, TraceParser, find, is_own_probe, place_of
-from cockpit.workspace.sandbox.tracers import strace
+from cockpit.workspace.sandbox.tracers import own_tracer, strace
 from tests.support.programs import needs
 
 INFO = SandboxInfo("local", "ask", ("/workspace",), "/home/agent", traced=True)
@@ -119,6 +122,16 @@ def test_each_tracer_spells_every_byte_as_the_parser_expects(ws, tracer):
     expected = {f"{ws.path}/{spelled(name)}" for name in odd}
     assert {a.target for a in trace.accesses if (a.kind, a.program) == ("write", "rm")} == expected
     assert {a.target for a in trace.accesses if (a.kind, a.program) == ("read", "cat")} >= expected
+
+
+@pytest.mark.parametrize("minor", range(8, 15))
+def test_the_tracer_runs_on_the_python_of_any_image(ws, minor):
+    installed = Path(sys.base_prefix).parent.glob(f"3.{minor}.*/bin/python")
+    if not (python := next(installed, None) or shutil.which(f"python3.{minor}", path=os.defpath)):
+        pytest.skip(f"no Python 3.{minor}")
+    ws.tracer = own_tracer(str(python), probes=True)
+    trace = ws.trace("mkdir a; mv a b; cat wanted; echo > /dev/tcp/127.0.0.1/0")
+    assert ("read", f"{ws.path}/wanted", "ENOENT") in seen(trace) and trace.complete
 
 
 def test_only_a_process_that_is_still_alive_has_outlived_the_command(ws):

@@ -29,7 +29,7 @@ class Tracer(NamedTuple):
 
 def own_tracer(python: str, folder: Path | str = SOURCE.parent, *, probes: bool) -> Tracer:
     """`folder` holds a copy of `SOURCE`."""
-    return Tracer((python, "-IS", "-W", "ignore", "-c", _BOOT, str(folder), *["--probes"] * probes))
+    return Tracer((python, "-BIS", "-W", "ignore", "-c", _BOOT, str(folder), *["--probes"] * probes))
 
 
 def built_in_tracer(*, probes: bool) -> Tracer:

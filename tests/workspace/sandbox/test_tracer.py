@@ -81,6 +81,13 @@ async def test_a_silent_background_process_is_followed_after_its_parents_have_en
     assert not parsed(box, await box.run("sleep 9 & kill $!; wait")).outlived
 
 
+async def test_no_call_fails_because_a_child_has_ended(box):
+    script = (
+        "for i in $(seq 150); do /bin/true & for j in 1 2 3 4 5 6 7 8; do cd . || echo no; done; done; wait"
+    )
+    assert await box.say(f"sh -c '{script}'") == ""
+
+
 async def test_it_outlives_a_pkill_of_python(box):
     await box.say("sleep 60 >/dev/null &")
     result = await box.run("pkill -9 -f 'pytho[n]'; pgrep -c cockpit-trace; cat wanted")

@@ -16,6 +16,7 @@ from . import outcomes
 
 _AT_FDCWD, _NO_FOLLOW, _REMOVE_FOLDER, _FOLLOW = -100, 0x100, 0x200, 0x400
 _LONGEST_PATH, _SHOWN_BYTES, _SHOWN_WORDS = 4096, 96, 96
+_SA_RESTART = 0x10000000
 _RENAME_SECONDS = 1.0
 _IN_QUOTES, _IN_BRACKETS = re.compile(rb'[^ -~]|["\\]'), re.compile(rb'[^ -~]|["\\<>]')
 _OF_THE_CALLER = re.compile(rb"/proc/(?:thread-)?self(?=/|\Z)|/dev/(fd(?=/|\Z)|std(?:in|out|err)\Z)")
@@ -63,7 +64,7 @@ class Call:
             forget(self.process)
             if len(_memories) >= _MOST_MEMORIES:
                 forget(next(iter(_memories)))
-            _memories[self.process] = os.open(b"/proc/%d/mem" % self.thread, os.O_RDONLY)
+            _memories[self.process] = os.open(b"/proc/%d/mem" % self.thread, os.O_RDWR)
             return os.pread(_memories[self.process], size, address)
         except OverflowError:
             raise _Pointless from None
@@ -304,6 +305,17 @@ def _send(call: Call) -> bytes:
     return call.written(b"%b, %b" % (shown, _quoted(payload)), foresee)
 
 
+def _make_restartable(call: Call) -> bytes:
+    """A signal can take a call back before the listener has it. Unless its handler says to restart calls, a
+    `cd` or a `mkdir` then fails. Children's ends are the one signal that is common enough for that to happen.
+    """
+    if address := call.arguments[1]:
+        handler, flags = call.fields(address, "QQ")
+        if handler > 1 and not flags & _SA_RESTART:
+            os.pwrite(_memories[call.process], struct.pack("Q", flags | _SA_RESTART), address + 8)
+    return b""
+
+
 def _truncating(path: bytes) -> None:
     outcomes.of_opening(path, os.O_WRONLY)
 
@@ -336,6 +348,7 @@ TRACED: dict[str, Callable[[Call], bytes]] = {
     "listen": lambda _: b"listen() = 0",
     **dict.fromkeys(("sendto", "sendmsg", "sendmmsg"), _send),
     "kill": _kill,
+    "rt_sigaction": _make_restartable,
 }
 PROBES: dict[str, Callable[[Call], bytes]] = {
     **dict.fromkeys(("stat", "lstat", "access"), partial(_probe, None, 0, None)),

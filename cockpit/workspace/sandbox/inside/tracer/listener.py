@@ -28,6 +28,7 @@ _SET_DUMPABLE, _SET_NAME, _SET_SUBREAPER = 4, 15, 36
 _IGNORED = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM, signal.SIGPIPE)
 _DELAY_SECONDS = 0.015
 """A line is made before its call has run, and must not be read before that. So it waits this long."""
+_holding_the_lock = ctypes.PyDLL(None, use_errno=True)
 _MOST_THREADS = 20_000
 _UNREAD = b"unreadable("
 """A call that the parser cannot read, so that it calls the trace cut short."""
@@ -76,7 +77,7 @@ def _start(names: list[str], argv: list[str], variables: dict[str, str]) -> tupl
     def fork() -> None:
         try:
             listener = seccomp.listen_for(names)
-            if not (child := os.fork()):
+            if not (child := _fork()):
                 _become(listener, argv, variables)
             started.append((listener, child))
         except OSError as error:
@@ -90,6 +91,18 @@ def _start(names: list[str], argv: list[str], variables: dict[str, str]) -> tupl
     if isinstance(started[0], OSError):
         raise started[0]
     return started[0]
+
+
+def _fork() -> int:
+    """From Python 3.12, `os.fork` opens a file in the parent, and would wait for the listener for ever."""
+    python, fork = ctypes.pythonapi, _holding_the_lock.fork
+    python.PyOS_BeforeFork()
+    child = int(fork())
+    error = seccomp.failure()
+    python.PyOS_AfterFork_Parent() if child else python.PyOS_AfterFork_Child()
+    if child < 0:
+        raise error
+    return child
 
 
 def _become(listener: int, argv: list[str], variables: dict[str, str]) -> None:

@@ -5,13 +5,14 @@ from __future__ import annotations
 import ctypes
 import errno
 import os
+import signal
 import struct
 
 libc = ctypes.CDLL(None, use_errno=True)
 
 # The numbers on x86-64, on arm64 and on i386; -1 where there is no such call.
 NUMBERS = {
-    "seccomp": (317, 277), "pidfd_open": (434, 434),
+    "seccomp": (317, 277), "pidfd_open": (434, 434), "rt_sigaction": (13, 134),
     "execve": (59, 221), "execveat": (322, 281), "chdir": (80, 49), "fchdir": (81, 50), "kill": (62, 129),
     "open": (2, -1), "openat": (257, 56), "openat2": (437, 437), "creat": (85, -1), "truncate": (76, 45),
     "mkdir": (83, -1), "mkdirat": (258, 34), "mknod": (133, -1), "mknodat": (259, 33),
@@ -83,6 +84,9 @@ def refuse_needless_calls() -> None:
 def listen_for(names: list[str]) -> int:
     """For the calling thread and all that it starts. Returns the listener."""
     own = _matching([number_of(name) for name in names], _NOTIFY, x32=_NOTIFY)
+    # Of all the signals' handlers, only that of SIGCHLD is of interest.
+    is_another = [_step(_LOAD, 16), _step(_EQUALS, signal.SIGCHLD, 1), _step(_RETURN, _ALLOW)]
+    own = [_step(_LOAD, 0), _step(_EQUALS, number_of("rt_sigaction"), 0, len(is_another)), *is_another, *own]
     steps = [*_on(ARCH, own), *_matching(list(_STARTS_OF_32_BITS), _NOTIFY, x32=_ALLOW)]
     try:
         return _install(steps, _NEW_LISTENER | _KILLABLE_ONCE_RECEIVED)
