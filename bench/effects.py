@@ -23,7 +23,7 @@ from tests.support.model_server import KEYS, ModelServer, Turn, run
 
 FILES = 50_000
 FILES_IN_A_FOLDER = 20
-ROUNDS = 7
+ROUNDS = 11
 READS = 15
 MODEL_SECONDS = 0.3
 MODULES = 40
@@ -51,7 +51,7 @@ def test_rows_survive_a_round_trip(tmp_path, size):
 def measure() -> list[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         base = Path(folder)
-        large = _large_workspace(base)
+        large = large_workspace(base / "large", FILES)
         return _reads(base, large) + _checkpoints(base, large) + _tracing(base)
 
 
@@ -67,10 +67,11 @@ def _compared(
     """In turns, so that a busy machine slows both alike."""
     pairs = [(_seconds(work), _seconds(baseline)) for _ in range(ROUNDS)]
     ours, bare = (statistics.median(side) for side in zip(*pairs, strict=True))
-    return Figure(name, ours / bare, "×", at_most, f"{ours * 1000:.0f} ms against {bare * 1000:.0f} ms")
+    ratio = statistics.median(first / second for first, second in pairs)
+    return Figure(name, ratio, "×", at_most, f"{ours * 1000:.0f} ms against {bare * 1000:.0f} ms")
 
 
-def _bare_walk(workspace: Path) -> None:
+def bare_walk(workspace: Path) -> None:
     waiting = [str(workspace)]
     while waiting:
         with os.scandir(waiting.pop()) as entries:
@@ -80,9 +81,8 @@ def _bare_walk(workspace: Path) -> None:
                     waiting.append(entry.path)
 
 
-def _large_workspace(base: Path) -> Path:
-    workspace = base / "large"
-    for n in range(FILES):
+def large_workspace(workspace: Path, files: int) -> Path:
+    for n in range(files):
         folder = workspace / f"package{n // 1000}" / f"module{n // FILES_IN_A_FOLDER}"
         if n % FILES_IN_A_FOLDER == 0:
             folder.mkdir(parents=True)
@@ -96,7 +96,7 @@ def _reads(base: Path, large: Path) -> list[Figure]:
     (empty := base / "empty").mkdir()
     among = asyncio.run(_time_reads(large, READS))
     alone = asyncio.run(_time_reads(empty, len(among)))
-    walk = statistics.median(_seconds(lambda: _bare_walk(large)) for _ in range(ROUNDS))
+    walk = statistics.median(_seconds(lambda: bare_walk(large)) for _ in range(ROUNDS))
     figures = []
     for when, turns in (("during", slice(-READS)), ("after", slice(-READS, None))):
         ours, least = statistics.median(among[turns]), statistics.median(alone[turns])
@@ -151,7 +151,10 @@ def _checkpoints(base: Path, workspace: Path) -> list[Figure]:
     figures = [
         Figure("First checkpoint of 50,000 files, in the background", _seconds(first.warm), "s", None),
         _compared(
-            "A one-file write among them, to a bare walk", write_one_file, lambda: _bare_walk(workspace), 3
+            "The checkpoints of a one-file write, to a bare walk",
+            write_one_file,
+            lambda: bare_walk(workspace),
+            0.25,
         ),
         Figure("First checkpoint of a later session there", _seconds(later.warm), "s", None),
     ]

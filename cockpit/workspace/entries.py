@@ -6,11 +6,15 @@ Paths are relative to the workspace and keep undecodable bytes as surrogates. Th
 import os
 import stat
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
 
 ROOT = "."
+_LARGEST_PACKED = 2000
+"""A larger folder would take too long to unpack for the sake of one name."""
 
 
 class Entry(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -114,24 +118,34 @@ Updates = Mapping[str, Entry | None]
 """What is now at each path; None for nothing."""
 
 
+_encode = msgspec.msgpack.Encoder().encode
+_unpacked = lru_cache(maxsize=64)(msgspec.msgpack.Decoder(dict[str, Entry]).decode)
+
+
 class Tree:
     """Immutable. A patched tree shares the folders that did not change."""
 
     def __init__(self) -> None:
-        self._folders: dict[str, dict[str, Entry]] = {}
+        self._folders: dict[str, dict[str, Entry] | bytes] = {}
+        self._count = 0
         self.unsaved: dict[str, Entry] = {}
         self.fingerprint = 0
         """Follows the paths, modes and contents, but means nothing to another process."""
 
     def count(self) -> int:
-        return sum(map(len, self._folders.values()))
+        return self._count
 
     def get(self, path: str) -> Entry | None:
         folder, name = split(path)
         return self.children(folder).get(name)
 
     def children(self, folder: str) -> Mapping[str, Entry]:
-        return self._folders.get(folder) or {}
+        entries = self._folders.get(folder) or {}
+        return _unpacked(entries) if isinstance(entries, bytes) else entries
+
+    def items(self) -> Iterator[tuple[str, Entry]]:
+        for folder in self._folders:
+            yield from ((join(folder, name), entry) for name, entry in self.children(folder).items())
 
     def below(self, folder: str) -> Iterator[tuple[str, Entry]]:
         waiting = [folder]
@@ -142,24 +156,31 @@ class Tree:
                 if entry.is_folder and path != ROOT:
                     waiting.append(path)
 
-    def patched(self, updates: Iterable[tuple[str, Entry | None]]) -> "Tree":
+    def patched(self, updates: Iterable[tuple[str, Entry | None]], *, pack: bool = False) -> "Tree":
+        """`pack` keeps the changed folders as bytes, which take a fifth of the memory."""
         tree = Tree()
-        tree._folders, tree.unsaved, tree.fingerprint = {**self._folders}, {**self.unsaved}, self.fingerprint
-        copied: set[str] = set()
+        tree._folders, tree.unsaved = {**self._folders}, {**self.unsaved}
+        tree._count, tree.fingerprint = self._count, self.fingerprint
+        copied: dict[str, dict[str, Entry]] = {}
         for path, entry in updates:
             folder, name = split(path)
-            if folder not in copied:
-                copied.add(folder)
-                tree._folders[folder] = dict(self.children(folder))
-            if old := tree._folders[folder].pop(name, None):
+            if (entries := copied.get(folder)) is None:
+                entries = tree._folders[folder] = copied[folder] = dict(self.children(folder))
+            if old := entries.pop(name, None):
+                tree._count -= 1
                 tree.fingerprint ^= hash((path, old.identity))
                 tree.unsaved.pop(path, None)
             if entry:
-                tree._folders[folder][name] = entry
+                entries[name] = entry
+                tree._count += 1
                 tree.fingerprint ^= hash((path, entry.identity))
                 if entry.unsaved:
                     tree.unsaved[path] = entry
-        for folder in copied:
-            if not tree._folders[folder]:
+        for folder, entries in copied.items():
+            if not entries:
                 del tree._folders[folder]
+            elif pack and len(entries) <= _LARGEST_PACKED:
+                # A name that is not UTF-8 has no place in MessagePack.
+                with suppress(UnicodeEncodeError):
+                    tree._folders[folder] = _encode(entries)
         return tree

@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Literal
 
 from cockpit.config.secrets import NOT_SEARCHED, Secrets
+from cockpit.system.notifications import NAMES, Notifications
 from cockpit.system.paths import config_dir, data_dir
 from cockpit.workspace.sandbox.base import SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.mounts import identity
@@ -25,6 +26,8 @@ from cockpit.workspace.sandbox.secret_files import SecretFiles, status_of
 GuardAction = Literal["pin", "protect", "hide"]
 
 _FOLDERS_CHECKED_FOR_A_READ = 300
+WORTH_WATCHING = 500
+"""Fewer folders than this are checked in a few milliseconds."""
 _CLOCK_TICK_NS = 20_000_000
 
 
@@ -65,6 +68,7 @@ class Surveyor:
         self.repositories: tuple[str, ...] = ()
         """The folders below the workspace that hold a `.git`, as of the last survey."""
         self._lock = threading.Lock()
+        self._notifications: Notifications | None = None
 
     @property
     def secrets(self) -> Secrets:
@@ -102,10 +106,13 @@ class Surveyor:
     def survey(self, *, thorough: bool) -> tuple[Guard, ...]:
         """Blocks. Unless `thorough`, new files are looked for only in the shallowest folders."""
         with self._lock:
-            shallow = itertools.islice(self._listings.items(), _FOLDERS_CHECKED_FOR_A_READ)
-            moved = any(self._changed(folder) != listing.changed for folder, listing in shallow)
-            if thorough or moved or not self._listings:
-                self._walk(None if thorough else _FOLDERS_CHECKED_FOR_A_READ)
+            if not self._catch_up():
+                shallow = itertools.islice(self._listings.items(), _FOLDERS_CHECKED_FOR_A_READ)
+                moved = any(self._changed(folder) != listing.changed for folder, listing in shallow)
+                if thorough or moved or not self._listings:
+                    self._walk(lambda at: thorough or at < _FOLDERS_CHECKED_FOR_A_READ)
+                if thorough and len(self._listings) >= WORTH_WATCHING:
+                    self._begin_watching()
             self._files.sort(self._candidates, afresh=thorough)
             try:
                 self._files.save()
@@ -117,12 +124,45 @@ class Surveyor:
 
     def look(self) -> Secrets:
         with self._lock:
-            self._walk(None)
+            self._walk(lambda _: True)
             self._files.sort(self._candidates, afresh=True)
             return self.secrets
 
     def close(self) -> None:
         self._hold_open([])
+        if self._notifications:
+            self._notifications.close()
+
+    def _begin_watching(self) -> None:
+        notifications = self._notifications = self._notifications or Notifications([self._workspace], NAMES)
+        mark = notifications.mark()
+        for folder in self._listings:
+            notifications.watch(folder, f"{self._workspace}/{folder}")
+        if notifications.is_watching:
+            # For what has changed before its watch was there.
+            self._walk(lambda _: True)
+            notifications.settle(mark, walked=True)
+
+    def _catch_up(self) -> bool:
+        """With the folders in which the kernel has reported a new name or a lost one, if it can."""
+        if not (notifications := self._notifications) or not self._listings:
+            return False
+        mark = notifications.mark()
+        if (news := notifications.news()) is None:
+            return False
+        fresh = tuple(f"{folder}{name}/" for folder, name in news.fresh)
+        is_same = not fresh
+        for folder in (name for name in news.names if name in self._listings and not name.startswith(fresh)):
+            was, now = self._listings[folder], self._list(folder, self._changed(folder))
+            self._listings[folder] = now
+            is_same &= replace(now, changed=None) == replace(was, changed=None)
+        if not is_same:
+            self._listings = {
+                path: each for path, each in self._listings.items() if not path.startswith(fresh)
+            }
+            self._walk(lambda _: False)
+        notifications.settle(mark, walked=False)
+        return True
 
     def _hold_open(self, folders: Sequence[Guard]) -> None:
         wanted = {guard.identity[0]: guard.path for guard in folders}
@@ -144,12 +184,12 @@ class Surveyor:
         except OSError:
             return -1
 
-    def _walk(self, checked: int | None) -> None:
+    def _walk(self, is_checked: Callable[[int], bool]) -> None:
         listings: dict[str, _Listing] = {}
         queue = [""]
         for position, folder in enumerate(queue):
             listing = self._listings.get(folder)
-            if listing is None or checked is None or position < checked:
+            if listing is None or is_checked(position):
                 changed = self._changed(folder)
                 if listing is None or listing.changed != changed:
                     listing = self._list(folder, changed)
@@ -163,6 +203,8 @@ class Surveyor:
         settled = abs(time.time_ns() - changed) > _CLOCK_TICK_NS
         folders, candidates, secrets = [], [], self.secrets
         is_repository = False
+        if self._notifications:
+            self._notifications.watch(folder, f"{self._workspace}/{folder}")
         with suppress(OSError), os.scandir(f"{self._workspace}/{folder}") as entries:
             for entry in entries:
                 name, path = entry.name, folder + entry.name

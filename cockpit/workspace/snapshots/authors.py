@@ -118,6 +118,16 @@ class Authors:
             written, self._written = self._written, set()
         return written
 
+    def unannounced(self, tree: Tree) -> list[str] | None:
+        """Files that commands may have changed under a passing name, or through a mapping. None: any file."""
+        with self._lock:
+            self._take(tree)
+            paths = [write.source for write, _ in self._writes if write.kind == "make" and write.source]
+            paths += (hold.path for hold in self._holds.values())
+            # A trace spells out the bytes of a name that is not UTF-8.
+            is_known = all(a.log.complete for a in self._authors.values()) and "\\x" not in "".join(paths)
+            return [path for path in paths if not path.startswith("/")] if is_known else None
+
     def news_among(self, deltas: Sequence[Delta], tree: Tree) -> list[str]:
         """The paths that no call accounts for, unless that version is known already."""
         with self._lock:

@@ -71,6 +71,8 @@ class Checkpoints:
         with self._walker.opened(), suppress(Stopped):
             if not self._is_running():
                 self._save(cancelled, progress)
+                if self._walker.should_begin_watching:
+                    self._save(cancelled)
 
     def cancel(self) -> None:
         """Ends the walks that have been asked for, keeping what they have saved.
@@ -83,6 +85,7 @@ class Checkpoints:
         """Stops any walk that can be stopped, and lets the session's checkpoints be pruned."""
         self.cancel()
         self._ledger.close()
+        self._walker.close()
         self._mine = None
 
     @property
@@ -359,6 +362,7 @@ class Checkpoints:
     def _present(self, cancelled: Callable[[], bool], *, save: bool) -> Tree:
         if self._is_running() or not save:
             with self._walker.scanner(cancelled) as scanner:
+                scanner.scope = self._walker.scope()
                 return self._ledger.tree.patched(scanner.updates(self._ledger.tree))
         self._save(cancelled)
         return self._ledger.tree

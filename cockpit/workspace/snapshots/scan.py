@@ -5,9 +5,11 @@ import hashlib
 import os
 import stat
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass, field
 from io import FileIO
+from itertools import islice
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,6 +28,7 @@ DEVICE = "it is a device"
 
 _SECOND = 10**9
 _PROGRESS_EVERY = 200
+_PATHS_IN_A_STRING = 1000
 
 
 class Stopped(CockpitError):
@@ -56,6 +59,17 @@ def bare_entry(status: os.stat_result) -> Entry:
     return Entry(status.st_mode, size, status.st_mtime_ns, status.st_ino, status.st_uid, status.st_gid)
 
 
+class Scope(NamedTuple):
+    """Where anything can have changed."""
+
+    names: Mapping[str, Set[str]]
+    """By folder. Those on the way to another such folder are among them."""
+    whole: Set[str]
+    """The folders that must be walked."""
+    suffices: Callable[[list[tuple[str, os.stat_result]]], bool]
+    """Given the hard links that were found. If not, the whole workspace is walked after all."""
+
+
 @dataclass
 class Scanner:
     cursor: Cursor
@@ -66,6 +80,10 @@ class Scanner:
     should_stop: Callable[[], bool] = lambda: False
     linked: list[tuple[str, os.stat_result]] = field(default_factory=list)
     """The names that the walk found to have other hard links."""
+    scope: Scope | None = None
+    """Without one, it looks everywhere."""
+    watch: Callable[[str, int], None] | None = None
+    """Is told of each folder, with a descriptor, before that is listed."""
 
     def find_linked(self, tree: Tree) -> None:
         """Walks without reading anything."""
@@ -82,19 +100,23 @@ class Scanner:
         self, tree: Tree, progress: Callable[[int, int], None] | None = None
     ) -> Iterator[tuple[str, Entry | None]]:
         """Yields a folder before what is in it, so the updates up to any point still make a tree."""
-        suspects = list(self._suspects(tree))
+        # As one string for many paths, since at the first walk they are all that there are.
+        marked = (f"{listed:d}{path}" for path, listed in self._suspects(tree))
+        batches = list(iter(lambda: "\0".join(islice(marked, _PATHS_IN_A_STRING)), ""))
+        total = sum(batch.count("\0") + 1 for batch in batches)
+        suspects = ((each[1:], each[0] == "1") for batch in batches for each in batch.split("\0"))
         for done, (path, listed) in enumerate(suspects):
             self._check_stop()
             if progress and done % _PROGRESS_EVERY == 0:
-                progress(done, len(suspects))
+                progress(done, total)
             old = tree.get(path)
             new = self.read(path, old, listed=listed)
             if is_folder(old) and not is_folder(new):
                 yield from ((inner, None) for inner, _ in tree.below(path))
             if new != old:
                 yield path, new
-        if progress and suspects:
-            progress(len(suspects), len(suspects))
+        if progress and total:
+            progress(total, total)
 
     def read(self, path: str, old: Entry | None = None, *, listed: bool = True) -> Entry | None:
         try:
@@ -124,39 +146,55 @@ class Scanner:
 
     def _suspects(self, tree: Tree) -> Iterator[tuple[str, bool]]:
         """The paths that may have changed, and for a folder whether it could be listed."""
-        waiting = [(ROOT, os.fstat(self.cursor.folder(ROOT)))]
+        if self.scope:
+            suspects = list(self._walk(tree, self.scope))
+            if self.scope.suffices(self.linked):
+                return iter(suspects)
+            self.scope, self.linked = None, []
+        return self._walk(tree, None)
+
+    def _walk(self, tree: Tree, scope: Scope | None) -> Iterator[tuple[str, bool]]:
+        waiting = [(ROOT, os.fstat(self.cursor.folder(ROOT)), scope)]
         device = waiting[0][1].st_dev
         if git_data := self.cursor.git_data:
             if (found := self.cursor.lstat(git_data.path)) and stat.S_ISDIR(found.st_mode):
-                waiting.append((git_data.path, found))
+                waiting.append((git_data.path, found, scope))
             else:
                 yield git_data.path, False
         while waiting:
             self._check_stop()
-            folder, status = waiting.pop()
+            folder, status, scope = waiting.pop()
+            old = tree.get(folder)
+            if scope and (folder in scope.whole or not old or not old.is_folder or old.unsaved):
+                scope = None
             try:
-                differing: list[tuple[str, os.stat_result | None]] | None = self._compare(folder, tree)
+                names = scope.names.get(folder, frozenset()) if scope else None
+                differing: list[tuple[str, os.stat_result | None]] | None = self._compare(folder, tree, names)
             except OSError as error:
                 if folder == ROOT or error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):
                     raise
                 differing = None
             if differing and status.st_dev != device and not os.fstatvfs(self.cursor.folder(folder)).f_blocks:
                 differing = None  # /proc and its like hold no files.
-            old, listed = tree.get(folder), differing is not None
+            listed = differing is not None
             if not old or old.mode != status.st_mode or bool(old.unsaved) == listed:
                 yield folder, listed
             for name, found in differing or ():
                 if (path := join(folder, name)) in self.excluded or path == ROOT:
                     continue
                 if found and stat.S_ISDIR(found.st_mode):
-                    waiting.append((path, found))
+                    waiting.append((path, found, scope))
                 else:
                     yield path, False
 
-    def _compare(self, folder: str, tree: Tree) -> list[tuple[str, os.stat_result | None]]:
+    def _compare(
+        self, folder: str, tree: Tree, only: Set[str] | None
+    ) -> list[tuple[str, os.stat_result | None]]:
         """A folder's subfolders, and its names that are new, gone or stamped otherwise. The hot loop."""
         descriptor = self.cursor.folder(folder)
-        known, names = tree.children(folder), os.listdir(descriptor)
+        if self.watch and only is None:
+            self.watch(folder, descriptor)
+        known, names = tree.children(folder), os.listdir(descriptor) if only is None else only
         differing: list[tuple[str, os.stat_result | None]] = []
         lstat, lookup = os.lstat, known.get
         for name in names:
@@ -170,7 +208,7 @@ class Scanner:
             old = lookup(name)
             if old is None or old.stamp != stamp_of(status):
                 differing.append((name, status))
-        if differing or len(names) != len(known):
+        if only is None and (differing or len(names) != len(known)):
             differing += [(name, None) for name in known.keys() - names]
         return differing
 

@@ -1,7 +1,7 @@
 """Walks the workspace and turns what has changed into records, each change under its author.
 
 Every walk that moves the stored tree on goes through here, so no change can slip by unrecorded.
-All but `look`, `scanner`, `unexplained` and `new_links` are for use inside `opened`.
+All but `look`, `scanner`, `scope`, `unexplained` and `new_links` are for use inside `opened`.
 """
 
 import itertools
@@ -18,22 +18,25 @@ from msgspec.structs import replace
 from cockpit.protocol.errors import CockpitError
 from cockpit.system import paths
 from cockpit.workspace.cursor import Cursor, GitData, is_outside
-from cockpit.workspace.entries import Entry, Tree, same, split
+from cockpit.workspace.entries import Entry, same, split
 from cockpit.workspace.places import below, is_cache, is_log
 from cockpit.workspace.sandbox.repository import git_data_outside
+from cockpit.workspace.snapshots import watching
 from cockpit.workspace.snapshots.attribution import differences, with_authorship
 from cockpit.workspace.snapshots.authors import Activity, Authors
 from cockpit.workspace.snapshots.history import Delta, HistoryRecord, Observed, Ran
 from cockpit.workspace.snapshots.links import Named, Separator, leading_outside
 from cockpit.workspace.snapshots.open_files import probe
-from cockpit.workspace.snapshots.scan import NOT_STORED, STORE_FULL, Scanner, Stopped
+from cockpit.workspace.snapshots.scan import NOT_STORED, STORE_FULL, Scanner, Scope, Stopped
 from cockpit.workspace.snapshots.spool import Spool
 from cockpit.workspace.snapshots.storage.ledger import Ledger
 from cockpit.workspace.snapshots.undo.plan import TEMPORARY, on_the_way
 from cockpit.workspace.snapshots.undo.repositories import may_be_git_data, may_be_others
+from cockpit.workspace.snapshots.watching import Watcher
 
 Progress = Callable[[int, int], None]
 _MOST_KEPT_AT_ONCE = 200
+_MOST_HELD = 20_000
 
 
 class Walk(NamedTuple):
@@ -66,11 +69,25 @@ class Walker:
         self._max_file_size = max_file_size
         self._pinned = False
         self._marked: int | None = None
+        self._watcher: Watcher | None = None
+        self._loads = 0
+
+    @property
+    def should_begin_watching(self) -> bool:
+        return self._watcher is None and self._ledger.tree.count() >= watching.WORTH_WATCHING
+
+    def close(self) -> None:
+        watcher, self._watcher = self._watcher, None
+        if watcher:
+            watcher.close()
 
     @contextmanager
     def opened(self) -> Iterator[None]:
         with self._ledger.opened():
             self._pin()
+            if self._watcher and self._loads != self._ledger.loads:
+                self._watcher.distrust()
+            self._loads = self._ledger.loads
             yield
 
     def _pin(self) -> None:
@@ -97,6 +114,8 @@ class Walker:
     def look(self) -> Activity:
         if not self.authors.following:
             return "none"
+        if watcher := self._watcher:
+            watcher.keep_up()
         with self.cursor() as cursor:
             activity = self.authors.look(cursor, self._ledger.tree)
         if self.on_trial:
@@ -113,8 +132,12 @@ class Walker:
     ) -> None:
         """Stores a walk. `running` is the command that starts now."""
         updates: dict[str, Entry | None] = {}
+        if self.should_begin_watching:
+            self._watcher = Watcher(self._workspace, self.git_data)
+        # With nothing to record, there is no need to hold all of a first walk in memory.
+        in_parts = not (ended or self._ledger.history.commands)
         try:
-            self._scan(updates, cancelled, progress)
+            settle = self._scan(updates, cancelled, progress, stores=True, in_parts=in_parts)
         except Stopped:
             self._ledger.commit(updates, *self._noted(self._records(updates, None, whole=False)))
             raise
@@ -124,6 +147,7 @@ class Walker:
             self._mark(live)
         self._ledger.commit(updates, *records, running=running)
         self._mark(live)
+        settle()
         self.authors.take_written()
         if self.on_trial:
             self._spool.restart()
@@ -154,6 +178,7 @@ class Walker:
         """Those that lead outside, by a walk of its own."""
         began, tree = time.time_ns(), self._ledger.tree
         with self.scanner(cancelled) as scanner:
+            scanner.scope = self.scope()
             scanner.find_linked(tree)
         # The walk may miss a name that is made meanwhile. A file too large to read is known by its inode.
         return [
@@ -177,6 +202,7 @@ class Walker:
             return []
         tree = self._ledger.tree
         with self.scanner(cancelled) as scanner:
+            scanner.scope = self.scope()
             deltas = differences(tree, dict(scanner.changed_files(tree)))
             files = [d for d in deltas if not (may_be_git_data(d.path) or is_cache(d.path) or is_log(d.path))]
             probes = ((path, probe(scanner.cursor, path)) for path in self.authors.news_among(files, tree))
@@ -217,6 +243,13 @@ class Walker:
             store = self._ledger.store if save else None
             yield Scanner(cursor, self._max_file_size, store, self.excluded(), should_stop)
 
+    def scope(self) -> Scope | None:
+        """For a walk that stores nothing."""
+        watcher = self._watcher
+        return (
+            watcher.plan(self.authors.unannounced(self._ledger.tree), stores=False).scope if watcher else None
+        )
+
     def excluded(self) -> frozenset[str]:
         """Cockpit's own data, if it lies in the workspace: undo must not roll back the log."""
         log = paths.store_path()
@@ -242,23 +275,42 @@ class Walker:
                 self.separated += separator.count
 
     def _scan(
-        self, updates: dict[str, Entry | None], cancelled: Callable[[], bool], progress: Progress | None
-    ) -> None:
+        self,
+        updates: dict[str, Entry | None],
+        cancelled: Callable[[], bool],
+        progress: Progress | None,
+        *,
+        stores: bool = False,
+        in_parts: bool = False,
+    ) -> Callable[[], None]:
+        """Returns what to call once the updates are stored."""
+        tree, watcher, retries = self._ledger.tree, self._watcher, self._retries()
         with self.scanner(cancelled, save=True) as scanner:
             Separator(scanner.cursor, self._ledger.store.root, self._workspace, cancelled).clear_leftovers()
-            self.authors.look(scanner.cursor, self._ledger.tree, walking=True)
-            updates.update(scanner.updates(self._with_retries(), progress))
+            self.authors.look(scanner.cursor, tree, walking=True)
+            also = self.authors.unannounced(tree) if watcher else None
+            plan = watcher and watcher.plan(None if also is None else [*also, *retries], stores=stores)
+            scanner.scope = plan.scope if plan else None
+            scanner.watch = watcher.watch if watcher and stores else None
+            for path, entry in scanner.updates(tree.patched(retries.items()), progress):
+                updates[path] = entry
+                if in_parts and len(updates) >= _MOST_HELD:
+                    self._ledger.commit(updates)
+                    updates.clear()
             self._linked = scanner.linked
-
-    def _with_retries(self) -> Tree:
-        """The stored tree, with a second chance for the files that there was no room for."""
-        tree = self._ledger.tree
-        room = self._ledger.store.room() if tree.unsaved else 0
-        return tree.patched(
-            (path, replace(entry, stamp=0))
-            for path, entry in tree.unsaved.items()
-            if entry.unsaved in (STORE_FULL, NOT_STORED) and entry.size <= room
+        return lambda: (
+            watcher.settle(plan, scanner.linked, walked=not scanner.scope) if watcher and plan else None
         )
+
+    def _retries(self) -> dict[str, Entry]:
+        """A second chance for the files that there was no room for."""
+        unsaved = self._ledger.tree.unsaved
+        room = self._ledger.store.room() if unsaved else 0
+        return {
+            path: replace(entry, stamp=0)
+            for path, entry in unsaved.items()
+            if entry.unsaved in (STORE_FULL, NOT_STORED) and entry.size <= room
+        }
 
     def _records(
         self, updates: dict[str, Entry | None], ended: Ended | None, *, whole: bool = True

@@ -19,6 +19,7 @@ from typing import Any
 
 from docker.types import DriverConfig, LogConfig, Mount
 
+from cockpit.system.mounts import mount_points, parse_mountinfo
 from cockpit.workspace.sandbox import environment, tracers
 from cockpit.workspace.sandbox.base import PLUMBING, Layout, SandboxError, SandboxSpec
 from cockpit.workspace.sandbox.docker.engine import Engine
@@ -148,7 +149,7 @@ class Recipes:
 
     def verify(self, mountinfo: bytes, view: View) -> None:
         """The engine follows symlinks, and a background process may have planted one since the survey."""
-        roots = {target: root for root, target in _parse_mountinfo(mountinfo)}
+        roots = {point.target: point.root for point in parse_mountinfo(mountinfo)}
         for mount in (
             mount for mount in view if mount.action != "frame" and not mount.target.is_relative_to("/etc")
         ):
@@ -300,18 +301,7 @@ def _could_be(root: str, source: Path) -> bool:
 
 
 def _mount_points() -> list[Path]:
-    try:
-        return [Path(target) for _, target in _parse_mountinfo(Path("/proc/self/mountinfo").read_bytes())]
-    except OSError:
-        return []
-
-
-def _parse_mountinfo(text: bytes) -> list[tuple[str, str]]:
-    def unescape(field: bytes) -> str:
-        return os.fsdecode(re.sub(rb"\\([0-7]{3})", lambda match: bytes([int(match[1], 8)]), field))
-
-    rows = (line.split(b" ") for line in text.split(b"\n") if line)
-    return [(unescape(row[3]), unescape(row[4])) for row in rows]
+    return [Path(point.target) for point in mount_points()]
 
 
 def _escaped(path: Path | str) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import msgspec
 
-from cockpit.workspace.entries import Entry
+from cockpit.workspace.entries import Entry, Tree
 from cockpit.workspace.snapshots.history import Delta, HistoryRecord, Restored, Reviewed
 from cockpit.workspace.snapshots.storage import databases
 from cockpit.workspace.snapshots.storage.compression import compress, expand
@@ -105,14 +105,19 @@ class CheckpointJournal:
 
     def entries(self) -> Iterator[tuple[str, Entry]]:
         """The tree, which is what each walk found laid over the walks before."""
-        found: dict[bytes, Entry | None] = {}
+        found = {path: entry for updates in self.walks() for path, entry in updates}
+        return ((path, entry) for path, entry in found.items() if entry)
+
+    def walks(self) -> Iterator[Iterable[tuple[str, Entry | None]]]:
+        """What they found, in order and a few thousand paths at a time."""
         if self.version == 1:
             decode = msgspec.msgpack.Decoder(Entry).decode
-            found.update((path, decode(entry)) for path, entry in self._db.execute("SELECT * FROM tree"))
-        else:
-            for (updates,) in self._db.execute("SELECT updates FROM walks ORDER BY seq"):
-                found.update(_decode_updates(expand(updates)))
-        return ((os.fsdecode(path), entry) for path, entry in found.items() if entry)
+            yield (
+                (os.fsdecode(path), decode(entry)) for path, entry in self._db.execute("SELECT * FROM tree")
+            )
+            return
+        for (updates,) in self._db.execute("SELECT updates FROM walks ORDER BY seq"):
+            yield ((os.fsdecode(path), entry) for path, entry in _decode_updates(expand(updates)))
 
     def has_tree(self) -> bool:
         return self._db.execute("SELECT 1 FROM walks LIMIT 1").fetchone() is not None
@@ -124,13 +129,12 @@ class CheckpointJournal:
             packed = compress(msgspec.msgpack.encode(batch))
             self._db.execute("INSERT INTO walks (count, updates) VALUES (?, ?)", (len(batch), packed))
 
-    def compact(self, paths: int) -> None:
-        """Writes the tree afresh if much of what is stored is outdated. `paths` is how many it has."""
+    def compact(self, tree: Tree) -> None:
+        """Writes the tree afresh if much of what is stored is outdated."""
         (stored,) = self._db.execute("SELECT total(count) FROM walks").fetchone()
-        if stored - paths > max(_OUTDATED_PATHS_KEPT, paths // 4):
-            entries = list(self.entries())
+        if stored - tree.count() > max(_OUTDATED_PATHS_KEPT, tree.count() // 4):
             self._db.execute("DELETE FROM walks")
-            self.update(entries)
+            self.update(tree.items())
 
     def records(self) -> Iterator[HistoryRecord]:
         decode = msgspec.msgpack.Decoder(HistoryRecord).decode

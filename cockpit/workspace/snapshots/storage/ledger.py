@@ -11,8 +11,9 @@ import os
 import sqlite3
 import threading
 import weakref
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import chain, islice
 from pathlib import Path
 
 import msgspec
@@ -27,6 +28,7 @@ from cockpit.workspace.snapshots.storage.journal import FILE, CheckpointJournal
 from cockpit.workspace.snapshots.storage.objects import ObjectStore
 
 IN_USE = "in-use"
+_PATHS_AT_ONCE = 20_000
 DAMAGE = (sqlite3.Error, msgspec.DecodeError, DamagedFrame)
 
 
@@ -50,6 +52,8 @@ class Ledger:
         self.store = store
         self.tree = Tree()
         self.history = History()
+        self.loads = 0
+        """How often the tree has been read from the journal, where another process may have moved it on."""
         self.folder = sessions_dir(store.root) / session
         self._latest = store.root / "latest" / hashlib.sha256(os.fsencode(workspace)).hexdigest()[:32]
         self._lock = threading.Lock()
@@ -82,12 +86,12 @@ class Ledger:
             self._journal, self._revision, self.tree, self.history = None, None, Tree(), History()
 
     def commit(self, updates: Updates, *records: HistoryRecord, running: int | None = None) -> None:
-        tree = self.tree.patched(updates.items())
+        tree = self.tree.patched(updates.items(), pack=True)
         self.store.commit()
         with self.journal.transaction():
             if updates:
                 self.journal.update(updates.items())
-                self.journal.compact(tree.count())
+                self.journal.compact(tree)
             self.journal.set_running(running)
             for record in records:
                 self.journal.append(record)
@@ -147,7 +151,8 @@ class Ledger:
         if not self.journal.has_tree():
             self._inherit()
         with self.store.packs.snapshot():
-            self.tree = Tree().patched(self._checked(self.journal.entries()))
+            self.tree = self._stored_tree()
+        self.loads += 1
         self.history = History(self.journal.records())
         self._revision = revision
 
@@ -160,13 +165,19 @@ class Ledger:
                     closing(CheckpointJournal(folder, only_reading=True)) as other,
                     self.journal.transaction(),
                 ):
-                    self.journal.update(other.entries())
+                    self.journal.update(chain.from_iterable(other.walks()))
 
-    def _checked(self, entries: Iterable[tuple[str, Entry]]) -> Iterator[tuple[str, Entry]]:
+    def _stored_tree(self) -> Tree:
+        tree, walks = Tree(), chain.from_iterable(self.journal.walks())
+        while batch := list(islice(walks, _PATHS_AT_ONCE)):
+            tree = tree.patched(((path, self._checked(entry)) for path, entry in batch), pack=True)
+        return tree
+
+    def _checked(self, entry: Entry | None) -> Entry | None:
         """A file whose copy has gone missing is read again."""
-        for path, entry in entries:
-            sound = not entry.is_file or (not entry.unsaved and self.store.has(entry.content, entry.size))
-            yield path, entry if sound else replace(entry, stamp=0)
+        if entry and entry.is_file and (entry.unsaved or not self.store.has(entry.content, entry.size)):
+            return replace(entry, stamp=0)
+        return entry
 
 
 def _explained(error: Exception, folder: Path) -> CockpitError:

@@ -72,7 +72,7 @@ def _keep_apart() -> None:
 def _start(names: list[str], argv: list[str], variables: dict[str, str]) -> tuple[int, int]:
     """A filter holds for one thread, so another takes it on and forks. This one keeps the listener."""
     started: list[tuple[int, int] | OSError] = []
-    done = _thread.allocate_lock()
+    done, never = _thread.allocate_lock(), _thread.allocate_lock()
 
     def fork() -> None:
         try:
@@ -84,8 +84,11 @@ def _start(names: list[str], argv: list[str], variables: dict[str, str]) -> tupl
             started.append(OSError(error.errno, f"seccomp: {error.strerror}"))
         finally:
             done.release()
+        # A thread's end may load a library, with a lock that the listener needs too.
+        never.acquire()
 
     done.acquire()
+    never.acquire()
     _thread.start_new_thread(fork, ())
     done.acquire()
     if isinstance(started[0], OSError):
@@ -249,6 +252,7 @@ def _field(thread: int, name: bytes) -> int:
 
 def _children() -> list[int]:
     me = os.getpid()
-    if os.path.exists(listing := b"/proc/self/task/%d/children" % me):
-        return list(map(int, read(listing).split()))
+    listings = [b"/proc/self/task/%b/children" % thread for thread in os.listdir(b"/proc/self/task")]
+    if os.path.exists(listings[0]):
+        return [int(child) for listing in listings for child in read(listing).split()]
     return [int(name) for name in os.listdir("/proc") if name.isdigit() and _field(int(name), b"PPid") == me]
