@@ -1,8 +1,11 @@
 """`cockpit doctor`: what works on this machine, and how to fix what fails."""
 
+import os
+import re
 import shutil
 import sys
 import textwrap
+from pathlib import Path
 
 from cockpit.cli import options, output
 from cockpit.cli.parser import Args, Parser
@@ -16,14 +19,22 @@ def add_commands(parser: Parser) -> None:
         "doctor",
         doctor,
         "see what works on this machine, and how to fix the rest",
-        "It runs a command in each sandbox, so Docker may first build its image. Exits 1 on a failure.",
+        "It only looks: nothing is installed, pulled, built or stored. Exits 1 on a failure.",
     )
     options.add_json(command)
+    command.add_argument(
+        "--apparmor",
+        action="store_true",
+        help="print a profile that allows user namespaces for Cockpit alone",
+    )
     options.add_settings(command, only=("agent", "model", "workspace", "sandbox", "image", "profile"))
 
 
 @in_this_process
 async def doctor(client: Client, args: Args) -> int:
+    if args.apparmor:
+        output.say(_apparmor_profile())
+        return 0
     failed = False
     async for result in client.stream(Examine(options.settings_options(args), args.config)):
         failed |= result.status == "fail"
@@ -33,6 +44,14 @@ async def doctor(client: Client, args: Args) -> int:
             _say(result)
         sys.stdout.flush()
     return int(failed)
+
+
+def _apparmor_profile() -> str:
+    """It attaches to the `cockpit` script, and not to the Python that other programs share."""
+    script = os.path.realpath(Path(sys.executable).with_name("cockpit"))
+    script = script if os.path.exists(script) else os.path.realpath(shutil.which("cockpit") or sys.argv[0])
+    path = re.sub(r'["\\*?\[\]{}^]', r"\\\g<0>", script)
+    return f'abi <abi/4.0>,\n\nprofile cockpit "{path}" flags=(unconfined) {{\n  userns,\n}}'
 
 
 def _say(result: Diagnosis) -> None:

@@ -1,5 +1,6 @@
 """Tries each thing that a session needs, and says how to fix what fails."""
 
+import os
 import shutil
 from collections.abc import AsyncGenerator, AsyncIterator
 from typing import Literal
@@ -16,7 +17,7 @@ from cockpit.protocol.requests import Diagnosis, Examine, ListSessions
 from cockpit.service.verdicts import policy_for
 from cockpit.state import wording
 from cockpit.system.paths import store_path
-from cockpit.workspace.sandbox import check_sandbox
+from cockpit.workspace.sandbox import check_sandbox, look_at_docker
 
 _LITTLE_ROOM = 500 * MB
 
@@ -79,6 +80,11 @@ def _agent(name: str, recipe: Recipe) -> Diagnosis:
 
 
 async def _store(client: Client) -> Diagnosis:
+    if not os.path.lexists(path := store_path()):
+        above = next(folder for folder in path.parents if os.path.lexists(folder))
+        if not (above.is_dir() and os.access(above, os.W_OK | os.X_OK)):
+            return Diagnosis("store", "fail", f"{path} cannot be made in {above}.", "Set COCKPIT_HOME.")
+        return Diagnosis("store", "ok", f"{path} will be made by the first session")
     try:
         count = wording.count(len(await client.call(ListSessions())), "session")
     except CockpitError as error:
@@ -93,7 +99,10 @@ async def _store(client: Client) -> Diagnosis:
 async def _sandboxes(settings: Settings) -> AsyncIterator[Diagnosis]:
     traced = {}
     for kind in ("local", "docker", "host"):
-        check = await check_sandbox(kind, image=settings.image, base_image=settings.base_image)
+        if kind == "docker":
+            check = await look_at_docker(image=settings.image, base_image=settings.base_image)
+        else:
+            check = await check_sandbox(kind)
         if check.ok:
             traced[kind] = check.traced
             yield Diagnosis(kind, "ok", check.detail, check.fix)
@@ -107,6 +116,8 @@ async def _sandboxes(settings: Settings) -> AsyncIterator[Diagnosis]:
         {"docker"} if settings.image else {"docker", "local"}
     ):
         yield Diagnosis("sandbox", "fail", "No confined sandbox can start.", "Fix local or docker, as above.")
+    # What an image can do shows only when it runs, and the session then says so.
+    traced.pop("docker", None)
     untraced = [name for name, works in traced.items() if not works]
     if not settings.trace:
         yield Diagnosis(
@@ -115,4 +126,4 @@ async def _sandboxes(settings: Settings) -> AsyncIterator[Diagnosis]:
     elif untraced:
         yield Diagnosis("tracing", "warn", f"commands are not traced in: {', '.join(untraced)}", "See above.")
     elif traced:
-        yield Diagnosis("tracing", "ok", f"strace works in: {', '.join(traced)}")
+        yield Diagnosis("tracing", "ok", f"commands are traced in: {', '.join(traced)}")

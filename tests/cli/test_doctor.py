@@ -1,11 +1,15 @@
 import json
+import os
 import subprocess
 
 import pytest
 
 from cockpit.system.paths import store_path, user_config_file
+from cockpit.workspace.sandbox.advice import how_to_allow_namespaces
 from tests.support.sandboxes import require
 from tests.support.terminal import COCKPIT
+
+ENGINE = os.environ.get("DOCKER_HOST", "")
 
 
 def statuses(records):
@@ -31,6 +35,32 @@ def test_a_machine_with_no_key_and_no_docker_is_fit_for_the_demo(cockpit):
     found = statuses(ran.records)
     assert (ran.code, found["local"], found["docker"], found["model"]) == (0, "ok", "warn", "warn")
     assert "tracing" in found and all(each["mend"] for each in ran.records if each["name"] == "docker")
+
+
+@pytest.mark.docker
+def test_the_doctor_only_looks(cockpit, monkeypatch, tmp_path):
+    require("docker")
+    monkeypatch.setenv("DOCKER_HOST", ENGINE)
+    monkeypatch.setenv("COCKPIT_HOME", str(tmp_path / "unused"))
+    monkeypatch.setenv("COCKPIT_BASE_IMAGE", "absent.invalid/base")
+    for options, words in (((), "will be built"), (("--image", "absent.invalid/image"), "will be pulled")):
+        (engine,) = (
+            each for each in cockpit("doctor", "--json", *options).records if each["name"] == "docker"
+        )
+        assert engine["status"] == "ok" and words in engine["detail"]
+    assert not (tmp_path / "unused").exists()
+
+
+def test_under_apparmor_the_advice_is_a_profile_for_cockpit_alone(cockpit, tmp_path):
+    (tmp_path / "kernel").mkdir()
+    (tmp_path / "kernel/apparmor_restrict_unprivileged_userns").write_text("1\n")
+    advice = how_to_allow_namespaces(tmp_path)
+    assert "doctor --apparmor" in advice and "sysctl" not in advice
+    profile = cockpit("doctor", "--apparmor").out
+    assert (
+        f'profile cockpit "{os.path.realpath(COCKPIT)}" flags=(unconfined)' in profile
+        and "userns," in profile
+    )
 
 
 def test_each_fault_is_reported_and_the_key_is_never_shown(cockpit, monkeypatch):

@@ -8,14 +8,19 @@ import sys
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Mapping, Sequence
 from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
+
+import msgspec
 
 from cockpit.protocol.values import Limits, Sample
 from cockpit.system.processes import Meter, Process, read_processes, unshared_memory
 from cockpit.system.tasks import within
 from cockpit.workspace.sandbox import environment
+from cockpit.workspace.sandbox.advice import how_to_allow_namespaces
 from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Excess, Stage
 from cockpit.workspace.sandbox.base import Layout, SandboxError, SandboxListener, SandboxSpec
+from cockpit.workspace.sandbox.cgroup import Cgroup
 from cockpit.workspace.sandbox.channel import Channel, pipes, readable
 from cockpit.workspace.sandbox.filesystem import Filesystem
 from cockpit.workspace.sandbox.inside.plan import Plan, PlannedMount, Preview, ProcessPlan
@@ -25,10 +30,6 @@ from cockpit.workspace.sandbox.network import tcp_table
 
 _BOOT = "import sys; sys.path.append(sys.argv[1]); from inside.init import main; main(int(sys.argv[2]))"
 _ANSWER_SECONDS = 30
-_FIX = (
-    "Allow unprivileged user namespaces (on Ubuntu: sudo sysctl "
-    "kernel.apparmor_restrict_unprivileged_userns=0), or use --sandbox docker."
-)
 
 
 class _Init:
@@ -38,11 +39,12 @@ class _Init:
         self.process = process
         self.proc = -1
         """A descriptor of the sandbox's /proc."""
+        self.cgroup: Cgroup | None = None
         self._control = control
         self._sending = asyncio.Lock()
 
     @classmethod
-    async def start(cls, plan: Plan) -> "_Init":
+    async def start(cls, plan: Plan, limits: Limits) -> "_Init":
         control, far_end = socket.socketpair()
         control.setblocking(False)
         with far_end:
@@ -57,6 +59,8 @@ class _Init:
             )
         init = cls(process, control)
         try:
+            # It starts nothing until it has the plan.
+            init.cgroup = await asyncio.to_thread(Cgroup.around, process.pid, limits)
             with suppress(SandboxError, OSError, ValueError):
                 await init.order({"plan": plan})
                 await within(_ANSWER_SECONDS, readable(control.fileno()))
@@ -65,7 +69,9 @@ class _Init:
         finally:
             said = await init.end() if init.proc < 0 else ""
         if init.proc < 0:
-            raise SandboxError(f"The local sandbox cannot start ({said or 'no answer'}).", _FIX)
+            raise SandboxError(
+                f"The local sandbox cannot start ({said or 'no answer'}).", how_to_allow_namespaces()
+            )
         return init
 
     @property
@@ -92,6 +98,8 @@ class _Init:
         except TimeoutError:
             self.process.kill()
             said = b""
+        if self.cgroup:
+            self.cgroup.remove()
         if self.proc >= 0:
             os.close(self.proc)
             self.proc = -1
@@ -118,13 +126,16 @@ class LocalBackend(Backend):
         self._view = view
         self._plan, setting = await asyncio.to_thread(plan_local, self._spec, self._filesystem)
         self._variables = dict(setting.variables)
-        self._init = await _Init.start(self._plan)
+        self._init = await _Init.start(self._plan, self._spec.limits)
+        if cgroup := self._init.cgroup:
+            held = f"a cgroup ({', '.join(cgroup.controllers)}), {setting.info.enforcement}"
+            return replace(setting, info=msgspec.structs.replace(setting.info, enforcement=held))
         return setting
 
     async def prepare(self, view: View) -> None:
         if await self.has_died():
             await self.abandon()
-            self._init = await _Init.start(self._plan)
+            self._init = await _Init.start(self._plan, self._spec.limits)
             self.epoch += 1
             text = "The sandbox died and was replaced. Its /tmp, home and background processes are gone."
             self._listener.noticed(text, "warning")
@@ -194,6 +205,9 @@ class LocalBackend(Backend):
 
     def sample(self, processes: Sequence[Process], of_commands: Sequence[Process]) -> Sample:
         return self._meter.read(self._ticks, of_commands)
+
+    async def ran_out_of_memory(self, since: float, *, likely: bool) -> bool:
+        return bool(self._init and self._init.cgroup and self._init.cgroup.has_killed_again())
 
     async def has_died(self) -> bool:
         return self._init is None or not self._init.alive

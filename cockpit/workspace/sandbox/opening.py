@@ -118,6 +118,20 @@ async def check_sandbox(
     return SandboxCheck(True, detail, sandbox.about_tracing, info.traced)
 
 
+async def look_at_docker(*, image: str | None, base_image: str | None) -> SandboxCheck:
+    """Without pulling, building or starting anything."""
+
+    def describe() -> str:
+        from cockpit.workspace.sandbox.docker.image import describe_engine
+
+        return describe_engine(image, base_image)
+
+    try:
+        return SandboxCheck(True, await asyncio.to_thread(describe))
+    except SandboxError as error:
+        return SandboxCheck(False, error.cause, error.fix)
+
+
 def foresee_place(settings: Settings, typed_workspace: str) -> tuple[Place, str]:
     """As a new session would find it, and why git could not be asked, if so. Blocks, and writes nothing."""
     from cockpit.workspace.sandbox.filesystem import home_beside

@@ -7,6 +7,7 @@ for no start-up. A waiting shell is used only if nothing that it was built from 
 import asyncio
 import itertools
 import posixpath
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from dataclasses import replace
@@ -75,7 +76,8 @@ class SessionSandbox:
         self._chores = Chores()
         self._preparing = asyncio.Lock()
         self._previews = itertools.count(1)
-        self._layout: Layout = "overlay"
+        # An overlay marks a replaced folder with an attribute that only Linux can read.
+        self._layout: Layout = "overlay" if sys.platform == "linux" else "copy"
         self.about_tracing = ""
         self._started = self._closed = False
 

@@ -2,7 +2,7 @@
 ARG BASE=python:3.12-slim-bookworm
 FROM ${BASE}
 RUN missing=""; \
-    for tool in bash:bash python3:python3 git:git rg:ripgrep strace:strace curl:curl ps:procps; do \
+    for tool in bash:bash python3:python3 git:git rg:ripgrep curl:curl ps:procps; do \
         command -v "${tool%:*}" >/dev/null || missing="$missing ${tool#*:}"; \
     done; \
     if [ -n "$missing" ]; then \

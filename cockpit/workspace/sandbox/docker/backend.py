@@ -13,7 +13,7 @@ from typing import Any
 
 from cockpit.protocol.values import Sample, SandboxInfo
 from cockpit.state.wording import count
-from cockpit.system.processes import Process, parse_process
+from cockpit.system.processes import Meter, Process, parse_process
 from cockpit.system.tasks import Chores, to_the_end
 from cockpit.workspace.sandbox import environment, previews, tracers
 from cockpit.workspace.sandbox.backend import Backend, BackendSetup, Stage
@@ -62,6 +62,7 @@ class DockerBackend(Backend):
         self._variables: dict[str, str] = {}
         self._bash = self._strace = self._python = ""
         self._chores = Chores()
+        self._meter = Meter()
 
     async def start(self, view: View) -> BackendSetup:
         engine, sandbox = await asyncio.to_thread(Engine.connect), secrets.token_hex(8)
@@ -112,15 +113,17 @@ class DockerBackend(Backend):
         # A pin would bind the real folder, and a preview's renames harm nothing.
         view = tuple(mount for mount in view if mount.action != "pin")
         made: list[Container] = []
+        kept = set(self._recipes.named_volumes)
         try:
             await self._run(
                 partial(self._recipes.preview, self._bash, self._volumes, view, folder, layout), made
             )
-            await self._set_up(made[0], view)
+            await self._set_up(made[0], view, overlaid=layout == "overlay")
             channel = await self._execute(made[0], argv, first=_COPY_SCRATCH if layout == "copy" else "")
             yield Stage(channel, made[0].remove)
         finally:
             await to_the_end(self._remove(made))
+            await to_the_end(self._remove_volumes(kept))
 
     async def clear(self, folder: Path) -> None:
         if not await asyncio.to_thread(previews.remove, folder):
@@ -159,7 +162,12 @@ class DockerBackend(Backend):
         return tcp_table.listeners(b"".join(await self._keeper.ask("sockets")))
 
     def sample(self, processes: Sequence[Process], of_commands: Sequence[Process]) -> Sample:
-        return self._monitor.total()
+        if self._engine.can_limit("PidsLimit"):
+            return self._monitor.total()
+        # With no cgroup, the engine's figures are those of the whole machine.
+        if not of_commands and self._retired:
+            self._chores.start(self._remove(list(self._retired)))
+        return self._meter.read(sum(process.ticks for process in of_commands), of_commands)
 
     async def ran_out_of_memory(self, since: float, *, likely: bool) -> bool:
         return await self._monitor.saw_oom(since, wait=likely)
@@ -176,6 +184,7 @@ class DockerBackend(Backend):
         self._workers = {}
         self.epoch += 1
         await to_the_end(self._remove(self._containers))
+        await to_the_end(self._remove_volumes(()))
 
     async def close(self) -> None:
         if self._connected:
@@ -207,6 +216,14 @@ class DockerBackend(Backend):
         await asyncio.gather(*(container.remove() for container in doomed[1:]))
         await asyncio.gather(*(container.remove() for container in doomed[:1]))
         self._containers = [container for container in self._containers if container not in doomed]
+
+    async def _remove_volumes(self, kept: Collection[str]) -> None:
+        """The engine refuses those that another preview still uses."""
+        named = self._recipes.named_volumes if hasattr(self, "_recipes") else []
+        for name in [name for name in reversed(named) if name not in kept]:
+            with suppress(SandboxError, ValueError):
+                await self._engine.call("remove a volume", methodcaller("remove_volume", name))
+                named.remove(name)
 
     async def _start_keeper(self) -> None:
         made: list[Container] = []
@@ -257,12 +274,12 @@ class DockerBackend(Backend):
         self._workers = {read_only: worker for read_only, (worker,) in made.items()}
         self._view = view
         self.epoch += 1
-        for worker in self._workers.values():
+        for worker in self._workers.values() if self._engine.can_limit("PidsLimit") else ():
             self._monitor.gauge(worker, self._dismiss_if_idle)
 
-    async def _set_up(self, worker: Container, view: View) -> None:
+    async def _set_up(self, worker: Container, view: View, *, overlaid: bool = False) -> None:
         mountinfo, sealed = await worker.ask("set_up")
-        await asyncio.to_thread(self._recipes.verify, mountinfo, view)
+        await asyncio.to_thread(self._recipes.verify, mountinfo, view, overlaid=overlaid)
         self._strace = tracers.STRACE_COPY if sealed else ""
 
     def _dismiss_if_idle(self, worker: Container, sample: Sample) -> None:
@@ -306,7 +323,7 @@ class DockerBackend(Backend):
         caveats = ["The image is read-only, so system packages cannot be installed."]
         if not self._python:
             caveats.append("The image has no python3, so it has no --network ask and no published ports.")
-        if unheld := [name for fact, name in _LIMITS.items() if not self._engine.facts.get(fact)]:
+        if unheld := [name for fact, name in _LIMITS.items() if not self._engine.can_limit(fact)]:
             caveats.append(f"This Docker engine cannot limit {' or '.join(unheld)}.")
         return BackendSetup(
             info=SandboxInfo(
@@ -334,6 +351,10 @@ def _with_fix(error: SandboxError, image: str) -> SandboxError:
     text = explanation(error.__cause__ or error)
     if "executable file not found" in text:
         return SandboxError(f"The image {image} has no bash.", "Use an image that has it.")
+    if "invalid mount option" in text:
+        return SandboxError(
+            f"Podman cannot mount a path that has a comma ({text}).", "Rename it, or use --sandbox local."
+        )
     if "source path does not exist" in text or "not shared from the host" in text:
         return SandboxError(
             f"The Docker engine cannot see this machine's files ({text}).",

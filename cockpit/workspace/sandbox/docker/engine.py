@@ -44,14 +44,33 @@ class Engine:
                     "The Docker engine's socket refuses this user.",
                     "Join the docker group, or use --sandbox local.",
                 ) from error
-            raise SandboxError(
-                "No Docker engine answers.",
+            runtime = os.environ.get("XDG_RUNTIME_DIR", "")
+            own = (f"{runtime}/{name}" for name in ("docker.sock", "podman/podman.sock") if runtime)
+            fix = next(
+                (f"To use yours, set DOCKER_HOST=unix://{path}." for path in own if os.path.exists(path)),
                 "Start one, correct DOCKER_HOST or the context, or use --sandbox local.",
-            ) from error
+            )
+            raise SandboxError("No Docker engine answers.", fix) from error
 
     @property
     def is_rootless(self) -> bool:
-        return any("rootless" in option for option in self.facts.get("SecurityOptions") or ())
+        return bool(self.facts.get("Rootless")) or self._has_security("rootless")
+
+    @property
+    def is_podman(self) -> bool:
+        return "BuildahVersion" in self.facts
+
+    @property
+    def remaps_users(self) -> bool:
+        return self._has_security("userns") and not self.is_rootless
+
+    def can_limit(self, fact: str) -> bool:
+        """Rootless Podman claims limits that it can set only with version 2 of cgroups."""
+        has_cgroups = not self.is_rootless or self.facts.get("CgroupDriver") == "systemd"
+        return has_cgroups and bool(self.facts.get(fact))
+
+    def _has_security(self, name: str) -> bool:
+        return f"name={name}" in (self.facts.get("SecurityOptions") or ())
 
     async def call(self, doing: str, work: Callable[[docker.APIClient], T]) -> T:
         """`doing` completes "Docker cannot ..."."""

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+import sys
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 
@@ -37,6 +38,8 @@ async def meet_helper(folder: Path, start: Callable[[], Awaitable[Container]]) -
 
 
 def _listen(folder: Path) -> socket.socket:
+    if sys.platform != "linux":
+        raise OSError("a container shares no socket with this system")
     listener = socket.socket(socket.AF_UNIX, socket.SOCK_SEQPACKET)
     try:
         # A deep folder does not fit in a socket's address, but its descriptor's name does.

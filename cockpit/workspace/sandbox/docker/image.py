@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import docker
-from docker.errors import ImageNotFound
+from docker.errors import DockerException, ImageNotFound
 
 from cockpit.workspace.sandbox.base import PLUMBING, SandboxError, SandboxListener, SandboxSpec
 from cockpit.workspace.sandbox.docker.engine import Engine, explanation, remove_container
 from cockpit.workspace.sandbox.environment import WORKSPACE
 
 DEFAULT_BASE = "python:3.12-slim-bookworm"
+_LOG_IN = "Log in again with the credential helper that your Docker config names."
 _DOCKERFILE = Path(__file__).with_name("Dockerfile").read_bytes()
 
 
@@ -27,10 +28,10 @@ async def ensure_image(engine: Engine, spec: SandboxSpec, listener: SandboxListe
         if not await engine.call(f"look for the image {image}", lambda api: _identity(api, image)):
             pull = partial(engine.api.pull, image, stream=True, decode=True)
             if failure := await _follow(f"Pulling {image}", pull, listener):
-                raise SandboxError(f"The image {image} cannot be pulled ({failure}).", "Correct --image.")
+                fix = _LOG_IN if _is_about_a_login(failure) else "Correct --image."
+                raise SandboxError(f"The image {image} cannot be pulled ({failure}).", fix)
         return image
-    base = spec.base_image or os.environ.get("COCKPIT_BASE_IMAGE") or DEFAULT_BASE
-    tag = f"agent-cockpit-sandbox:{hashlib.sha256(base.encode() + _DOCKERFILE).hexdigest()[:12]}"
+    base, tag = _own_image(spec.base_image)
     if not await engine.call("look for the image", lambda api: _identity(api, tag)):
         file, arguments = io.BytesIO(_DOCKERFILE), {"BASE": base}
         build = partial(
@@ -39,9 +40,31 @@ async def ensure_image(engine: Engine, spec: SandboxSpec, listener: SandboxListe
         if failure := await _follow("Building the sandbox's image", build, listener):
             raise SandboxError(
                 f"The sandbox's image cannot be built on {base} ({failure}).",
-                "Check the network, or set base_image or --image to an image that the engine has.",
+                _LOG_IN
+                if _is_about_a_login(failure)
+                else "Check the network, or set base_image or --image to an image that the engine has.",
             )
     return tag
+
+
+def describe_engine(image: str | None, base_image: str | None) -> str:
+    """Blocks, and changes nothing."""
+    engine = Engine.connect()
+    base, own = _own_image(base_image)
+    with engine.api:
+        try:
+            is_there = _identity(engine.api, image or own)
+        except (DockerException, OSError) as error:
+            raise SandboxError(f"Docker cannot look for the image: {explanation(error)}") from error
+    name = f"{'rootless ' * engine.is_rootless}{'Podman' if engine.is_podman else 'Docker'}"
+    missing = f"{image} will be pulled" if image else f"the image will be built on {base}"
+    state = f"has the image {image or own}" if is_there else f"{missing} at the first use"
+    return f"{name} {engine.facts.get('ServerVersion', '')} answers, and {state}; no container was started"
+
+
+def _own_image(base_image: str | None) -> tuple[str, str]:
+    base = base_image or os.environ.get("COCKPIT_BASE_IMAGE") or DEFAULT_BASE
+    return base, f"agent-cockpit-sandbox:{hashlib.sha256(base.encode() + _DOCKERFILE).hexdigest()[:12]}"
 
 
 def with_workspace_link(api: docker.APIClient, image: str) -> str:
@@ -57,6 +80,10 @@ def with_workspace_link(api: docker.APIClient, image: str) -> str:
         finally:
             remove_container(api, container)
     return f"{repository}:{tag}"
+
+
+def _is_about_a_login(failure: str) -> bool:
+    return "credential" in failure.lower()
 
 
 def _identity(api: docker.APIClient, image: str) -> str | None:

@@ -9,6 +9,7 @@
 So renewing the guards replaces only `commands` and `reads`, and costs neither /tmp nor a server.
 """
 
+import mmap
 import os
 import re
 import secrets
@@ -49,6 +50,8 @@ class Recipes:
     ) -> None:
         self.uses_layers = True
         """Whether this engine can put an overlay on the caches."""
+        self.named_volumes: list[str] = []
+        """They stay until they are removed."""
         self._filesystem = filesystem
         self._engine = engine
         self._spec = spec
@@ -59,6 +62,8 @@ class Recipes:
         self._groups = [self._gid] if engine.is_rootless else sorted({self._gid, *os.getgroups()})
         self._empty_file, self._empty_folder = spec.scratch / "empty", spec.scratch / "nothing"
         self._passwd = spec.scratch / "passwd"
+        self._resolver = spec.scratch / "resolv.conf"
+        self._resolver.write_text("nameserver 127.0.0.1\n")
         self._empty_file.touch(0o444)
         self._empty_folder.mkdir(0o555, exist_ok=True)
         self._tracer = spec.scratch / "python"
@@ -98,7 +103,8 @@ class Recipes:
         self, bash: str, keeper: str, volumes: Mapping[str, Any], view: View, *, read_only: bool
     ) -> Recipe:
         """`volumes` are the keeper's, by where they are mounted."""
-        mounts = []
+        # Podman would put a /tmp of its own over the keeper's.
+        mounts = [_same_volume("/tmp", volumes["/tmp"])] if self._engine.is_podman else []
         for cache, volume in self._layers(volumes):
             # The keeper has it elsewhere, since it makes the folders above this place first.
             mounts.append(_same_volume(str(cache), volume))
@@ -147,15 +153,18 @@ class Recipes:
             **({"cap_add": ["NET_ADMIN"]} if routing else {"pid_mode": joined}),
         )
 
-    def verify(self, mountinfo: bytes, view: View) -> None:
+    def verify(self, mountinfo: bytes, view: View, *, overlaid: bool) -> None:
         """The engine follows symlinks, and a background process may have planted one since the survey."""
-        roots = {point.target: point.root for point in parse_mountinfo(mountinfo)}
+        points = {point.target: point for point in parse_mountinfo(mountinfo)}
+        roots = {target: point.root for target, point in points.items()}
         for mount in (
             mount for mount in view if mount.action != "frame" and not mount.target.is_relative_to("/etc")
         ):
             root = roots.get(str(mount.target))
             if root is None or not (mount.action == "hide" or mount.layer or _could_be(root, mount.source)):
                 raise SandboxError(f"{mount.target} changed while the sandbox was guarding it.", "Try again.")
+            if overlaid and mount.layer and points[str(mount.target)].kind != "overlay":
+                raise SandboxError("This engine mounts no overlay.")
 
     def cleaner(self, bash: str, folder: Path) -> Recipe:
         """An overlay leaves files that belong to the engine's root."""
@@ -166,23 +175,33 @@ class Recipes:
         )
 
     def _worker(self, role: str, bash: str, mounts: list[Mount], **host: Any) -> Recipe:
-        limits, facts = self._spec.limits, self._engine.facts
+        limits, engine = self._spec.limits, self._engine
         plumbing = [_bind(self._passwd, "/etc/passwd"), _bind(self._tracer, TRACER)]
-        if facts.get("CpuCfsQuota"):
-            host["nano_cpus"] = int(min(limits.cpus, facts["NCPU"]) * 1e9)
+        if engine.is_podman and self._spec.network != "on":
+            # It would hand on the host's name servers.
+            plumbing.append(_bind(self._resolver, "/etc/resolv.conf"))
+        if engine.can_limit("CpuCfsQuota"):
+            host["nano_cpus"] = int(min(limits.cpus, engine.facts["NCPU"]) * 1e9)
+        if engine.can_limit("MemoryLimit"):
+            host |= {"mem_limit": limits.memory, "memswap_limit": limits.memory}
+        if engine.can_limit("PidsLimit"):
+            host["pids_limit"] = limits.processes
+        # Podman takes no owner for a tmpfs, but can give it to the container's user.
+        workers, users = (
+            ("U", "mode=1777") if engine.is_podman else (f"uid={_WORKER_USER}", f"mode=700,uid={self._uid}")
+        )
+        # It gives a new volume to that user too, and a preview's workspace is one.
+        as_user = engine.is_podman and role == "preview"
         return self._recipe(
             role,
             [bash, "-c", _WORKER],
-            f"{_WORKER_USER}:{_WORKER_USER}",
+            self.user(read_only=False) if as_user else f"{_WORKER_USER}:{_WORKER_USER}",
             {"COCKPIT_WORKSPACE": str(self._filesystem.workspace)},
             mounts=self._with_submounts([*plumbing, *self._shared(), *mounts]),
             tmpfs={
-                PLUMBING: f"exec,size=16m,mode=755,uid={_WORKER_USER}",
-                environment.STATE_FOLDER: f"size=16m,mode=700,uid={self._uid}",
+                PLUMBING: f"exec,size=16m,mode=755,{workers}",
+                environment.STATE_FOLDER: f"size=16m,{users}",
             },
-            mem_limit=limits.memory,
-            memswap_limit=limits.memory,
-            pids_limit=limits.processes,
             shm_size=limits.tmp,
             **host,
         )
@@ -194,6 +213,9 @@ class Recipes:
         if host["network_mode"] == "none":
             # A lookup then fails at once, and the trace shows the name. Servers look up their own.
             host |= {"dns": ["127.0.0.1"], "dns_search": ["."], "extra_hosts": {_HOSTNAME: "127.0.0.1"}}
+        if self._engine.remaps_users:
+            # Or the user's id would be a stranger's in the workspace.
+            host["userns_mode"] = "host"
         return {
             "image": self._image,
             "name": f"cockpit-{role}-{secrets.token_hex(4)}",
@@ -220,12 +242,21 @@ class Recipes:
         }
 
     def _scratch_options(self) -> dict[str, str]:
-        common = f"nosuid,nodev,size={self._spec.limits.tmp},uid={self._uid},gid={self._gid}"
+        # Podman takes `size` for a quota on its own disk.
+        most = self._spec.limits.tmp
+        size = f"nr_blocks={max(most // mmap.PAGESIZE, 1)}" if self._engine.is_podman else f"size={most}"
+        common = f"nosuid,nodev,{size},uid={self._uid},gid={self._gid}"
         return {"/tmp": f"{common},mode=1777", str(self._filesystem.home): f"{common},mode=700"}
 
     def _volume(self, target: str, kind: str, options: str) -> Mount:
         """Anonymous, so that it goes with the last container that uses it."""
-        driver = DriverConfig("local", {"type": kind, "device": kind, "o": options})
+        settings = {"type": kind, "device": kind, "o": options}
+        if self._engine.is_podman:
+            # It would make a plain, empty volume of an anonymous one.
+            made = self._engine.api.create_volume(driver="local", driver_opts=settings, labels=self._labels)
+            self.named_volumes.append(made["Name"])
+            return Mount(target, made["Name"], no_copy=True)
+        driver = DriverConfig("local", settings)
         return Mount(target, None, no_copy=True, labels=self._labels, driver_config=driver)
 
     def _overlay(self, target: str, lower: Path | str, folder: Path, *, volatile: bool = False) -> Mount:
