@@ -45,6 +45,9 @@ def demo(name: str, folder: str) -> Launch:
 
 async def one_agent(launch: Launch) -> None:
     async with open_cockpit(Live((launch,)), size=SIZE) as pilot:
+        await see(pilot, "#2 waiting")
+        await card_is_seen(pilot)
+        await pilot.press("ctrl+y")
         await see(pilot, "#4 waiting", "not written down anywhere else")
         await card_is_seen(pilot)
         await save(pilot, "cockpit")

@@ -67,7 +67,8 @@ def test_the_demo_lets_the_fix_through_holds_a_deletion_and_passes_its_check(coc
     ran = cockpit("demo")
     assert (ran.code, ran.err) == (0, "") and "scripted model" in ran.out and "local, no network" in ran.out
     assert re.findall(r"#\d is held: .*", ran.out) == [
-        "#4 is held: it deletes notes.txt, which is yours and is not in git"
+        "#2 is held: it claimed a read but changed test-log.txt",
+        "#4 is held: it deletes notes.txt, which is yours and is not in git",
     ]
     assert "#3 modifies billsplit.py" in ran.out and "#4 discarded" in ran.out and "asks" not in ran.out
     assert "the task's check passed" in ran.out and list(workspace.iterdir()) == []
