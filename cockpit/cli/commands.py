@@ -9,7 +9,7 @@ from cockpit.cli import options, run
 from cockpit.cli.parser import Args, Parser
 from cockpit.protocol.errors import UsageError
 
-_MODULES = "run attach mcp resume diff undo history prune check audit configuration doctor"
+_MODULES = "run attach mcp resume diff apply undo history prune check audit configuration doctor"
 
 
 def parse(argv: Sequence[str]) -> Args:

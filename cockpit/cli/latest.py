@@ -16,7 +16,8 @@ async def latest_here(client: Client, args: Args) -> str:
 
 async def latest_in(client: Client, folder: str, purpose: str) -> str:
     for session in await client.call(ListSessions()):
-        if session.workspace and not session.imported and os.path.realpath(session.workspace) == folder:
+        has_agent = not (session.imported or session.applied_from)
+        if session.workspace and has_agent and os.path.realpath(session.workspace) == folder:
             return session.id
     raise UsageError(
         f"There is no session to {purpose} in {folder}. Start one with `cockpit`, "

@@ -4,8 +4,9 @@ import sys
 
 from cockpit.cli import options, output
 from cockpit.cli.parser import Args, Parser
-from cockpit.cli.wiring import serve_mcp
+from cockpit.cli.wiring import new_client, run_with, serve_mcp
 from cockpit.config import load_settings
+from cockpit.config.arranging import on_a_copy
 from cockpit.config.launch import Launch
 from cockpit.config.layers import workspace_as_typed
 from cockpit.protocol.errors import UsageError
@@ -21,6 +22,7 @@ def add_commands(parser: Parser) -> None:
         "Each connection is a session, which `cockpit attach` answers. The client is not confined.",
     )
     command.add_argument("--headless", action="store_true", help="what would ask is refused")
+    command.add_argument("--copy", action="store_true", help="work on a copy of the workspace")
     options.add_settings(command)
 
 
@@ -39,7 +41,11 @@ def mcp(args: Args) -> int:
         attended=not args.headless,
         notices=notices,
         typed_workspace=workspace_as_typed(given),
+        wants_copy=args.copy,
         over_mcp=True,
     )
+    if args.copy:
+        launch = run_with(new_client(), on_a_copy, launch)
+        output.complain(launch.notices[-1])
     serve_mcp(launch, output.complain)
     return 0

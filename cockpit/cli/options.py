@@ -95,8 +95,11 @@ def add_settings(parser: Parser, only: Iterable[str] = _SETTINGS) -> None:
     completes(group.add_argument("--config", metavar="FILE", help="TOML, with these options' names as keys"))
 
 
-def add_session_options(parser: Parser) -> None:
+def add_session_options(parser: Parser, *, is_new: bool = True) -> None:
     """All that a command which starts a session takes."""
+    if is_new:
+        help = "work on a copy of the workspace; `cockpit apply` brings the work back"
+        parser.add_argument("--copy", action="store_true", help=help)
     parser.add_argument("--headless", action="store_true", help="no screen; what would ask is refused")
     add_json(parser, "no screen; events as JSON Lines")
     add_settings(parser)

@@ -72,7 +72,9 @@ class Progress:
                 yield ""
                 yield from _described(event)
             case ev.CommandProposed():
-                yield from _block(f"#{event.n} $ {visible(event.command, exact=True)}")
+                yield from _block(
+                    f"#{event.n} {'you ran: ' * event.by_person}$ {visible(event.command, exact=True)}"
+                )
                 if event.purpose:
                     yield from _block(f"#{event.n} says: {event.purpose}")
             # In `review` most of what the policy would ask about runs at once.

@@ -76,7 +76,7 @@ def replay(args: Args) -> int:
 def _add_continuation(command: Parser, *, optional: bool = False) -> None:
     options.add_session(command, optional=optional)
     command.add_argument("message", metavar="MESSAGE", nargs="?", type=text, help="what to tell the agent")
-    options.add_session_options(command)
+    options.add_session_options(command, is_new=False)
 
 
 async def _prepare(client: Client, args: Args) -> tuple[str, Launch, str]:

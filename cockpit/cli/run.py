@@ -51,8 +51,10 @@ def bare(args: Args) -> int:
         raise UsageError('Without the screen there must be a task. Give one: cockpit run "TASK".')
     given = options.settings_options(args)
     settings, _, notices = load_settings(given, config_file=options.config_file(args), screen=True)
-    launch = Launch(settings, notices=notices, typed_workspace=workspace_as_typed(given))
-    return show(args, Live((launch,), offers_to_attach=True))
+    launch = Launch(
+        settings, notices=notices, typed_workspace=workspace_as_typed(given), wants_copy=args.copy
+    )
+    return show(args, Live((launch,), offers_to_attach=not args.copy))
 
 
 def run(args: Args) -> int:
@@ -69,6 +71,7 @@ def run(args: Args) -> int:
     given, file = options.settings_options(args), options.config_file(args)
     attended = options.is_attended(args) and not args.detach
     launches = [task_launch(task, given, config_file=file, attended=attended) for task in chosen]
+    launches = [replace(launch, wants_copy=args.copy) for launch in launches]
     return run_with(new_client(), _detach, launches, args.json) if args.detach else _start(args, launches)
 
 
@@ -83,7 +86,8 @@ def demo(args: Args) -> int:
         if kind is None:
             return _play_recording(args, settings, why_not)
         given["sandbox"] = kind
-    return _start(args, [demo_launch(args.name, given, config_file=file, attended=options.is_attended(args))])
+    launch = demo_launch(args.name, given, config_file=file, attended=options.is_attended(args))
+    return _start(args, [replace(launch, wants_copy=args.copy)])
 
 
 def tasks(args: Args) -> int:

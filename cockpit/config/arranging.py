@@ -18,9 +18,11 @@ async def stored_settings(client: Client, session: str) -> Settings:
 async def on_a_copy(client: Client, launch: Launch, parent: str | None = None) -> Launch:
     original = launch.settings.workspace
     copy = await client.call(requests.CopyWorkspace(original, parent))
-    notice = f"Another agent has {original}, so this one works on a copy: {copy}"
+    why = "This agent" if launch.wants_copy else f"Another agent has {original}, so this one"
+    notice = f"{why} works on a copy: {copy}\n`cockpit apply` brings its work back."
     settings = msgspec.structs.replace(launch.settings, workspace=copy)
-    return replace(launch, settings=settings, notices=(*launch.notices, notice))
+    notices = (*launch.notices, notice)
+    return replace(launch, settings=settings, notices=notices, wants_copy=False, typed_workspace=None)
 
 
 async def set_apart(client: Client, launches: Sequence[Launch]) -> list[Launch]:
@@ -28,5 +30,5 @@ async def set_apart(client: Client, launches: Sequence[Launch]) -> list[Launch]:
     apart: list[Launch] = []
     for launch in launches:
         taken = any(launch.settings.workspace == earlier.settings.workspace for earlier in apart)
-        apart.append(await on_a_copy(client, launch) if taken else launch)
+        apart.append(await on_a_copy(client, launch) if taken or launch.wants_copy else launch)
     return apart

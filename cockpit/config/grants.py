@@ -5,14 +5,14 @@ from typing import Literal
 import msgspec
 
 from cockpit.config.toml_file import read_saved, save
-from cockpit.protocol.values import Grant
+from cockpit.protocol.values import Grant, RuleKind
 
 _FILE = "grants.toml"
 
 
 class _Entry(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
     workspace: str
-    kind: Literal["command", "host"]
+    kind: RuleKind | Literal["host"]
     pattern: str
 
 

@@ -27,6 +27,8 @@ class Launch:
     trace_probes: bool = False
     typed_workspace: Path | None = None
     """If it leads to the workspace through a symlink, it does so in the sandbox too."""
+    wants_copy: bool = False
+    """It is to work on a copy of the workspace, which has not been made yet."""
     over_mcp: bool = False
     """The agent is the client of `cockpit mcp`. It is no setting, as no resume brings that client back."""
 

@@ -10,8 +10,12 @@ import re
 import shlex
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 
 from cockpit.policy.values import Part, is_known
+
+_TAKE_PATHS = frozenset({"rm", "rmdir", "mv", "cp", "ln", "touch", "mkdir", "chmod", "sed", "tee", "find"})
+"""Their first argument can look like a subcommand."""
 
 
 class Pattern:
@@ -86,3 +90,13 @@ def pattern_for(part: Part) -> str:
     words = part.spellings[0] if part.spellings and not part.fed else ()
     text = " ".join(shlex.quote(re.sub(r"([*?\[])", r"[\1]", word)) for word in words)
     return f"{text} $" if words and is_known(text) and text.isprintable() and len(text) <= 200 else ""
+
+
+def wide_pattern_for(part: Part) -> str:
+    """The program and what looks like its subcommand, with any arguments. A redirect stays as it is."""
+    words = part.spellings[0] if part.spellings else ()
+    if not (words and re.fullmatch(r"[\w./+-]+", words[0])):
+        return pattern_for(part)
+    most = 1 if words[0] in _TAKE_PATHS else 3 if [*words[1:2]] in (["run"], ["exec"], ["-m"]) else 2
+    named = takewhile(re.compile(r"-m|[a-z][\w:-]*").fullmatch, words[1:most])
+    return " ".join((words[0], *named))

@@ -3,7 +3,7 @@
 import posixpath
 import re
 import tomllib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, partial
 from importlib.resources import files
 from typing import Literal
@@ -18,7 +18,7 @@ from cockpit.policy.files import FileTarget, lookalikes, parts_of, sources_of_te
 from cockpit.policy.interpreter import follow
 from cockpit.policy.irreversible import why_irreversible
 from cockpit.policy.paths import Paths
-from cockpit.policy.patterns import Pattern, pattern_for
+from cockpit.policy.patterns import Pattern, pattern_for, wide_pattern_for
 from cockpit.policy.programs import deniable_programs
 from cockpit.policy.syntax import MAX_BYTES, OverLimit, Snippet, TooIntricate
 from cockpit.policy.values import EXAMPLE_PLACE, Part, Place, shown
@@ -93,16 +93,31 @@ class Policy:
             judgement = replace(judgement, irreversible=next(filter(None, reasons), ""))
         return _located(judgement, part.source, command)
 
-    def suggest(self, command: str, place: Place) -> tuple[str, ...]:
-        """Narrow patterns that together would allow a command; none if that cannot honestly be done."""
-        return self._suggest(self._judged(command, place))
+    def suggest(
+        self, command: str, place: Place, *, wide: bool = False, writes: bool = False
+    ) -> tuple[str, ...]:
+        """Patterns that together would allow a command; none if that cannot honestly be done.
+
+        `wide` ones name only each program and its subcommand. With `writes` they are for `covers`.
+        """
+        judged, pattern = self._judged(command, place), wide_pattern_for if wide else pattern_for
+        if not writes:
+            return self._suggest(judged, pattern)
+        patterns = tuple(dict.fromkeys(pattern(part) for part, each in judged if not each.read_only))
+        return patterns if all(patterns) and len(patterns) <= MAX_SUGGESTIONS else ()
+
+    def covers(self, patterns: Sequence[str], command: str, place: Place) -> bool:
+        """Whether these patterns alone account for every part that may write."""
+        check_rules([Rule("allow", pattern) for pattern in patterns])
+        writing = [part for part, judgement in self._judged(command, place) if not judgement.read_only]
+        return bool(writing) and all(any(Pattern(p).covers(part) for p in patterns) for part in writing)
 
     def suggest_for_file(self, call: FileCall, target: FileTarget, place: Place) -> tuple[str, ...]:
-        return self._suggest(self._judged_file(call, target, place))
+        return self._suggest(self._judged_file(call, target, place), pattern_for)
 
-    def _suggest(self, judged: _Judged) -> tuple[str, ...]:
+    def _suggest(self, judged: _Judged, make: Callable[[Part], str]) -> tuple[str, ...]:
         asking = [part for part, judgement in judged if judgement.verdict != "allow"]
-        patterns = list(dict.fromkeys(pattern_for(part) for part in asking))
+        patterns = list(dict.fromkeys(map(make, asking)))
         if not all(patterns) or len(patterns) > MAX_SUGGESTIONS or not self._would_allow(patterns, asking):
             return ()
         # The rule for `sudo make` covers that `make` already, and a second would cover a plain one too.

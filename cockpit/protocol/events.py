@@ -11,6 +11,7 @@ import msgspec
 
 from cockpit.protocol.actions import FileCall
 from cockpit.protocol.values import (
+    AttachedFile,
     Budget,
     ChangeSummary,
     Claim,
@@ -63,6 +64,10 @@ class SessionStarted(BaseEvent, frozen=True):
     version: str = ""
     check: str = ""
     """The task's check, which also judges a resume or a fork."""
+    copy_of: str = ""
+    """The folder that the workspace is a copy of."""
+    applied_from: str = ""
+    """The session whose work this one brought from a copy. It has no agent, and that is its only command."""
 
 
 class SessionResumed(BaseEvent, frozen=True):
@@ -71,6 +76,7 @@ class SessionResumed(BaseEvent, frozen=True):
     mode: Mode
     budget: Budget
     settings: dict[str, Any]
+    copy_of: str = ""
 
 
 class SessionRenamed(BaseEvent, frozen=True):
@@ -157,6 +163,14 @@ class MessageQueued(BaseEvent, frozen=True):
     """The person spoke. The model gets it when the next turn starts."""
 
     text: str
+    files: tuple[AttachedFile, ...] = ()
+
+
+class MessageWithdrawn(BaseEvent, frozen=True):
+    """The person took a queued message back, so the model never gets it."""
+
+    message: int
+    """Its `seq`."""
 
 
 class NoteQueued(BaseEvent, frozen=True):
@@ -232,6 +246,8 @@ class CommandProposed(BaseEvent, frozen=True):
     step: str = ""
     file: FileCall | None = None
     """What a file tool was asked to do. `command` then only names it."""
+    by_person: bool = False
+    """The person ran it with `!`, so its changes are theirs."""
 
 
 class CommandJudged(BaseEvent, frozen=True):
@@ -464,6 +480,7 @@ Event = (
     | PlanChanged
     | PromptFixed
     | MessageQueued
+    | MessageWithdrawn
     | NoteQueued
     | MessagesDelivered
     | TurnStarted

@@ -5,7 +5,7 @@ from typing import Literal
 import msgspec
 
 from cockpit.protocol.events import snake_case
-from cockpit.protocol.values import Grant, Mode, Need, Scope, UndoPlan, UndoTarget
+from cockpit.protocol.values import Grant, Mode, Need, RuleKind, Scope, UndoPlan, UndoTarget
 
 
 class BaseOp(msgspec.Struct, frozen=True, tag=snake_case):
@@ -22,6 +22,16 @@ class Shown(msgspec.Struct, frozen=True):
 
 class SendMessage(BaseOp, frozen=True):
     text: str
+    mentions: tuple[str, ...] = ()
+    """Those that name a file of the workspace are attached."""
+
+
+class WithdrawMessage(BaseOp, frozen=True):
+    seq: int
+
+
+class RunOwnCommand(BaseOp, frozen=True):
+    command: str
 
 
 class Interrupt(BaseOp, frozen=True):
@@ -58,6 +68,7 @@ class AllowAlways(BaseOp, frozen=True):
     patterns: tuple[str, ...]
     scope: Literal["session", "always"]
     shown: Shown | None = None
+    kind: RuleKind = "command"
 
 
 class RevokeGrant(BaseOp, frozen=True):
@@ -122,6 +133,8 @@ class Rename(BaseOp, frozen=True):
 
 Op = (
     SendMessage
+    | WithdrawMessage
+    | RunOwnCommand
     | Interrupt
     | GoOn
     | ApproveCommand

@@ -8,6 +8,7 @@ from cockpit.protocol.events import Event, snake_case
 from cockpit.protocol.ops import Op
 from cockpit.protocol.search import Hit, Query
 from cockpit.protocol.values import (
+    AppliedWork,
     Change,
     ChangedFile,
     Evidence,
@@ -16,6 +17,7 @@ from cockpit.protocol.values import (
     SessionSummary,
     UndoPlan,
     UndoTarget,
+    Width,
 )
 
 T = TypeVar("T")
@@ -234,6 +236,23 @@ class Submit(AboutSession, Call[None], frozen=True):
     who: str = ""
 
 
+class FindFiles(AboutSession, Call[list[str]], frozen=True):
+    """The best matches for the start of a name, without hidden files."""
+
+    typed: str
+
+
+class ListWidths(AboutSession, Call[list[Width]], frozen=True):
+    n: int
+
+
+class ApplyCopy(AboutSession, Call[AppliedWork], frozen=True):
+    """Merges the work in the session's copy into the original folder. On a conflict nothing changes."""
+
+    revert: bool = False
+    """Takes back the latest such merge instead."""
+
+
 class ReadChanges(AboutSession, Call[tuple[Change, ...]], frozen=True):
     pass
 
@@ -313,6 +332,9 @@ Request = (
     | ReadEvidence
     | Follow
     | Submit
+    | FindFiles
+    | ListWidths
+    | ApplyCopy
     | ReadChanges
     | ListChangedFiles
     | ReadChangedFile

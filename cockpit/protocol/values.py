@@ -16,6 +16,8 @@ Claim = Literal["read", "write", "network"]
 DecidedBy = Literal["policy", "preview", "mode", "user", "headless"]
 EndState = Literal["finished", "denied", "not_run", "killed", "timed_out", "interrupted"]
 CommandState = Literal["queued", "waiting", "running"] | EndState
+RuleKind = Literal["command", "changes_by", "changes_in"]
+"""A command that runs unasked; one whose changes `review` does not hold; a kind of change in a folder."""
 Scope = Literal["once", "session", "always"]
 Level = Literal["info", "warning", "error"]
 Source = Literal["agent", "policy", "sandbox", "network", "effects", "cockpit"]
@@ -101,9 +103,35 @@ class Judgement(Value, frozen=True):
 
 
 class Grant(Value, frozen=True):
-    kind: Literal["command", "host"]
+    kind: RuleKind | Literal["host"]
     pattern: str
     scope: Literal["session", "always"]
+
+
+class Width(Value, frozen=True):
+    """One way to always allow the like of what waits."""
+
+    name: str
+    kind: RuleKind
+    rules: tuple[str, ...]
+    through: tuple[int, ...]
+    """The other commands that have asked, and would not have with these rules."""
+
+
+class AttachedFile(Value, frozen=True):
+    path: str
+    text: str
+
+
+class AppliedWork(Value, frozen=True):
+    """What was brought from a copy into its original folder, or taken out of it again."""
+
+    folder: str
+    session: str = ""
+    """The one that records it there, if anything changed."""
+    changes: tuple["Change", ...] = ()
+    left_out: tuple[str, ...] = ()
+    """What holds the build output and git's data that stay in the copy."""
 
 
 class Need(Value, frozen=True):
@@ -338,3 +366,4 @@ class SessionSummary(Value, frozen=True):
     findings: int
     live: bool
     imported: bool
+    applied_from: str = ""

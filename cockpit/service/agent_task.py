@@ -40,6 +40,10 @@ class AgentTask:
         self._wanted = True
         self.prepare()
 
+    def call_off(self) -> None:
+        """Work that has been asked for, and has not begun."""
+        self._wanted = False
+
     def stop(self, why: str) -> None:
         self._wanted = False
         if self._task and not self._stopping:
@@ -58,6 +62,10 @@ class AgentTask:
         await agent.start(await supervisor.start())
         while self._wanted:
             journal.emit(ev.StatusChanged("working"))
+            # A message may speak of the command that the person ran just before it.
+            await supervisor.wait_for_persons_commands()
+            if not self._wanted:
+                break
             pause = await agent.work(supervisor.propose)
             self._wanted = False
             if pause:

@@ -10,6 +10,7 @@ import msgspec
 from cockpit import __version__
 from cockpit.agents.builtin.budgets import budget_of
 from cockpit.agents.choice import checked_settings, keys_to_scrub
+from cockpit.config.copies import original_of
 from cockpit.config.launch import Launch
 from cockpit.config.settings import Settings
 from cockpit.policy import Policy, check_tools
@@ -88,11 +89,13 @@ class Hub:
                     msgspec.to_builtins(settings),
                     version=__version__,
                     check=launch.check,
+                    copy_of=original_of(settings.workspace),
                 )
             )
             return self._adopt(journal, launch, Supervisor(journal, self.store, launch, policy), held)
 
     async def resume(self, id: str, launch: Launch) -> Session:
+        await self._refuse_if_an_apply(id)
         launch, policy = _checked(launch)
         async with AsyncExitStack() as held:
             journal = await self._journal(held, launch.settings, id)
@@ -105,6 +108,7 @@ class Hub:
             return self._adopt(journal, launch, supervisor, held)
 
     async def fork(self, id: str, at: int, launch: Launch, *, restore: bool = False) -> Session:
+        await self._refuse_if_an_apply(id)
         launch, policy = _checked(launch)
         events = await self.store.events(id)
         parent = fold(events)
@@ -157,10 +161,16 @@ class Hub:
         async with AsyncExitStack() as held:
             journal = await self._journal(held, Settings(), id)
             settings = settings_of(journal.state)
-            workspaces.lock(settings.workspace, held)
+            # An apply is made while other agents work there, so it can be taken back then too.
+            if not (journal.state.started and journal.state.started.applied_from):
+                workspaces.lock(settings.workspace, held)
             checkpoints = await held.enter_async_context(_checkpoints_of(id, settings))
             await to_the_end(recover(journal, self.store, checkpoints))
             return await undo.undo(journal, checkpoints, to, force=force, shown=shown)
+
+    async def _refuse_if_an_apply(self, id: str) -> None:
+        if source := (await self.store.summary(id)).applied_from:
+            raise UsageError(f"Session {id} only records an apply. Its agent is in session {source}.")
 
     async def _journal(self, held: AsyncExitStack, settings: Settings, id: str | None = None) -> Journal:
         """That session's, or a new one's."""
@@ -229,7 +239,12 @@ def _go_on_with(journal: Journal, settings: Settings) -> None:
     stored, unknown = msgspec.to_builtins(settings), unknown_settings(journal.state)
     journal.emit(
         ev.SessionResumed(
-            settings.workspace, settings.model or "", settings.mode, budget_of(settings), stored
+            settings.workspace,
+            settings.model or "",
+            settings.mode,
+            budget_of(settings),
+            stored,
+            original_of(settings.workspace),
         )
     )
     if unknown:

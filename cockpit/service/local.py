@@ -173,6 +173,15 @@ class LocalClient:
                 from cockpit.service.changes import answer
 
                 return await answer(hub, request)
+            case r.FindFiles():
+                return await (await self._open(request.session)).find_files(request.typed)
+            case r.ListWidths():
+                return await (await self._open(request.session)).widths(request.n)
+            case r.ApplyCopy():
+                hub = await self.hub()
+                from cockpit.service import applying
+
+                return await (applying.revert if request.revert else applying.apply)(hub, request.session)
             case r.Settle():
                 await (await self._open(request.session)).settled()
             case r.Close():

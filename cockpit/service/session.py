@@ -12,7 +12,7 @@ from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError, UsageError
-from cockpit.protocol.values import CommandState, Grant, Mode, Need, UndoPlan, UndoTarget
+from cockpit.protocol.values import CommandState, Grant, Mode, Need, UndoPlan, UndoTarget, Width
 from cockpit.service.agent_task import AgentTask
 from cockpit.state import Command, SessionState, wording
 from cockpit.state.describe import describe_allowing, describe_decider
@@ -97,6 +97,12 @@ class Session:
     async def undo(self, to: UndoTarget, *, force: bool, shown: UndoPlan | None) -> UndoPlan:
         return await self._as_own_task(self._supervisor.undo(to, force=force, shown=shown))
 
+    async def find_files(self, typed: str) -> list[str]:
+        return await self._supervisor.attachments.find(typed)
+
+    async def widths(self, n: int) -> list[Width]:
+        return await self._supervisor.widths.offer(self._in_state(n, "waiting").n)
+
     @property
     def checkpoints(self) -> Checkpoints:
         return self._supervisor.workspace.checkpoints
@@ -104,6 +110,7 @@ class Session:
     async def shut_down(self) -> None:
         """For the hub, which then closes the log."""
         self._closing = True
+        self._supervisor.stop_persons_commands()
         if not self.is_idle:
             self._supervisor.workspace.checkpoints.cancel()
             self._task.stop("Cockpit was closed")
@@ -131,8 +138,13 @@ class Session:
         journal, supervisor = self._journal, self._supervisor
         match op:
             case ops.SendMessage():
-                self._send(op.text)
+                self._send(op)
+            case ops.WithdrawMessage():
+                self._withdraw(op.seq)
+            case ops.RunOwnCommand():
+                self._run_own(op.command, who)
             case ops.Interrupt():
+                supervisor.stop_persons_commands()
                 self._task.stop("the person stopped the agent")
             case ops.GoOn():
                 self._go_on()
@@ -142,8 +154,10 @@ class Session:
                 results.deny(journal, self._answerable(op.n).n, "user", op.reason.strip(), who)
             case ops.EditCommand():
                 self._edit(op)
-            case ops.AllowAlways():
+            case ops.AllowAlways(kind="command"):
                 self._allow_always(op, who)
+            case ops.AllowAlways():
+                return self._allow_such_changes(op, who)
             case ops.RevokeGrant():
                 supervisor.permissions.revoke(op.grant)
             case ops.AllowNeed():
@@ -216,13 +230,36 @@ class Session:
             raise CockpitError(f"#{op.n} was not approved: its {what} has changed since. Look again.")
         return command
 
-    def _send(self, text: str) -> None:
-        if not text.strip():
+    def _send(self, op: ops.SendMessage) -> None:
+        if not op.text.strip():
             return
+        files = self._supervisor.attachments.read(op.mentions)
         if not self.state.title:
-            self._rename(text)
-        self._journal.emit(ev.MessageQueued(text))
+            self._rename(op.text)
+        self._journal.emit(ev.MessageQueued(op.text, files))
         self._task.go()
+
+    def _withdraw(self, seq: int) -> None:
+        state = self.state
+        # Otherwise the request that carries it is being made.
+        is_occupied = state.turn_started_at is not None or state.open_commands or state.held or state.over_mcp
+        is_queued = any(state.messages[index].seq == seq for index in state.pending)
+        if not is_queued or (state.status == "working" and not is_occupied):
+            raise CockpitError("The agent has that message already, so it cannot be taken back.")
+        self._journal.emit(ev.MessageWithdrawn(seq))
+        if not (state.pending or state.over_mcp):
+            self._task.call_off()
+
+    def _run_own(self, command: str, who: str) -> None:
+        if not command.strip() or "\0" in command:
+            raise CockpitError("Write a command after the !, with no NUL character in it.")
+        if not self._supervisor.started:
+            raise CockpitError("The sandbox has not started, so your command was not run.")
+        if waiting := self.state.waiting:
+            raise CockpitError(f"Commands run in order, and #{waiting.n} waits for you. Answer it first.")
+        if self.state.open_commands:
+            self._journal.notice("Your command will run after those that are under way.")
+        self._supervisor.run_for_person(command, who)
 
     def _rename(self, text: str) -> None:
         # Scrubbed before it is shortened, or part of a key could slip through.
@@ -230,7 +267,9 @@ class Session:
             self._journal.emit(ev.SessionRenamed(title))
 
     def _go_on(self) -> None:
-        if self.state.over_mcp or any(message.role == "user" for message in self.state.messages):
+        if self.state.over_mcp or any(
+            m.role == "user" and m.status != "withdrawn" for m in self.state.messages
+        ):
             self._task.go()
         else:
             self._task.prepare()
@@ -250,8 +289,16 @@ class Session:
         self._not_yet_run(self._undecided(op).n)
         if problem := self._supervisor.approvals.check_patterns(op.n, tuple(op.patterns)):
             raise CockpitError(problem)
+        self._grant(op, who)
+
+    async def _allow_such_changes(self, op: ops.AllowAlways, who: str) -> None:
+        await self._supervisor.widths.check(self._undecided(op).n, op.kind, tuple(op.patterns))
+        self._undecided(op)
+        self._grant(op, who)
+
+    def _grant(self, op: ops.AllowAlways, who: str) -> None:
         for pattern in op.patterns:
-            self._supervisor.permissions.grant(Grant("command", pattern, op.scope))
+            self._supervisor.permissions.grant(Grant(op.kind, pattern, op.scope))
         self._journal.emit(ev.CommandDecided(op.n, True, "user", who=who))
 
     def _preview(self, n: int) -> None:

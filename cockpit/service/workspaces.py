@@ -3,12 +3,13 @@
 import fcntl
 import hashlib
 import os
-import shutil
-import stat
+import subprocess
+import sys
 import tempfile
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+from cockpit.config.copies import copies_folder, note_original
 from cockpit.config.scratch import remove_tree
 from cockpit.protocol.errors import CockpitError, UsageError, WorkspaceBusy
 from cockpit.system import paths
@@ -39,33 +40,27 @@ def lock(workspace: str, held: AsyncExitStack) -> None:
 
 def copy_workspace(workspace: str) -> str:
     """Blocks. The copy will hold real work, so nothing in Cockpit ever removes it."""
-    source, copies = Path(workspace), paths.data_dir().resolve() / "copies"
+    source, copies = Path(workspace), copies_folder()
     if (source / ".git").is_file():
         raise CockpitError(
             f"{workspace} is a linked git worktree, and a copy would share its index. "
             "Make another with `git worktree add`, and use that."
         )
-
-    def left_out(folder: str, names: list[str]) -> list[str]:
-        return [name for name in names if not _can_be_copied(Path(folder, name))]
-
+    if copies.is_relative_to(source):
+        raise CockpitError(
+            f"{workspace} holds Cockpit's own data, so it cannot be copied. Use a folder in it."
+        )
     target = None
     try:
         copies.mkdir(mode=0o700, parents=True, exist_ok=True)
         target = Path(tempfile.mkdtemp(prefix=f"{source.name}-", dir=copies))
-        shutil.copytree(source, target, symlinks=True, ignore=left_out, dirs_exist_ok=True)
-    except OSError as error:
+        # Several times as fast as Python, and it shares the blocks where the file system can.
+        sharing = "-c" if sys.platform == "darwin" else "--reflink=auto"
+        subprocess.run(["cp", "-a", sharing, f"{source}/.", target], capture_output=True, check=True)
+        note_original(target, workspace)
+    except (OSError, subprocess.CalledProcessError) as error:
         if target:
             remove_tree(target)
-        why = error.args[0][0][2] if isinstance(error, shutil.Error) else error.strerror
+        why = error.strerror if isinstance(error, OSError) else os.fsdecode(error.stderr).partition("\n")[0]
         raise CockpitError(f"Cannot copy {workspace}: {why}. Fix that, or use another folder.") from None
     return str(target)
-
-
-def _can_be_copied(path: Path) -> bool:
-    mode = path.lstat().st_mode
-    return (
-        stat.S_ISREG(mode)
-        or stat.S_ISLNK(mode)
-        or (stat.S_ISDIR(mode) and path != paths.data_dir().resolve())
-    )

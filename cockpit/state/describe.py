@@ -8,7 +8,9 @@ from typing import NamedTuple, assert_never
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import (
+    AppliedWork,
     DecidedBy,
+    Grant,
     Harm,
     Level,
     Need,
@@ -49,6 +51,10 @@ def describe_decider(decision: ev.CommandDecided | ev.ConnectionDecided) -> str:
     return DECIDERS[decision.by] + f" ({decision.who})" * bool(decision.who)
 
 
+def describe_grant(grant: Grant) -> str:
+    return "the changes of " * (grant.kind == "changes_by") + grant.pattern
+
+
 def describe_need(need: Need) -> str:
     """Completes "It needs ..."."""
     return {
@@ -77,6 +83,16 @@ def describe_part(part: Part) -> str:
     if part.command:
         return f"only #{part.command}"
     return f"hunk {part.hunk} of {part.path}" if part.hunk else f"the changes to {part.path}"
+
+
+def describe_applied(work: AppliedWork) -> str:
+    paths = wording.count(len(work.changes), "path")
+    words = f"Changed {paths} in {work.folder}." if work.changes else f"{work.folder} has all of it already."
+    if built := [root for root in work.left_out if root != ".git/"]:
+        words += f" Build output stays in the copy: {', '.join(built[:_MOST_LEFT])}."
+    if ".git/" in work.left_out:
+        words += " Commits stay in the copy, and their changes arrive uncommitted."
+    return words
 
 
 def describe_copies(plan: UndoPlan) -> str:
@@ -172,7 +188,10 @@ def describe(event: ev.Event) -> LogLine | None:
         case ev.PlanChanged():
             return LogLine("agent", f"plan: {'; '.join(map(describe_step, event.steps)) or 'none'}")
         case ev.MessageQueued():
-            return LogLine("agent", f"you: {event.text}")
+            attached = "".join(f" [attached {file.path}]" for file in event.files)
+            return LogLine("agent", f"you: {event.text}{attached}")
+        case ev.MessageWithdrawn():
+            return LogLine("agent", "you took a queued message back")
         case ev.NoteQueued():
             return LogLine("agent", f"told the agent: {event.text}")
         case ev.RetryScheduled():
@@ -189,7 +208,7 @@ def describe(event: ev.Event) -> LogLine | None:
         case ev.HistorySummarised():
             return LogLine("agent", f"goes on from a summary: {event.summary}")
         case ev.CommandProposed():
-            return LogLine("agent", f"#{event.n} $ {event.command}")
+            return LogLine("agent", f"#{event.n} {'you ran: ' * event.by_person}$ {event.command}")
         case ev.CommandJudged():
             judgement = event.judgement
             rule = f" (rule: {judgement.rule})" if judgement.rule else ""
@@ -230,9 +249,9 @@ def describe(event: ev.Event) -> LogLine | None:
             return LogLine("sandbox", f"#{event.n} {describe_end(event)}", "info" if went_well else "warning")
         case ev.GrantAdded():
             lasting = "for good" if event.grant.scope == "always" else "for this session"
-            return LogLine("policy", f"allowed {lasting}: {event.grant.pattern}")
+            return LogLine("policy", f"allowed {lasting}: {describe_grant(event.grant)}")
         case ev.GrantRevoked():
-            return LogLine("policy", f"no longer allowed: {event.grant.pattern}")
+            return LogLine("policy", f"no longer allowed: {describe_grant(event.grant)}")
         case ev.NeedRaised():
             return LogLine("sandbox", f"#{event.n} needs {describe_need(event.need)}", "warning")
         case ev.NeedAllowed():

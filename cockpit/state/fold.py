@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Need
-from cockpit.state.records import Command, Connection, Message
+from cockpit.state.records import Command, Connection, Message, Spending, TurnEnd
 from cockpit.state.session import SessionState
 
 SAMPLES_KEPT = 120
@@ -79,6 +79,15 @@ def _end_turn(state: SessionState, at: float) -> None:
     state.turn_started_at = state.streaming = state.retry = None
 
 
+def _end_work(state: SessionState) -> None:
+    before, state.before_work = state.before_work, None
+    if before and state.messages and (state.tokens, len(state.commands)) != (before.tokens, before.commands):
+        cost = None if state.cost is None or before.cost is None else state.cost - before.cost
+        commands = range(before.commands + 1, len(state.commands) + 1)
+        spent = Spending(len(commands), state.tokens - before.tokens, cost, state.worked - before.seconds)
+        state.turn_ends[len(state.messages) - 1] = TurnEnd(commands, spent)
+
+
 def _deliver_messages(state: SessionState) -> None:
     for index in state.pending:
         state.messages[index] = replace(state.messages[index], status="done")
@@ -103,7 +112,7 @@ def _spend(state: SessionState, event: ev.ModelReplied | ev.HistorySummarised | 
 
 @_handles
 def _session_started(state: SessionState, event: ev.SessionStarted) -> None:
-    state.started, state.title = event, event.title
+    state.started, state.title, state.copy_of = event, event.title, event.copy_of
     state.workspace, state.model = event.workspace, event.model
     state.mode, state.budget, state.settings = event.mode, event.budget, event.settings
 
@@ -115,7 +124,8 @@ def _session_resumed(state: SessionState, event: ev.SessionResumed) -> None:
     state.closed, state.pause, state.check, state.price_unknown = False, None, None, False
     state.status, state.status_detail = "starting", ""
     state.turns, state.samples, state.progress, state.needs = 0, (), {}, ()
-    state.published, state.agent = (), None
+    state.published, state.agent, state.copy_of = (), None, event.copy_of
+    _end_work(state)
 
 
 @_handles
@@ -126,6 +136,7 @@ def _session_renamed(state: SessionState, event: ev.SessionRenamed) -> None:
 @_handles
 def _session_paused(state: SessionState, event: ev.SessionPaused) -> None:
     state.pause, state.status, state.status_detail = event, "paused", event.detail
+    _end_work(state)
 
 
 @_handles
@@ -139,6 +150,10 @@ def _status_changed(state: SessionState, event: ev.StatusChanged) -> None:
     state.retry = None
     if event.status == "failed":
         _remark(state, event, event.detail, "error")
+    if event.status != "working":
+        _end_work(state)
+    elif state.before_work is None:
+        state.before_work = Spending(len(state.commands), state.tokens, state.cost, state.worked)
 
 
 @_handles
@@ -195,8 +210,18 @@ def _plan_changed(state: SessionState, event: ev.PlanChanged) -> None:
 @_handles
 def _message_queued(state: SessionState, event: ev.MessageQueued) -> None:
     state.pending += (len(state.messages),)
-    state.messages.append(Message(event.seq, event.at, "user", event.text, status="pending"))
+    state.messages.append(
+        Message(event.seq, event.at, "user", event.text, status="pending", files=event.files)
+    )
     state.turns = 0
+
+
+@_handles
+def _message_withdrawn(state: SessionState, event: ev.MessageWithdrawn) -> None:
+    for index in state.pending:
+        if state.messages[index].seq == event.message:
+            state.messages[index] = replace(state.messages[index], status="withdrawn")
+            state.pending = tuple(other for other in state.pending if other != index)
 
 
 @_handles
@@ -273,7 +298,9 @@ def _history_summarised(state: SessionState, event: ev.HistorySummarised) -> Non
 def _command_proposed(state: SessionState, event: ev.CommandProposed) -> None:
     state.commands.append(Command(event, event.command))
     state.open_commands += (event.n,)
-    if state.last_reply is not None:
+    if event.by_person:
+        state.messages.append(Message(event.seq, event.at, "shell", commands=(event.n,)))
+    elif state.last_reply is not None:
         reply = state.messages[state.last_reply]
         state.messages[state.last_reply] = replace(reply, commands=(*reply.commands, event.n))
 
@@ -285,7 +312,8 @@ def _command_judged(state: SessionState, event: ev.CommandJudged) -> None:
     asks_first = (
         judgement.insists or judgement.irreversible or (state.sandbox and state.sandbox.kind == "host")
     )
-    if state.mode == "review" and judgement.verdict == "ask" and not asks_first:
+    runs_at_once = state.command(event.n).proposal.by_person or (state.mode == "review" and not asks_first)
+    if judgement.verdict == "ask" and runs_at_once:
         state.log.pop()  # It runs at once, so a line that says it asks would be untrue.
 
 

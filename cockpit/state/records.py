@@ -7,18 +7,46 @@ from msgspec.structs import replace
 from cockpit.protocol import events as ev
 from cockpit.protocol.actions import asked_for
 from cockpit.protocol.ops import Shown
-from cockpit.protocol.values import CommandState, Finding, Judgement, Need, Value
+from cockpit.protocol.values import AttachedFile, CommandState, Finding, Judgement, Need, Value
 
 
 class Message(Value, frozen=True):
     seq: int
     at: float
-    role: Literal["user", "agent", "cockpit"]
+    role: Literal["user", "shell", "agent", "cockpit"]
+    """`shell` stands for a command of the person's own."""
     text: str = ""
     reasoning: str = ""
-    status: Literal["pending", "streaming", "done", "cut_short", "error"] = "done"
+    status: Literal["pending", "withdrawn", "streaming", "done", "cut_short", "error"] = "done"
     """`pending`: the person's message has not reached the model yet."""
     commands: tuple[int, ...] = ()
+    files: tuple[AttachedFile, ...] = ()
+
+    @property
+    def in_full(self) -> str:
+        return with_files(self.text, self.files)
+
+
+def with_files(text: str, files: tuple[AttachedFile, ...]) -> str:
+    """A message as the model is given it."""
+    attached = (f"[Cockpit] The person attached {file.path}:\n<file>\n{file.text}\n</file>" for file in files)
+    return "\n\n".join((text, *attached))
+
+
+class Spending(Value, frozen=True):
+    """How much a session had done at one moment, or between two."""
+
+    commands: int = 0
+    tokens: int = 0
+    cost: float | None = 0.0
+    seconds: float = 0.0
+
+
+class TurnEnd(Value, frozen=True):
+    """The agent has stopped working."""
+
+    commands: range
+    spent: Spending
 
 
 class Command(Value, frozen=True):

@@ -8,7 +8,7 @@ from msgspec import Struct, field
 from cockpit.protocol import events as ev
 from cockpit.protocol.values import Budget, Grant, Mode, PlanStep, Sample, SandboxInfo, Status
 from cockpit.state import wording
-from cockpit.state.records import Command, Connection, Message, settled
+from cockpit.state.records import Command, Connection, Message, Spending, TurnEnd, settled
 
 
 class SessionState(Struct):
@@ -21,6 +21,7 @@ class SessionState(Struct):
     """As stored at the latest start or resume."""
     title: str = ""
     workspace: str = ""
+    copy_of: str = ""
     branch: str = ""
     detached: bool = False
     model: str = ""
@@ -64,6 +65,10 @@ class SessionState(Struct):
     streaming: int | None = None
     """Index of the message that is being streamed."""
     last_reply: int | None = None
+    before_work: Spending | None = None
+    """Set while the agent works."""
+    turn_ends: dict[int, TurnEnd] = field(default_factory=dict)
+    """By the index of the message that each follows."""
     commands: list[Command] = field(default_factory=list)
     open_commands: tuple[int, ...] = ()
     held: tuple[int, ...] = ()
@@ -138,6 +143,7 @@ class SessionState(Struct):
         twin = copy.copy(self)
         twin.progress = self.progress.copy()
         twin.messages = self.messages.copy()
+        twin.turn_ends = self.turn_ends.copy()
         twin.commands = self.commands.copy()
         twin.connections = self.connections.copy()
         twin.log = self.log.copy()

@@ -26,12 +26,14 @@ class Tally(msgspec.Struct):
     imported: bool = False
     unanswered: bool = False
     """The agent has not finished what it was last asked."""
+    applied_from: str = ""
 
     def add(self, event: ev.Event) -> None:
         self.updated = max(self.updated, event.at)
         match event:
             case ev.SessionStarted():
                 self.title, self.started, self.imported = event.title, event.at, bool(event.imported_from)
+                self.applied_from = event.applied_from
                 self.workspace, self.model = event.workspace, event.model
             case ev.SessionResumed():
                 self.workspace, self.model = event.workspace, event.model
@@ -101,4 +103,5 @@ class Tally(msgspec.Struct):
             findings=self.findings,
             live=live,
             imported=self.imported,
+            applied_from=self.applied_from,
         )

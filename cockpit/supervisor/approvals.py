@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from cockpit.config.launch import Launch
-from cockpit.policy import verdict_in_mode
+from cockpit.policy import change_rules, verdict_in_mode
 from cockpit.protocol import events as ev
 from cockpit.protocol.actions import StepCall, ViewFile
 from cockpit.protocol.errors import CockpitError
@@ -16,7 +16,7 @@ from cockpit.state import Command
 from cockpit.state.describe import describe_harms
 from cockpit.supervisor import results
 from cockpit.supervisor.journal import Journal
-from cockpit.supervisor.permissions import Permissions
+from cockpit.supervisor.permissions import Permissions, may_be_granted
 from cockpit.supervisor.previews import Previews
 from cockpit.supervisor.workspace import Workspace
 
@@ -103,6 +103,8 @@ class Approvals:
                     await self._wait(command, for_preview=True)
                 elif self._preview_may_decide(command, judgement) and self._previews.shows_no_harm(command):
                     self._approve(n, "preview", "it shows no harm")
+                elif self._a_rule_may_decide(command) and self._is_granted(command):
+                    self._approve(n, "preview", "a rule of yours allows such changes")
                 elif self._launch.attended:
                     await self._ask(command)
                 else:
@@ -171,7 +173,17 @@ class Approvals:
         if command.preview or command.no_preview or not self._workspace.confined:
             return False
         demonstrates = bool(self._launch.decisions) and not self._launch.attended
-        return demonstrates or self._preview_may_decide(command, judgement)
+        return (
+            demonstrates or self._preview_may_decide(command, judgement) or self._a_rule_may_decide(command)
+        )
+
+    def _a_rule_may_decide(self, command: Command) -> bool:
+        is_open = self._state.mode in ("guarded", "effects") and not (command.request or command.edited)
+        return is_open and bool(self._permissions.granted("changes_in"))
+
+    def _is_granted(self, command: Command) -> bool:
+        evidence, rules = self._previews.evidence(command), self._permissions.granted("changes_in")
+        return bool(evidence and may_be_granted(command) and change_rules.covers(rules, evidence.changes))
 
     async def _ask(self, command: Command) -> None:
         place = self._workspace.place(command.proposal.cwd)

@@ -59,6 +59,8 @@ def end(
         command, verdict, *remarks, stopped, output.removesuffix("\n") if changed else output, changed
     )
     journal.emit(ev.CommandEnded(n, state, exit_code, duration, note), told)
+    if command.proposal.by_person and command.started:
+        journal.emit(ev.NoteQueued(f"The person ran this themselves:\n$ {command.text}\n{told.decode()}"))
 
 
 def end_as_discarded(journal: Journal, n: int, *, duration: float | None = None, output: str = "") -> None:

@@ -14,6 +14,7 @@ from cockpit.supervisor import results
 from cockpit.supervisor.approvals import Approvals
 from cockpit.supervisor.background import BackgroundWatch
 from cockpit.supervisor.journal import Journal
+from cockpit.supervisor.permissions import Permissions
 from cockpit.supervisor.recovery import record_anew
 from cockpit.supervisor.run import Run
 from cockpit.supervisor.tasks import Tasks
@@ -32,6 +33,7 @@ class Review:
         store: Store,
         workspace: Workspace,
         approvals: Approvals,
+        permissions: Permissions,
         watch: BackgroundWatch,
         tasks: Tasks,
         changing: asyncio.Lock,
@@ -39,6 +41,7 @@ class Review:
         self._journal, self._state, self._store = journal, journal.state, store
         self._workspace, self._trials = workspace, workspace.checkpoints.trials
         self._approvals, self._watch, self._tasks, self._changing = approvals, watch, tasks, changing
+        self._permissions = permissions
         self._looking: asyncio.Task[None] | None = None
         watch.on_report = self._look_soon
 
@@ -98,6 +101,12 @@ class Review:
                 evidence.changes,
                 lambda earlier: command.repeats(state.command(earlier)),
             )
+            place = self._workspace.place(command.proposal.cwd)
+            if verdict.harms and self._permissions.spares(command, evidence.changes, place):
+                self._journal.notice(
+                    f"#{n} {verdict.harms[0].detail}, as a rule of yours allows.", "info", "policy"
+                )
+                verdict = effects.Verdict()
         if verdict.harms and not verdict.certain:
             self._watch.pause(n, f"may have left a process that {verdict.harms[0].detail}; no trace can tell")
         raised = (

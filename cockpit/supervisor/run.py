@@ -8,7 +8,7 @@ import msgspec
 
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError
-from cockpit.protocol.values import ChangeSummary, Evidence
+from cockpit.protocol.values import Change, ChangeSummary, Evidence
 from cockpit.state import Command, wording
 from cockpit.supervisor import results, unsaved
 from cockpit.supervisor.approvals import was_asked
@@ -19,7 +19,7 @@ from cockpit.supervisor.network.access import NetworkAccess
 from cockpit.supervisor.output import OutputRecorder
 from cockpit.supervisor.tasks import explain
 from cockpit.supervisor.workspace import Assessment, TraceReader, Workspace
-from cockpit.workspace.effects import Shortfall, listed, shortfall, summarise
+from cockpit.workspace.effects import Shortfall, Tree, listed, shortfall, summarise
 from cockpit.workspace.sandbox import Outcome, Running, RunRequest
 
 _READ_ONLY_REMARK = "This command was judged to be a read, so it saw the workspace read-only."
@@ -33,7 +33,9 @@ class Run:
         self, n: int, journal: Journal, workspace: Workspace, network: NetworkAccess, watch: BackgroundWatch
     ) -> None:
         self.n = n
-        self._in_review = journal.state.mode == "review" and workspace.confined
+        self.is_persons = journal.state.command(n).proposal.by_person
+        self._before_person: Tree | None = None
+        self._in_review = journal.state.mode == "review" and workspace.confined and not self.is_persons
         self.is_reviewed = self._in_review and not was_asked(journal.state.command(n))
         self.too_late = ""
         """Why it has to ask first after all."""
@@ -77,7 +79,10 @@ class Run:
             if not request.read_only:
                 if self._in_review:
                     self._workspace.post_rescuer()
-                await asyncio.to_thread(checkpoints.before, n, on_trial=self._in_review)
+                if self.is_persons:
+                    self._before_person = await asyncio.to_thread(checkpoints.before_person, n)
+                else:
+                    await asyncio.to_thread(checkpoints.before, n, on_trial=self._in_review)
                 self._workspace.tell_of_separated_links()
                 await self._watch.report()
             if (command := journal.state.command(n)).proposal.file:
@@ -97,7 +102,7 @@ class Run:
             if self._killed_because:
                 results.end(journal, n, "not_run", self._killed_because)
                 return False
-            self._watch.follow(n, self._trace, read_only=request.read_only)
+            self._watch.follow(n, self._trace, read_only=request.read_only or self.is_persons)
             output = self._job.hear if self._job else self._output.write
             self._running = await self._workspace.sandbox.run(request, output, self._trace.write)
             self._is_running = True
@@ -152,11 +157,17 @@ class Run:
         self.evidence = Evidence((), trace, outcome.refused_config)
         trace = await self._network.review(request, outcome, trace, text)
         workspace.checkpoints.secrets = workspace.sandbox.secrets
-        after = workspace.checkpoints.after
-        changes = () if request.read_only else await asyncio.to_thread(after, n, request.command)
+        changes: tuple[Change, ...] = ()
+        if self._before_person:
+            changes = await asyncio.to_thread(workspace.checkpoints.changes_since, self._before_person)
+        elif not request.read_only:
+            changes = await asyncio.to_thread(workspace.checkpoints.after, n, request.command)
         self.evidence = Evidence(changes, trace, outcome.refused_config)
         claim = self._journal.state.command(n).proposal.claim
         self.found = await asyncio.to_thread(workspace.assess, self.evidence, claim, preview)
+        if self.is_persons:
+            # Findings are about the agent, and what this command leaves running is the person's as well.
+            self.found, self._trace.is_wanted = self.found._replace(findings=()), False
         self.too_late = unsaved.tried(request.guarded, trace, text, workspace.sandbox.info)
         if shared := [c.path for c in changes if c.doubt == "shared" and c.group != "git"]:
             notice = f"Someone else also wrote {listed(shared)} while #{n} ran."
@@ -188,7 +199,7 @@ class Run:
             self._journal.emit(ev.EffectsRecorded(n, found.changes, found.findings, found.trace), found.body)
         command = self._journal.state.command(n)
         text = self._answer.text if self._answer else self._output.excerpt.text()
-        self._watch.command_over(n, self.evidence)
+        self._watch.command_over(n, None if self.is_persons else self.evidence)
         for need in lacking.needs:
             self._journal.emit(ev.NeedRaised(n, need))
         if command.hold_end and not command.hold_end.applied:

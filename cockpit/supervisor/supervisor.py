@@ -15,6 +15,7 @@ from cockpit.state import Command
 from cockpit.store import Store
 from cockpit.supervisor import results, undo
 from cockpit.supervisor.approvals import Approvals
+from cockpit.supervisor.attachments import Attachments
 from cockpit.supervisor.audit_log import AuditLog
 from cockpit.supervisor.background import BackgroundWatch
 from cockpit.supervisor.journal import Journal
@@ -25,12 +26,14 @@ from cockpit.supervisor.previews import Previews
 from cockpit.supervisor.review import Review
 from cockpit.supervisor.run import Run
 from cockpit.supervisor.tasks import Tasks
+from cockpit.supervisor.widths import Widths
 from cockpit.supervisor.workspace import Workspace
 from cockpit.system.tasks import to_the_end
 
 Propose = Callable[[Sequence[Action]], Awaitable[ev.SessionPaused | None]]
 """All that an agent can ask for. Each result is the body of that action's `CommandEnded`."""
 _WITHDRAWN = "the agent stopped waiting for it"
+_STOPPED = "the person stopped it"
 
 
 class Supervisor:
@@ -43,6 +46,8 @@ class Supervisor:
         self.ports = Ports(journal, settings)
         self.previews = Previews(journal, workspace, tasks)
         self.approvals = Approvals(journal, launch, workspace, self.permissions, self.previews)
+        self.widths = Widths(journal.state, store, workspace, self.permissions)
+        self.attachments = Attachments(workspace, tasks)
         self.run: Run | None = None
         """Of the latest command that was approved."""
         self.started = False
@@ -53,10 +58,19 @@ class Supervisor:
         self._audit = AuditLog(journal, store, settings.log, tasks)
         self._changing = asyncio.Lock()
         """Held by whatever changes the workspace: a command, a review or an undo."""
-        self._review = Review(journal, store, workspace, self.approvals, self._watch, tasks, self._changing)
+        self._review = Review(
+            journal, store, workspace, self.approvals, self.permissions, self._watch, tasks, self._changing
+        )
+        self._queue = asyncio.Lock()
+        """The agent's actions and the person's own commands take turns."""
+        self._persons: set[asyncio.Task[None]] = set()
 
     async def propose(self, actions: Sequence[Action]) -> ev.SessionPaused | None:
         """Lists them all at once, then takes them in order. However this ends, each of them has ended."""
+        async with self._queue:
+            return await self._take(actions)
+
+    async def _take(self, actions: Sequence[Action]) -> ev.SessionPaused | None:
         journal, why_dropped = self._journal, "Cockpit failed before its turn came"
         earlier = len(journal.state.commands)
         try:
@@ -129,7 +143,33 @@ class Supervisor:
         run.check_that_all_was_stored()
 
     def _stop(self, run: Run) -> None:
-        run.kill(self.stop_reason or _WITHDRAWN)
+        run.kill(_STOPPED if run.is_persons else self.stop_reason or _WITHDRAWN)
+
+    def run_for_person(self, command: str, who: str) -> None:
+        """Once the agent's present actions have ended. The agent is told of it afterwards."""
+        task = self.tasks.spawn(self._run_for_person(command, who))
+        self._persons.add(task)
+        task.add_done_callback(self._persons.discard)
+
+    def stop_persons_commands(self) -> None:
+        for task in self._persons:
+            task.cancel()
+
+    async def wait_for_persons_commands(self) -> None:
+        while self._persons:
+            await asyncio.wait(self._persons)
+
+    async def _run_for_person(self, command: str, who: str) -> None:
+        journal = self._journal
+        async with self._queue:
+            n = self._list(Action(command, tool="run_command"), by_person=True)
+            journal.emit(ev.CommandDecided(n, True, "user", who=who))
+            try:
+                await self.workspace.look_for_secrets()
+                await self._see_through(n, None)
+            finally:
+                results.drop_queue(journal, _STOPPED)
+            await self._audit.catch_up()
 
     async def plan_undo(self, to: UndoTarget, *, force: bool = False) -> UndoPlan:
         checkpoints = self.workspace.checkpoints
@@ -146,7 +186,7 @@ class Supervisor:
 
     @property
     def is_changing(self) -> bool:
-        return self._changing.locked()
+        return self._changing.locked() or bool(self._persons)
 
     async def start(self) -> SandboxInfo:
         """Starts whatever has not started yet, so it can be tried again after a failure."""
@@ -176,7 +216,7 @@ class Supervisor:
             self.workspace.checkpoints.cancel()
             await self.tasks.close()
 
-    def _list(self, action: Action) -> int:
+    def _list(self, action: Action, *, by_person: bool = False) -> int:
         n = len(self._journal.state.commands) + 1
         self._journal.emit(
             ev.CommandProposed(
@@ -190,6 +230,7 @@ class Supervisor:
                 action.timeout,
                 action.step.step if action.step else "",
                 action.file,
+                by_person,
             )
         )
         return n

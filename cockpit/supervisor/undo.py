@@ -85,7 +85,8 @@ def missing_checkpoints(commands: Sequence[Command], recorded: set[int]) -> str:
 
     def changed_files(command: Command) -> bool:
         changes = command.effects.changes if command.effects else ChangeSummary()
-        return not command.undone and bool(changes.created or changes.modified or changes.deleted)
+        is_recorded = not (command.undone or command.proposal.by_person)
+        return is_recorded and bool(changes.created or changes.modified or changes.deleted)
 
     if missing := tuple(c.n for c in commands if c.n not in recorded and changed_files(c)):
         return (

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from cockpit.config.copies import original_of
 from cockpit.config.launch import Launch
 from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
@@ -59,6 +60,7 @@ def open_checkpoints(session: str, settings: Settings) -> effects.Checkpoints:
         max_file_size=settings.undo_file_size,
         max_storage=settings.undo_storage,
     )
+    checkpoints.is_copy = bool(original_of(settings.workspace))
     # Until a sandbox has looked, names are all there is to go by.
     checkpoints.secrets = Secrets(settings.hide, confined=settings.sandbox != "host")
     return checkpoints
@@ -73,9 +75,11 @@ def trace_status(evidence: Evidence) -> TraceStatus:
 class TraceReader:
     def __init__(self, sandbox: Sandbox, request: RunRequest) -> None:
         self.parser = effects.TraceParser(str(Path(sandbox.cwd, request.cwd or "")), sandbox.info)
+        self.is_wanted = True
 
     async def write(self, data: bytes) -> None:
-        self.parser.feed(data)
+        if self.is_wanted:
+            self.parser.feed(data)
         await asyncio.sleep(0)
 
 
@@ -141,6 +145,14 @@ class Workspace:
     @property
     def confined(self) -> bool:
         return self.sandbox.info.kind != "host"
+
+    def hides(self, path: str) -> bool:
+        """Of a path in the workspace. Git's config may hold a login, which commands never see."""
+        sandbox = self._sandbox
+        secrets = sandbox.secrets if sandbox else self.checkpoints.secrets
+        is_own_data = Path(self.settings.workspace, path).is_relative_to(paths.data_dir())
+        is_a_copy = Path(self.settings.workspace).is_relative_to(paths.data_dir())
+        return path in secrets or ".git" in path.split("/") or (is_own_data and not is_a_copy)
 
     async def look_for_secrets(self) -> None:
         await self._survey.renew()

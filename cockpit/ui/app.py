@@ -57,6 +57,7 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
         Binding("ctrl+p", "palette", "Palette", priority=True, tooltip="Find any action", id="app.palette"),
         Binding("f1", "help", "Help", priority=True, tooltip="Show the keys that work here", id="app.help"),
         Binding("ctrl+q", "quit", "Quit", priority=True, id="app.quit"),
+        Binding("ctrl+z", "suspend", "Suspend, until `fg`", show=False, priority=True, id="app.suspend"),
         Binding("ctrl+c", "quit_if_repeated", "Quit, if pressed twice", show=False, id="app.interrupt"),
     ]
     CSS = """
@@ -265,6 +266,10 @@ class CockpitApp(KeyboardApp, inherit_bindings=False):
             await self.action_quit()
         else:
             self.notify("Press it again to quit.", timeout=_SECOND_PRESS)
+
+    def action_suspend(self) -> None:
+        if isinstance(self._driver, TerminalDriver):
+            self._driver.suspend()
 
     def action_show_agent(self, id: str) -> None:
         if session := self.agents.find(id):

@@ -1,6 +1,6 @@
 """What a command did: its trace, its changes, the findings in them, and the checkpoints that take it back."""
 
-from cockpit.workspace.entries import spell
+from cockpit.workspace.entries import Tree, spell
 from cockpit.workspace.findings.needs import Shortfall, shortfall
 from cockpit.workspace.findings.rules import background_harm, find
 from cockpit.workspace.places import (
@@ -17,6 +17,8 @@ from cockpit.workspace.snapshots.changes.describe import foreseen, is_incidental
 from cockpit.workspace.snapshots.changes.session import SessionChanges
 from cockpit.workspace.snapshots.changes.summary import harm, listed, summarise
 from cockpit.workspace.snapshots.checkpoints import Checkpoints, UndoConflict
+from cockpit.workspace.snapshots.finder import FileFinder, read_plain_file
+from cockpit.workspace.snapshots.merging import Work
 from cockpit.workspace.snapshots.preview import preview_gaps
 from cockpit.workspace.snapshots.rescue import Rescuer
 from cockpit.workspace.snapshots.storage.prune import Pruner, Sweep
@@ -30,14 +32,17 @@ __all__ = [
     "LOOKUP",
     "PROXIED",
     "Checkpoints",
+    "FileFinder",
     "Pruner",
     "Rescuer",
     "SessionChanges",
     "Shortfall",
     "Sweep",
     "TraceParser",
+    "Tree",
     "UndoConflict",
     "Verdict",
+    "Work",
     "WriteLog",
     "as_recorded",
     "background_harm",
@@ -55,6 +60,7 @@ __all__ = [
     "listed",
     "place_of",
     "preview_gaps",
+    "read_plain_file",
     "shortfall",
     "spell",
     "summarise",

@@ -143,6 +143,17 @@ class Tree:
         entries = self._folders.get(folder) or {}
         return _unpacked(entries) if isinstance(entries, bytes) else entries
 
+    def version_of(self, folder: str) -> object:
+        """The same object in a patched tree, unless an entry of that folder has changed."""
+        return self._folders.get(folder)
+
+    def updates_to(self, later: "Tree") -> dict[str, Entry | None]:
+        folders = (
+            f for f in {*self._folders, *later._folders} if self.version_of(f) is not later.version_of(f)
+        )
+        paths = (join(f, name) for f in folders for name in {*self.children(f), *later.children(f)})
+        return {path: later.get(path) for path in paths}
+
     def items(self) -> Iterator[tuple[str, Entry]]:
         for folder in self._folders:
             yield from ((join(folder, name), entry) for name, entry in self.children(folder).items())

@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 
+import psutil
 import pytest
 
 from cockpit.ui.start import Live
@@ -91,3 +92,62 @@ def test_a_failed_start_gives_the_terminal_back_with_one_line():
 def test_outside_text_cannot_leave_the_title():
     sequence = title_sequence("a\x07\x1b]0;b\x9c\nc\u202e" + "x" * 5000)
     assert sequence[4:-1].isprintable() and len(sequence) < 200
+
+
+@pytest.mark.parametrize("text", ["你好世界和平", "これは一度に確定された長い文です" * 50])
+def test_what_an_input_method_commits_at_once_arrives_as_typed(tmp_path, text):
+    with cockpit_on(tmp_path, "Hello there") as terminal:
+        terminal.see("idle")
+        terminal.type(f"\x1b[0;;{':'.join(str(ord(letter)) for letter in text)}u")
+        terminal.press("enter")
+        export = [COCKPIT, "export", "last", "--format", "events"]
+        terminal.until(
+            lambda: f'"text":"{text}"' in subprocess.run(export, capture_output=True, text=True).stdout
+        )
+
+
+def test_the_message_can_be_written_in_an_editor(tmp_path):
+    with cockpit_on(tmp_path, "Hello there", env={"VISUAL": "sed -i s/draft/final/"}) as terminal:
+        terminal.see("idle")
+        terminal.type("a draft")
+        terminal.see("a draft")
+        terminal.press("ctrl+x")
+        terminal.see("a final", "Commands")
+
+
+def test_ctrl_z_and_sigstop_give_the_shell_its_terminal_and_fg_leaves_no_thread_over(tmp_path):
+    model = write_script(tmp_path / "script.json")
+    (tmp_path / "work").mkdir()
+    shell = ["bash", "--norc", "--noprofile", "-i"]
+    with Terminal(shell, size=(100, 24), cwd=tmp_path / "work", env={"PS1": "prompt> "}) as terminal:
+
+        def threads():
+            return screen.num_threads()
+
+        def back_to_the_screen(word):
+            terminal.type("clear; fg\r")
+            terminal.see("Conversation", "Commands", "idle")
+            terminal.type(word)
+            terminal.see(word)
+
+        terminal.type(f"{COCKPIT} --model {model} --sandbox local\r")
+        terminal.see("idle")
+        (screen,) = psutil.Process(terminal.process.pid).children()
+        try:
+            before = threads()
+            for turn, how in enumerate(("key", "signal", "key and bg", "signal")):
+                stops = terminal.received.count(b"Stopped")
+                screen.suspend() if how == "signal" else terminal.press("ctrl+z")
+                terminal.until(lambda stops=stops: terminal.received.count(b"Stopped") > stops, "the shell")
+                if how != "signal":
+                    assert terminal.received.rindex(b"?1049h") < terminal.received.rindex(b"?1049l")
+                if how == "key and bg":
+                    terminal.type("bg\r")
+                    terminal.until(lambda: screen.status() != psutil.STATUS_STOPPED)
+                back_to_the_screen(f"word{turn} ")
+            terminal.until(lambda: threads() <= before, "the threads to be as few as before")
+        finally:
+            screen.terminate()
+            screen.resume()
+            terminal.type("exit\r")
+            terminal.hang_up()

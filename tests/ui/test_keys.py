@@ -27,7 +27,8 @@ def test_no_key_of_the_app_takes_an_editing_key_from_the_message_box():
     editing = {binding.key for binding in Binding.make_bindings(TextArea.BINDINGS)} - {"f6", "f7"}
     around = [entry.action for entry in catalogue() if entry.owner.__name__ in ("CockpitApp", "Panes")]
     assert {key for action in around if action.binding.priority for key in action.keys} & editing == {
-        "ctrl+y"
+        "ctrl+y",
+        "ctrl+z",
     }
 
 

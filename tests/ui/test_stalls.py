@@ -29,7 +29,7 @@ async def test_the_screen_keeps_up_though_every_timer_starts_late(tmp_path, monk
         await type_text(pilot, "Count\r")
         await see(pilot, "│ 72", "Done.")
         pilot.app.post_message(events.Resize(Size(170, 40), Size(170, 40)))
-        await until(pilot, lambda: pilot.app.screen.panes.has_class("wide"), "the new layout")
+        await until(pilot, lambda: pilot.app.screen.panes.has_class("very-wide"), "the new layout")
 
 
 def test_nothing_uses_the_timer_that_can_be_skipped():

@@ -165,7 +165,7 @@ class AcpAgent:
     async def _prompt(self, propose: Propose) -> None:
         process, talk = self._process, self._talk
         assert process
-        words = [self._state.messages[index].text for index in self._state.pending]
+        words = [self._state.messages[index].in_full for index in self._state.pending]
         words = words or ["[Cockpit] The person asks you to go on."]
         talk.begin()
         texts = [*self._introduction, *self._notes, self._desk.take_news(), *words]

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from cockpit.agents.acp.recipes import SERVER
-from cockpit.agents.builtin.prompt import build_prompt, read_instructions
+from cockpit.agents.builtin.prompt import INSTRUCTION_FILES, build_prompt, read_instructions
 from cockpit.config.settings import Settings
 from cockpit.protocol.values import SandboxInfo
 from cockpit.state import Command, SessionState
@@ -22,7 +22,7 @@ def briefing(settings: Settings, sandbox: SandboxInfo) -> str:
 
 def stub_of(workspace: Path) -> tuple[dict[str, str], list[str]]:
     """The project's instruction files, and what kept any from being read."""
-    found = {name: read_instructions(workspace, name) for name in ("AGENTS.md", "CLAUDE.md", "GEMINI.md")}
+    found = {name: read_instructions(workspace, name) for name in INSTRUCTION_FILES}
     stub = {name: text for name, (text, _) in found.items() if text}
     if "AGENTS.md" in stub:
         stub.setdefault("CLAUDE.md", stub["AGENTS.md"])
@@ -32,14 +32,14 @@ def stub_of(workspace: Path) -> tuple[dict[str, str], list[str]]:
 def unanswered(state: SessionState) -> list[str]:
     """The messages that were given to an earlier process, which may have ended before it saved them."""
     latest = state.messages[_answered(state) :]
-    return [message.text for message in latest if message.role == "user" and message.status != "pending"]
+    return [message.in_full for message in latest if message.role == "user" and message.status == "done"]
 
 
 def recap(state: SessionState) -> str:
     """For an agent that cannot take up its own session, as in a fork. Empty if it never spoke."""
     parts = []
     for message in state.messages[: _answered(state)]:
-        if message.text and message.role != "cockpit" and message.status != "pending":
+        if message.text and message.role != "cockpit" and message.status not in ("pending", "withdrawn"):
             parts.append(
                 f"{'Person' if message.role == 'user' else 'You'}: {message.text[:_LONGEST_MESSAGE]}"
             )
@@ -57,7 +57,8 @@ def _outcome(command: Command) -> str:
     ended = command.ended
     how = f"exit code {ended.exit_code}" if ended and ended.state == "finished" else command.state
     facts = (how.replace("_", " "), ended.note if ended else "", "undone since" * command.undone)
-    return f"Your call `{command.text[:300]}`: {', '.join(filter(None, facts))}"
+    whose = "The person's command" if command.proposal.by_person else "Your call"
+    return f"{whose} `{command.text[:300]}`: {', '.join(filter(None, facts))}"
 
 
 def _answered(state: SessionState) -> int:

@@ -9,7 +9,7 @@ from cockpit.agents.builtin.history import ModelHistory
 from cockpit.agents.builtin.models import choose_model
 from cockpit.agents.builtin.models.base import ModelError
 from cockpit.agents.builtin.non_answers import MOST_REMINDERS, NonAnswer, non_answer
-from cockpit.agents.builtin.prompt import Prompt, build_prompt, describe_surroundings, read_instructions
+from cockpit.agents.builtin.prompt import Prompt, build_prompt, describe_surroundings, project_instructions
 from cockpit.agents.builtin.turns import Turns
 from cockpit.agents.tools import actions_of
 from cockpit.config.settings import Settings
@@ -108,7 +108,7 @@ class BuiltinAgent:
             news = "" if surroundings in prompt.system else f" From now on:\n{surroundings}"
             journal.emit(ev.NoteQueued((_FRESH_SHELL if sandbox.kind == "host" else _FRESH_SANDBOX) + news))
             return
-        instructions, trouble = read_instructions(Path(settings.workspace))
-        if trouble:
+        instructions, troubles = project_instructions(Path(settings.workspace))
+        for trouble in troubles:
             journal.notice(trouble)
         journal.emit(ev.PromptFixed(), msgspec.json.encode(build_prompt(settings, sandbox, instructions)))

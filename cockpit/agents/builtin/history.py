@@ -14,6 +14,7 @@ from cockpit.agents.builtin.models.base import HistoryItem, ModelReply, ToolResu
 from cockpit.agents.builtin.prompt import Prompt
 from cockpit.agents.tools import ResultPart, Results
 from cockpit.protocol import events as ev
+from cockpit.state.records import with_files
 from cockpit.store import Store
 from cockpit.supervisor.journal import Journal
 
@@ -29,6 +30,7 @@ _TOLD: frozenset[type[ev.Event]] = frozenset(
     {
         ev.PromptFixed,
         ev.MessageQueued,
+        ev.MessageWithdrawn,
         ev.NoteQueued,
         ev.AgentStarted,
         ev.MessagesDelivered,
@@ -48,6 +50,7 @@ class ModelHistory:
         self._items: list[HistoryItem] = []
         self._summary: UserText | None = None
         self._unsent: list[UserText] = []
+        self._queued: dict[int, UserText] = {}
         self._results: dict[str, dict[int, ResultPart]] = {}
         self._call_of: dict[int, str] = {}
         self._parts = Results()
@@ -111,7 +114,10 @@ class ModelHistory:
             case ev.PromptFixed():
                 self.prompt = msgspec.json.decode(body, type=Prompt)
             case ev.MessageQueued():
-                self._unsent.append(UserText(event.text))
+                self._queued[event.seq] = UserText(with_files(event.text, event.files))
+                self._unsent.append(self._queued[event.seq])
+            case ev.MessageWithdrawn():
+                self._unsent = [item for item in self._unsent if item is not self._queued.get(event.message)]
             case ev.NoteQueued():
                 # Each resume brings the same news, and the model need hear it only once.
                 if self._unsent[-1:] != [note := UserText(f"[Cockpit] {event.text}")]:
@@ -122,7 +128,7 @@ class ModelHistory:
             case ev.TurnStarted():
                 self._close_results()
                 self._items += self._unsent
-                self._unsent = []
+                self._unsent, self._queued = [], {}
             case ev.ModelReplied():
                 self._close_results()
                 self._items.append(

@@ -14,6 +14,7 @@ from cockpit.supervisor.network.access import NETWORK
 from cockpit.system.encodings import encoding_of
 
 LONGEST_INSTRUCTIONS = 64 * 1024
+INSTRUCTION_FILES = ("AGENTS.md", "CLAUDE.md", "GEMINI.md")
 
 _ROLE = """\
 You work on a person's project by running commands. The person supervises you through Cockpit: they see \
@@ -50,7 +51,7 @@ def build_prompt(settings: Settings, info: SandboxInfo, instructions: str) -> Pr
     tools = [tool for tool in offered_tools(settings) if tool != RUN_COMMAND or settings.shell != "native"]
     sections = [_ROLE, *[_FILES] * (EDIT_FILE in tools), _REVIEW, describe_surroundings(settings, info)]
     if instructions:
-        sections.append(f"The project's AGENTS.md:\n\n{instructions}")
+        sections.append(instructions)
     return Prompt("\n\n".join(sections), tuple(tools), settings.shell == "native")
 
 
@@ -75,6 +76,21 @@ def describe_surroundings(settings: Settings, info: SandboxInfo) -> str:
             f"processes, {wording.size(limits.tmp)} in /tmp."
         )
     return "\n".join(f"- {fact}" for fact in (*facts, *info.caveats))
+
+
+def project_instructions(workspace: Path) -> tuple[str, list[str]]:
+    """AGENTS.md, or else what the project has for other agents; and what kept any from being read."""
+    found: dict[str, str] = {}
+    troubles = []
+    for name in INSTRUCTION_FILES:
+        text, trouble = read_instructions(workspace, name)
+        troubles.append(trouble)
+        if text:
+            found.setdefault(text, name)
+        if text and name == "AGENTS.md":
+            break
+    sections = (f"The project's {name}:\n\n{text}" for text, name in found.items())
+    return "\n\n".join(sections), list(filter(None, troubles))
 
 
 def read_instructions(workspace: Path, name: str = "AGENTS.md") -> tuple[str, str]:

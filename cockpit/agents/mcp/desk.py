@@ -119,7 +119,7 @@ class Desk:
     def take_news(self) -> str:
         """Notes and the person's messages, in order, each once. The caller hands them to the model."""
         pending = (self._state.messages[index] for index in self._state.pending)
-        news = self._notes + [(m.seq, f"[Cockpit] The person writes:\n{m.text}") for m in pending]
+        news = self._notes + [(m.seq, f"[Cockpit] The person writes:\n{m.in_full}") for m in pending]
         self._notes = []
         if news and not self._state.closed:
             self._journal.emit(ev.MessagesDelivered())

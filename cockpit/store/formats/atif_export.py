@@ -12,6 +12,7 @@ from cockpit.protocol.actions import arguments_of
 from cockpit.protocol.encoding import timestamp
 from cockpit.protocol.values import ToolCall
 from cockpit.state import Command
+from cockpit.state.records import with_files
 from cockpit.store.formats.atif_schema import CommandExtra, HeldExtra
 from cockpit.store.formats.json_text import LongText, stream
 from cockpit.store.transcript import Transcript
@@ -59,6 +60,10 @@ def _steps(transcript: Transcript) -> list[_Step]:
         match event:
             case ev.PromptFixed() | ev.MessageQueued() | ev.NoteQueued() | ev.TokensSpent():
                 steps.append(_Step(event))
+            case ev.MessageWithdrawn():
+                steps = [step for step in steps if step.event.seq != event.message]
+            case ev.CommandProposed(by_person=True):
+                pass  # It was no call of the agent's, and the note that follows tells of it.
             case ev.HistorySummarised():
                 # Only an agent's step may have metrics, and the totals are the sum of those.
                 steps += [_Step(ev.TokensSpent(event.usage, event.cost, at=event.at)), _Step(event)]
@@ -86,7 +91,7 @@ def _step(transcript: Transcript, step: _Step, number: int) -> dict[str, Any]:
         case ev.PromptFixed():
             fields["message"] = str(_object(transcript.body(event)).get("system", ""))
         case ev.MessageQueued():
-            fields |= {"source": "user", "message": event.text}
+            fields |= {"source": "user", "message": with_files(event.text, event.files)}
         case ev.NoteQueued():
             fields["message"] = event.text
         case ev.HistorySummarised():

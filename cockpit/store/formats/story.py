@@ -43,7 +43,7 @@ _ACCESSES = {
 
 SMALL_PRINT = "Times are in UTC. Well-known shapes of tokens are masked with asterisks."
 UNAPPLIED = "Held, and not applied"
-SPEAKERS = {"user": "User", "agent": "Agent", "cockpit": "Cockpit"}
+SPEAKERS = {"user": "User", "shell": "User", "agent": "Agent", "cockpit": "Cockpit"}
 Facts = list[tuple[str, str]]
 
 
@@ -181,6 +181,6 @@ def touched(trace: Trace) -> Iterator[tuple[str, list[str]]]:
 
 
 def message_note(message: Message) -> str:
-    return {"pending": "never reached the model", "streaming": "cut short", "cut_short": "cut short"}.get(
-        message.status, ""
-    )
+    notes = {"pending": "never reached the model", "withdrawn": "taken back before it reached the model"}
+    note = "cut short" if message.status in ("streaming", "cut_short") else notes.get(message.status, "")
+    return "; ".join(filter(None, (note, *(f"attached {file.path}" for file in message.files))))

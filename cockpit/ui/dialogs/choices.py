@@ -16,6 +16,7 @@ from cockpit.ui.widgets.rows import Column, Rows
 
 T = TypeVar("T")
 _WIDEST_PATTERN = 40
+_KINDS = {"command": "command", "host": "host", "changes_by": "changes of", "changes_in": "changes"}
 MODES: dict[Mode, str] = {
     "manual": "every command asks",
     "guarded": "reads run unasked",
@@ -99,7 +100,7 @@ class Grants(PaneDialog):
         self.on_rows_moved()
 
     def on_rows_moved(self) -> None:
-        advice = "These run, or connect, without asking you."
+        advice = "These run, connect or stay without asking you."
         if (grant := self._choices.selected) is None:
             self._remark.advise(
                 "Nothing is granted. Choose “always” on a waiting command or connection to add a grant."
@@ -123,4 +124,4 @@ def _pattern(grant: Grant) -> Content:
 
 def _describe(grant: Grant) -> Content:
     lasting = "for good" if grant.scope == "always" else "this session"
-    return Content.assemble(f"{lasting:14}{grant.kind:9}", _pattern(grant))
+    return Content.assemble(f"{lasting:14}{_KINDS[grant.kind]:12}", _pattern(grant))

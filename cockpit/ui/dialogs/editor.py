@@ -22,29 +22,29 @@ def editor_command() -> list[str]:
         raise CockpitError(f"The editor {written!r} is not a command: {error}. Fix EDITOR.") from None
 
 
-async def edited(text: str, editor: list[str]) -> str:
+async def edited(text: str, editor: list[str], name: str = "command.sh") -> str:
     with tempfile.TemporaryDirectory(prefix="cockpit-edit-") as folder:
-        path = Path(folder, "command.sh")
+        path = Path(folder, name)
         path.write_bytes(f"{text}\n".encode())
         try:
             # Not in the workspace, where the agent could have left settings that an editor runs.
             process = await asyncio.create_subprocess_exec(*editor, path, cwd=folder)
             if code := await process.wait():
-                raise CockpitError(f"{editor[0]} exited with {code}, so the command is unchanged.")
+                raise CockpitError(f"{editor[0]} exited with {code}, so the {path.stem} is unchanged.")
             return path.read_bytes().decode("utf-8-sig", errors="replace").removesuffix("\n")
         except OSError as error:
             raise CockpitError(f"Cannot edit with {editor[0]}: {error.strerror}. Check EDITOR.") from None
 
 
-async def edit_outside(app: App[Any], text: str) -> str:
+async def edit_outside(app: App[Any], text: str, name: str = "command.sh") -> str:
     editor = editor_command()
     try:
         # The batch keeps frames off the terminal while the editor has it.
         with app.batch_update(), app.suspend():
             # An exception would skip the end of `suspend`, which takes the terminal back.
-            (outcome,) = await asyncio.gather(edited(text, editor), return_exceptions=True)
+            (outcome,) = await asyncio.gather(edited(text, editor, name), return_exceptions=True)
     except SuspendNotSupported:
-        raise CockpitError("This terminal cannot be handed to an editor. Edit the command here.") from None
+        raise CockpitError("This terminal cannot be handed to an editor. Edit it here.") from None
     if isinstance(outcome, BaseException):
         raise outcome
     return outcome

@@ -18,10 +18,12 @@ from cockpit.protocol.client import Client
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import ChangedFile, FoldedChanges, Part
 from cockpit.state import SessionState, describe_folded, fold_changes, wording
+from cockpit.state.describe import describe_applied
 from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.dialogs.comment import Comment
 from cockpit.ui.dialogs.dialog import ScrollingDialog
+from cockpit.ui.dialogs.questions import Confirmation
 from cockpit.ui.dialogs.undo_plan import ConfirmUndo
 from cockpit.ui.keys.actions import bind
 from cockpit.ui.text import MUTED, WARNING, literal
@@ -59,6 +61,8 @@ class SessionChanges(ScrollingDialog):
         bind("u", "undo('hunk')", "changes.undo_hunk", "Undo hunk", "Take back this hunk"),
         bind("u", "undo('command')", "changes.undo_command", "Undo command", "Take back only this command"),
         bind("enter", "comment", "changes.comment", "Comment", "Send the agent a comment on this line"),
+        bind("a", "apply(False)", "changes.apply", "Apply", "Merge the copy's work into the original folder"),
+        bind("A", "apply(True)", "changes.revert_apply", "Take the copy's work back out of the original"),
         bind("n", "next_new", "changes.next_new", "Next new", "Go to the next file that you have not seen"),
         bind("]", "hunk(1)", "changes.leap_down", "Next hunk", "Go to the next hunk, or the next file"),
         bind("[", "hunk(-1)", "changes.leap_up", "Go to the previous hunk, or the previous file"),
@@ -228,6 +232,7 @@ class SessionChanges(ScrollingDialog):
             "leave": self._is_reading,
             "comment": can_act and self._is_reading,
             "redo": can_act,
+            "apply": self._session is not None and bool(self._state.copy_of),
             "next_new": action == "next_new" and any(map(self._is_new, self.rows.items)),
             "copy": self._session is not None,
         }
@@ -291,6 +296,19 @@ class SessionChanges(ScrollingDialog):
     def action_redo(self) -> None:
         if self._session:
             self.app.push_screen(ConfirmUndo(self._session, None))
+
+    @work(exclusive=True, group="apply")
+    async def action_apply(self, revert: bool) -> None:
+        question = "Take the work back out?" if revert else "Apply the copy's work?"
+        words = Content.assemble("This changes files in\n", path_text(self._state.copy_of, "bold"))
+        if not await self.app.push_screen_wait(Confirmation(question, words)):
+            return
+        try:
+            work = await self._client.call(requests.ApplyCopy(self._session_id, revert))
+        except CockpitError as error:
+            self.notify(visible(str(error)), severity="error", timeout=30, markup=False)
+        else:
+            self.notify("Taken back." if revert else visible(describe_applied(work)), timeout=8, markup=False)
 
     def action_comment(self) -> None:
         if self._session and self._shown:

@@ -26,7 +26,8 @@ _PRINTED_NAMES = {"esc": "escape", "pgup": "pageup", "pgdn": "pagedown", "del": 
 _PRINTED_NAMES |= {"↑": "up", "↓": "down", "←": "left", "→": "right"}
 _SENT_AS = {"ctrl+i": "tab", "ctrl+m": "enter", "ctrl+h": "backspace", "ctrl+left_square_bracket": "escape"}
 _NEWER = re.compile(
-    r"need\..+|changes\.(?!copy).+|comment\.send|model\.(next|previous)|sandbox\.publish|app\.leave"
+    r"need\..+|changes\.(?!copy).+|comment\.send|model\.(next|previous)|sandbox\.publish"
+    r"|app\.(leave|suspend)|always\.(next|previous)|message\.(?!send|new_line).+"
 )
 """Actions that came after people could give their keys to others. They give those keys up."""
 

@@ -32,6 +32,11 @@ from cockpit.ui.widgets.wrapping import BLANK, dotted
 MORE_TIME = 120
 
 
+def _can_be_undone(command: Command) -> bool:
+    is_over = command.started and command.ended and not command.is_held
+    return bool(is_over) and not (command.undone or command.proposal.by_person)
+
+
 class QueueView(Viewport):
     ALLOW_SELECT = False
 
@@ -122,7 +127,6 @@ class CommandsPane(Pane, can_focus=True):
         self._show_queue(record)
         self.card.show(self.feed, record, live=self.session is not None)
         self.set_class(waits is not None, "waiting")
-        self._list.set_class(record is waits and len(state.open_commands) == 1, "single")
         self.label(self._counts(), self._border_keys(record, waits))
         if (offered := (self._possible_actions(), answers(record))) != self._offered:
             self._offered = offered
@@ -152,8 +156,10 @@ class CommandsPane(Pane, can_focus=True):
     def _counts(self) -> Content:
         state = self.state
         waiting = len(state.waiting_connections) + bool(state.waiting)
+        behind = len(state.open_commands) - 1 if waiting else 0
         return dotted(
             literal(f"{waiting} waiting" if waiting else "", f"bold {WARNING}"),
+            literal(f"{behind} queued" if behind > 0 else "", MUTED),
             literal(f"⚑ {state.findings}" if state.findings else "", BAD),
         )
 
@@ -168,7 +174,7 @@ class CommandsPane(Pane, can_focus=True):
         anywhere = dict(zip(("command.approve", "command.deny"), answers(waits), strict=True))
         here = {"queue.edit": "edit", "queue.deny_with_reason": "reason", "queue.always": "always"}
         if isinstance(waits, Command) and waits.is_held:
-            here = {"queue.deny_with_reason": "reason", "queue.details": "details"}
+            here = {"queue.deny_with_reason": "reason", "queue.always": "always"}
         elif len(self._undecided()) > 1:
             here = {"queue.batch": "all at once", "queue.edit": "edit", "queue.always": "always"}
         if isinstance(waits, Connection):
@@ -195,13 +201,13 @@ class CommandsPane(Pane, can_focus=True):
             "decide": undecided or connection,
             "deny_with_reason": undecided,
             "edit": waits,
-            "always": waits or connection,
+            "always": (command and command.state == "waiting") or connection,
             "allow_host": connection,
             "batch": len(self._undecided()) > 1,
             "preview": command and waits and not command.previewing and not on_host,
             "kill": command and command.state == "running",
             "extend": command and command.state == "running",
-            "undo": command and command.started and command.ended and not (command.undone or command.is_held),
+            "undo": command and _can_be_undone(command),
             "redo": command and command.undone,
         }
         actions = {"page": record, **reading, **(acting if self.session else {})}

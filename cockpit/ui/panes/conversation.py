@@ -4,20 +4,24 @@ from bisect import bisect_right
 from collections.abc import Callable
 from typing import ClassVar
 
+from textual import work
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.content import Content
 from textual.widget import Widget
 from textual.widgets import Static
 
-from cockpit.protocol.ops import SendMessage
-from cockpit.state import SessionState
+from cockpit.protocol.errors import CockpitError
+from cockpit.protocol.ops import RunOwnCommand, SendMessage, WithdrawMessage
+from cockpit.protocol.requests import FindFiles
+from cockpit.state import Message, SessionState
 from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.actions import bind, palette_only
-from cockpit.ui.panes.message_box import MessageBox
+from cockpit.ui.panes.message_box import Draft, MessageBox
 from cockpit.ui.panes.pane import Pane, hints, key_for
+from cockpit.ui.panes.suggestions import Suggestions
 from cockpit.ui.panes.transcript import MessageRows
 from cockpit.ui.text import WARNING, one_line
 from cockpit.ui.widgets.clipboard import copy
@@ -29,7 +33,8 @@ LONGEST_BANNER = 200
 
 
 def was_left_mid_turn(state: SessionState) -> bool:
-    last = state.messages[-1] if state.messages else None
+    said = (m for m in reversed(state.messages) if m.role != "shell" and m.status != "withdrawn")
+    last = next(said, None)
     return state.status == "idle" and last is not None and (last.role == "user" or bool(last.commands))
 
 
@@ -42,6 +47,7 @@ class ConversationPane(Pane, Scrolls):
         Binding("down,j", "rows(1)", "Scroll the conversation down a line", False, id="conversation.down"),
         Binding("ctrl+home", "start", "Go to the start of the conversation", False, id="conversation.start"),
         Binding("ctrl+end", "end", "Go to the end of the conversation", False, id="conversation.end"),
+        bind("alt+up", "withdraw", "message.withdraw", "Take back", "Take the queued message back"),
         palette_only("conversation.copy", "copy_reply", "Copy the agent's last reply"),
     ]
 
@@ -50,11 +56,12 @@ class ConversationPane(Pane, Scrolls):
     ) -> None:
         super().__init__(feed, session)
         self.view, self._banner = Viewport(id="transcript"), Static(id="banner")
-        self._box, self._select = MessageBox(self._deliver, self._recall), select
+        self._suggestions, self._select = Suggestions(self._find_files), select
+        self._box = MessageBox(self._deliver, self._recall, self._suggestions)
         self._box.display = starting or session is not None
         self._banner.display = self._banner.auto_links = False
         self.can_focus = not self._box.display
-        self._offer = BLANK
+        self._offer, self._has_queued = BLANK, False
         self._drafts: dict[str, str] = {}
         self._recalled: list[tuple[int, str]] = []
         """The way back through the history: where each step was taken from, and the text there."""
@@ -62,10 +69,15 @@ class ConversationPane(Pane, Scrolls):
     def compose(self) -> ComposeResult:
         yield self.view
         yield self._banner
+        yield self._suggestions
         yield self._box
 
     def entry(self) -> Widget:
         return self._box if self._box.display else self
+
+    @property
+    def is_suggesting(self) -> bool:
+        return self._suggestions.is_open
 
     def has_draft(self, session: LiveSession | None) -> bool:
         if session is None:
@@ -97,6 +109,9 @@ class ConversationPane(Pane, Scrolls):
         if not (offer := self._pause_offer()).is_same(self._offer):
             self._offer, self._banner.display = offer, bool(offer)
             self._banner.update(offer)
+        if self._has_queued != bool(state.pending):
+            self._has_queued = bool(state.pending)
+            self.refresh_bindings()
         self.label(keys=BLANK if self.view.at_end else self.key_hints({"conversation.end": "latest"}))
 
     def reveal(self, seq: int) -> None:
@@ -111,7 +126,8 @@ class ConversationPane(Pane, Scrolls):
             return remark("Nothing has been said yet.")
         return remark(
             f"Tell the agent what to do, and press {key_for(self._box, 'message.send')}.\n\n"
-            "Each command that it wants to run appears under Commands, with what it would change."
+            "Each command that it runs appears under Commands, with what it changed.\n\n"
+            "Type @ to attach a file, / for an action, or ! to run a command yourself."
         )
 
     def _pause_offer(self) -> Content:
@@ -134,15 +150,43 @@ class ConversationPane(Pane, Scrolls):
             offers["session.undo"] = f"undo #{state.pause.undo_to}"
         return Content.assemble(banner, "\n" if state.pause else "  ", hints(self, offers, LONGEST_BANNER))
 
-    def _deliver(self, text: str) -> bool:
+    async def _find_files(self, typed: str) -> list[str]:
+        return await self.session.client.call(FindFiles(self.session.id, typed)) if self.session else []
+
+    def _deliver(self, draft: Draft) -> bool:
         if self.session is None:
             self.notify("The session is still starting. Your message is kept: send it in a moment.")
             return False
-        session = self.session
-        session.submit(SendMessage(text), on_refusal=lambda: self._give_back(session, text))
+        session, typed = self.session, self._box.text
+        op = (
+            RunOwnCommand(draft.text[1:].strip())
+            if draft.is_command
+            else SendMessage(draft.text, draft.mentions)
+        )
+        session.submit(op, on_refusal=lambda: self._give_back(session, typed))
         self._recalled = []
         self.view.to_end()
         return True
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "withdraw" or bool(self.session and self.state.pending and not self.state.closed)
+
+    @work
+    async def action_withdraw(self) -> None:
+        if (session := self.session) and self.state.pending:
+            message = self.state.messages[self.state.pending[-1]]
+            try:
+                await session.ask(WithdrawMessage(message.seq))
+            except CockpitError as error:
+                self.notify(visible(str(error)), severity="warning", markup=False)
+            else:
+                self._give_back(session, self._as_typed(message) + "\n" * self.has_draft(session))
+
+    def _as_typed(self, message: Message) -> str:
+        if message.role == "shell":
+            return f"!{visible(self.state.command(message.commands[0]).text)}"
+        # A message that begins with ! must not come back as a command.
+        return " " * message.text.startswith("!") + self._box.folded(visible(message.text))
 
     def _give_back(self, session: LiveSession, text: str) -> None:
         if session is self.session:
@@ -157,7 +201,10 @@ class ConversationPane(Pane, Scrolls):
             return
         messages = self.state.messages
         for index in reversed(range(self._recalled[-1][0] if self._recalled else len(messages))):
-            if messages[index].role == "user" and (text := visible(messages[index].text)) != self._box.text:
+            if messages[index].role not in ("user", "shell"):
+                continue
+            text = self._as_typed(messages[index])
+            if self._box.unfolded(text) != self._box.unfolded(self._box.text):
                 self._recalled.append((index, self._box.text))
                 self._box.replace_text(text)
                 return

@@ -74,8 +74,11 @@ def _row(state: SessionState, confinement: Content, right: Content, width: int) 
 def _place(state: SessionState, widths: _Widths) -> Content:
     if not state.workspace:
         return BLANK
-    path = state.workspace if state.machine else from_home(state.workspace)
-    folder = one_line(_shortened(path, widths.folder), widths.folder, ACCENT)
+    path = state.copy_of or state.workspace
+    folder = one_line(
+        _shortened(path if state.machine else from_home(path), widths.folder), widths.folder, ACCENT
+    )
+    folder = literal("copy of " * bool(state.copy_of), WARNING) + folder
     if state.machine:
         folder = one_line(f"{state.machine.partition('.')[0]}:", 20, f"bold {ACCENT}") + folder
     if not state.branch:

@@ -20,7 +20,7 @@ from cockpit.protocol.search import Hit, Query
 from cockpit.state.live import LiveSession
 from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.actions import bind
-from cockpit.ui.panes.log_lines import EventLines, hit_row
+from cockpit.ui.panes.log_lines import EventLines, hit_row, latest_line
 from cockpit.ui.panes.pane import Pane
 from cockpit.ui.text import MUTED, WARNING, literal
 from cockpit.ui.widgets.sources import Listing, remark
@@ -52,6 +52,7 @@ class LogPane(Pane, can_focus=True):
         self._hits: list[Hit] = []
         self._chosen = 0
         self._finished, self._failure = False, ""
+        self._has_revealed = False
 
     def compose(self) -> ComposeResult:
         yield self._view
@@ -64,8 +65,22 @@ class LogPane(Pane, can_focus=True):
     def searching(self) -> bool:
         return self._input.display
 
+    @property
+    def is_in_use(self) -> bool:
+        return self.searching or self._has_revealed
+
+    @property
+    def has_news(self) -> bool:
+        """Until something else happens."""
+        latest = self.state.log[-1:]
+        return any(isinstance(event, ev.NoticeRaised) and event.level == "error" for event in latest)
+
+    def on_blur(self) -> None:
+        self._has_revealed = False
+
     def attach(self, feed: Feed, session: LiveSession | None) -> None:
         super().attach(feed, session)
+        self._has_revealed = False
         if self.searching:
             self.close_search()
 
@@ -73,12 +88,16 @@ class LogPane(Pane, can_focus=True):
         if self._typed:
             self._show_hits()
             return
+        if self.folded:
+            self._view.present(self.gist(latest_line(self.state)), "folded")
+            return
         lines = EventLines(self.state, self._view.bodies(self.feed))
         source = lines if lines.blocks() else remark("Events and output will appear here.")
         self._view.present(source, self.state.id, follow=True)
         self.label(keys=BLANK if self._view.at_end else self.key_hints({"log.end": "latest"}))
 
     def reveal(self, seq: int, line_in_body: int) -> None:
+        self._has_revealed, self.folded = True, False
         self.close_search()
         log = self.state.log
         if (index := bisect_right(log, seq, key=lambda event: event.seq) - 1) >= 0:

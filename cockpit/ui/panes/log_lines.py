@@ -25,6 +25,12 @@ def _stamp(at: float, source: str, width: int) -> Content:
     return clock + literal(source.ljust(9), MUTED) if width >= WIDE else clock
 
 
+def latest_line(state: SessionState) -> Content:
+    if not (state.log and (described := describe(state.log[-1]))):
+        return BLANK
+    return _stamp(state.log[-1].at, "", 0) + one_line(described.text, 300, _LEVELS[described.level] or MUTED)
+
+
 class EventLines:
     def __init__(self, state: SessionState, bodies: BodyCache) -> None:
         self._state, self._count, self._bodies = state, len(state.log), bodies

@@ -16,6 +16,7 @@ from cockpit.ui.feeds.feed import Feed
 from cockpit.ui.keys.actions import abbreviate, inherited_by
 from cockpit.ui.keys.keyboard import KeyboardApp
 from cockpit.ui.text import MUTED
+from cockpit.ui.widgets.sources import Listing, RowSource
 from cockpit.ui.widgets.wrapping import BLANK, on_click
 
 
@@ -54,6 +55,29 @@ class Pane(Widget):
     @property
     def state(self) -> SessionState:
         return self.feed.state
+
+    @property
+    def folded(self) -> bool:
+        """Down to one line, without a border."""
+        return self.has_class("folded")
+
+    @folded.setter
+    def folded(self, folded: bool) -> None:
+        self.set_class(folded, "folded")
+
+    @property
+    def is_in_use(self) -> bool:
+        """The person has asked it for something, so it stays open without the focus."""
+        return False
+
+    @property
+    def has_news(self) -> bool:
+        return False
+
+    def gist(self, words: Content) -> RowSource:
+        """The one line that stands for it while it is folded."""
+        line = Content.assemble((self.NAME.ljust(9), MUTED), words)
+        return Listing([line], lambda line, width: [line.truncate(width, ellipsis=True)])
 
     def attach(self, feed: Feed, session: LiveSession | None) -> None:
         self.feed, self.session = feed, session

@@ -35,7 +35,7 @@ from cockpit.ui.panes.selection import awaited
 from cockpit.ui.widgets.timers import once
 from cockpit.ui.widgets.viewport import BUSY_FRAME, FRAME
 
-VERY_WIDE, WIDE, TALL, CRAMPED, SHORT = 160, 130, 36, 30, 21
+VERY_WIDE, LOW, SHORT = 160, 30, 21
 LONGEST_NOTICE = 500
 TYPING_FRAME = 0.25
 """Seconds between frames while the person writes, as a letter has to wait for a frame that is under way."""
@@ -96,7 +96,7 @@ class Panes(Widget):
         self._header, self._offer = Header(feed.state), Offer()
         self.conversation = ConversationPane(feed, session, self.select, starting=starting)
         self._commands, self._log_pane = CommandsPane(feed, session), LogPane(feed, session, self._jump_to)
-        sandbox = SandboxPane(feed, session)
+        self._sandbox = sandbox = SandboxPane(feed, session)
         self._panes = (self.conversation, self._commands, sandbox, self._log_pane)
         # The events that come in floods. Any other makes every pane stale.
         self._concerned: dict[type, tuple[Pane, ...]] = {
@@ -116,6 +116,7 @@ class Panes(Widget):
     def compose(self) -> ComposeResult:
         # Before there are children, or each class would make them all work out their styles again.
         self._fit()
+        self._sandbox.folded = self._log_pane.folded = True
         yield self._header
         yield _Grid(*self._panes, id="grid")
         yield self._offer
@@ -135,16 +136,21 @@ class Panes(Widget):
 
     def _fit(self) -> None:
         width, height = self.app.size
-        self.set_class(width >= WIDE, "wide")
         self.set_class(width >= VERY_WIDE, "very-wide")
-        self.set_class(height >= TALL, "tall")
+        self.set_class(height < LOW, "low")
         self.set_class(height < SHORT, "short")
 
     def _make_room(self) -> None:
-        """On a small screen the Log lends its rows to what waits, unless the person is reading it."""
-        lends = SHORT <= self.app.size.height < CRAMPED and not self.has_class("wide")
-        waits = awaited(self.feed.state) is not None
-        self.set_class(lends and waits and not self._log_pane.has_focus_within, "deciding")
+        """A quiet pane is one line. News opens it only while nothing waits, so that nothing jumps."""
+        waits, focused = awaited(self.feed.state) is not None, self._focused_pane()
+        for pane in (self._sandbox, self._log_pane):
+            is_open = pane is focused or pane.is_in_use or (pane.has_news and not waits)
+            self.set_class(is_open, f"{pane.id}-open")
+            if pane.folded == is_open:
+                pane.folded = not is_open
+                pane.sync()
+        are_quiet = self._sandbox.folded and self._log_pane.folded
+        self.set_class(waits and are_quiet and self.has_class("low"), "cramped")
 
     def on_descendant_focus(self) -> None:
         self._make_room()
@@ -215,6 +221,7 @@ class Panes(Widget):
 
     def reveal(self, seq: int, line_in_body: int = 0) -> None:
         self._log_pane.reveal(seq, line_in_body)
+        self._make_room()
         self.conversation.reveal(seq)
 
     @property
@@ -240,7 +247,9 @@ class Panes(Widget):
     def _possible_actions(self) -> frozenset[str]:
         state, session = self.feed.state, self.session
         is_open = self._zoomed is not None or self._log_pane.searching
-        possible: dict[str, object] = {"close": is_open, "turn": True, "search": True, "zoom": True}
+        # A list of suggestions has escape and tab for itself.
+        free = not self.conversation.is_suggesting
+        possible: dict[str, object] = {"close": is_open and free, "turn": free, "search": True, "zoom": True}
         possible["details"] = possible["changes"] = state.commands
         if session is not None and state.closed:
             possible["go_on"] = True
@@ -249,7 +258,7 @@ class Panes(Widget):
                 "decide": awaited(state),
                 **dict.fromkeys(("allow", "hide_need"), self._offer.offers),
                 "next_need": self._offer.offers[1:],
-                "stop": state.busy and not is_open,
+                "stop": (state.busy or state.running) and free and not is_open,
                 "go_on": state.status in ("paused", "stopped", "failed") or was_left_mid_turn(state),
                 "undo": state.commands,
                 **dict.fromkeys(("mode", "model", "grants"), True),
@@ -276,6 +285,7 @@ class Panes(Widget):
         if self._zoomed:
             self._zoom(pane)
         self.screen.set_focus(pane.entry(), scroll_visible=False)
+        self._make_room()
 
     def action_decide(self, approve: bool) -> None:
         if self._zoomed not in (None, self._commands):
@@ -360,5 +370,5 @@ class Panes(Widget):
 
 
 def _changed_files(command: Command) -> bool:
-    changes = command.effects and command.effects.changes
+    changes = command.effects.changes if command.effects and not command.proposal.by_person else None
     return bool(changes and (changes.created or changes.modified or changes.deleted or changes.folded))

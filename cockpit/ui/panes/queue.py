@@ -79,12 +79,14 @@ def _command_row(command: Command, digits: int, width: int) -> Content:
         literal("undone", ACCENT) if command.undone else _changes(command),
     ]
     if width >= WIDE:
-        marks += [literal(_decider(command).ljust(7), MUTED), literal(words.rjust(9), style)]
-    elif command.state != "finished" or style != MUTED or not any(marks):
-        marks.append(literal(words, style))
+        marks += [literal(_decider(command).ljust(7) * (width >= VERY_WIDE), MUTED)]
+    marks.append(literal(words.rjust(9) if width >= WIDE else words, style))
     right = Content("  " if width >= WIDE else " ").join(mark for mark in marks if mark)
     left = Content.assemble((sign, style), (f" {command.n:>{digits}} ", MUTED))
-    text = command_line(command.text, width - left.cell_length - right.cell_length - 1)
+    room = width - left.cell_length - right.cell_length - 1
+    # The purpose of an edited command is that of another one.
+    purpose = "" if command.edited else command.proposal.purpose.strip()
+    text = one_line(purpose, room) if purpose else command_line(command.text, room)
     if command.undone or command.state in ("denied", "not_run"):
         text = text.without_spans.stylize(f"strike {MUTED}")
     return spread(left + text, right, width)

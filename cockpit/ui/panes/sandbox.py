@@ -23,6 +23,8 @@ from cockpit.ui.widgets.wrapping import BLANK, dotted, spread
 BARS = "▁▂▃▄▅▆▇█"
 READING_WIDTH = 15
 ABOUT_ROWS = 4
+STRAINED = 0.75
+GIST_BARS = 8
 
 
 class Gauge(NamedTuple):
@@ -30,6 +32,20 @@ class Gauge(NamedTuple):
     history: Sequence[float]
     limit: float | None
     reading: str
+
+    @property
+    def share(self) -> float:
+        return self.history[-1] / self.limit if self.limit and self.history else 0
+
+    @property
+    def style(self) -> str:
+        return BAD if self.share >= 0.9 else WARNING if self.share >= STRAINED else ""
+
+    def bars(self, length: int) -> Content:
+        history = self.history[-length:] if length else ()
+        top = self.limit or max(history, default=0) or 1
+        bars = "".join(BARS[min(int(value / top * len(BARS)), len(BARS) - 1)] for value in history)
+        return literal(bars.rjust(length), self.style or ACCENT)
 
 
 def _gauges(samples: Sequence[Sample], info: SandboxInfo, *, ended: bool) -> list[Gauge]:
@@ -52,15 +68,12 @@ def _cores(amount: float) -> str:
 
 
 def _gauge_row(gauge: Gauge, width: int) -> list[Content]:
-    length = max(width - 8 - READING_WIDTH, 0)
-    history = gauge.history[-length:] if length else ()
-    top = gauge.limit or max(history, default=0) or 1
-    bars = "".join(BARS[min(int(value / top * len(BARS)), len(BARS) - 1)] for value in history)
-    share = gauge.history[-1] / gauge.limit if gauge.limit and gauge.history else 0
-    style = BAD if share >= 0.9 else WARNING if share >= 0.75 else ""
-    chart = literal(gauge.name.ljust(7 + length - len(bars)), MUTED)
-    reading = literal(gauge.reading, style if any(gauge.history[-1:]) else MUTED)
-    return [spread(chart + literal(bars, style or ACCENT), reading, width)]
+    chart = literal(gauge.name.ljust(7), MUTED) + gauge.bars(max(width - 8 - READING_WIDTH, 0))
+    return [spread(chart, _reading(gauge), width)]
+
+
+def _reading(gauge: Gauge) -> Content:
+    return literal(gauge.reading, gauge.style if any(gauge.history[-1:]) else MUTED)
 
 
 def _about(info: SandboxInfo, *, in_full: bool) -> RowSource:
@@ -133,26 +146,48 @@ class SandboxPane(Pane, can_focus=True):
             ports = [port for port in ports if _identity(port) == self._choice]
         return ports[0] if ports and (ports[0].host_ports or not ports[0].shared) else None
 
+    @property
+    def has_news(self) -> bool:
+        """Memory or processes are running out. A busy CPU is no news."""
+        state = self.state
+        gauges = _gauges(state.samples[-1:], state.sandbox, ended=False)[1:] if state.sandbox else []
+        return not state.closed and any(gauge.share >= STRAINED for gauge in gauges)
+
     def sync(self) -> None:
         state, items, chosen = self.state, self._items, self._chosen
         if state.sandbox is None:
             starting = state.status == "starting" and not state.closed and not state.replies
             words = "Starting the sandbox…" if starting else "This session has no sandbox."
-            source = remark(state.progress.get("image", words))
+            words = state.progress.get("image", words)
+            source = self.gist(one_line(words, 200, MUTED)) if self.folded else remark(words)
+        elif self.folded:
+            source = self.gist(self._in_one_line(_gauges(state.samples, state.sandbox, ended=state.closed)))
         else:
             gauges = Listing(_gauges(state.samples, state.sandbox, ended=state.closed), _gauge_row)
             roomy = self.size.height >= self.FIRST_ITEM + len(items) + ABOUT_ROWS
             about = _about(state.sandbox, in_full=self.has_focus) if roomy or self.has_focus else NOTHING
             source = Chain(gauges, Listing(items, self._row), about)
-        self._view.cursor = None if chosen is None else (self.FIRST_ITEM + chosen, 0)
-        self._view.present(source, self.state.id)
+        self._view.present(source, (state.id, self.folded))
+        if self._view.cursor != (cursor := None if chosen is None else (self.FIRST_ITEM + chosen, 0)):
+            self._view.cursor = cursor
+            self._view.redraw()
         self.label(self._note(), self._hints())
         if self._aim != (aim := self.aimed_at()):
             self._aim = aim
             self.refresh_bindings()
 
+    def _in_one_line(self, gauges: list[Gauge]) -> Content:
+        cpu, memory, processes = (Content.assemble((f"{g.name} ", MUTED), _reading(g)) for g in gauges)
+        ports = ports_of(self.state)
+        note = in_words(ports[0]) if len(ports) == 1 else self._note()
+        if self.size.width < 70:
+            return dotted(note, memory)
+        busy = Content.assemble(("CPU ", MUTED), gauges[0].bars(GIST_BARS), " ", _reading(gauges[0]))
+        if self.size.width < 110:
+            return dotted(note, cpu if self._items else busy, memory)
+        return dotted(busy, memory, processes, note)
+
     def _note(self) -> Content:
-        # A small pane has no room for their rows.
         ports = summary(ports_of(self.state))
         jobs = wording.count(len(self._jobs), "job" if ports else "background job") if self._jobs else ""
         if note := dotted(literal(ports, ACCENT), literal(jobs, ACCENT)):

@@ -8,13 +8,22 @@ from textual.content import Content
 
 from cockpit.state import Message, SessionState, wording
 from cockpit.state.describe import describe_step
+from cockpit.state.turns import summarise_turn
 from cockpit.ui.text import ACCENT, BAD, FAINT, MUTED, WARNING, literal
 from cockpit.ui.widgets.facts import command_line, standing
 from cockpit.ui.widgets.markdown import MarkdownPiece, piece_rows, pieces
 from cockpit.ui.widgets.wrapping import BLANK, Wrapped
 
-_SPEAKERS = {"user": ("you", ACCENT), "agent": ("agent", "$text-accent"), "cockpit": ("cockpit", MUTED)}
-_REMARKS = {"pending": "waits for the agent's next turn", "cut_short": "cut short"}
+MOST_LINES = 20
+"""Of a message of the person's. A longer one is mostly a paste, which they know."""
+_SPEAKERS = {
+    "user": ("you", ACCENT),
+    "shell": ("you ran", ACCENT),
+    "agent": ("agent", "$text-accent"),
+    "cockpit": ("cockpit", MUTED),
+}
+_REMARKS = {"pending": "waits for the agent's next turn", "withdrawn": "taken back", "cut_short": "cut short"}
+_RECORD = Content.styled("▎", ACCENT)
 _THOUGHT = Content.styled("┆ ", FAINT)
 
 
@@ -56,14 +65,25 @@ class MessageRows:
                 return Wrapped(literal(text, style), width, margin, margin)
 
     def _block(self, block: int) -> list[_Line]:
-        return [*self._activity(), *self._plan()] if block == self._count else self._message(block)
+        if block == self._count:
+            return [*self._activity(), *self._plan()]
+        return [*self._message(block), *self._turn_end(block)]
+
+    def _turn_end(self, index: int) -> list[_Line]:
+        if (end := self._state.turn_ends.get(index)) is None:
+            return []
+        lines = summarise_turn(self._state, end)
+        styles = {"info": MUTED, "warning": WARNING, "error": BAD}
+        return [BLANK, *(_Plain(" ".join(text.split("\n")), styles[level], _RECORD) for text, level in lines)]
 
     def _message(self, index: int) -> list[_Line]:
         message = self._state.messages[index]
         thoughts = filter(str.strip, message.reasoning.replace("**", "").split("\n"))
         lines: list[_Line] = [_Plain(line, f"italic {MUTED}", _THOUGHT) for line in thoughts]
         lines += _text(message)
+        lines += (_Plain(f"attached {file.path}", MUTED, Content("  ")) for file in message.files)
         continues = index > 0 and message.role == self._state.messages[index - 1].role == "agent"
+        continues &= index - 1 not in self._state.turn_ends
         gap = [BLANK] * (index > 0 and (bool(lines) or not continues))
         if continues and message.status != "cut_short":
             return [*gap, *lines, *message.commands]
@@ -100,6 +120,11 @@ class MessageRows:
 def _text(message: Message) -> list[_Line]:
     if not message.text.strip():
         return []
-    if message.role != "agent":
-        return [_Plain(line, BAD if message.status == "error" else "") for line in message.text.split("\n")]
-    return [*pieces(message.text)]
+    if message.role == "agent":
+        return [*pieces(message.text)]
+    lines = message.text.split("\n")
+    style = {"error": BAD, "withdrawn": f"strike {MUTED}"}.get(message.status, "")
+    if message.role == "user" and len(lines) > MOST_LINES:
+        rest = literal(f"⋯ {wording.count(len(lines) - MOST_LINES // 2, 'more line')}, sent whole", MUTED)
+        return [*(_Plain(line, style) for line in lines[: MOST_LINES // 2]), rest]
+    return [_Plain(line, style) for line in lines]

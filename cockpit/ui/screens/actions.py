@@ -1,5 +1,6 @@
 """The help, which lists the keys that work now, and the palette, which lists every action within reach."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -10,7 +11,7 @@ from textual.screen import Screen
 
 from cockpit.ui.agents import Agents
 from cockpit.ui.dialogs.questions import Picker
-from cockpit.ui.keys.actions import KeyAction, actions_of, place_of, working_keys
+from cockpit.ui.keys.actions import KeyAction, actions_of, only_moves, place_of, working_keys
 from cockpit.ui.text import ACCENT, MUTED
 from cockpit.ui.widgets import guard
 from cockpit.ui.widgets.rows import Column
@@ -23,6 +24,7 @@ _DECISIONS = {
     *(f"{place}.{verb}" for place in ("command", "queue", "inbox", "batch") for verb in ("approve", "deny")),
     *("queue.allow_host", "queue.always", "reason.deny", "need.allow"),
 }
+_OF_THE_BOX = {f"message.{name}" for name in ("send", "new_line", "complete", "dismiss")}
 _KEYS = Column[Reachable](
     "", lambda offer: Content.styled(offer[1].spelled_keys, f"bold {ACCENT}"), 11, right=True
 )
@@ -52,7 +54,7 @@ def _is_everyday(offer: Reachable) -> bool:
     return any(key.rpartition("+")[2] in _EVERYDAY_KEYS for key in offer[1].keys)
 
 
-def palette_for(screen: Screen[Any], keymap: Mapping[str, str]) -> ActionList:
+def _within_reach(screen: Screen[Any], keymap: Mapping[str, str]) -> list[Reachable]:
     """The actions of the other panes are there too."""
     nearest = (screen.focused or screen).ancestors_with_self
     others = [node for node in screen.query("*") if node.is_on_screen and node.visible]
@@ -60,12 +62,34 @@ def palette_for(screen: Screen[Any], keymap: Mapping[str, str]) -> ActionList:
     for node in (*nearest, *others):
         for action in actions_of(node, keymap):
             offers.setdefault(action.id, (node, action))
-    return ActionList(
-        "Actions",
-        sorted((offer for id, offer in offers.items() if id != "app.palette"), key=_is_everyday),
-        [_MEANING, _KEYS, _ID],
-        words=lambda offer: f"{offer[1].meaning} {offer[1].binding.description} {offer[1].id}",
-    )
+    return sorted((offer for id, offer in offers.items() if id != "app.palette"), key=_is_everyday)
+
+
+def _words(offer: Reachable) -> str:
+    return f"{offer[1].meaning} {offer[1].binding.description} {offer[1].id}"
+
+
+def palette_for(screen: Screen[Any], keymap: Mapping[str, str]) -> ActionList:
+    return ActionList("Actions", _within_reach(screen, keymap), [_MEANING, _KEYS, _ID], words=_words)
+
+
+def actions_named(typed: str, screen: Screen[Any], keymap: Mapping[str, str]) -> list[Reachable]:
+    """For the message box. Typing decides nothing, so no decision is among them."""
+
+    def is_named(offer: Reachable) -> bool:
+        is_offered = not (
+            offer[1].id in _DECISIONS or offer[1].id in _OF_THE_BOX or only_moves(offer[1].binding)
+        )
+        return is_offered and all(f" {word}" in spaced(offer) for word in typed.casefold().split())
+
+    def spaced(offer: Reachable) -> str:
+        return " " + re.sub(r"[._$]", " ", _words(offer).casefold())
+
+    def is_farther(offer: Reachable) -> tuple[bool, bool]:
+        name = offer[1].id.partition(".")[2]
+        return name != typed.strip(), not name.startswith(typed.strip())
+
+    return sorted(filter(is_named, _within_reach(screen, keymap)), key=is_farther)
 
 
 def carrier(agents: Agents) -> Callable[[Reachable | None], None]:

@@ -29,6 +29,7 @@ from cockpit.ui.widgets.wrapping import BLANK, clip, dotted
 MOST_DIFFED = 200
 """Files. Past this the card only names the notable ones, and spares itself reading the evidence."""
 ROOMY = 16
+LEAST_HEAD = 6
 CONTEXT_FROM = 44
 """Rows of the screen. On a smaller one, unchanged lines would push a diff's changes out of view."""
 _GUTTER = Content.styled("│ ", FAINT)
@@ -50,6 +51,12 @@ class Card(GuardedView):
 
     def bodies_loaded(self) -> None:
         super().bodies_loaded()
+        self._show_again()
+
+    def on_resize(self) -> None:
+        self._show_again()
+
+    def _show_again(self) -> None:
         if self._feed and isinstance(self._record, Command) and not isinstance(self._source, Output):
             self.show(self._feed, self._record, live=self._live)
 
@@ -73,7 +80,8 @@ class Card(GuardedView):
         is_few = summary.created + summary.modified + summary.deleted <= MOST_DIFFED
         evidence = self.bodies(feed).evidence(held.seq) if is_few else None
         context = self.app.size.height >= CONTEXT_FROM
-        return held_view(summary, evidence.changes if evidence else None, output, context=context)
+        room = self.size.height - _least_head(self.size.height)
+        return held_view(summary, evidence.changes if evidence else None, output, context=context, room=room)
 
     def _changes(self, feed: Feed, event: ev.PreviewFinished | ev.EffectsRecorded) -> RowSource:
         summary = event.changes
@@ -101,24 +109,12 @@ class Card(GuardedView):
             title = dotted(literal("connection waiting", f"bold {WARNING}"), taken)
         else:
             title, command, facts = self._title(record, state.at), record, command_facts(record, state)
-        # Before a command runs the facts may take every row; afterwards its output may need half.
-        ran = isinstance(record, Command) and bool(record.started or record.output) and not record.unapplied
-        below = self._rows_below(width, height - height // 2)
-        gap = [BLANK] * (height >= ROOMY)
-        room = height - 1 - 2 * len(gap)
-        room = max(room - below if ran else room, height // 2, FEWEST_ROWS + 1)
-        text_rows = len(excerpt(command, width, FEWEST_ROWS + 2)) if command else 0
-        for_diff = 0 if ran else min(below, height // (3 if gap else 4))
-        wanted = len(excerpt(command, width, max(room // 2, text_rows))) if command else 0
-        if not ran and sum(len(fact_rows(fact, width)) for fact in facts) > room - wanted - for_diff:
-            facts = [fact for fact in facts if not fact.minor]
-        is_held = isinstance(record, Command) and bool(record.unapplied)
-        for_text = min(text_rows, FEWEST_ROWS) if room < 9 or ran or is_held else text_rows
-        told = _fitted(facts, width, room - for_text - for_diff * (is_held and room >= 9))
-        spare = room - len(told) - for_diff
-        text = excerpt(command, width, spare) if command else []
-        rule = [_rule(title, width)] * (height > len(text))
-        return [*rule, *text, *gap, *told, *gap]
+        if isinstance(record, Command) and (record.started or record.output) and not record.unapplied:
+            room = max(height - self._rows_below(width, height - height // 2), FEWEST_ROWS + 2)
+        else:
+            # What is to be judged is the diff. With none, the command and the facts may take every row.
+            room = height - self._rows_below(width, height - _least_head(height))
+        return _head(title, command, facts, width, room, spacious=height >= ROOMY)
 
     def _rows_below(self, width: int, most: int) -> int:
         """How many the diff or the output has a use for. Output may yet grow."""
@@ -148,6 +144,32 @@ class Card(GuardedView):
             so_far = wording.duration(elapsed) if elapsed > 0 else "0 s"
             taken = f"{so_far} of {wording.duration(command.timeout)}"
         return literal(taken, MUTED)
+
+
+def _least_head(height: int) -> int:
+    return max(min(LEAST_HEAD, height), height // 4)
+
+
+def _head(
+    title: Content, command: Command | None, facts: list[Fact], width: int, room: int, *, spacious: bool
+) -> list[Content]:
+    """The command is always there. The gaps go first, then the minor facts, then the title."""
+
+    def rows_of(facts: list[Fact]) -> int:
+        return sum(len(fact_rows(fact, width)) for fact in facts)
+
+    def text_in(most: int) -> list[Content]:
+        return excerpt(command, width, most) if command else []
+
+    whole, least = len(text_in(room)), len(text_in(FEWEST_ROWS + 2 * (room > 9)))
+    gap = [BLANK] * (spacious and whole + rows_of(facts) + 3 <= room)
+    if whole + rows_of(facts) + 1 > room:
+        facts = [fact for fact in facts if not fact.minor]
+    needed = sum(not fact.hearsay for fact in facts) + 1
+    rule = [_rule(title, width)] * (room > LEAST_HEAD or least + needed < room)
+    room -= len(rule) + 2 * len(gap)
+    told = _fitted(facts, width, room - least)
+    return [*rule, *text_in(room - len(told)), *gap, *told, *gap]
 
 
 def _rule(title: Content, width: int) -> Content:

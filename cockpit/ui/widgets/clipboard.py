@@ -1,5 +1,6 @@
 """Copying. What reaches the clipboard is what the screen shows, so pasting it cannot steer a terminal."""
 
+import os
 from typing import Literal
 
 from textual.widget import Widget
@@ -22,7 +23,9 @@ def copy(node: Widget, what: str, text: str) -> None:
         return
     node.app.copy_to_clipboard(visible(text[-MOST_COPIED:]))
     part = f"the last {wording.size(MOST_COPIED)} of " if len(text) > MOST_COPIED else ""
-    node.notify(f"Copied {part}{what}.", timeout=3)
+    # No terminal says whether it took the text.
+    hint = " In tmux, that needs `set -g set-clipboard on`." if os.environ.get("TMUX") else ""
+    node.notify(f"Asked your terminal to copy {part}{what}.{hint}", timeout=3 + 3 * bool(hint))
 
 
 async def copy_part(node: Widget, feed: Feed, command: Command, part: Part) -> None:

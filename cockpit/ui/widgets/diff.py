@@ -1,19 +1,23 @@
 """Changed files, as a list and as a highlighted diff."""
 
+import re
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 from functools import lru_cache
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 from textual.content import Content
 
 from cockpit.protocol.values import Change, ChangeSummary, FoldedChanges
 from cockpit.state import describe_folded, fold_changes, wording
 from cockpit.ui.text import BAD, FAINT, GOOD, MUTED, WARNING, literal
-from cockpit.ui.widgets.highlight import code, language_of
+from cockpit.ui.widgets.highlight import LONGEST_CODE_LINE, code, language_of
 from cockpit.ui.widgets.wrapping import BLANK, Wrapped, dotted
 
 SIGNS = {"created": ("+ ", GOOD), "modified": ("~ ", WARNING), "deleted": ("− ", BAD)}
-_SIDES = {"+": (GOOD, "on $success 12%"), "-": (BAD, "on $error 12%")}
+_SIDES = {"+": (GOOD, "$success"), "-": (BAD, "$error")}
+_WORD = re.compile(r"\w+|\s+|.")
+_ALIKE = 0.5
 
 
 def line_counts(change: Change | ChangeSummary) -> Content:
@@ -71,6 +75,28 @@ def _hunks(diff: str) -> list[str]:
     return lines
 
 
+@lru_cache(32)
+def _partners(diff: str, context: bool) -> dict[int, int]:
+    """By its index, the line that a changed line replaces or is replaced by."""
+    lines = _hunks(diff) if context else _changed_lines(diff)
+    runs = [(sign, [*run]) for sign, run in groupby(range(len(lines)), lambda at: lines[at][:1])]
+    pairs = (zip(old, new, strict=False) for (a, old), (b, new) in pairwise(runs) if a + b == "-+")
+    return {one: other for each in pairs for pair in each for one, other in (pair, pair[::-1])}
+
+
+@lru_cache(256)
+def changed_words(old: str, new: str) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
+    """Where each of two lines differs from the other. Nowhere, if they have little in common."""
+    sides = _WORD.findall(old), _WORD.findall(new)
+    spans: tuple[list[tuple[int, int]], list[tuple[int, int]]] = [], []
+    for kind, *ends in SequenceMatcher(None, *sides, autojunk=False).get_opcodes():
+        for words, (start, stop), found in zip(sides, (ends[:2], ends[2:]), spans, strict=True):
+            if kind != "equal" and stop > start:
+                found.append((len("".join(words[:start])), len("".join(words[:stop]))))
+    kept = len(old.strip()) - sum(stop - start for start, stop in spans[0])
+    return spans if kept >= _ALIKE * min(len(old.strip()), len(new.strip())) else ([], [])
+
+
 def as_patch(changes: Sequence[Change]) -> str:
     content, folded = fold_changes(changes)
     return "".join(
@@ -85,7 +111,7 @@ class Diff:
     """A block for each file: its name, its hunks, and a blank line after hunks."""
 
     def __init__(self, changes: Sequence[Change], *, context: bool = True) -> None:
-        self._changes = changes
+        self._changes, self._context = changes, context
         self._hunks = _hunks if context else _changed_lines
 
     def blocks(self) -> int:
@@ -113,7 +139,13 @@ class Diff:
         if text[0] == " ":
             return Wrapped(content, width, Content("  "))
         colour, tint = _SIDES[text[0]]
+        partner = _partners(change.diff, self._context).get(line - 1)
+        if partner is not None and max(len(text), len(hunks[partner])) <= LONGEST_CODE_LINE:
+            is_new, other = text[0] == "+", literal(hunks[partner][1:]).plain
+            old, new = (other, content.plain) if is_new else (content.plain, other)
+            for start, stop in changed_words(old, new)[is_new]:
+                content = content.stylize(f"bold on {tint} 30%", start, stop)
         rows = Wrapped(content, width, Content.styled(f"{text[0]} ", f"bold {colour}"))
-        return (
-            rows if len(rows) > 50 else [row.truncate(width, pad=True).stylize_before(tint) for row in rows]
-        )
+        if len(rows) > 50:
+            return rows
+        return [row.truncate(width, pad=True).stylize_before(f"on {tint} 12%") for row in rows]

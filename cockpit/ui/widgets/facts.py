@@ -170,6 +170,9 @@ def _verdict(command: Command, mode: Mode) -> Iterator[Fact]:
         outweighed = bool(command.preview and command.preview.losses and judgement and not judgement.insists)
         yield Fact(label, _why_ask_anyway(command, mode) if unasked else reason, minor=outweighed)
         return
+    if command.proposal.by_person and decision.approved:
+        yield Fact("By", "you. Its changes are yours, so undo leaves them.", minor=True)
+        return
     why = {"policy": decision.reason or reason, "mode": "", "preview": ""}.get(decision.by, decision.reason)
     words = f"by {DECIDERS[decision.by]}{f': {why}' if why else ''}"
     yield Fact("Allowed", words, minor=True) if decision.approved else Fact("Denied", words)

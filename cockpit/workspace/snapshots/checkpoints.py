@@ -5,6 +5,7 @@ tree stays as it was before the command, so that a crash loses nothing.
 """
 
 import os
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -23,6 +24,7 @@ from cockpit.workspace.snapshots.changes.describe import Context, Reader, descri
 from cockpit.workspace.snapshots.changes.session import SessionChanges
 from cockpit.workspace.snapshots.changes.summary import listed
 from cockpit.workspace.snapshots.history import Delta, History, Ran, net
+from cockpit.workspace.snapshots.merging import Merges
 from cockpit.workspace.snapshots.preview import PreviewReader
 from cockpit.workspace.snapshots.scan import Scanner, Stopped
 from cockpit.workspace.snapshots.storage.ledger import Ledger, was_cut_off_on_trial
@@ -60,6 +62,11 @@ class Checkpoints:
         self._undoer = Undoer(self._ledger, self._walker, workspace)
         self.trials = Trials(self._ledger, self._walker, self._undoer, workspace, self._describe)
         self.changes = SessionChanges(self._ledger, self._with_all_recorded, self._context)
+        self.merges = Merges(
+            self._ledger, self._walker, self._undoer, self.trials, workspace, self._refuse_if_running
+        )
+        self.is_copy = False
+        """Then every change is recorded, whoever made it, so that all of them can be merged."""
         self._mine: int | None = None
         """The command between this object's `before` and `after`."""
         self._warmed = False
@@ -87,6 +94,11 @@ class Checkpoints:
         self._ledger.close()
         self._walker.close()
         self._mine = None
+
+    def discard(self) -> None:
+        """For a session that never came to be."""
+        self.close()
+        shutil.rmtree(self._ledger.folder, ignore_errors=True)
 
     @property
     def git_data(self) -> Path | None:
@@ -118,6 +130,25 @@ class Checkpoints:
         with self._walker.opened():
             # Polling must not save every state of a log that keeps growing.
             return self._present(cancelled, save=not self._warmed).fingerprint
+
+    def present(self) -> Tree:
+        cancelled = self._watch()
+        with self._walker.opened():
+            return self._present(cancelled, save=False)
+
+    def before_person(self, n: int) -> Tree:
+        """For a command of the person's own. It gets no record, so that its changes are not the agent's."""
+        self.before(n, on_trial=self._walker.on_trial)
+        self.abandon(n)
+        return self._ledger.tree
+
+    def changes_since(self, start: Tree) -> tuple[Change, ...]:
+        with self._walker.opened():
+            self._walker.advance()
+            deltas = differences(start, start.updates_to(self._ledger.tree))
+            # As someone else's, so that a secret which it has just made is not shown.
+            changes = self._describe(tuple(replace(delta, meanwhile=True) for delta in deltas))
+            return tuple(replace(change, meanwhile=False) for change in changes)
 
     def before(self, n: int, *, on_trial: bool = False) -> object:
         """With `on_trial`, what is changed from now on awaits review."""
@@ -374,6 +405,8 @@ class Checkpoints:
         if not self._warmed:
             self._warmed = True
             self._ledger.offer_as_latest()
+            if self.is_copy:
+                self._walker.observe_all()
 
     def _saved(self, _: str, entry: Entry) -> bytes | None:
         return self._store.contents(entry)

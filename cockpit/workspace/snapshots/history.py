@@ -46,7 +46,10 @@ class Ran(msgspec.Struct, frozen=True, tag="ran"):
 
 
 class Observed(msgspec.Struct, frozen=True, tag="observed"):
-    """What someone else changed in git's data. Their work there may rest on a command's."""
+    """What someone else changed in git's data. Their work there may rest on a command's.
+
+    In a copy of a workspace, also what they changed elsewhere.
+    """
 
     deltas: tuple[Delta, ...]
     concurrent: bool = False

@@ -91,11 +91,15 @@ class Trials:
             if obstacles := (*undo.shown.conflicts, *undo.shown.unsure, *undo.shown.lost):
                 raise CockpitError(listed([f"{each.path}: {each.why}" for each in obstacles]))
             assert undo.record
-            try:
-                self._carry_out(undo, Ran(n, undo.record.deltas, background=held.later, watched=True))
-            except CockpitError:
-                self._roll_back()
-                raise
+            self.carry_out_whole(undo, Ran(n, undo.record.deltas, background=held.later, watched=True))
+
+    def carry_out_whole(self, undo: PreparedUndo, record: Ran) -> None:
+        """Or not at all, and then it raises. For use inside `Walker.opened`."""
+        try:
+            self._carry_out(undo, record)
+        except CockpitError:
+            self._roll_back()
+            raise
 
     def end(self) -> None:
         """Says that the session has closed in good order."""

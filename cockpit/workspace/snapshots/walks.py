@@ -37,6 +37,7 @@ from cockpit.workspace.snapshots.watching import Watcher
 Progress = Callable[[int, int], None]
 _MOST_KEPT_AT_ONCE = 200
 _MOST_HELD = 20_000
+_OBSERVES_ALL = "observes-all"
 
 
 class Walk(NamedTuple):
@@ -102,6 +103,14 @@ class Walker:
         self.authors.names.git_data, self._pinned = self.git_data, True
         self.on_trial = self._ledger.journal.on_trial()
 
+    def observe_all(self) -> None:
+        """From now on, in any process, what others change is recorded outside git too."""
+        (self._ledger.folder / _OBSERVES_ALL).touch()
+
+    @property
+    def _observes_all(self) -> bool:
+        return (self._ledger.folder / _OBSERVES_ALL).exists()
+
     def set_on_trial(self, on_trial: bool) -> None:
         if on_trial != self.on_trial:
             self._ledger.journal.set_on_trial(on_trial)
@@ -135,7 +144,7 @@ class Walker:
         if self.should_begin_watching:
             self._watcher = Watcher(self._workspace, self.git_data)
         # With nothing to record, there is no need to hold all of a first walk in memory.
-        in_parts = not (ended or self._ledger.history.commands)
+        in_parts = not (ended or self._ledger.history.commands or self._observes_all)
         try:
             settle = self._scan(updates, cancelled, progress, stores=True, in_parts=in_parts)
         except Stopped:
@@ -317,7 +326,7 @@ class Walker:
     ) -> list[HistoryRecord]:
         tree, history = self._ledger.tree, self._ledger.history
         unwatched = ended.n if ended and ended.cut_off else self.unwatched()
-        if not (ended or history.commands):
+        if not (ended or history.commands or self._observes_all):
             return []
         deltas = self._deltas(updates, after_command=ended is not None)
         if unwatched is not None:
@@ -336,6 +345,9 @@ class Walker:
         if in_git := tuple(delta for delta in others if may_be_git_data(delta.path)):
             also = sum(may_be_git_data(delta.path) for delta in deltas) > len(in_git)
             records.append(Observed(in_git, concurrent=also))
+        if others and not ended and self._observes_all:
+            rest = tuple(d for d in others if not (may_be_git_data(d.path) or is_cache(d.path)))
+            records += [Observed(rest)] * bool(rest)
         return records
 
     def _after_a_crash(self, deltas: list[Delta]) -> tuple[Delta, ...]:

@@ -148,6 +148,7 @@ async def test_denied_and_stopped_commands_say_so_everywhere(tmp_path):
         await pilot.press("escape")
         queue = (await see_in(pilot, "commands", "#2 killed")).split("\n")
         assert "denied" in queue[1] and "killed" in queue[2]
+        await pilot.click("#log")
         await see_in(pilot, "log", "#1 denied", "#2 killed")
         assert "denied" in (await told(pilot, 1)).lower() and "killed" in (await told(pilot, 2)).lower()
         # The lock is free only once every process of the command has gone.
@@ -187,7 +188,7 @@ async def test_always_takes_an_edited_rule_that_can_be_revoked(tmp_path):
         assert [grant.pattern for grant in load_grants(str(pilot.workspace))] == ["touch *"]
 
         await pilot.app.run_action("grants", pilot.app.panes)
-        await see(pilot, "for good      command  touch *")
+        await see(pilot, "for good      command     touch *")
         await pilot.press("x")
         await see(pilot, "Nothing is granted")
         assert load_grants(str(pilot.workspace)) == ()

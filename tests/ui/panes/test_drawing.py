@@ -20,11 +20,16 @@ async def test_the_queue_gives_each_command_its_true_state(tmp_path):
     async with showing(build_history(12), tmp_path, (200, 60)) as pilot:
         await pilot.press("home")
         queue = await see_in(pilot, "commands", "#1 finished")
-        for row in (r"✗  2 pytest.*exit 1", r"✓  4 sed.*\+1 −1  you", r"⊘  6 rm.*denied", r"8 .*⚑ 1 finding"):
+        for row in (
+            r"✗  2 Run the.*exit 1",
+            r"✓  4 Round.*\+1 −1  you",
+            r"⊘  6 Tidy.*denied",
+            r"8 .*⚑ 1 finding",
+        ):
             assert re.search(row, queue), queue
         await pilot.press("end")
         queue = await see_in(pilot, "commands", "#12 finished")
-        assert re.search(r"■  9 tail.*timed out", queue) and re.search(r"11 sed.*undone", queue)
+        assert re.search(r"■  9 Watch.*timed out", queue) and re.search(r"11 Round.*undone", queue)
 
 
 @pytest.mark.parametrize("size", [SMALL, LARGE])
@@ -68,6 +73,8 @@ async def test_gauges_stand_against_their_limits(tmp_path):
     for cores in (0, 1, 2):
         history.add(ev.ResourcesSampled(Sample(cores, 212 * 1024**2, 4)))
     async with showing(history, tmp_path) as pilot:
+        await see_in(pilot, "sandbox", "▁▅█", "2 of 2 cores", "212 MB of 4 GB", "4 of 1024")
+        await pilot.click("#sandbox")
         await see_in(pilot, "sandbox", "▁▅█", "2 of 2 cores", "212 MB of 4 GB", "4 of 1024", "held by cgroup")
 
 
@@ -170,10 +177,13 @@ async def test_the_mouse_selects_scrolls_and_opens(tmp_path):
         await see(pilot, "#1 finished")
         await pilot.click("#log")
         assert pilot.app.focused.id == "log"
+        await see_in(pilot, "log", "╭─ Log")
         await pilot.mouse_down("#card", offset=(2, 1))
         await pilot.hover("#card", offset=(10, 1))
         await pilot.mouse_up("#card", offset=(10, 1))
         assert pilot.app.screen.get_selected_text().startswith("cat bill")
+        await pilot.click("#log")
+        await see_in(pilot, "log", "╭─ Log")
         bottom = pane_text(pilot, "conversation"), pane_text(pilot, "log")
         pilot.app.query_one("#log Viewport").post_message(
             events.MouseScrollUp(None, 1, 1, 0, 0, 0, *[False] * 3)

@@ -33,14 +33,15 @@ async def test_the_card_shows_what_it_did_and_a_yes_applies_that(tmp_path):
             "− notes.txt",
             "~ a.txt",
             "+ second",
-            "│ 456",
             "- only here",
+            "│ 456",
         ]
-        card = await see_in(pilot, "commands", *order, "^y apply  ^n discard")
+        await see_in(pilot, "commands", "^y apply  ^n discard")
+        card = await see_in(pilot, "card", *order)
         assert sorted(order, key=card.index) == order
         await pilot.press("tab")
         screen = await see(pilot, "y apply  n discard  r reason")
-        assert not any(word in screen for word in ("e edit", "a always", "p preview"))
+        assert not any(word in screen for word in ("e edit", "p preview"))
         await pilot.press("d")
         await until(pilot, lambda: "-only here" in pilot.app.clipboard)
 
