@@ -42,11 +42,11 @@ def summarise_turn(state: SessionState, end: TurnEnd) -> list[SummaryLine]:
 
 def _changes(commands: list[Command]) -> str:
     net: dict[str, ChangeKind] = {}
-    is_whole, has_folded = True, False
+    is_whole, groups = True, set[str]()
     for summary in (command.effects.changes for command in commands if command.effects):
         own = [change for change in summary.notable if not change.meanwhile]
         is_whole &= len(own) >= summary.created + summary.modified + summary.deleted
-        has_folded |= any(folded.group != "cache" for folded in summary.folded)
+        groups.update(folded.group for folded in summary.folded)
         for change in own:
             earlier = net.pop(change.path, None)
             if earlier != "created" or change.change != "deleted":
@@ -57,7 +57,7 @@ def _changes(commands: list[Command]) -> str:
     kinds: tuple[ChangeKind, ...] = ("deleted", "modified", "created")
     told = [f"{kind} {_named(paths)}" for kind in kinds if (paths := [p for p in net if net[p] == kind])]
     told += ["changed more files than are named here"] * (not is_whole)
-    told += ["changed build output or git's data"] * has_folded
+    told += ["changed build output"] * ("build" in groups) + ["changed git's data"] * ("git" in groups)
     if any(command.started and not command.effects and not command.discarded for command in commands):
         told.append("the changes of some commands are not known")
     words = "; ".join(told) or "no file changed"

@@ -15,7 +15,7 @@ from cockpit.state import fold
 from cockpit.state.live import LiveSession, events_so_far
 from cockpit.ui.screens.live import LiveScreen
 from cockpit.ui.start import Replay
-from tests.support.histories import build_history
+from tests.support.histories import History, build_history
 from tests.support.ui import open_cockpit, save_histories, screen_text, see, until
 
 REWRITES = bool(os.environ.get("REWRITE_SNAPSHOTS"))
@@ -67,15 +67,63 @@ def waiting_to_delete(held):
     return history
 
 
-@pytest.mark.parametrize("name", ["waiting", "held"])
-async def test_the_live_screen_with_a_waiting_command(size, name):
-    (id,) = await save_histories(waiting_to_delete(name == "held"))
+def holding_a_sweep():
+    history = build_history(commands=5, lines=4, closed=False)
+    script = "\n".join(f"sed -i 's/round(/to_cents(/' billing/part{n}.py" for n in range(12))
+    n = history.propose(script, text="I will use the new helper everywhere.", purpose="Use to_cents")
+    lines = "".join(f"-tax{k} = round(a * {k})\n+tax{k} = to_cents(a * {k})\n keep()\n" for k in range(20))
+    changes = tuple(
+        Change(f"billing/part{n}.py", "modified", added=20, removed=20, diff=f"@@ -1,40 +1,40 @@\n{lines}")
+        for n in range(12)
+    )
+    summary = ChangeSummary("modifies 12 files", 0, 12, 0, 240, 240, changes[:3])
+    harm = Harm("sweeping", "changes 12 tracked files at once")
+    history.add(ev.ModeChanged("review"))
+    history.add(ev.CommandDecided(n, True, "mode", "review mode"))
+    history.add(ev.CommandStarted(n, 120))
+    history.add(ev.ChangesHeld(n, (harm,), summary, exit_code=0), msgspec.json.encode(Evidence(changes)))
+    history.add(ev.ApprovalRequested(n))
+    return history
+
+
+def just_started():
+    history = History()
+    history.add(ev.StatusChanged("idle"))
+    return history
+
+
+def at_the_end_of_a_turn():
+    history = build_history(commands=5, lines=4, closed=False)
+    table = "| Case | Total |\n|---|---|\n| empty | `0` |\n| split | `333` |"
+    history.add(ev.TurnStarted())
+    history.add(ev.ModelReplied("", f"It is fixed:\n\n{table}\n\n```python\nreturn total(a)\n```", cost=0.01))
+    history.add(ev.StatusChanged("idle"))
+    return history
+
+
+STATES = {
+    "idle": just_started,
+    "waiting": lambda: waiting_to_delete(False),
+    "held": lambda: waiting_to_delete(True),
+    "sweep": holding_a_sweep,
+    "done": at_the_end_of_a_turn,
+    "log": at_the_end_of_a_turn,
+}
+
+
+@pytest.mark.parametrize("name", STATES)
+async def test_the_live_screen(size, name):
+    (id,) = await save_histories(STATES[name]())
     async with open_cockpit(Replay(None, Settings()), size=size) as pilot:
         agents = pilot.app.agents
         session = LiveSession(agents.client, id)
         session.state = fold(await events_so_far(agents.client, id))
         await pilot.app.push_screen(screen := LiveScreen(agents, session.state))
         screen.show(session)
+        if name == "log":
+            await see(pilot, "It is fixed" if size[1] > 24 else "total(a)")
+            screen.query_one("#log").focus()
+            await see(pilot, "╭─ Log")
         await matches_snapshot(pilot, name, size)
 
 

@@ -12,7 +12,7 @@ from cockpit.protocol import ops
 from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.requests import ListWidths
 from cockpit.protocol.values import RuleKind, Width
-from cockpit.state import Command, wording
+from cockpit.state import Command
 from cockpit.state.live import LiveSession
 from cockpit.text import visible
 from cockpit.ui.dialogs.dialog import Decision, Remark
@@ -92,7 +92,10 @@ class AllowAlwaysDialog(Decision):
         except CockpitError as error:
             return self._remark.refuse(str(error))
         self._is_known = True
-        if not self._is_edited:
+        if self._widths and any(rule.endswith(" in ./") for rule in self._widths[0].rules):
+            # The whole project is never allowed by a mere enter.
+            self._chosen = -1
+        elif not self._is_edited:
             self._choose(0)
         self._show()
 
@@ -117,18 +120,18 @@ class AllowAlwaysDialog(Decision):
 
     def _show(self) -> None:
         rows = [self._row(width, index == self._chosen) for index, width in enumerate(self._widths)]
-        if self._widths and not self._is_edited:
+        if self._widths and self._chosen >= 0 and not self._is_edited:
             through = self._widths[self._chosen].through
             rows += map(self._earlier, through[-_MOST_LISTED:])
             rows += [BLANK] * (min(max(len(w.through) for w in self._widths), _MOST_LISTED) - len(through))
         elif self._is_known and not self._widths:
             rows.append(literal("No narrow rule fits this command.", MUTED))
         self._list.update(Content("\n").join(rows))
-        self._remark.advise(ADVICE[self._kind])
+        self._remark.advise(ADVICE[self._kind] if self._chosen >= 0 else "Choose it with ↓, or write a rule.")
 
     def _row(self, width: Width, is_chosen: bool) -> Content:
         refused = sum(self.session.state.command(n).state == "denied" for n in width.through)
-        tally = f"would have spared {wording.count(len(width.through), 'earlier question')}"
+        tally = f"would have let {len(width.through)} through"
         tally = "edited" if is_chosen and self._is_edited else tally * self._is_known
         return Content.assemble(
             (f"{'●' if is_chosen else '○'} {width.name:36}", f"bold {ACCENT}" if is_chosen else ""),

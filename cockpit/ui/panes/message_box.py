@@ -94,7 +94,7 @@ class MessageBox(TextArea):
         self._suggest()
 
     def on_text_area_changed(self) -> None:
-        title = "Runs in the sandbox, as yours" if self.document.get_line(0).startswith("!") else None
+        title = "Your own command" if self.document.get_line(0).startswith("!") else None
         if bool(title) != bool(self.border_title):
             self.border_title = title
         self._suggest()
@@ -120,6 +120,10 @@ class MessageBox(TextArea):
 
     def on_key(self, event: events.Key) -> None:
         self._is_recalled &= not event.is_printable
+
+    @property
+    def key_words(self) -> dict[str, str]:
+        return {"message.send": "choose"} if self._suggestions.is_open else {}
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action not in ("complete", "dismiss") or self._suggestions.is_open

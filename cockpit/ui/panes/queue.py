@@ -16,7 +16,7 @@ QueuePlace = tuple[int, int]
 """A command's index, and 0 for the command itself or the count of a connection under it."""
 
 WIDE, VERY_WIDE = 60, 80
-_DECIDERS = {"policy": "policy", "preview": "preview", "mode": "mode", "user": "you", "headless": "script"}
+_DECIDERS = {"policy": "policy", "preview": "preview", "mode": "", "user": "you", "headless": "script"}
 _NEEDS = {"network": "network", "secret": "a secret", "read": "to read", "write": "to write"}
 
 

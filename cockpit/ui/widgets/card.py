@@ -26,7 +26,7 @@ from cockpit.ui.widgets.output import Output, printed_by
 from cockpit.ui.widgets.sources import NOTHING, Chain, Listing, RowPosition, RowSource, remark, rows_from
 from cockpit.ui.widgets.wrapping import BLANK, clip, dotted
 
-MOST_DIFFED = 200
+MOST_DIFFED = 3_000
 """Files. Past this the card only names the notable ones, and spares itself reading the evidence."""
 ROOMY = 16
 LEAST_HEAD = 6

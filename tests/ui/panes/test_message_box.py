@@ -128,7 +128,7 @@ async def test_the_persons_command_runs_unasked_as_theirs_and_the_agent_hears_of
     async with supervising(tmp_path, *turns, files=FILES, mode="review") as pilot:
         await idle(pilot, 2)
         await type_text(pilot, "!rm syntax.md; echo kept > own.txt; cat .env; expr 40 + 2")
-        await see(pilot, "Runs in the sandbox, as yours")
+        await see(pilot, "Your own command")
         await type_text(pilot, "\rNow tidy up\r")
         await reaches(pilot, 3, "waiting")
         own = pilot.state.command(2)

@@ -21,7 +21,7 @@ async def choose(pilot, n, downs, *words):
     await reaches(pilot, n, "waiting")
     await pilot.press("tab")
     await look(pilot)
-    await opens(pilot, "a", "earlier question")
+    await opens(pilot, "a", "would have let")
     await pilot.press(*["down"] * downs)
     await see(pilot, *words)
     await look(pilot)
@@ -33,7 +33,7 @@ async def test_a_program_and_subcommand_shows_what_it_would_have_let_through(tmp
     async with supervising(tmp_path, *turns) as pilot:
         for n, key in enumerate(("ctrl+y", "ctrl+n", "ctrl+y"), 1):
             await answer(pilot, n, key)
-        shown = ("spared 0 earlier", "spared 2 earlier", "You said no to 1", "#2 git init -q b")
+        shown = ("let 0 through", "let 2 through", "You said no to 1", "#2 git init -q b")
         await choose(pilot, 4, 1, "● This program and subcommand", *shown)
         await reaches(pilot, 6, "waiting")
         assert pilot.state.grants == (Grant("command", "git init", "session"),)
@@ -74,6 +74,16 @@ async def test_a_commands_changes_can_always_stay_but_no_finding_can(tmp_path):
             await pilot.session.ask(ops.AllowAlways(3, ("delete in ./",), "session", kind="changes_in"))
         await answer(pilot, 3, "ctrl+n")
         await reaches(pilot, 4, "waiting")
+
+
+async def test_the_whole_project_is_not_allowed_by_a_mere_enter(tmp_path):
+    with_files(tmp_path, "a")
+    async with supervising(tmp_path, "echo a | xargs rm", mode="review") as pilot:
+        await choose(pilot, 1, 0, "○ This kind of change")
+        await see(pilot, "does not cover")
+        await pilot.press("down")
+        await see(pilot, "delete in ./")
+        assert pilot.state.grants == ()
 
 
 @pytest.mark.parametrize(
