@@ -94,7 +94,9 @@ class Scene:
         cache = {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": str(self.folder / "bytecode")}
         return Screen(argv, size=SIZE, cwd=self.workspace, env=cache | env)
 
-    def cockpit(self, *arguments: str, turns: list[dict] | None = None, delay: float = 0) -> Screen:
+    def cockpit(
+        self, *arguments: str, turns: list[dict] | None = None, delay: float = 0, mode: str = "auto"
+    ) -> Screen:
         script = self.folder / "script.json"
         script.write_text(json.dumps({"version": 1, "delay": delay, "turns": turns or []}))
         options = [
@@ -103,7 +105,7 @@ class Scene:
             "--sandbox",
             "local",
             "--mode",
-            "auto",
+            mode,
             "--max-turns",
             "9999",
         ]
@@ -167,9 +169,9 @@ def type_letters(terminal: Screen) -> Typing:
     return Typing(statistics.median(taken), statistics.quantiles(taken, n=20)[-1], memory(terminal, "VmHWM"))
 
 
-def typing_at_rest(terminal: Screen) -> Typing:
+def typing_at_rest(terminal: Screen, ready: str = "idle") -> Typing:
     with terminal:
-        arrival(terminal, ("idle",))
+        arrival(terminal, (ready,))
         drain(terminal, 2)
         return type_letters(terminal)
 
@@ -199,6 +201,42 @@ def floods(scene: Scene) -> Screen:
     """One gigabyte after another, so that the typing falls wholly within them."""
     command = "yes 'flood: a line of output, about as long as one from a test run or a compiler' | head -c 1G"
     return scene.cockpit("run", "make noise", turns=[{"calls": [{"command": command}]}] * 100)
+
+
+def a_long_diff(scene: Scene) -> Screen:
+    """It waits in `review` mode. Twenty files of 500 lines each, with a word changed in every line."""
+    (folder := scene.folder / "diff").mkdir()
+    for n in range(20):
+        (folder / f"part{n}.py").write_text("".join(f"tax_{k} = round(price * {n})\n" for k in range(500)))
+    turns = [{"calls": [{"command": "sed -i s/round/to_cents/ *.py"}]}]
+    return scene.cockpit("run", "Rename it", "--workspace", str(folder), turns=turns, mode="review")
+
+
+def completing(scene: Scene) -> tuple[float, float]:
+    """Seconds from a letter after `@` until the file that it finds is painted, and from the first `@`."""
+    folder = scene.folder / "large"
+    for n in range(100_000):
+        if n % 20 == 0:
+            (inner := folder / f"package{n // 2000}" / f"module{n // 20}").mkdir(parents=True)
+        (inner / f"source_file_{n}.py").touch()
+    for n, letter in enumerate(LETTERS):
+        (inner / f"{letter}-wanted-{n}.py").touch()
+    with scene.cockpit("--workspace", str(folder)) as terminal:
+        arrival(terminal, ("idle",))
+        # Until the first checkpoint is over.
+        for _ in range(120):
+            before = cpu_seconds(terminal)
+            drain(terminal, 1)
+            if cpu_seconds(terminal) - before < 0.1:
+                break
+        taken = []
+        for typed, answer in (("@", "source_file"), *((c, f"-wanted-{n}.py") for n, c in enumerate(LETTERS))):
+            start, pressed = len(terminal.received), time.perf_counter()
+            terminal.type(typed)
+            taken.append(arrival(terminal, (answer,), start) - pressed)
+            terminal.type("\x7f" * (typed != "@"))
+            drain(terminal, 0.2)
+    return statistics.median(taken[1:]), taken[0]
 
 
 def idle(scene: Scene, api: str) -> tuple[float, float]:
@@ -259,10 +297,14 @@ def key_to_paint(scene: Scene) -> list[Figure]:
     empty = typing_at_rest(scene.cockpit())
     cases = [
         ("after 5,000 commands", 1.5, typing_at_rest(scene.cockpit("resume", scene.stored(5000)))),
+        ("with a 20,000-line diff", 1.5, typing_at_rest(a_long_diff(scene), "tax_3")),
         ("with 8 busy agents", 3, typing_under_load(eight_busy_agents(scene), "seq 200")),
         ("during a 1 GB flood", 3, typing_under_load(floods(scene), "flood: a line")),
     ]
+    letter, first = completing(scene)
+    readings = f"{letter * 1000:.1f} ms against {empty}; the session's first @ took {first:.2f} s"
     return [
+        Figure("A letter after @ among 100,000 files", letter / empty.median, "×", 3, readings),
         *(
             Figure(
                 f"Key to paint {case}", typing.median / empty.median, "×", most, f"{typing} against {empty}"

@@ -33,7 +33,7 @@ you follow with a longer silence than the wait cannot be told from a key.
 ## Changes that wait
 
 In [`review` mode](review.md) a command that waits has usually run already. The keys that approve and deny
-then apply and discard its changes, and the screen names them so. Edit, preview and always are not offered,
+then apply and discard its changes, and the screen names them so. Edit and preview are not offered,
 and a batch leaves such changes alone.
 
 ## Needs
@@ -57,8 +57,9 @@ Give an action's id one or more keys in your `config.toml`. They replace its def
 
 A key is a character or a name such as `f5`, `pageup` or `enter`, after any of `ctrl+`, `alt+` and `shift+`.
 Cockpit refuses to start, and says why, if an id or a key is unknown, if a key is already taken on the same
-screen, or if ordinary typing would set off an action that also works from the message box. The
-`need` actions instead give up a key that you have given to another, and are then in the palette.
+screen, or if ordinary typing would set off an action that also works from the message box. An
+action that is newer than the first release gives up a key that you have given to another, and is then in the
+palette.
 
 ## Themes
 

@@ -20,21 +20,43 @@ IMAGES = Path(__file__).parent.parent / "docs" / "images"
 SIZE = (120, 34)
 
 
-async def save(pilot: Pilot[None], name: str) -> None:
+async def picture(pilot: Pilot[None], name: str) -> str:
+    """`name` keeps its styles apart from those of another picture in the same file."""
     await pilot.pause(0.3)
     if tempfile.gettempdir() + "/cockpit-" in screen_text(pilot.app):
         raise SystemExit(f"{name} would show a path of this machine:\n{screen_text(pilot.app)}")
     svg = pilot.app.export_screenshot(title="cockpit", simplify=True)
     svg = re.sub(r"@font-face \{.*?\}|<!--.*?-->", "", svg, flags=re.DOTALL)
-    svg = re.sub(r"terminal-\d+", "terminal", svg)
+    svg = re.sub(r"terminal-\d+", name, svg)
     svg = svg.replace("Fira Code, monospace", "Fira Code, DejaVu Sans Mono, Menlo, Consolas, monospace")
     # At this size Fira Code's cells match the grid, also in a viewer that does not stretch text to fit.
     svg = svg.replace("font-size: 20px;", "font-size: 19.825px; font-variant-ligatures: none;")
     svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
-    (IMAGES / f"{name}.svg").write_text(
-        "\n".join(line.strip() for line in svg.splitlines() if line.strip()) + "\n"
-    )
+    return "\n".join(line.strip() for line in svg.splitlines() if line.strip()) + "\n"
+
+
+def write(name: str, svg: str) -> None:
+    (IMAGES / f"{name}.svg").write_text(svg)
     print(f"docs/images/{name}.svg")
+
+
+async def save(pilot: Pilot[None], name: str) -> None:
+    write(name, await picture(pilot, "terminal"))
+
+
+def recording(frames: list[tuple[str, float]], still: int) -> str:
+    """Each frame for its seconds, in a loop. A viewer that does not animate shows the `still` one."""
+    total, start, styles, groups = sum(seconds for _, seconds in frames), 0.0, [], []
+    for index, (svg, seconds) in enumerate(frames):
+        since, until = start / total * 100, (start + seconds) / total * 100
+        steps = f"0% {{ opacity: 0 }} {since:.2f}% {{ opacity: 1 }} {until:.2f}%, 100% {{ opacity: 0 }}"
+        styles.append(f"@keyframes s{index} {{ {steps} }}")
+        animation = f"animation: s{index} {total}s step-end infinite"
+        groups.append(f'<g opacity="{int(index == still)}" style="{animation}">\n{svg}</g>')
+        start += seconds
+    box = re.findall(r'viewBox="[^"]*"', frames[0][0])[0]
+    opening = f'<svg {box} xmlns="http://www.w3.org/2000/svg">'
+    return "\n".join([opening, "<style>", *styles, "</style>", *groups, "</svg>\n"])
 
 
 def demo(name: str, folder: str) -> Launch:
@@ -44,15 +66,26 @@ def demo(name: str, folder: str) -> Launch:
 
 
 async def one_agent(launch: Launch) -> None:
+    frames: list[tuple[str, float]] = []
     async with open_cockpit(Live((launch,)), size=SIZE) as pilot:
-        await see(pilot, "#2 waiting")
+
+        async def film(seconds: float, *texts: str) -> None:
+            await see(pilot, *texts)
+            frames.append((await picture(pilot, f"f{len(frames)}"), seconds))
+
+        await film(1.5, "#1 finished")
+        await film(3, "#2 waiting", "claimed a read")
         await card_is_seen(pilot)
         await pilot.press("ctrl+y")
-        await see(pilot, "#4 waiting", "not written down anywhere else")
+        await film(2, "#3 finished")
+        await film(5, "#4 waiting", "not written down anywhere else")
         await card_is_seen(pilot)
-        await save(pilot, "cockpit")
         await pilot.press("ctrl+n")
-        await see(pilot, "check passed")
+        await film(2, "discarded")
+        await film(4, "check passed", "idle")
+        await pilot.press("ctrl+s")
+        await film(4, "Changes in this session", "divmod")
+    write("cockpit", recording(frames, still=3))
 
 
 async def replay(launch: Launch) -> None:

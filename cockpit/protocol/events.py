@@ -51,6 +51,8 @@ class BaseEvent(msgspec.Struct, frozen=True, kw_only=True, gc=False, tag=snake_c
 
 
 class SessionStarted(BaseEvent, frozen=True):
+    """The first event of every session."""
+
     session: str
     title: str
     workspace: str
@@ -71,6 +73,8 @@ class SessionStarted(BaseEvent, frozen=True):
 
 
 class SessionResumed(BaseEvent, frozen=True):
+    """The session goes on after it was closed, or as a fork."""
+
     workspace: str
     model: str
     mode: Mode
@@ -80,10 +84,14 @@ class SessionResumed(BaseEvent, frozen=True):
 
 
 class SessionRenamed(BaseEvent, frozen=True):
+    """The session has a new title."""
+
     title: str
 
 
 class SessionPaused(BaseEvent, frozen=True):
+    """The agent waits until the person lets it go on."""
+
     cause: PauseCause
     detail: str
     undo_to: int | None = None
@@ -91,10 +99,12 @@ class SessionPaused(BaseEvent, frozen=True):
 
 
 class SessionClosed(BaseEvent, frozen=True):
-    pass
+    """The session ended in good order. One that crashed has none."""
 
 
 class StatusChanged(BaseEvent, frozen=True):
+    """The agent has begun or stopped working."""
+
     status: Status
     detail: str = ""
 
@@ -106,37 +116,49 @@ class BudgetExtended(BaseEvent, frozen=True):
 
 
 class BranchChanged(BaseEvent, frozen=True):
+    """The workspace is on this git branch."""
+
     branch: str
     """Empty outside git. With `detached`, the start of the commit's id."""
     detached: bool = False
 
 
 class ModeChanged(BaseEvent, frozen=True):
+    """The person switched the approval mode."""
+
     mode: Mode
 
 
 class ModelChanged(BaseEvent, frozen=True):
+    """The person switched the model."""
+
     model: str
 
 
 class NoticeRaised(BaseEvent, frozen=True):
+    """Something that the person should know. The model is not told."""
+
     source: Source
     text: str
     level: Level = "info"
 
 
 class ProgressReported(BaseEvent, frozen=True):
+    """A slow job of Cockpit's own has come this far."""
+
     job: Literal["image", "checkpoint"]
     text: str
     """Empty once the job is over."""
 
 
 class SandboxStarted(BaseEvent, frozen=True):
+    """The sandbox is ready for commands."""
+
     info: SandboxInfo
 
 
 class AgentStarted(BaseEvent, frozen=True):
-    """Of an outside agent. The builtin one has no process of its own."""
+    """An outside agent has started. The builtin one has no process of its own."""
 
     name: str
     confined: bool
@@ -148,15 +170,22 @@ class AgentStarted(BaseEvent, frozen=True):
 
 
 class ResourcesSampled(BaseEvent, frozen=True):
+    """What the sandbox uses just now."""
+
     sample: Sample
 
 
 class PlanChanged(BaseEvent, frozen=True):
+    """An outside agent has reported its plan."""
+
     steps: tuple[PlanStep, ...]
 
 
 class PromptFixed(BaseEvent, frozen=True):
-    """Body: JSON with `system`, `tools` and `native_shell`, sent unchanged with every later request."""
+    """The system prompt and the tools are set.
+
+    Body: JSON with `system`, `tools` and `native_shell`, sent unchanged with every later request.
+    """
 
 
 class MessageQueued(BaseEvent, frozen=True):
@@ -184,10 +213,12 @@ class MessagesDelivered(BaseEvent, frozen=True):
 
 
 class TurnStarted(BaseEvent, frozen=True):
-    pass
+    """A request goes to the model, with all queued messages and notes."""
 
 
 class TextStreamed(BaseEvent, frozen=True):
+    """The next piece of the model's reply, or of its reasoning."""
+
     text: str
     reasoning: bool = False
 
@@ -201,7 +232,10 @@ class RetryScheduled(BaseEvent, frozen=True):
 
 
 class ModelReplied(BaseEvent, frozen=True):
-    """Body: the provider's own items as a JSON array, to be sent back verbatim."""
+    """The model has replied.
+
+    Body: the provider's own items as a JSON array, to be sent back verbatim.
+    """
 
     model: str
     text: str = ""
@@ -214,13 +248,15 @@ class ModelReplied(BaseEvent, frozen=True):
 
 
 class TokensSpent(BaseEvent, frozen=True):
-    """On a reply that broke off or could not be used, as far as the server reported them."""
+    """Tokens went on a reply that broke off or could not be used, as far as the server reported them."""
 
     usage: Usage
     cost: float | None = None
 
 
 class TurnAborted(BaseEvent, frozen=True):
+    """The request to the model ended without a reply."""
+
     reason: str
     unobserved: bool = False
     """Noticed only at a resume, so how long the turn took is not known."""
@@ -235,6 +271,8 @@ class HistorySummarised(BaseEvent, frozen=True):
 
 
 class CommandProposed(BaseEvent, frozen=True):
+    """A command or a file action has joined the queue. `n` counts them from 1."""
+
     n: int
     call_id: str
     command: str
@@ -251,27 +289,38 @@ class CommandProposed(BaseEvent, frozen=True):
 
 
 class CommandJudged(BaseEvent, frozen=True):
+    """The policy's verdict on the command's text."""
+
     n: int
     judgement: Judgement
 
 
 class CommandEdited(BaseEvent, frozen=True):
+    """The person replaced the text of a waiting command."""
+
     n: int
     command: str
 
 
 class ApprovalRequested(BaseEvent, frozen=True):
+    """The command, or its held changes, wait for the person."""
+
     n: int
     suggestions: tuple[str, ...] = ()
     """Narrow rule patterns that would allow this command, for "always"."""
 
 
 class PreviewStarted(BaseEvent, frozen=True):
+    """The command is being tried on a throw-away view."""
+
     n: int
 
 
 class PreviewFinished(BaseEvent, frozen=True):
-    """Body: `Evidence` as JSON."""
+    """The preview is over.
+
+    Body: `Evidence` as JSON.
+    """
 
     n: int
     changes: ChangeSummary = ChangeSummary()
@@ -286,16 +335,22 @@ class PreviewFinished(BaseEvent, frozen=True):
 
 
 class PreviewDiscarded(BaseEvent, frozen=True):
+    """There is no preview, or it is out of date."""
+
     n: int
     reason: str
 
 
 class FindingRaised(BaseEvent, frozen=True):
+    """A finding that belongs to no record of changes."""
+
     n: int
     finding: Finding
 
 
 class CommandDecided(BaseEvent, frozen=True):
+    """The command, or its held changes, were approved or denied."""
+
     n: int
     approved: bool
     by: DecidedBy
@@ -305,18 +360,25 @@ class CommandDecided(BaseEvent, frozen=True):
 
 
 class CommandStarted(BaseEvent, frozen=True):
+    """The command is about to run. `timeout` is in seconds."""
+
     n: int
     timeout: float
     read_only: bool = False
 
 
 class TimeoutExtended(BaseEvent, frozen=True):
+    """The person gave the running command more time. `timeout` is the new total."""
+
     n: int
     timeout: float
 
 
 class OutputReceived(BaseEvent, frozen=True):
-    """Body: the next piece of output as valid UTF-8, control codes and all. It may end mid-line."""
+    """The command has printed something.
+
+    Body: the next piece of output as valid UTF-8, control codes and all. It may end mid-line.
+    """
 
     n: int
     size: int
@@ -342,7 +404,9 @@ class ImageViewed(BaseEvent, frozen=True):
 
 
 class EffectsRecorded(BaseEvent, frozen=True):
-    """Body: `Evidence` as JSON.
+    """What the command did.
+
+    Body: `Evidence` as JSON.
 
     Another follows when a process that the command left does more. Its changes and its body replace the
     earlier ones, and its findings add to them.
@@ -374,6 +438,8 @@ class ChangesHeld(BaseEvent, frozen=True):
 
 
 class HoldEnded(BaseEvent, frozen=True):
+    """Held changes were applied or discarded."""
+
     n: int
     applied: bool
     reason: str = ""
@@ -391,14 +457,20 @@ class CommandEnded(BaseEvent, frozen=True):
 
 
 class GrantAdded(BaseEvent, frozen=True):
+    """The person has allowed something from now on."""
+
     grant: Grant
 
 
 class GrantRevoked(BaseEvent, frozen=True):
+    """A grant no longer holds."""
+
     grant: Grant
 
 
 class NeedRaised(BaseEvent, frozen=True):
+    """The sandbox kept something from the command that the person can allow."""
+
     n: int
     need: Need
 
@@ -410,6 +482,8 @@ class NeedAllowed(BaseEvent, frozen=True):
 
 
 class ConnectionRequested(BaseEvent, frozen=True):
+    """A command wants to reach a host. With `asks`, that waits for the person."""
+
     id: int
     n: int | None
     host: str
@@ -418,6 +492,8 @@ class ConnectionRequested(BaseEvent, frozen=True):
 
 
 class ConnectionDecided(BaseEvent, frozen=True):
+    """The connection was allowed or refused."""
+
     id: int
     allowed: bool
     by: DecidedBy
@@ -427,6 +503,8 @@ class ConnectionDecided(BaseEvent, frozen=True):
 
 
 class ConnectionClosed(BaseEvent, frozen=True):
+    """The connection has ended. `sent` and `received` are in bytes."""
+
     id: int
     sent: int
     received: int
@@ -441,11 +519,15 @@ class PortPublished(BaseEvent, frozen=True):
 
 
 class PortWithdrawn(BaseEvent, frozen=True):
+    """The port no longer answers on this machine."""
+
     port: int
     host_port: int
 
 
 class UndoApplied(BaseEvent, frozen=True):
+    """An undo has been carried out."""
+
     commands: tuple[int, ...]
     paths: int
     reverted: bool = False
@@ -457,6 +539,8 @@ class UndoApplied(BaseEvent, frozen=True):
 
 
 class CheckFinished(BaseEvent, frozen=True):
+    """The task's check has run."""
+
     passed: bool
     output: str
 
