@@ -23,9 +23,12 @@ SIZE = (120, 34)
 async def picture(pilot: Pilot[None], name: str) -> str:
     """`name` keeps its styles apart from those of another picture in the same file."""
     await pilot.pause(0.3)
-    if tempfile.gettempdir() + "/cockpit-" in screen_text(pilot.app):
+    # A traceback names the temporary home folder. Its stand-in is as long, so that no column moves.
+    home = os.environ["HOME"]
+    if tempfile.gettempdir() + "/cockpit-" in screen_text(pilot.app).replace(home, ""):
         raise SystemExit(f"{name} would show a path of this machine:\n{screen_text(pilot.app)}")
     svg = pilot.app.export_screenshot(title="cockpit", simplify=True)
+    svg = svg.replace(home, "/home/agent/workspace".ljust(len(home), "s"))
     svg = re.sub(r"@font-face \{.*?\}|<!--.*?-->", "", svg, flags=re.DOTALL)
     svg = re.sub(r"terminal-\d+", name, svg)
     svg = svg.replace("Fira Code, monospace", "Fira Code, DejaVu Sans Mono, Menlo, Consolas, monospace")
@@ -73,15 +76,15 @@ async def one_agent(launch: Launch) -> None:
             await see(pilot, *texts)
             frames.append((await picture(pilot, f"f{len(frames)}"), seconds))
 
-        await film(1.5, "#1 finished")
+        await film(1.5, "Conversation", "I will read")
         await film(3, "#2 waiting", "claimed a read")
         await card_is_seen(pilot)
         await pilot.press("ctrl+y")
-        await film(2, "#3 finished")
+        await film(2, "drops the remainder")
         await film(5, "#4 waiting", "not written down anywhere else")
         await card_is_seen(pilot)
         await pilot.press("ctrl+n")
-        await film(2, "discarded")
+        await film(2, "name the leftovers")
         await film(4, "check passed", "idle")
         await pilot.press("ctrl+s")
         await film(4, "Changes in this session", "divmod")

@@ -91,8 +91,12 @@ class TerminalDriver(LinuxDriver):
             if os.tcgetpgrp(self.fileno) != os.getpgrp():
                 # After `bg`, a later `fg` sends no signal.
                 return self._look_soon()
-        if self._holds_terminal:
+        if self._holds_terminal and self._key_thread:
+            # Textual would throw away what has been typed since `fg`, unless its reader has ended already.
+            self.exit_event.set()
+            self._key_thread.join()
             self.suspend_application_mode()
+            self.exit_event.clear()
         self.resume_application_mode()
         self._app.post_message(self.SignalResume())
         self._app.refresh(layout=True)

@@ -32,6 +32,7 @@ def test_an_event_has_words_exactly_if_it_is_logged():
         ev.NeedRaised(1, need),
         ev.NeedAllowed(need),
         ev.PortPublished(80, 8080),
+        ev.MessageWithdrawn(1),
     )
     events = [*build_history(200, seed=1).events, *rarer]
     assert len({type(event) for event in events}) > len(get_args(ev.Event)) / 2

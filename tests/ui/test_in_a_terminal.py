@@ -125,10 +125,11 @@ def test_ctrl_z_and_sigstop_give_the_shell_its_terminal_and_fg_leaves_no_thread_
             return screen.num_threads()
 
         def back_to_the_screen(word):
+            takings = terminal.received.count(b"?1049h")
             terminal.type("clear; fg\r")
-            terminal.see("Conversation", "Commands", "idle")
+            terminal.until(lambda: terminal.received.count(b"?1049h") > takings, "the screen")
             terminal.type(word)
-            terminal.see(word)
+            terminal.see("Conversation", "Commands", "idle", word)
 
         terminal.type(f"{COCKPIT} --model {model} --sandbox local\r")
         terminal.see("idle")
@@ -145,6 +146,7 @@ def test_ctrl_z_and_sigstop_give_the_shell_its_terminal_and_fg_leaves_no_thread_
                     terminal.type("bg\r")
                     terminal.until(lambda: screen.status() != psutil.STATUS_STOPPED)
                 back_to_the_screen(f"word{turn} ")
+            terminal.see("word0 word1 word2 word3")
             terminal.until(lambda: threads() <= before, "the threads to be as few as before")
         finally:
             screen.terminate()

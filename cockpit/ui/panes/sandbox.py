@@ -181,7 +181,7 @@ class SandboxPane(Pane, can_focus=True):
         ports = ports_of(self.state)
         note = in_words(ports[0]) if len(ports) == 1 else self._note()
         if self.size.width < 70:
-            return dotted(note if self._items else BLANK, memory)
+            return note or memory
         busy = Content.assemble(("CPU ", MUTED), gauges[0].bars(GIST_BARS), " ", _reading(gauges[0]))
         if self.size.width < 110:
             return dotted(note, cpu if self._items else busy, memory)

@@ -78,7 +78,7 @@ async def test_a_commands_changes_can_always_stay_but_no_finding_can(tmp_path):
 
 async def test_the_whole_project_is_not_allowed_by_a_mere_enter(tmp_path):
     with_files(tmp_path, "a")
-    async with supervising(tmp_path, "echo a | xargs rm", mode="review") as pilot:
+    async with supervising(tmp_path, "$(cat tool) a", mode="review", files={"tool": "rm"}) as pilot:
         await choose(pilot, 1, 0, "○ This kind of change")
         await see(pilot, "does not cover")
         await pilot.press("down")
