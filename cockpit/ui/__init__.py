@@ -24,7 +24,12 @@ def run(
         del os.environ["NO_COLOR"]
     # What is made while starting lasts to the end, so collecting garbage would only delay the first frame.
     gc.disable()
+    # The panes pace their own frames. Textual's 60 a second would only hold back an answer to a key.
+    has_own_pace = "TEXTUAL_FPS" in os.environ
+    os.environ.setdefault("TEXTUAL_FPS", "240")
     from cockpit.ui.app import CockpitApp
     from cockpit.ui.lifetime import run_to_the_end
 
+    if not has_own_pace:
+        del os.environ["TEXTUAL_FPS"]
     return run_to_the_end(CockpitApp(client, start, options or {}, config_file))

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from difflib import SequenceMatcher
 from functools import lru_cache
 from itertools import groupby, pairwise
 
@@ -87,6 +86,8 @@ def _partners(diff: str, context: bool) -> dict[int, int]:
 @lru_cache(256)
 def changed_words(old: str, new: str) -> tuple[list[tuple[int, int]], list[tuple[int, int]]]:
     """Where each of two lines differs from the other. Nowhere, if they have little in common."""
+    from difflib import SequenceMatcher
+
     sides = _WORD.findall(old), _WORD.findall(new)
     spans: tuple[list[tuple[int, int]], list[tuple[int, int]]] = [], []
     for kind, *ends in SequenceMatcher(None, *sides, autojunk=False).get_opcodes():

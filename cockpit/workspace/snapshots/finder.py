@@ -9,24 +9,25 @@ from typing import NamedTuple
 
 from cockpit.protocol.errors import CockpitError
 from cockpit.workspace.cursor import Cursor
-from cockpit.workspace.entries import ROOT, Tree, join
+from cockpit.workspace.entries import ROOT, Tree, join, split
 from cockpit.workspace.places import is_git_internal, is_library
 
+_FEW = 100
 _MADE_BY_A_TOOL = frozenset({"CACHEDIR.TAG", "pyvenv.cfg", "CMakeCache.txt"})
 
 
 class _Folder(NamedTuple):
     version: object
-    lines: str
+    lines: bytes
     folders: list[str]
 
 
 class FileFinder:
-    """All names lie in one text, the shallowest first, since `str.find` is far quicker than a loop."""
+    """All names lie in one text, the shallowest first, since `bytes.find` is far quicker than a loop."""
 
     def __init__(self) -> None:
         self._folders: dict[str, _Folder] = {}
-        self._text = ""
+        self._text = b"\n"
 
     def learn(self, tree: Tree) -> None:
         """Blocks. Only the folders that have changed are listed again."""
@@ -37,23 +38,33 @@ class FileFinder:
             is_current = folder is not None and folder.version is tree.version_of(path)
             known[path] = folder if folder and is_current else _listed(tree, path)
             waiting += known[path].folders
-        self._folders, self._text = known, "".join(folder.lines for folder in known.values()) + "\n"
+        if len(known) != len(self._folders) or any(
+            each is not self._folders.get(p) for p, each in known.items()
+        ):
+            self._folders, self._text = known, b"".join([*(each.lines for each in known.values()), b"\n"])
 
     def find(self, typed: str, most: int, is_hidden: Callable[[str], bool]) -> list[str]:
-        """First those whose name starts with it, then those that have it anywhere in their path."""
-        typed, found = typed.lower(), {}
-        for needle in (f"\n{typed}", f"\0{typed}", typed) if typed.isprintable() else ():
-            visible = (path for path in self._having(needle or "\0") if not is_hidden(path))
-            found.update(dict.fromkeys(islice(visible, most)))
-            if len(found) >= most:
-                break
-        return [*found][:most]
+        """First those whose name starts with it, then those whose path does, then the rest that have it."""
+        typed = typed.lower()
+        if not typed.isprintable():
+            return []
+        found = list(islice(self._having(typed or "\0"), _FEW))
+        if len(found) == _FEW:
+            # There may be better ones further on.
+            found += (path for start in "\n\0" for path in islice(self._having(start + typed), _FEW))
 
-    def _having(self, needle: str) -> Iterator[str]:
-        text, end = self._text, 0
+        def rank(path: str) -> tuple[bool, bool]:
+            return not split(path)[1].lower().startswith(typed), not path.lower().startswith(typed)
+
+        return list(
+            islice((path for path in sorted(dict.fromkeys(found), key=rank) if not is_hidden(path)), most)
+        )
+
+    def _having(self, words: str) -> Iterator[str]:
+        text, needle, end = self._text, words.encode(), 0
         while (at := text.find(needle, end, len(text) - 1)) >= 0:
-            end = text.index("\n", at + 1)
-            yield text[text.rindex("\0", 0, end) + 1 : end]
+            end = text.index(b"\n", at + 1)
+            yield text[text.rindex(b"\0", 0, end) + 1 : end].decode()
 
 
 def _listed(tree: Tree, folder: str) -> _Folder:
@@ -64,7 +75,7 @@ def _listed(tree: Tree, folder: str) -> _Folder:
     inner = (join(folder, name) for name in names if entries[name].is_folder)
     return _Folder(
         tree.version_of(folder),
-        "".join(f"\n{name.lower()}\0{path.lower()}\0{path}" for name, path in files),
+        "".join(f"\n{name.lower()}\0{path.lower()}\0{path}" for name, path in files).encode(),
         [path for path in inner if not (is_git_internal(path) or is_library(f"/{path}/"))],
     )
 
