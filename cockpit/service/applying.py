@@ -11,6 +11,7 @@ import msgspec
 
 from cockpit import __version__
 from cockpit.agents.choice import keys_to_scrub
+from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
 from cockpit.protocol import events as ev
 from cockpit.protocol.errors import CockpitError, UsageError
@@ -84,6 +85,7 @@ async def _merge(
         held.push_async_callback(journal.writer.close)
         original, merge = open_checkpoints(id := journal.writer.id, settings), None
         held.push_async_callback(asyncio.to_thread, original.close)
+        original.secrets = Secrets(settings.hide)
         try:
             merge = await asyncio.to_thread(original.merges.plan, work)
         finally:

@@ -16,6 +16,8 @@ _BATCH = 256
 def events_before(events: Sequence[ev.Event], state: SessionState, at: int) -> Sequence[ev.Event]:
     """Before the reply that proposed the command, so that the model chooses afresh; but if that reply
     had earlier commands, after those."""
+    if (proposal := state.command(at).proposal).by_person:
+        return events[: proposal.seq - 1]
     reply = next((message for message in state.messages if at in message.commands), None)
     siblings = [state.command(n) for n in reply.commands] if reply else [state.command(at)]
     proposed = siblings[-1].proposal.seq

@@ -12,6 +12,7 @@ from cockpit.agents.builtin.budgets import budget_of
 from cockpit.agents.choice import checked_settings, keys_to_scrub
 from cockpit.config.copies import original_of
 from cockpit.config.launch import Launch
+from cockpit.config.secrets import Secrets
 from cockpit.config.settings import Settings
 from cockpit.policy import Policy, check_tools
 from cockpit.protocol import events as ev
@@ -145,6 +146,9 @@ class Hub:
             return
         state = fold(await self.store.events(id))
         async with _checkpoints_of(id, settings_of(state)) as checkpoints:
+            if state.started and state.started.applied_from:
+                # No sandbox made its files, so a new one may be a secret.
+                checkpoints.secrets = Secrets(checkpoints.secrets.globs)
             yield state, checkpoints
 
     async def plan_undo(self, id: str, to: UndoTarget, *, force: bool = False) -> UndoPlan:

@@ -105,6 +105,14 @@ def test_what_review_discarded_does_not_come_back(cockpit, workspace, on_a_copy)
     assert cockpit("apply", id).code == 0 and (workspace / "notes.txt").read_text() == "mine\nmore\n"
 
 
+def test_a_secret_from_the_copy_is_applied_and_never_shown(cockpit, workspace, on_a_copy):
+    id, copy = on_a_copy("echo more >> a.txt")
+    (copy / ".env").write_text("KEY=hunter2\n")
+    assert cockpit("apply", id).code == 0 and (workspace / ".env").read_text() == "KEY=hunter2\n"
+    shown = cockpit("diff", "last").out + cockpit("export", "last", "--format", "events").out
+    assert "+more" in shown and "hunter2" not in shown
+
+
 def test_a_session_that_had_no_copy_says_so(cockpit, script):
     assert cockpit("run", "Go", *script("true")).code == 0
     assert cockpit("apply", "last").refused(2, "did not run on a copy")

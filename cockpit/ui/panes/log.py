@@ -55,6 +55,7 @@ class LogPane(Pane, can_focus=True):
         self._has_revealed = False
 
     def compose(self) -> ComposeResult:
+        self._view.begin_with(literal(self.NAME, MUTED))
         yield self._view
         yield self._input
 

@@ -111,6 +111,7 @@ class SandboxPane(Pane, can_focus=True):
         self._aim: Hashable = None
 
     def compose(self) -> ComposeResult:
+        self._view.begin_with(literal(self.NAME, MUTED))
         yield self._view
 
     def attach(self, feed: Feed, session: LiveSession | None) -> None:

@@ -29,6 +29,10 @@ class Canvas(Widget):
         self._strips: dict[Hashable, Strip] = {}
         self._look: object = None
 
+    def begin_with(self, row: Content) -> None:
+        """For the first frame, which is painted before the widget knows its size."""
+        self._rows = [row]
+
     def draw(self, width: int, height: int) -> list[Content]:
         """The rows as they should be now."""
         return self._rows

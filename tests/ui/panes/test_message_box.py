@@ -82,6 +82,14 @@ async def test_what_cannot_be_attached_is_named_and_the_message_is_kept(tmp_path
         assert (box(pilot).text, pilot.state.messages) == (f"See @{name} now", [])
 
 
+async def test_the_models_key_is_not_sent_in_an_attached_file(tmp_path, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_API_KEY", key := "a-dummy-key-of-some-length")
+    async with supervising(tmp_path, files={"run.sh": f"KEY={key}\n"}, message="") as pilot:
+        await pilot.session.ask(ops.SendMessage("See @run.sh", ("run.sh",)))
+        await idle(pilot, 1)
+        assert "KEY=REDACTED_API_KEY" in (await model_was_told(pilot))[0]
+
+
 async def test_files_are_found_as_they_are_now_without_secrets_or_installed_packages(tmp_path):
     for path in ("node_modules/a/env.js", "v/pyvenv.cfg", "v/env.py", "deep/er/env.py", "src/dotenv.py"):
         (tmp_path / "workspace" / path).parent.mkdir(parents=True, exist_ok=True)
