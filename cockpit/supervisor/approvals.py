@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from cockpit.config.launch import Launch
-from cockpit.policy import change_rules, verdict_in_mode
+from cockpit.policy import Policy, change_rules, verdict_in_mode
 from cockpit.protocol import events as ev
 from cockpit.protocol.actions import StepCall, ViewFile
 from cockpit.protocol.errors import CockpitError
@@ -132,16 +132,11 @@ class Approvals:
         """Why these rules would not allow command `n`; empty if they would."""
         if not patterns:
             return "Write at least one rule."
-        command = self._state.command(n)
         try:
             policy = self._permissions.policy.with_grants(patterns)
         except CockpitError as error:
             return str(error)
-        place = self._workspace.place(command.proposal.cwd)
-        if call := command.proposal.file:
-            judgement = policy.judge_file(call, self._workspace.files.locate(call.path, place), place)
-        else:
-            judgement = policy.judge(command.text, place)
+        judgement = judged_by(policy, self._state.command(n), self._workspace)
         return (
             "" if judgement.verdict == "allow" else f"That does not cover this command: {judgement.reason}."
         )
@@ -226,6 +221,14 @@ class Approvals:
 
     def _approve(self, n: int, by: DecidedBy, reason: str) -> None:
         self._journal.emit(ev.CommandDecided(n, True, by, reason))
+
+
+def judged_by(policy: Policy, command: Command, workspace: Workspace) -> Judgement:
+    """For trying rules out. It records nothing, and does not bind a file action to its target."""
+    place = workspace.place(command.proposal.cwd)
+    if call := command.proposal.file:
+        return policy.judge_file(call, workspace.files.locate(call.path, place), place)
+    return policy.judge(command.text, place)
 
 
 def was_asked(command: Command) -> bool:

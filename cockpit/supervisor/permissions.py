@@ -1,6 +1,7 @@
 """The configured rules together with what the person has granted."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 from cockpit.config.copies import original_of
 from cockpit.config.grants import load_grants, remove_grant, save_grant
@@ -26,11 +27,11 @@ class Permissions:
     def policy(self) -> Policy:
         grants = self._journal.state.grants
         if grants != self._policy_grants:
-            self._policy = self.configured.with_grants([g.pattern for g in grants if g.kind == "command"])
+            self._policy = self.configured.with_grants(self.granted("command"))
             self._policy_grants = grants
         return self._policy
 
-    def granted(self, kind: RuleKind) -> list[str]:
+    def granted(self, kind: RuleKind | Literal["host"]) -> list[str]:
         return [grant.pattern for grant in self._journal.state.grants if grant.kind == kind]
 
     def spares(self, command: Command, changes: Sequence[Change], place: Place) -> bool:
@@ -42,8 +43,7 @@ class Permissions:
 
     @property
     def hosts(self) -> tuple[str, ...]:
-        granted = (grant.pattern for grant in self._journal.state.grants if grant.kind == "host")
-        return (*self._settings.allow_host, *granted)
+        return (*self._settings.allow_host, *self.granted("host"))
 
     def load(self) -> None:
         """The file is the truth about lasting grants: one may have been revoked since the session ran."""

@@ -7,7 +7,7 @@ from cockpit.protocol.errors import CockpitError
 from cockpit.protocol.values import Change, RuleKind, Width
 from cockpit.state import Command, SessionState
 from cockpit.store import Store
-from cockpit.supervisor.approvals import LONG_COMMAND
+from cockpit.supervisor.approvals import LONG_COMMAND, judged_by
 from cockpit.supervisor.permissions import Permissions, may_be_granted
 from cockpit.supervisor.workspace import Workspace
 
@@ -65,11 +65,7 @@ class Widths:
             return bool(is_open_to_it) and policy.covers(rules, command.text, place)
         if command.held or not command.judgement or len(command.text) > LONG_COMMAND:
             return False
-        policy = policy.with_grants(rules)
-        if call := command.proposal.file:
-            judgement = policy.judge_file(call, self._workspace.files.locate(call.path, place), place)
-        else:
-            judgement = policy.judge(command.text, place)
+        judgement = judged_by(policy.with_grants(rules), command, self._workspace)
         return judgement.verdict == "allow" and judgement.rule in rules
 
     async def _changes(self, command: Command) -> tuple[Change, ...]:

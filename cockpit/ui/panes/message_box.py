@@ -62,14 +62,15 @@ class MessageBox(TextArea):
         super().__init__(placeholder=_INVITATION, highlight_cursor_line=False)
         self._deliver, self._recall, self._suggestions = deliver, recall, suggestions
         self._pastes: dict[str, str] = {}
-        self._is_recalled = False
+        self._suggests_nothing = False
+        """After a recall or an escape, until the next letter."""
         # A blinking cursor would repaint an idle screen twice a second.
         self.cursor_blink = False
 
     def replace_text(self, text: str) -> None:
         self.load_text(text)
         self.move_cursor(self.document.end)
-        self._is_recalled = True
+        self._suggests_nothing = True
 
     def folded(self, text: str) -> str:
         """A long text as one line, which stands for it until the message is sent."""
@@ -90,6 +91,10 @@ class MessageBox(TextArea):
         row, column = self.cursor_location
         return self.document.get_line(row)[:column]
 
+    @property
+    def _mention_so_far(self) -> re.Match[str] | None:
+        return _MENTION_SO_FAR.search(self._before_cursor[-300:])
+
     def on_text_area_selection_changed(self) -> None:
         self._suggest()
 
@@ -108,8 +113,8 @@ class MessageBox(TextArea):
     def _suggest(self) -> None:
         """Not for a recalled text, where the arrow keys must go on through the history."""
         first = self.document.get_line(0)
-        mention = _MENTION_SO_FAR.search(self._before_cursor[-300:])
-        if self._is_recalled or first.startswith("!") or not self.has_focus:
+        mention = self._mention_so_far
+        if self._suggests_nothing or first.startswith("!") or not self.has_focus:
             self._suggestions.close()
         elif mention:
             self._suggestions.offer_files(mention[1])
@@ -119,7 +124,7 @@ class MessageBox(TextArea):
             self._suggestions.close()
 
     def on_key(self, event: events.Key) -> None:
-        self._is_recalled &= not event.is_printable
+        self._suggests_nothing &= not event.is_printable
 
     @property
     def key_words(self) -> dict[str, str]:
@@ -144,7 +149,7 @@ class MessageBox(TextArea):
         self.call_later(self._complete, sending=False)
 
     def action_dismiss(self) -> None:
-        self._is_recalled = True
+        self._suggests_nothing = True
         self._suggestions.close()
 
     def _complete(self, *, sending: bool) -> bool:
@@ -152,7 +157,7 @@ class MessageBox(TextArea):
         self._suggest()
         if (chosen := self._suggestions.chosen) is None:
             return False
-        mention = _MENTION_SO_FAR.search(self._before_cursor[-300:])
+        mention = self._mention_so_far
         if callable(chosen):
             self.load_text("")
             self._suggestions.close()
@@ -174,7 +179,7 @@ class MessageBox(TextArea):
         if self._deliver(Draft(self.unfolded(typed), mentions, self.text.startswith("!"))):
             self.load_text("")
 
-    async def action_outside(self) -> None:
+    def action_outside(self) -> None:
         # Not awaited here, which could hold up the app's own messages for as long as the editor is open.
         self.call_later(self._edit_outside)
 
